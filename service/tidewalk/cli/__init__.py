@@ -1,0 +1,1 @@
+"""The `tidewalk` command. Modules import heavy libraries only once their command runs."""

@@ -1,0 +1,44 @@
+"""Classic centrality measures of a network as it stands. Weights play no part."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.errors import InputError, LimitError
+
+Measure = Literal["degree", "betweenness", "closeness", "eigenvector"]
+
+# Betweenness and closeness search from every node, so they cost nodes × edges.
+MAX_PATH_WORK = 5_000_000_000
+
+
+def centrality(
+    measure: str, node_count: int, sources: NDArray[Any], targets: NDArray[Any], directed: bool
+) -> NDArray[np.float64]:
+    """The measure for nodes 0 to `node_count` - 1, scaled as networkx scales it."""
+    import rustworkx
+
+    if measure not in get_args(Measure):
+        raise InputError(f"measure is one of {', '.join(get_args(Measure))}, not {measure!r}")
+    if measure == "degree" or not len(sources):
+        degrees = np.bincount(np.concatenate([sources, targets]), minlength=node_count)
+        return degrees / max(node_count - 1, 1)
+    if measure != "eigenvector" and node_count * len(sources) > MAX_PATH_WORK:
+        raise LimitError(
+            f"{measure} is limited to {MAX_PATH_WORK:,} nodes × edges, and this network has "
+            f"{node_count:,} × {len(sources):,}"
+        )
+    graph: Any = rustworkx.PyDiGraph() if directed else rustworkx.PyGraph()
+    graph.add_nodes_from(range(node_count))
+    graph.extend_from_edge_list(list(zip(sources.tolist(), targets.tolist(), strict=True)))
+    if measure == "eigenvector":
+        try:
+            scores = rustworkx.eigenvector_centrality(graph, max_iter=10_000, tol=1e-9)
+        except rustworkx.FailedToConverge as error:
+            raise LimitError("eigenvector centrality does not converge on this network") from error
+    elif measure == "betweenness":
+        scores = rustworkx.betweenness_centrality(graph)
+    else:
+        scores = rustworkx.closeness_centrality(graph)
+    return np.array([scores[node] for node in range(node_count)])

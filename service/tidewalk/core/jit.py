@@ -1,0 +1,65 @@
+"""How every kernel is compiled and cached."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CONFIG: Any = numba.config
+_CACHE_ROOT = Path(_CONFIG.CACHE_DIR or platformdirs.user_cache_dir("tidewalk"))
+
+
+@functools.cache
+def _cache_folder(package: Path) -> str:
+    """A folder named after all the source that a package's kernels can call.
+
+    numba's own cache misses an edit to a callee in another file, and a change of bounds checking.
+    """
+    digest = hashlib.sha256(repr(_CONFIG.BOUNDSCHECK).encode())
+    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+        text = source.read_bytes()
+        if b"kernel" in text:
+            digest.update(text)
+    return str(_CACHE_ROOT / f"{package.name}-{digest.hexdigest()[:16]}")
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    usual = _CONFIG.CACHE_DIR
+    _CONFIG.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    try:
+        compiler = numba.njit(
+            cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+        )
+        return cast(Function, compiler(function))
+    finally:
+        _CONFIG.CACHE_DIR = usual
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(**options: Any) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Compile a function that allocates nothing and returns no array.
+
+    That spares it reference counting, which otherwise costs two atomic operations for each array
+    in each tuple on each call.
+    """
+    compiler = functools.partial(_compile, **{"_nrt": False, **options})
+    return compiler(function) if function else compiler
+
+
+@overload
+def allocating_kernel(function: Function, /) -> Function: ...
+@overload
+def allocating_kernel(**options: Any) -> Callable[[Function], Function]: ...
+def allocating_kernel(function: Any = None, /, **options: Any) -> Any:
+    """Compile a function that creates arrays."""
+    compiler = kernel(_nrt=True, **options)
+    return compiler(function) if function else compiler

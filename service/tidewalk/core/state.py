@@ -1,0 +1,56 @@
+"""An engine's whole state as plain data, and the file that holds it."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.errors import InputError
+
+
+class State(NamedTuple):
+    """`meta` is JSON and has the keys `kind` and `format`. No array holds Python objects."""
+
+    meta: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+    def require(self, kind: str, newest_format: int) -> None:
+        """Refuse the state of another engine, or of a later release."""
+        if self.meta.get("kind") != kind:
+            raise InputError(f"this is a saved {self.meta.get('kind')}, not a {kind}")
+        if self.meta["format"] > newest_format:
+            raise InputError(
+                f"this {kind} has format {self.meta['format']}, and this release reads up to "
+                f"{newest_format}; upgrade tidewalk"
+            )
+
+
+def write_state(state: State, file: IO[bytes]) -> None:
+    meta = np.frombuffer(json.dumps(state.meta).encode(), np.uint8)
+    np.savez(file, allow_pickle=False, meta=meta, **state.arrays)
+
+
+def save_state(state: State, path: str | os.PathLike[str]) -> None:
+    """Write an .npz file, whole or not at all."""
+    partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            write_state(state, file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load_state(source: str | os.PathLike[str] | IO[bytes]) -> State:
+    try:
+        with np.load(source, allow_pickle=False) as file:
+            arrays = dict(file)
+        return State(json.loads(arrays.pop("meta").tobytes()), arrays)
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, TypeError) as error:
+        raise InputError(f"{source} is damaged, or was not saved by tidewalk") from error

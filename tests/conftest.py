@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# numba reads this on import. Workers that the tests start inherit it.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if not os.environ.get("TIDEWALK_DATA"):
+        pytest.skip("TIDEWALK_DATA does not name the folder of public data sets")
+    return Path(os.environ["TIDEWALK_DATA"])

@@ -1,0 +1,1 @@
+"""The graph engine: random walks and node embeddings that follow a changing graph."""

@@ -1,0 +1,30 @@
+"""A batch of changes to a graph, as columns."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Op(IntEnum):
+    """What one row of `Changes` does."""
+
+    ADD = 0
+    INCREMENT = 1
+    DELETE = 2
+    ADD_NODE = 3
+    DELETE_NODE = 4
+
+
+class Changes(NamedTuple):
+    """Changes in the order in which they apply.
+
+    `source` and `target` are id columns: lists, numpy arrays, or pandas or polars series.
+    A row about a node names it in both. `weight` is NaN where none was given.
+    """
+
+    op: NDArray[np.uint8]
+    source: Any
+    target: Any
+    weight: NDArray[np.float64]

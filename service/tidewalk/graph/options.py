@@ -1,0 +1,88 @@
+"""Every setting of a graph, with its bounds and its default."""
+
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# The inverted index numbers the steps of all walks with 32-bit integers.
+MAX_STEPS = 2**31 - 1
+
+
+class GraphOptions(BaseModel):
+    """The arguments of `EvolvingGraph`, and the keys of a `[graphs.NAME]` table."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    FIXED: ClassVar[frozenset[str]] = frozenset(
+        {"directed", "weighted", "p", "q", "walks_per_node", "walk_length", "dimensions"}
+    )
+    """The options that a stored state cannot follow."""
+
+    directed: bool = Field(False, description="Walks follow an edge from source to target only.")
+    weighted: bool = Field(True, description="Walks prefer heavier edges; false ignores weights.")
+    p: float = Field(
+        1.0, ge=0.001, le=1000, description="node2vec's return bias: higher steps back less often."
+    )
+    q: float = Field(
+        1.0, ge=0.001, le=1000, description="node2vec's in-out bias: higher stays closer to home."
+    )
+    walks_per_node: int = Field(40, ge=1, le=100_000, description="Walks that start at each node.")
+    walk_length: int = Field(20, ge=2, le=1000, description="Nodes in a walk.")
+
+    dimensions: int = Field(128, ge=1, le=4096, description="Length of a vector.")
+    window: int = Field(5, ge=1, le=100, description="Steps within which nodes count as related.")
+    negatives: int = Field(5, ge=1, le=100, description="Negative samples for each related pair.")
+    learning_rate: float = Field(
+        0.0125, gt=0, le=0.1, description="Mean learning rate of a refresh."
+    )
+    trainer: Literal["native", "gensim"] = Field(
+        "native", description="The skip-gram implementation."
+    )
+    threads: int = Field(
+        1, ge=1, le=256, description="Training threads. Only 1 gives reproducible vectors."
+    )
+    seed: int = Field(0, ge=0, lt=2**63, description="Seed of the walks and of training.")
+    warm_start: Path | None = Field(
+        None, description="A word2vec file (text, or binary if named .bin) of starting vectors."
+    )
+
+    refresh: Literal["periodic", "adaptive"] = Field(
+        "periodic", description="The policy that decides when a refresh is due."
+    )
+    refresh_seconds: float = Field(
+        1.0, ge=0, description="Periodic: refresh when this long has passed since the last one."
+    )
+    refresh_changes: int | None = Field(
+        None, ge=1, description="Periodic: also refresh once this many changes are waiting."
+    )
+    adaptive_peak: float = Field(
+        3.0,
+        gt=0,
+        description="Adaptive: refresh when the repaired walks exceed their recent mean "
+        "by this many standard deviations.",
+    )
+    adaptive_cutoff: float = Field(
+        0.05,
+        gt=0,
+        le=1,
+        description="Adaptive: refresh when the repaired walks add up to this share of all walks.",
+    )
+    adaptive_seconds: float = Field(
+        60.0, ge=0, description="Adaptive: refresh at the latest this long after a change."
+    )
+    min_move: float = Field(
+        0.05,
+        ge=0,
+        description="Publish a vector again once it has moved by this share of its length.",
+    )
+
+    max_nodes: int = Field(2_000_000, ge=1, description="Refuse to grow past this many nodes.")
+    max_edges: int = Field(
+        100_000_000, ge=1, le=500_000_000, description="Refuse to grow past this many edges."
+    )
+
+    @property
+    def node_limit(self) -> int:
+        """`max_nodes`, or fewer if the index could not number that many nodes' steps."""
+        return min(self.max_nodes, MAX_STEPS // (self.walks_per_node * self.walk_length))

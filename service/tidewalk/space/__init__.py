@@ -1,0 +1,1 @@
+"""The space engine: from pings to contacts, and from contacts to the network over time."""

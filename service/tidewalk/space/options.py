@@ -1,0 +1,73 @@
+"""Every setting of a space, with its bounds and its default."""
+
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class SpaceOptions(BaseModel):
+    """The arguments of `ProximityNetwork`, and the keys of a `[spaces.NAME]` table."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    FIXED: ClassVar[frozenset[str]] = frozenset(
+        {"radius", "max_gap", "motion", "max_speed", "triangles"}
+    )
+    """The options that a stored state cannot follow."""
+
+    radius: float = Field(
+        ge=0.001, le=1_000_000, description="Metres within which two objects are in contact."
+    )
+    max_gap: float = Field(
+        gt=0,
+        le=1e10,
+        description="Seconds of silence after which an object is absent; "
+        "about three times the slowest usual ping interval.",
+    )
+    lateness: float | None = Field(
+        None,
+        ge=0,
+        allow_inf_nan=True,
+        description="Seconds that a ping may be behind the clock; by default a third of max_gap "
+        "and at least 5. With inf, only watermarks make pings final.",
+    )
+    motion: Literal["linear", "hold"] = Field(
+        "linear", description="Between pings an object moves straight on, or stays where it was."
+    )
+    max_speed: float = Field(
+        350.0, gt=0, description="Metres a second above which a linear span counts as a gap."
+    )
+    triangles: bool = Field(False, description="List every triangle. They are always counted.")
+    history: float = Field(
+        3600.0, ge=0, description="Seconds for which ended contacts are kept for tracing."
+    )
+
+    max_history: int = Field(
+        500_000, ge=0, description="Ended contacts kept for tracing; the oldest go first."
+    )
+    max_departed: int = Field(
+        20_000,
+        ge=0,
+        description="Absent objects whose totals are kept in case they return; those absent "
+        "longest go first. With lateness inf, all are kept.",
+    )
+    max_objects: int = Field(
+        5_000_000, ge=1, le=50_000_000, description="Refuse to hold more objects than this."
+    )
+    max_buffered_pings: int = Field(
+        50_000_000,
+        ge=1,
+        le=200_000_000,
+        description="Refuse to hold more pings than this that the sweep has not yet passed.",
+    )
+    max_contacts: int = Field(
+        5_000_000, ge=1, le=500_000_000, description="Refuse more contacts than this at once."
+    )
+    max_triangles: int = Field(
+        5_000_000, ge=1, description="Refuse to list more triangles than this at once."
+    )
+
+    @property
+    def allowed_lateness(self) -> float:
+        """`lateness`, or its default."""
+        return max(5.0, self.max_gap / 3) if self.lateness is None else self.lateness

@@ -1,0 +1,210 @@
+"""The graph as it stands, and as it stood when the walks were last repaired.
+
+An edge is a record in a chained hash table. It keeps its former weight, and a deleted edge keeps
+its record, until `settle` declares that the walks have caught up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.core.lists import Lists, bounds, empty_lists, grown, repacked, with_owners
+from tidewalk.graph.arrays import Floats, Ints, Records
+
+NODE = np.dtype(
+    [
+        ("weighted_arcs", np.int32),  # ways out whose weight is not 1; without any, steps are even
+        ("present", np.bool_),
+        ("linked", np.bool_),  # it has had an edge
+        ("changed", np.bool_),  # it is in `changed_nodes`
+        ("restart", np.bool_),  # it came or went, so its own walks start over
+        ("was_dead_end", np.bool_),
+        ("heaviest", np.float64),  # the unit of its sums of weights, which so cannot overflow
+        ("unclaimed", np.float64),  # scratch for the repair
+    ],
+    align=True,
+)
+EDGE = np.dtype(
+    [
+        ("source", np.int32),
+        ("target", np.int32),
+        ("next", np.int32),  # in its bucket, or among the free records
+        ("changed", np.bool_),  # it is in `changed_edges`
+        ("weight", np.float64),  # 0 if absent
+        ("old_weight", np.float64),
+        ("source_place", np.int32),  # of its arcs, within their lists
+        ("target_place", np.int32),
+    ],
+    align=True,
+)
+ARC = np.dtype([("node", np.int32), ("edge", np.int32)], align=True)
+_COUNTS = ("nodes", "edges", "records", "free", "changed_nodes", "changed_edges", "changes")
+COUNTS = np.dtype([(name, np.int64) for name in _COUNTS], align=True)
+
+# Record 0 is never used. It ends every chain, and stands for any absent edge with its weights of 0.
+NO_EDGE = 0
+
+
+class Adjacency(NamedTuple):
+    """List 2n of `arcs` has the ways out of node n; list 2n + 1 its directed edges' ways in."""
+
+    directed: bool
+    nodes: Records
+    edges: Records
+    buckets: Ints
+    arcs: Lists
+    cumulative: Floats  # beside `arcs.items`: running sums of weights, for nodes with weighted arcs
+    changed_nodes: Ints
+    changed_edges: Ints
+    counts: Records
+
+
+def empty_adjacency(directed: bool) -> Adjacency:
+    counts = np.zeros(1, COUNTS)
+    counts["records"] = 1
+    return Adjacency(
+        directed=directed,
+        nodes=np.zeros(0, NODE),
+        edges=np.zeros(1, EDGE),
+        buckets=np.zeros(1, np.int32),
+        arcs=empty_lists(ARC),
+        cumulative=np.zeros(0),
+        changed_nodes=np.zeros(0, np.int32),
+        changed_edges=np.zeros(0, np.int32),
+        counts=counts,
+    )
+
+
+def with_nodes(graph: Adjacency, count: int) -> Adjacency:
+    """The same graph, with room for `count` nodes."""
+    nodes = grown(graph.nodes, count)
+    return graph._replace(
+        nodes=nodes,
+        arcs=with_owners(graph.arcs, 2 * len(nodes)),
+        changed_nodes=grown(graph.changed_nodes, len(nodes)),
+    )
+
+
+def with_room(graph: Adjacency, extra: int) -> Adjacency:
+    """The same graph, with room for at least one more edge and probably for `extra`."""
+    if graph.counts[0]["records"] < len(graph.edges) or graph.counts[0]["free"] != NO_EDGE:
+        arcs = repacked(graph.arcs, needed=4 * extra, spare=1.0)
+        graph = graph._replace(arcs=arcs, cumulative=np.zeros(len(arcs.items)))
+        sum_weights(graph, np.flatnonzero(graph.nodes["weighted_arcs"]).astype(np.int32))
+        return graph
+    edges = grown(graph.edges, len(graph.edges) + extra + extra // 8)
+    graph = graph._replace(
+        edges=edges,
+        buckets=np.zeros(1 << len(edges).bit_length(), np.int32),
+        changed_edges=grown(graph.changed_edges, len(edges)),
+    )
+    _chain_edges(graph)
+    return graph
+
+
+def degrees(graph: Adjacency) -> Ints:
+    """Each slot's edges, in and out."""
+    sizes: Ints = graph.arcs.spans["size"][: 2 * len(graph.nodes)]
+    return sizes[0::2] + sizes[1::2]
+
+
+@kernel(no_cpython_wrapper=True)
+def pair_hash(source: int, target: int) -> int:
+    """32 well-mixed bits."""
+    mixed = (source * 0x2545F4914F6CDD1D) ^ target
+    return ((mixed * 0x5851F42D4C957F2D) >> 32) & 0xFFFFFFFF
+
+
+@kernel(no_cpython_wrapper=True)
+def bucket_of(buckets: Ints, source: int, target: int) -> int:
+    return pair_hash(min(source, target), max(source, target)) & (len(buckets) - 1)
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def find_edge(graph: Adjacency, source: int, target: int) -> int:
+    """The record of the edge that leads from `source` to `target`, or NO_EDGE."""
+    index: int = graph.buckets[bucket_of(graph.buckets, source, target)]
+    while index != NO_EDGE:
+        edge = graph.edges[index]
+        if edge["source"] == source and edge["target"] == target:
+            break
+        if edge["source"] == target and edge["target"] == source and not graph.directed:
+            break
+        index = edge["next"]
+    return index
+
+
+@kernel
+def find_edges(graph: Adjacency, sources: Ints, targets: Ints, found: Ints) -> None:
+    for row in range(len(found)):
+        found[row] = find_edge(graph, sources[row], targets[row])
+
+
+@kernel
+def _chain_edges(graph: Adjacency) -> None:
+    """Fill empty buckets. No record may be free."""
+    for index in range(1, graph.counts[0]["records"]):
+        edge = graph.edges[index]
+        bucket = bucket_of(graph.buckets, edge["source"], edge["target"])
+        edge["next"] = graph.buckets[bucket]
+        graph.buckets[bucket] = index
+
+
+@kernel
+def sum_weights(graph: Adjacency, nodes: Ints) -> None:
+    """Bring these nodes' running sums of weights up to date."""
+    for node in nodes:
+        start, end = bounds(graph.arcs, 2 * node)
+        heaviest, total = 1.0, float(end - start)
+        if graph.nodes[node]["weighted_arcs"]:
+            heaviest = total = 0.0
+            for arc in range(start, end):
+                graph.cumulative[arc] = graph.edges[graph.arcs.items[arc]["edge"]]["weight"]
+                heaviest = max(heaviest, graph.cumulative[arc])
+            for arc in range(start, end):
+                total += graph.cumulative[arc] / heaviest
+                graph.cumulative[arc] = total
+        graph.nodes[node]["heaviest"] = heaviest
+        graph.nodes[node]["unclaimed"] = total
+
+
+@kernel
+def changed_mass(graph: Adjacency) -> float:
+    """How many edges have changed, where a new weight counts by its relative difference."""
+    mass = 0.0
+    for place in range(graph.counts[0]["changed_edges"]):
+        edge = graph.edges[graph.changed_edges[place]]
+        old, new = edge["old_weight"], edge["weight"]
+        if old != new:
+            mass += abs(new - old) / max(old, new)
+    return mass
+
+
+@kernel
+def settle(graph: Adjacency) -> int:
+    """Forget the former graph. Returns how many nodes left; they now lead `changed_nodes`."""
+    counts = graph.counts[0]
+    for place in range(counts["changed_edges"]):
+        index = graph.changed_edges[place]
+        edge = graph.edges[index]
+        edge["old_weight"], edge["changed"] = edge["weight"], False
+        if edge["weight"] == 0:
+            bucket = bucket_of(graph.buckets, edge["source"], edge["target"])
+            before = graph.buckets[bucket]
+            if before == index:
+                graph.buckets[bucket] = edge["next"]
+            else:
+                while graph.edges[before]["next"] != index:
+                    before = graph.edges[before]["next"]
+                graph.edges[before]["next"] = edge["next"]
+            edge["next"], counts["free"] = counts["free"], index
+    gone = 0
+    for place in range(counts["changed_nodes"]):
+        node = graph.nodes[graph.changed_nodes[place]]
+        node["changed"] = node["restart"] = False
+        if not node["present"]:
+            graph.changed_nodes[gone] = graph.changed_nodes[place]
+            gone += 1
+    counts["changed_nodes"] = counts["changed_edges"] = 0
+    return gone

@@ -1,0 +1,177 @@
+"""The kernel that applies changes to the adjacency, and logs them for the repair."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.jit import kernel
+from tidewalk.core.lists import bounds, extend, remove_at, reserve
+from tidewalk.graph.adjacency import NO_EDGE, Adjacency, bucket_of, find_edge
+from tidewalk.graph.arrays import Floats, Ints
+from tidewalk.graph.changes import Op
+
+_INCREMENT, _DELETE = int(Op.INCREMENT), int(Op.DELETE)
+_ADD_NODE, _DELETE_NODE = int(Op.ADD_NODE), int(Op.DELETE_NODE)
+
+# What a row led to, where the caller has more to do.
+FIRST_EDGE, NODE_DELETED, OVERFLOW = 1, 2, 3
+
+
+@kernel
+def apply_rows(
+    graph: Adjacency,
+    ops: NDArray[np.uint8],
+    ends: Ints,
+    weights: Floats,
+    outcomes: NDArray[np.uint8],
+    first_row: int,
+) -> int:
+    """Apply rows from `first_row` on, and return the first that needs more room, or their number.
+
+    `ends` is [rows, 2], and a row with -1 in it is passed over.
+    """
+    for row in range(first_row, len(ops)):
+        op, source, target = ops[row], np.int64(ends[row, 0]), np.int64(ends[row, 1])
+        if source < 0 or target < 0:
+            continue
+        if op == _DELETE_NODE:
+            if graph.nodes[source]["present"]:
+                _delete_node(graph, source)
+                outcomes[row] = NODE_DELETED
+            continue
+        if op != _DELETE:
+            _add_node(graph, source)
+            _add_node(graph, target)
+        if op == _ADD_NODE or source == target:
+            continue
+        index = find_edge(graph, source, target)
+        weight = _new_weight(op, graph.edges[index]["weight"], weights[row])
+        if weight == math.inf:
+            outcomes[row] = OVERFLOW
+        elif weight != graph.edges[index]["weight"]:
+            if graph.edges[index]["weight"] == 0:
+                if not (graph.nodes[source]["linked"] and graph.nodes[target]["linked"]):
+                    outcomes[row] = FIRST_EDGE
+                index = _make_room(graph, index, source, target)
+                if index == NO_EDGE:
+                    return row
+            _set_weight(graph, index, weight)
+    return len(ops)
+
+
+@kernel(no_cpython_wrapper=True)
+def _new_weight(op: int, current: float, given: float) -> float:
+    if op == _DELETE:
+        return 0.0
+    if op == _INCREMENT:
+        return current + (1.0 if math.isnan(given) else given)
+    if math.isnan(given):
+        return current if current else 1.0
+    return given
+
+
+@kernel(no_cpython_wrapper=True)
+def _log_node(graph: Adjacency, node: int) -> None:
+    record, counts = graph.nodes[node], graph.counts[0]
+    if not record["changed"]:
+        record["changed"] = True
+        record["was_dead_end"] = graph.arcs.spans[2 * node]["size"] == 0
+        graph.changed_nodes[counts["changed_nodes"]] = node
+        counts["changed_nodes"] += 1
+
+
+@kernel(no_cpython_wrapper=True)
+def _add_node(graph: Adjacency, node: int) -> None:
+    record = graph.nodes[node]
+    if not record["present"]:
+        _log_node(graph, node)
+        record["present"] = record["restart"] = True
+        graph.counts[0]["nodes"] += 1
+        graph.counts[0]["changes"] += 1
+
+
+@kernel(no_cpython_wrapper=True)
+def _delete_node(graph: Adjacency, node: int) -> None:
+    _log_node(graph, node)
+    for owner in range(2 * node, 2 * node + 2):
+        start, end = bounds(graph.arcs, owner)
+        for arc in range(end - 1, start - 1, -1):
+            _set_weight(graph, np.int64(graph.arcs.items[arc]["edge"]), 0.0)
+    record = graph.nodes[node]
+    record["present"] = record["linked"] = False
+    record["restart"] = True
+    graph.counts[0]["nodes"] -= 1
+    graph.counts[0]["changes"] += 1
+
+
+@kernel(no_cpython_wrapper=True)
+def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
+    """Reserve an absent edge's arcs, and its record unless it has one. NO_EDGE if out of room."""
+    counts = graph.counts[0]
+    if index == NO_EDGE and counts["free"] == NO_EDGE and counts["records"] == len(graph.edges):
+        return NO_EDGE
+    if not reserve(graph.arcs, 2 * source, np.int64(1)):
+        return NO_EDGE
+    if not reserve(graph.arcs, 2 * target + graph.directed, np.int64(1)):
+        return NO_EDGE
+    if index != NO_EDGE:
+        return index
+    if counts["free"] == NO_EDGE:
+        index = counts["records"]
+        counts["records"] += 1
+    else:
+        index = counts["free"]
+        counts["free"] = graph.edges[index]["next"]
+    edge, bucket = graph.edges[index], bucket_of(graph.buckets, source, target)
+    edge["source"], edge["target"], edge["next"] = source, target, graph.buckets[bucket]
+    graph.buckets[bucket] = index
+    return index
+
+
+@kernel(no_cpython_wrapper=True)
+def _set_weight(graph: Adjacency, index: int, weight: float) -> None:
+    """Change an edge's weight, where 0 means absent."""
+    edge, counts = graph.edges[index], graph.counts[0]
+    source, target, former = np.int64(edge["source"]), np.int64(edge["target"]), edge["weight"]
+    counts["changes"] += 1
+    if not edge["changed"]:
+        edge["changed"] = True
+        graph.changed_edges[counts["changed_edges"]] = index
+        counts["changed_edges"] += 1
+    edge["weight"] = weight
+    newly_weighted = int(weight != 0 and weight != 1) - int(former != 0 and former != 1)
+    _log_node(graph, source)
+    graph.nodes[source]["weighted_arcs"] += newly_weighted
+    if not graph.directed:
+        _log_node(graph, target)
+        graph.nodes[target]["weighted_arcs"] += newly_weighted
+    if former == 0:
+        edge["source_place"] = _add_arc(graph, 2 * source, target, index)
+        edge["target_place"] = _add_arc(graph, 2 * target + graph.directed, source, index)
+        graph.nodes[source]["linked"] = graph.nodes[target]["linked"] = True
+        counts["edges"] += 1
+    elif weight == 0:
+        _remove_arc(graph, 2 * source, edge["source_place"])
+        _remove_arc(graph, 2 * target + graph.directed, edge["target_place"])
+        counts["edges"] -= 1
+
+
+@kernel(no_cpython_wrapper=True)
+def _add_arc(graph: Adjacency, owner: int, node: int, index: int) -> int:
+    """Returns the arc's place in its list."""
+    place: int = graph.arcs.spans[owner]["size"]
+    arc = graph.arcs.items[extend(graph.arcs, owner)]
+    arc["node"], arc["edge"] = node, index
+    return place
+
+
+@kernel(no_cpython_wrapper=True)
+def _remove_arc(graph: Adjacency, owner: int, place: int) -> None:
+    arc = graph.arcs.spans[owner]["start"] + place
+    remove_at(graph.arcs, owner, arc)
+    moved = graph.edges[graph.arcs.items[arc]["edge"]]
+    if 2 * moved["source"] == owner:
+        moved["source_place"] = place
+    else:
+        moved["target_place"] = place

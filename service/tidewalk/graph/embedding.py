@@ -1,0 +1,148 @@
+"""The nodes' vectors, and the refresh that trains them on what has changed in the walks."""
+
+import uuid
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.ids import Ids
+from tidewalk.core.jit import kernel
+from tidewalk.core.lists import grown
+from tidewalk.graph.arrays import Ints, Vectors
+from tidewalk.graph.corpus import Corpus
+from tidewalk.graph.lanes import aligned_rows
+from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.skipgram import Lesson, Model, NativeTrainer
+from tidewalk.graph.steps import STOP
+from tidewalk.graph.walks import take_walks
+from tidewalk.graph.word2vec import GensimTrainer, read_vectors
+
+_NOISE_PER_NODE = 8
+
+
+class Trainer(Protocol):
+    tokens_per_second: float  # a first guess
+
+    def train(self, model: Model, lesson: Lesson, generator: np.random.Generator) -> None:
+        """Update the model in place, and of `vectors` only the rows that the lesson reaches."""
+
+
+class Embedding:
+    def __init__(self, options: GraphOptions, generator: np.random.Generator) -> None:
+        self._options = options
+        self._generator = generator
+        self._warm = options.warm_start and read_vectors(options.warm_start, options.dimensions)
+        self._noise_age = 0  # tokens trained since the noise was drawn up
+        self._seen = np.zeros(0, np.bool_)
+        self._reached = np.zeros(0, np.int32)
+        self.trainer: Trainer = (NativeTrainer if options.trainer == "native" else GensimTrainer)(
+            options
+        )
+        empty = aligned_rows(0, options.dimensions)
+        self.model = Model(empty, empty, np.zeros(0, np.int32))
+        self.has_vector = np.zeros(0, np.bool_)
+        self.name = uuid.uuid4().hex[:12]
+        self.tokens_trained = 0
+        self.last_moves = np.zeros(0, np.int32), np.zeros(0, np.float32)
+
+    @property
+    def vectors(self) -> Vectors:
+        """A view, by slot."""
+        return self.model.vectors[:, : self._options.dimensions]
+
+    @property
+    def contexts(self) -> Vectors:
+        return self.model.contexts[:, : self._options.dimensions]
+
+    def reserve(self, slot_count: int) -> None:
+        known = len(self.has_vector)
+        if slot_count <= known:
+            return
+        self.has_vector = grown(self.has_vector, slot_count + slot_count // 8)
+        capacity = len(self.has_vector)
+        self._seen, self._reached = np.zeros(capacity, np.bool_), np.zeros(capacity, np.int32)
+        vectors, contexts = (aligned_rows(capacity, self._options.dimensions) for _ in range(2))
+        vectors[:known], contexts[:known] = self.model.vectors, self.model.contexts
+        self.model = self.model._replace(vectors=vectors, contexts=contexts)
+
+    def forget(self, slots: Ints) -> None:
+        self.has_vector[slots[slots < len(self.has_vector)]] = False
+
+    def refresh(self, corpus: Corpus, newcomers: Ints, ids: Ids) -> Ints:
+        """Give the newcomers vectors, train, and return the slots whose vectors have moved."""
+        self.reserve(corpus.slot_count)
+        tokens = corpus.untrained.totals.item(1)
+        lesson = self._plan(corpus)
+        count = _find_reached(lesson, self._options.window, self._seen, self._reached)
+        reached = self._reached[:count]
+        known = reached[self.has_vector[reached]]
+        before = self.model.vectors[known]
+        self._initialise(newcomers, ids)
+        if count:
+            self._update_noise(corpus, tokens)
+            self.trainer.train(self.model, lesson, self._generator)
+            self.tokens_trained += tokens
+        after = self.model.vectors[known]
+        moved = (before != after).any(axis=1)
+        self.last_moves = known[moved], _cosine_distances(before, after)[moved]
+        return np.concatenate([known[moved], newcomers])
+
+    def _plan(self, corpus: Corpus) -> Lesson:
+        """The more of the walks a refresh covers, the more its rate falls on the way.
+
+        Training on all of them thus has word2vec's schedule, and on a few a steady rate.
+        """
+        cover = corpus.untrained.totals.item(1) / max(corpus.step_count, 1)
+        walks, lengths = take_walks(corpus.untrained, self._generator)
+        rate = self._options.learning_rate
+        return Lesson(corpus.rows, walks, lengths, rate * (1 + cover), rate * (1 - cover))
+
+    def _initialise(self, slots: Ints, ids: Ids) -> None:
+        if not len(slots):
+            return
+        dimensions = self._options.dimensions
+        noise = self._generator.random((len(slots), dimensions), np.float32)
+        self.vectors[slots] = (2 * noise - 1) / dimensions
+        self.contexts[slots] = 0
+        self.has_vector[slots] = True
+        if self._warm:
+            for slot, name in zip(slots, ids.texts(slots), strict=True):
+                if name in self._warm:
+                    self.vectors[slot] = self._warm[name]
+
+    def _update_noise(self, corpus: Corpus, tokens: int) -> None:
+        """word2vec's visits^¾. It takes a pass over the nodes, so it waits until that is cheap."""
+        size = max(_NOISE_PER_NODE * corpus.slot_count, 1024)
+        self._noise_age += tokens
+        if self._noise_age < size and len(self.model.noise):
+            return
+        self._noise_age = 0
+        slots = np.flatnonzero(self.has_vector).astype(np.int32)
+        mass = np.cumsum(corpus.index.postings.spans["size"][slots] ** 0.75)
+        ends = (mass * (size / mass[-1]) + self._generator.random()).astype(np.int64)
+        self.model = self.model._replace(noise=np.repeat(slots, np.diff(ends, prepend=0)))
+
+
+def _cosine_distances(before: Vectors, after: Vectors) -> Vectors:
+    norms = np.sqrt(np.vecdot(before, before) * np.vecdot(after, after))
+    distances: Vectors = 1 - np.vecdot(before, after) / np.maximum(norms, 1e-30)
+    return distances
+
+
+@kernel
+def _find_reached(lesson: Lesson, window: int, seen: NDArray[np.bool_], reached: Ints) -> int:
+    """List the nodes that training will move, each once, and return their number."""
+    count, length = 0, lesson.rows.shape[1]
+    for turn in range(len(lesson.walks)):
+        walk = lesson.rows[lesson.walks[turn]]
+        if walk[1] == STOP:
+            continue
+        for position in range(max(length - lesson.lengths[turn] - window, 0), length):
+            node = walk[position]
+            if node != STOP and not seen[node]:
+                seen[node], reached[count] = True, node
+                count += 1
+    for node in reached[:count]:
+        seen[node] = False
+    return count

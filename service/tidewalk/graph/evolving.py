@@ -1,0 +1,308 @@
+"""`EvolvingGraph`: a graph, random walks that follow it, and embeddings that follow the walks."""
+
+import os
+import time
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from tidewalk.core.ids import Ids
+from tidewalk.core.state import State, load_state, save_state
+from tidewalk.errors import InputError
+from tidewalk.graph import inputs
+from tidewalk.graph.chance import new_dice
+from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.corpus import Corpus
+from tidewalk.graph.embedding import Embedding
+from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.policy import RefreshPolicy
+from tidewalk.graph.queries import GraphQueries
+from tidewalk.graph.stored import FORMAT, KIND
+from tidewalk.graph.topology import Topology, bad_weights
+from tidewalk.graph.updates import Ledger, Updates
+
+# Deleted edges and nodes hold memory until a repair. One is forced when they exceed the living
+# ones by this many.
+_MAX_REMAINS = 100_000
+_MIN_TIMED_TOKENS = 100_000
+
+
+class EvolvingGraph(GraphQueries):
+    """Node embeddings of a graph that changes. The arguments are those of `GraphOptions`.
+
+    Changes are cheap and take effect in the graph at once. The walks catch up when they are
+    needed, and the vectors on `refresh`. One thread at a time may use a graph.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.options = _validated(options)
+        self.version = 0
+        self._generator = np.random.default_rng(self.options.seed)
+        self._topology = Topology(self.options, Ids())
+        self._corpus = Corpus(self.options, new_dice(self._generator))
+        self._embedding = Embedding(self.options, self._generator)
+        self._ledger = Ledger(self.options, self._topology, self._embedding)
+        self._policy = RefreshPolicy(self.options)
+        self._newcomers: set[int] = set()
+        # Readings of the counters of changes and repaired walks, from which the new ones follow.
+        self._changes_at_refresh = self._changes_at_poll = self._repaired_at_poll = 0
+        self._refresh_seconds = 0.0
+
+    @property
+    def model(self) -> str:
+        """Vectors are comparable if they have the same model."""
+        return self._embedding.name
+
+    def add_edges(self, edges: Any, weights: Any = None) -> None:
+        """Add edges, or set the weights of those that exist.
+
+        `edges` is pairs or (source, target, weight) triples, an array of them, a pandas or polars
+        frame, or a networkx graph.
+        """
+        self._apply_all(inputs.edge_changes(Op.ADD, edges, weights, self.options.directed))
+
+    def increment_edges(self, edges: Any, weights: Any = None) -> None:
+        """Add to the weights of edges, by default 1. An absent edge starts from 0."""
+        self._apply_all(inputs.edge_changes(Op.INCREMENT, edges, weights, self.options.directed))
+
+    def delete_edges(self, edges: Any) -> None:
+        self._apply_all(inputs.edge_changes(Op.DELETE, edges, None, self.options.directed))
+
+    def add_nodes(self, nodes: Any) -> None:
+        self._apply_all(inputs.node_changes(Op.ADD_NODE, nodes))
+
+    def delete_nodes(self, nodes: Any) -> None:
+        self._apply_all(inputs.node_changes(Op.DELETE_NODE, nodes))
+
+    def apply(self, events: Any) -> None:
+        """Apply events of the `edges` topic's form in order, from dicts or from a frame."""
+        self._apply_all(inputs.event_changes(events))
+
+    def _apply_all(self, changes: Changes) -> None:
+        if self.options.weighted and (bad := bad_weights(changes.op, changes.weight)):
+            raise InputError(f"row {bad[0][0]}: {bad[0][1]}; weighted=False ignores weights")
+        if refused := self.apply_changes(changes):
+            raise InputError(f"row {refused[0][0]}: {refused[0][1]}; the other rows were applied")
+
+    def apply_changes(self, changes: Changes) -> list[tuple[int, str]]:
+        """Apply the rows in order, and return those refused with the reason for each.
+
+        A bad id raises InputError and a limit LimitError, before anything has changed.
+        """
+        if self._holds_too_many_remains(len(changes.op)):
+            self.repair()
+        refused, linked, deleted = self._topology.apply(changes)
+        self._newcomers.update(linked)
+        if deleted:
+            slots = np.array(deleted, np.int32)
+            self._embedding.forget(slots)
+            self._ledger.note_deleted(slots)
+        return refused
+
+    def _holds_too_many_remains(self, rows: int) -> bool:
+        nodes, edges, _, _, _, changed_edges, _ = self._topology.graph.counts.item()
+        ids = len(self._topology.ids)
+        in_the_way = ids > nodes and ids + 2 * rows > self.options.node_limit
+        return bool(in_the_way or max(ids - 2 * nodes, changed_edges - 2 * edges) > _MAX_REMAINS)
+
+    def repair(self) -> None:
+        """Bring the walks up to date. Whatever needs them calls this by itself."""
+        topology = self._topology
+        if topology.count("changed_nodes"):
+            self._corpus.repair(topology.graph, topology.ids.slot_count)
+            topology.settle()
+
+    def refresh(self) -> NDArray[Any]:
+        """Train on what has changed, and return the ids whose vectors moved or are new."""
+        start, trained = time.perf_counter(), self._embedding.tokens_trained
+        self._policy.refreshed()
+        if not self._pending_changes:
+            return self._topology.ids.names(np.zeros(0, np.int32))
+        self.repair()
+        moved = self._embedding.refresh(self._corpus, self._take_newcomers(), self._topology.ids)
+        self._ledger.note_moved(moved)
+        self._changes_at_refresh, self._repaired_at_poll = (
+            self._changes,
+            self._corpus.repaired_walks,
+        )
+        self.version += 1
+        self._refresh_seconds = time.perf_counter() - start
+        if (tokens := self._embedding.tokens_trained - trained) > _MIN_TIMED_TOKENS:
+            self._embedding.trainer.tokens_per_second = tokens / self._refresh_seconds
+        return self._topology.ids.names(moved)
+
+    def _take_newcomers(self) -> NDArray[np.int32]:
+        slots = np.array(sorted(self._newcomers), np.int32)
+        self._newcomers = set()
+        self._embedding.reserve(self._corpus.slot_count)
+        return slots[
+            self._topology.graph.nodes["linked"][slots] & ~self._embedding.has_vector[slots]
+        ]
+
+    @property
+    def _changes(self) -> int:
+        return self._topology.count("changes")
+
+    @property
+    def _pending_changes(self) -> int:
+        return self._changes - self._changes_at_refresh
+
+    def refresh_due(self, now: float) -> bool:
+        """Whether the policy calls for a refresh, at `now` in monotonic seconds. Ask often."""
+        new, self._changes_at_poll = self._changes - self._changes_at_poll, self._changes
+        pending = self._pending_changes
+        return self._policy.due(now, pending, self._work(new), self._work(pending), self._repairs)
+
+    def _work(self, changes: int) -> float:
+        """Roughly the seconds of training that so many changes cause."""
+        length = self.options.walk_length
+        share = min(changes * length / 2 / max(self.edge_count, self.node_count, 1), 1)
+        steps = self.node_count * self.options.walks_per_node * length
+        return share * steps / self._embedding.trainer.tokens_per_second
+
+    def _repairs(self) -> tuple[int, int]:
+        self.repair()
+        known, self._repaired_at_poll = self._repaired_at_poll, self._corpus.repaired_walks
+        return self._repaired_at_poll - known, self.node_count * self.options.walks_per_node
+
+    def take_updates(self) -> Updates:
+        """What to publish since the last call."""
+        return self._ledger.take()
+
+    @property
+    def has_updates(self) -> bool:
+        """True while `take_updates` has something, or will once PageRank may run again."""
+        return self._ledger.has_updates
+
+    def republish(self) -> None:
+        """Count every vector and centrality as unpublished."""
+        self._ledger.republish()
+
+    def stats(self) -> dict[str, float]:
+        return {
+            "nodes": self.node_count,
+            "edges": self.edge_count,
+            "walks": self.node_count * self.options.walks_per_node,
+            "pending_changes": self._pending_changes,
+            "repaired_walks": self._corpus.repaired_walks,
+            "tokens_trained": self._embedding.tokens_trained,
+            "refreshes": self.version,
+            "refresh_seconds": self._refresh_seconds,
+        }
+
+    def as_changes(self) -> Changes:
+        """The changes that give an empty graph these nodes and edges."""
+        nodes, (source, target, weight) = self.nodes(), self.edges()
+        return Changes(
+            np.repeat(np.array([Op.ADD_NODE, Op.ADD], np.uint8), [len(nodes), len(source)]),
+            np.concatenate([nodes, source]),
+            np.concatenate([nodes, target]),
+            np.concatenate([np.full(len(nodes), np.nan), weight]),
+        )
+
+    def state(self) -> State:
+        """A copy of everything but the index, which follows from the walks."""
+        self.repair()
+        corpus, embedding, count = self._corpus, self._embedding, self._corpus.slot_count
+        embedding.reserve(count)
+        source, target, weight = self._topology.edges()
+        meta = {
+            "kind": KIND,
+            "format": FORMAT,
+            "options": self.options.model_dump(mode="json", exclude={"warm_start"}),
+            "model": self.model,
+            "version": self.version,
+            "pending_changes": self._pending_changes,
+            "repaired_walks": corpus.repaired_walks,
+            "tokens_trained": embedding.tokens_trained,
+            "tombstones": list(self._ledger.tombstones),
+        }
+        arrays = {
+            "edges.source": source,
+            "edges.target": target,
+            "edges.weight": weight,
+            "linked": self._topology.graph.nodes["linked"][:count].copy(),
+            "walks": corpus.rows.copy(),
+            "untrained": corpus.untrained.lengths[: len(corpus.rows)].copy(),
+            "has_vector": embedding.has_vector[:count].copy(),
+            "vectors": embedding.vectors[:count].copy(),
+            "contexts": embedding.contexts[:count].copy(),
+        }
+        return State(meta, arrays | self._topology.ids.arrays())
+
+    @classmethod
+    def from_state(cls, state: State, **options: Any) -> Self:
+        """Go on from a state, with any options changed but those in `GraphOptions.FIXED`."""
+        state.require(KIND, FORMAT)
+        stored = state.meta["options"]
+        graph = cls(**stored | options)
+        for name in sorted(GraphOptions.FIXED):
+            if getattr(graph.options, name) != stored[name]:
+                raise InputError(
+                    f"this graph was built with {name} = {stored[name]}, which is fixed"
+                )
+        graph._restore(state.meta, state.arrays)
+        return graph
+
+    def _restore(self, meta: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+        topology, corpus, embedding = self._topology, self._corpus, self._embedding
+        topology.ids = Ids.from_arrays(arrays)
+        count = topology.ids.slot_count
+        present = np.flatnonzero(arrays["walks"][:: self.options.walks_per_node, 0] >= 0)
+        edges = (arrays[f"edges.{column}"] for column in ("source", "target", "weight"))
+        topology.restore(*edges, slots=present.astype(np.int32))
+        topology.graph.nodes["linked"][:count] = arrays["linked"]
+        corpus.restore(arrays["walks"], arrays["untrained"])
+        embedding.reserve(count)
+        embedding.has_vector[:count] = arrays["has_vector"]
+        embedding.vectors[:count], embedding.contexts[:count] = (
+            arrays["vectors"],
+            arrays["contexts"],
+        )
+        embedding.name, self.version = meta["model"], meta["version"]
+        embedding.tokens_trained = meta["tokens_trained"]
+        corpus.repaired_walks = self._repaired_at_poll = meta["repaired_walks"]
+        self._newcomers = set(np.flatnonzero(arrays["linked"] & ~arrays["has_vector"]).tolist())
+        self._changes_at_poll = self._changes
+        self._changes_at_refresh = self._changes - meta["pending_changes"]
+        self._ledger.tombstones = dict.fromkeys(meta["tombstones"])
+        self.republish()
+        # The dice that drew the stored walks must not be thrown again to repair them.
+        history = [self.options.seed, self.version, corpus.repaired_walks]
+        self._generator.bit_generator.state = np.random.PCG64(history).state
+        corpus.walks.dice[:] = new_dice(self._generator)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        save_state(self.state(), path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        return cls.from_state(load_state(path), **options)
+
+
+def _validated(options: dict[str, Any]) -> GraphOptions:
+    try:
+        return GraphOptions(**options)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{first['loc'][0]}: {first['msg']}") from None
+
+
+def warm_up(options: GraphOptions) -> None:
+    """Compile all that a graph with these options runs, or load it from the cache."""
+    chosen = options.model_dump(include={"directed", "p", "q", "trainer"})
+    graph = EvolvingGraph(**chosen, walks_per_node=8, walk_length=3, dimensions=4, max_edges=100)
+    spokes = [(hub, spoke) for hub in (0, 1) for spoke in range(2, 42)]
+    # A first build, then a repair through the index, then one that searches the walks.
+    for add, delete in (
+        (spokes, []),
+        (spokes + [(0, 1)], spokes[:1]),
+        ([], [(0, 1), *spokes[:20]]),
+    ):
+        graph.add_edges(add)
+        graph.delete_edges(delete)
+        graph.refresh()
+    graph.take_updates()
+    graph.similar(0)

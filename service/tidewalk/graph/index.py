@@ -1,0 +1,79 @@
+"""The inverted index: for each node, the steps at which walks visit it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.jit import kernel
+from tidewalk.core.lists import Lists, extend, remove_at, reserve, sized_lists
+from tidewalk.graph.arrays import Ints
+from tidewalk.graph.steps import STOP
+from tidewalk.graph.walks import Walks
+
+
+class Index(NamedTuple):
+    """A posting is the number of a step."""
+
+    postings: Lists  # by node, in no order
+    places: Ints  # by step: where in its node's list it is, so that removing it needs no search
+
+
+def build_index(steps: Ints, node_capacity: int, step_capacity: int) -> Index:
+    """Index all these steps, with a tenth to spare in each list and an eighth in the pool."""
+    places = np.zeros(step_capacity, np.int32)
+    visits = np.zeros(node_capacity, np.int32)
+    _number_visits(steps, places, visits)
+    spare = len(steps) // 8 + min(len(steps), 1 << 18)
+    postings = sized_lists(visits + visits // 10, np.int32, spare)
+    postings.spans["size"] = visits
+    _post_visits(steps, places, postings.spans["start"].copy(), postings.items)
+    return Index(postings, places)
+
+
+@kernel
+def _number_visits(steps: Ints, places: Ints, visits: Ints) -> None:
+    for step in range(len(steps)):
+        node = steps[step]
+        if node != STOP:
+            places[step] = visits[node]
+            visits[node] += 1
+
+
+@kernel
+def _post_visits(steps: Ints, places: Ints, starts: NDArray[np.int64], items: Ints) -> None:
+    for step in range(len(steps)):
+        if steps[step] != STOP:
+            items[starts[steps[step]] + places[step]] = step
+
+
+@kernel
+def remove_cut_suffixes(index: Index, walks: Walks) -> None:
+    postings, cuts = index.postings, walks.cuts
+    for walk in cuts.walks[: cuts.totals[0]]:
+        end = (walk + 1) * walks.length
+        for step in range(end - cuts.lengths[walk], end):
+            node = np.int64(walks.steps[step])
+            if node == STOP:
+                break
+            span, place = postings.spans[node], index.places[step]
+            index.places[postings.items[span["start"] + span["size"] - 1]] = place
+            remove_at(postings, node, span["start"] + place)
+
+
+@kernel
+def add_cut_suffixes(index: Index, walks: Walks) -> bool:
+    """False if the pool ran out, and the index must be built anew."""
+    postings, cuts = index.postings, walks.cuts
+    for walk in cuts.walks[: cuts.totals[0]]:
+        end = (walk + 1) * walks.length
+        for step in range(end - cuts.lengths[walk], end):
+            node = np.int64(walks.steps[step])
+            if node == STOP:
+                break
+            span = postings.spans[node]
+            if span["size"] == span["capacity"] and not reserve(postings, node, np.int64(1)):
+                return False
+            index.places[step] = span["size"]
+            postings.items[extend(postings, node)] = step
+    return True

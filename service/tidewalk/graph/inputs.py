@@ -1,0 +1,132 @@
+"""Turns what Python users hold (pairs, arrays, data frames, networkx graphs, events) into Changes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tidewalk.errors import InputError
+from tidewalk.graph.arrays import Floats
+from tidewalk.graph.changes import Changes, Op
+
+_OPS = {op.name.lower(): op for op in Op} | {"remove": Op.DELETE}
+_END_COLUMNS = (("source", "target"), ("src", "dst"), ("from", "to"))
+
+
+def edge_changes(op: Op, edges: Any, weights: Any, directed: bool) -> Changes:
+    """One row for each edge. `weights`, if given, replaces those that came with the edges."""
+    if hasattr(edges, "adjacency"):
+        if weights is not None:
+            raise InputError("a networkx graph brings its weights in the edge attribute 'weight'")
+        return _from_networkx(op, edges, directed)
+    if hasattr(edges, "columns"):
+        source, target, own_weights = _frame_columns(edges)
+    elif isinstance(edges, np.ndarray):
+        source, target, own_weights = _array_columns(edges)
+    else:
+        source, target, own_weights = _row_columns(edges)
+    weights = _weight_column(own_weights if weights is None else weights, len(source))
+    return Changes(np.full(len(source), op, np.uint8), source, target, weights)
+
+
+def node_changes(op: Op, nodes: Any) -> Changes:
+    if isinstance(nodes, str | int):
+        raise InputError(f"pass a list of nodes, such as [{nodes!r}]")
+    ids = nodes if hasattr(nodes, "dtype") else list(nodes)
+    return Changes(np.full(len(ids), op, np.uint8), ids, ids, np.full(len(ids), np.nan))
+
+
+def event_changes(events: Any) -> Changes:
+    """From mappings in the format of the `edges` topic, or from a frame with such columns."""
+    if hasattr(events, "columns"):
+        source, target, weights = _frame_columns(events)
+        names = events["op"].to_list() if "op" in events.columns else ["add"] * len(source)
+        ops = np.array([_op(name) for name in names], np.uint8)
+        return Changes(ops, source, target, _weight_column(weights, len(ops)))
+    rows = [_event_row(event) for event in ([events] if isinstance(events, Mapping) else events)]
+    ops, source, target, weights = ([row[column] for row in rows] for column in range(4))
+    return Changes(np.array(ops, np.uint8), source, target, _weight_column(weights, len(rows)))
+
+
+def _op(name: Any) -> Op:
+    if name not in _OPS:
+        raise InputError(f"op is one of {', '.join(_OPS)}, not {name!r}")
+    return _OPS[name]
+
+
+def _event_row(event: Any) -> tuple[Op, Any, Any, Any]:
+    if not isinstance(event, Mapping):
+        raise InputError(f"an event is a mapping such as {{'source': 1, 'target': 2}}: {event!r}")
+    op = _op(event.get("op", "add"))
+    try:
+        if op in (Op.ADD_NODE, Op.DELETE_NODE):
+            return op, event["node"], event["node"], None
+        return op, event["source"], event["target"], event.get("weight")
+    except KeyError as error:
+        raise InputError(f"the event {event!r} lacks {error}") from None
+
+
+def _weight_column(weights: Any, count: int) -> Floats:
+    """None becomes NaN, which in `Changes` means that no weight was given."""
+    if weights is None:
+        return np.full(count, np.nan)
+    try:
+        column = np.broadcast_to(np.asarray(weights, np.float64), count)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the weights must be {count} numbers, or one: {error}") from error
+    for row in np.flatnonzero(np.isnan(column)):
+        if not isinstance(weights, list) or weights[row] is not None:
+            raise InputError(f"row {row}: a weight must be positive and finite, not nan")
+    return column
+
+
+def _frame_columns(frame: Any) -> tuple[Any, Any, Any]:
+    by_name = {str(column).lower(): column for column in frame.columns}
+    weights = None
+    if "weight" in by_name:
+        # pandas holds a blank cell as NaN, which alone differs from itself.
+        weights = [cell if cell == cell else None for cell in frame[by_name["weight"]].to_numpy()]
+    others = tuple(name for name in by_name if name != "weight")
+    for ends in (*_END_COLUMNS, others):
+        if len(ends) == 2 and set(ends) <= set(by_name):
+            return frame[by_name[ends[0]]], frame[by_name[ends[1]]], weights
+    raise InputError(f"name two of the columns {list(frame.columns)} 'source' and 'target'")
+
+
+def _array_columns(edges: Any) -> tuple[Any, Any, Any]:
+    if not edges.size:
+        return [], [], None
+    if edges.ndim != 2 or edges.shape[1] not in (2, 3):
+        raise InputError(f"edges have the shape (n, 2), or (n, 3) with weights, not {edges.shape}")
+    ends = edges[:, :2]
+    # A column of weights makes floats of the ids beside it.
+    if ends.dtype.kind == "f" and ((ends == np.round(ends)) & (np.abs(ends) < 2**53)).all():
+        ends = ends.astype(np.int64)
+    return ends[:, 0], ends[:, 1], edges[:, 2] if edges.shape[1] == 3 else None
+
+
+def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:
+    rows = list(edges)
+    for row in rows:
+        if isinstance(row, str | Mapping) or not hasattr(row, "__len__") or not 2 <= len(row) <= 3:
+            raise InputError(f"an edge is (source, target) or (source, target, weight): {row!r}")
+    weights = None
+    if any(len(row) == 3 for row in rows):
+        weights = [row[2] if len(row) == 3 else None for row in rows]
+    return [row[0] for row in rows], [row[1] for row in rows], weights
+
+
+def _from_networkx(op: Op, graph: Any, directed: bool) -> Changes:
+    """Isolated nodes come along, and parallel edges add up."""
+    if graph.is_directed() and not directed:
+        raise InputError(
+            "this networkx graph is directed; set directed=True, or to_undirected() it"
+        )
+    edges = list(graph.edges(data="weight"))
+    if directed and not graph.is_directed():
+        edges += [(target, source, weight) for source, target, weight in edges]
+    if op == Op.DELETE:
+        return edge_changes(op, edges, None, directed)
+    # A self-loop creates its node and nothing else.
+    rows = [(node, node) for node in graph] + edges
+    return edge_changes(Op.INCREMENT if graph.is_multigraph() else op, rows, None, directed)

@@ -1,0 +1,58 @@
+"""PageRank by power iteration, as networkx defines it: by weight, with dead ends jumping anywhere."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.jit import kernel
+from tidewalk.graph.arrays import Floats, Ints
+from tidewalk.graph.topology import Topology
+
+DAMPING = 0.85
+
+
+def pagerank(topology: Topology, guess: Floats, tolerance: float) -> tuple[Floats, int]:
+    """The ranks by slot, and the work they took in edges and nodes visited.
+
+    Iteration starts from `guess`, and ends when no rank moves by `tolerance` times itself.
+    """
+    present, directed = topology.graph.nodes["present"], topology.graph.directed
+    if not present.any():
+        return np.zeros(len(present)), 0
+    source, target, weight = topology.edges()
+    onward, back = _shares(source, target, weight, directed, len(present))
+    even = present / present.sum()
+    ranks = even.copy()
+    np.copyto(ranks[: len(guess)], guess, where=(guess > 0) & present[: len(guess)])
+    ranks /= ranks.sum()
+    rounds = 0
+    while True:
+        rounds += 1
+        following = np.zeros(len(ranks))
+        _flow(source, target, onward, ranks, following)
+        if not directed:
+            _flow(target, source, back, ranks, following)
+        following += (1 - following.sum()) * even
+        if (np.abs(following - ranks) <= tolerance * following).all():
+            return following, (rounds + 10) * (len(source) + len(ranks))
+        ranks = following
+
+
+def _shares(
+    source: Ints, target: Ints, weight: Floats, directed: bool, slot_count: int
+) -> tuple[Floats, Floats]:
+    """The part of a node's rank that each edge carries from its source, and from its target."""
+    tails = source if directed else np.concatenate([source, target])
+    weights = weight if directed else np.concatenate([weight, weight])
+    heaviest = np.zeros(slot_count)
+    np.maximum.at(heaviest, tails, weights)
+    weights = weights / heaviest[tails]
+    shares = DAMPING * weights / np.bincount(tails, weights, slot_count)[tails]
+    return shares[: len(source)], shares[len(source) :]
+
+
+@kernel
+def _flow(
+    tails: Ints, heads: Ints, shares: Floats, ranks: Floats, into: NDArray[np.float64]
+) -> None:
+    for edge in range(len(tails)):
+        into[heads[edge]] += shares[edge] * ranks[tails[edge]]

@@ -1,0 +1,178 @@
+"""The questions that a graph answers. A node that it does not have raises KeyError."""
+
+from abc import ABC, abstractmethod
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.centrality import Measure, centrality
+from tidewalk.core.jit import kernel
+from tidewalk.errors import InputError
+from tidewalk.graph.arrays import Ints, Vectors
+from tidewalk.graph.corpus import Corpus
+from tidewalk.graph.embedding import Embedding
+from tidewalk.graph.pagerank import pagerank
+from tidewalk.graph.steps import STOP
+from tidewalk.graph.topology import Topology
+from tidewalk.graph.word2vec import keyed_vectors
+
+Id = int | str
+Ranking = list[tuple[Id, float]]
+
+MEASURES = (*get_args(Measure), "pagerank")
+
+
+class GraphQueries(ABC):
+    """The reading half of `EvolvingGraph`. Vectors are as of the last refresh."""
+
+    _topology: Topology
+    _corpus: Corpus
+    _embedding: Embedding
+
+    @abstractmethod
+    def repair(self) -> None: ...
+
+    @property
+    def node_count(self) -> int:
+        return self._topology.count("nodes")
+
+    @property
+    def edge_count(self) -> int:
+        return self._topology.count("edges")
+
+    def nodes(self) -> NDArray[Any]:
+        return self._topology.ids.names(self._topology.slots())
+
+    def edges(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float64]]:
+        """Source, target and weight of each edge. An undirected edge appears once."""
+        source, target, weight = self._topology.edges()
+        names = self._names_by_slot()
+        return names[source], names[target], weight
+
+    def neighbours(self, node: Id) -> Ranking:
+        """The nodes that a walk can step to from this one with their weights, heaviest first."""
+        arcs = self._arcs(self._topology.slot(node))
+        return self._ranking(arcs["node"], self._topology.graph.edges["weight"][arcs["edge"]])
+
+    def walks(self) -> list[list[Id]]:
+        """Every walk, valid for the graph as it stands."""
+        self.repair()
+        rows = self._corpus.rows
+        rows = rows[rows[:, 0] != STOP]
+        return _trimmed(rows, self._names_by_slot()[rows])
+
+    def walks_through(self, node: Id, count: int = 10) -> list[list[Id]]:
+        """Up to `count` of the walks that visit a node, spread over all that do."""
+        self.repair()
+        postings = self._corpus.postings(self._topology.slot(node))
+        walks = np.unique(postings // self._corpus.walks.length)
+        count = min(_checked(count), len(walks))
+        rows = self._corpus.rows[walks[np.arange(count) * len(walks) // max(count, 1)]]
+        visits = np.where(rows == STOP, rows[:, :1], rows)
+        return _trimmed(rows, self._topology.ids.names(visits.ravel()).reshape(rows.shape))
+
+    @property
+    def vectors(self) -> Any:
+        """A snapshot of all vectors as gensim's `KeyedVectors`, keyed by `str(id)`."""
+        slots = np.flatnonzero(self._embedding.has_vector)
+        names = self._topology.ids.texts(slots).tolist()
+        return keyed_vectors(names, self._embedding.vectors[slots])
+
+    def vector_table(self) -> tuple[NDArray[Any], Vectors]:
+        """The ids that have a vector, and a copy of those vectors as rows."""
+        slots = np.flatnonzero(self._embedding.has_vector)
+        return self._topology.ids.names(slots), self._embedding.vectors[slots]
+
+    def vector(self, node: Id) -> Vectors:
+        vector: Vectors = self._embedding.vectors[self._embedded_slot(node)].copy()
+        return vector
+
+    def similar(self, node: Id, count: int = 10) -> Ranking:
+        """The nodes with the highest cosine similarity to this one."""
+        return self._nearest(self._embedded_slot(node), np.zeros(0, np.int32), count)
+
+    def likely_links(self, node: Id, count: int = 10) -> Ranking:
+        """The most similar nodes to which this one has no edge yet."""
+        slot = self._embedded_slot(node)
+        return self._nearest(slot, self._arcs(slot)["node"], count)
+
+    def moved_most(self, count: int = 10) -> Ranking:
+        """The nodes whose vectors turned furthest in the last refresh, by cosine distance."""
+        slots, distances = self._embedding.last_moves
+        still_here = self._embedding.has_vector[slots]
+        return self._ranking(slots[still_here], distances[still_here], _checked(count))
+
+    def centrality(self, measure: str) -> dict[Id, float]:
+        """One of `MEASURES` for every node, as networkx has it. Only PageRank uses weights."""
+        if measure not in MEASURES:
+            raise InputError(f"measure is one of {', '.join(MEASURES)}, not {measure!r}")
+        topology, slots = self._topology, self._topology.slots()
+        if measure == "pagerank":
+            scores = pagerank(topology, np.zeros(0), tolerance=1e-8)[0][slots]
+        else:
+            source, target = (np.searchsorted(slots, ends) for ends in topology.edges()[:2])
+            scores = centrality(measure, len(slots), source, target, topology.graph.directed)
+        return dict(zip(topology.ids.names(slots).tolist(), scores.tolist(), strict=True))
+
+    def _names_by_slot(self) -> NDArray[Any]:
+        slots = self._topology.slots()
+        names = self._topology.ids.names(slots)
+        by_slot = np.zeros(self._topology.ids.slot_count, names.dtype)
+        by_slot[slots] = names
+        return by_slot
+
+    def _arcs(self, slot: int) -> NDArray[Any]:
+        arcs = self._topology.graph.arcs
+        start, size, _ = arcs.spans[2 * slot].item()
+        return arcs.items[start : start + size]
+
+    def _embedded_slot(self, node: Id) -> int:
+        slot, has_vector = self._topology.slot(node), self._embedding.has_vector
+        if slot >= len(has_vector) or not has_vector[slot]:
+            raise KeyError(f"node {node!r} has no vector before its first edge and a refresh")
+        return slot
+
+    def _nearest(self, slot: int, excluded: Ints, count: int) -> Ranking:
+        eligible = self._embedding.has_vector.copy()
+        eligible[slot] = eligible[excluded[excluded < len(eligible)]] = False
+        slots = np.flatnonzero(eligible)
+        cosines = np.empty(len(slots), np.float32)
+        _find_cosines(self._embedding.model.vectors, slot, slots, cosines)
+        return self._ranking(slots, cosines, _checked(count))
+
+    def _ranking(
+        self, slots: NDArray[Any], scores: NDArray[Any], count: int | None = None
+    ) -> Ranking:
+        if count is not None and count < len(slots):
+            best = np.argpartition(-scores, count)[:count]
+            slots, scores = slots[best], scores[best]
+        order = np.lexsort((slots, -scores))
+        names = self._topology.ids.names(slots[order])
+        return list(zip(names.tolist(), scores[order].tolist(), strict=True))
+
+
+def _checked(count: int) -> int:
+    if count < 0:
+        raise InputError(f"count cannot be negative: {count}")
+    return count
+
+
+def _trimmed(rows: Ints, names: NDArray[Any]) -> list[list[Id]]:
+    """The rows of names, each up to where its walk stopped."""
+    walks: list[list[Id]] = names.tolist()
+    for row in np.flatnonzero(rows[:, -1] == STOP).tolist():
+        del walks[row][np.count_nonzero(rows[row] != STOP) :]
+    return walks
+
+
+@kernel(fastmath=True)
+def _find_cosines(vectors: Vectors, slot: int, others: NDArray[np.int64], cosines: Vectors) -> None:
+    for place in range(len(others)):
+        own_square = square = dot = np.float32(0)
+        for column in range(vectors.shape[1]):
+            own, other = vectors[slot, column], vectors[others[place], column]
+            own_square += own * own
+            square += other * other
+            dot += own * other
+        cosines[place] = dot / max(np.sqrt(own_square * square), 1e-30)

@@ -1,0 +1,188 @@
+"""The repair rule: kernels that find where each walk must be cut.
+
+Think of a step as a point drawn evenly from the mass of all the ways out of a node. A change takes
+some mass away and adds some. Then, for each stored step:
+
+1. If its point was taken away, the step is *lost*, and is drawn again from all the mass.
+2. Otherwise the new mass *claims* it, with the share that this mass has of the whole.
+3. Otherwise it stays.
+
+Each case leaves an even point in the mass as it stands. A walk is cut at its first step that does
+not stay. Stopping counts as a step, and is lost when a dead end gets a way out.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.jit import kernel
+from tidewalk.core.lists import Lists, bounds
+from tidewalk.graph.adjacency import Adjacency, find_edge, pair_hash
+from tidewalk.graph.arrays import Ints
+from tidewalk.graph.chance import uniform
+from tidewalk.graph.steps import STOP, Bias, draw_biased_step, factor
+from tidewalk.graph.walks import ANY, Walks, include
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _cut_after(walks: Walks, step: int, following: int) -> None:
+    """Redraw what follows a step. An earlier cut wins, and of two at one step the first made."""
+    walk = step // walks.length
+    if include(walks.cuts, walk, (walk + 1) * walks.length - step - 1):
+        walks.forced[walk] = following
+
+
+@kernel
+def cut_whole_walks(walks: Walks, nodes: Ints) -> None:
+    for node in nodes:
+        for walk in range(node * walks.per_node, (node + 1) * walks.per_node):
+            include(walks.cuts, walk, walks.length)
+
+
+@kernel
+def cut_at_nodes(graph: Adjacency, walks: Walks, postings: Lists) -> None:
+    """Cut the walks of nodes that came or went, and those that stopped where they can now go on."""
+    for place in range(graph.counts[0]["changed_nodes"]):
+        node = np.int64(graph.changed_nodes[place])
+        if graph.nodes[node]["restart"]:
+            cut_whole_walks(walks, graph.changed_nodes[place : place + 1])
+        if graph.nodes[node]["was_dead_end"] and graph.arcs.spans[2 * node]["size"]:
+            start, end = bounds(postings, node)
+            for posting in range(start, end):
+                _cut_after(walks, np.int64(postings.items[posting]), np.int64(ANY))
+
+
+@kernel
+def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int) -> bool:
+    """Find the steps over each lighter edge among the visits to its less visited end.
+
+    Does nothing and returns False if that would mean reading more than `budget` postings.
+    """
+    changed = graph.changed_edges[: graph.counts[0]["changed_edges"]]
+    for index in changed:
+        edge = graph.edges[index]
+        if edge["weight"] < edge["old_weight"]:
+            spans = postings.spans
+            budget -= min(spans[edge["source"]]["size"], spans[edge["target"]]["size"])
+    if budget < 0:
+        return False
+    for index in changed:
+        edge = graph.edges[index]
+        if edge["weight"] >= edge["old_weight"]:
+            continue
+        near, far, leaves, arrives = edge["source"], edge["target"], True, not graph.directed
+        if postings.spans[far]["size"] < postings.spans[near]["size"]:
+            near, far, leaves, arrives = far, near, arrives, leaves
+        remains = edge["weight"] / edge["old_weight"]
+        start, end = bounds(postings, np.int64(near))
+        for posting in range(start, end):
+            step = np.int64(postings.items[posting])
+            # A match across the end of a walk cuts off nothing.
+            if arrives and step and walks.steps[step - 1] == far:
+                _lose(walks, step - 1, remains)
+            if leaves and step + 1 < len(walks.steps) and walks.steps[step + 1] == far:
+                _lose(walks, step, remains)
+    return True
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _lose(walks: Walks, step: int, remains: float) -> None:
+    if uniform(walks.dice) >= remains:
+        _cut_after(walks, step, np.int64(ANY))
+
+
+@kernel
+def sweep_lost_steps(graph: Adjacency, walks: Walks, count: int, sieve: NDArray[np.bool_]) -> None:
+    """Find the steps over lighter edges in one pass over the first `count` walks.
+
+    `sieve` is all False and a power of two long. It spares most steps the look-up of their edge.
+    """
+    mask, steps = len(sieve) - 1, walks.steps
+    for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
+        edge = graph.edges[index]
+        if edge["weight"] < edge["old_weight"]:
+            sieve[pair_hash(edge["source"], edge["target"]) & mask] = True
+            sieve[pair_hash(edge["target"], edge["source"]) & mask] = True
+    for walk in range(count):
+        for step in range(walk * walks.length, (walk + 1) * walks.length - 1):
+            node, following = steps[step], steps[step + 1]
+            if sieve[pair_hash(node, following) & mask] and following != STOP:
+                edge = graph.edges[find_edge(graph, np.int64(node), np.int64(following))]
+                _lose(walks, step, edge["weight"] / edge["old_weight"])
+                if walks.cuts.lengths[walk] >= (walk + 1) * walks.length - step - 1:
+                    break
+
+
+@kernel
+def cut_claimed_steps(graph: Adjacency, walks: Walks, postings: Lists) -> None:
+    """Let each heavier edge claim its share of the visits to its ends. Lost steps come first.
+
+    The edges of a node claim in turn, each by its share of the mass that the earlier ones left.
+    Geometric skips read only the postings that are claimed.
+    """
+    for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
+        edge = graph.edges[index]
+        gain = edge["weight"] - edge["old_weight"]
+        if gain <= 0:
+            continue
+        node, following = np.int64(edge["source"]), np.int64(edge["target"])
+        for _ in range(1 if graph.directed else 2):
+            record = graph.nodes[node]
+            mass = gain / record["heaviest"]
+            share = mass / record["unclaimed"] if mass < record["unclaimed"] else 1.0
+            record["unclaimed"] -= mass
+            start, end = bounds(postings, node)
+            posting, scale = float(start - 1), 1 / math.log1p(-share)
+            while True:
+                posting += 1 + np.floor(math.log(1 - uniform(walks.dice)) * scale)
+                if not posting < end:
+                    break
+                _cut_after(walks, np.int64(postings.items[int(posting)]), following)
+            node, following = following, node
+
+
+@kernel
+def cut_biased_steps(graph: Adjacency, walks: Walks, postings: Lists, bias: Bias) -> None:
+    """Apply the rule under node2vec's bias, where a step's mass depends on the node before it.
+
+    So every step from a changed node is checked, and unless q is 1 the step after it as well.
+    """
+    for node in graph.changed_nodes[: graph.counts[0]["changed_nodes"]]:
+        start, end = bounds(postings, np.int64(node))
+        for posting in range(start, end):
+            step = np.int64(postings.items[posting])
+            if _check_step(graph, walks, bias, step) and bias.outward != 1:
+                if not graph.nodes[walks.steps[step + 1]]["changed"]:  # or it has its own turn
+                    _check_step(graph, walks, bias, step + 1)
+
+
+@kernel(no_cpython_wrapper=True)
+def _check_step(graph: Adjacency, walks: Walks, bias: Bias, step: int) -> bool:
+    """Cut after `step` if the rule says so. True if the walk goes on from it as before."""
+    walk, position = divmod(step, walks.length)
+    if walks.cuts.lengths[walk] >= walks.length - position - 1 or walks.steps[step + 1] == STOP:
+        return False
+    previous = np.int64(walks.steps[step - 1] if position else STOP)
+    node, stored = np.int64(walks.steps[step]), np.int64(walks.steps[step + 1])
+    if uniform(walks.dice) >= _growth(graph, bias, previous, node, stored):
+        _cut_after(walks, step, np.int64(ANY))
+        return False
+    # A fresh draw falls in the new mass with just the share that this mass has of the whole.
+    fresh = draw_biased_step(graph, bias, previous, node, walks.dice)
+    if uniform(walks.dice) >= 1 / _growth(graph, bias, previous, node, fresh):
+        _cut_after(walks, step, fresh)
+        return False
+    return True
+
+
+@kernel(no_cpython_wrapper=True)
+def _growth(graph: Adjacency, bias: Bias, previous: int, node: int, following: int) -> float:
+    """A step's mass now, divided by its former mass."""
+    edge = graph.edges[find_edge(graph, node, following)]
+    growth: float = edge["weight"] / edge["old_weight"]
+    if previous == STOP or not graph.nodes[previous]["changed"]:
+        return growth
+    shortcut, goes_back = graph.edges[find_edge(graph, previous, following)], following == previous
+    growth *= factor(bias, goes_back, shortcut["weight"] > 0)
+    return growth / factor(bias, goes_back, shortcut["old_weight"] > 0)

@@ -1,0 +1,227 @@
+"""Skip-gram with negative sampling, as a kernel over suffixes of walks.
+
+All nodes in a window learn to predict its centre against the same negative samples. That makes a
+window two small matrix products on rows that are fetched once.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.jit import kernel
+from tidewalk.graph.arrays import Ints, Vectors
+from tidewalk.graph.chance import Dice, below, new_dice
+from tidewalk.graph.lanes import (
+    LANES,
+    aligned_rows,
+    at_least,
+    load,
+    prefetch,
+    spread,
+    store,
+    sums,
+)
+from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.steps import STOP
+
+# Both vectors of a related pair shrink by this times the rate, which bounds their norms for ever.
+DECAY = 0.01
+
+_BLOCK = 6  # targets that are scored together: the centre and five negatives
+_TOKENS_PER_THREAD = 5_000  # fewer do not pay for starting one
+
+
+class Model(NamedTuple):
+    """Rows are node slots."""
+
+    vectors: Vectors
+    contexts: Vectors  # word2vec's output layer
+    noise: Ints  # a negative sample is an entry of this, drawn evenly
+
+
+class Lesson(NamedTuple):
+    """The suffixes to train on, in order, at a rate that goes linearly from first to last."""
+
+    rows: Ints  # all walks
+    walks: Ints
+    lengths: NDArray[np.uint16]
+    first_rate: float
+    last_rate: float
+
+
+class _Scratch(NamedTuple):
+    members: Ints  # the nodes in the window
+    targets: Ints  # [2, whole blocks]: this window's centre and negatives, and the next one's
+    gradients: Vectors  # a row for each member, a lane for each target of a block
+    lanes: Vectors  # the block's labels, and its rates
+
+
+class NativeTrainer:
+    """Threads share the vectors without locks, as in word2vec."""
+
+    tokens_per_second = 2e6
+
+    def __init__(self, options: GraphOptions) -> None:
+        self._options = options
+
+    def train(self, model: Model, lesson: Lesson, generator: np.random.Generator) -> None:
+        threads = self._options.threads
+        if threads > 1:
+            threads = min(threads, int(lesson.lengths.sum()) // _TOKENS_PER_THREAD)
+        if threads <= 1:
+            self._train_share(model, lesson, 0, 1, new_dice(generator))
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            shares = [
+                pool.submit(self._train_share, model, lesson, thread, threads, new_dice(generator))
+                for thread in range(threads)
+            ]
+        for share in shares:
+            share.result()
+
+    def _train_share(
+        self, model: Model, lesson: Lesson, first: int, every: int, dice: Dice
+    ) -> None:
+        window, negatives = self._options.window, self._options.negatives
+        # Padding keeps what a thread writes all the time off the cache lines of the others.
+        numbers = np.zeros(4 * LANES + 2 * window + 2 * (negatives + _BLOCK), np.int32)
+        targets = (negatives // _BLOCK + 1) * _BLOCK
+        scratch = _Scratch(
+            members=numbers[LANES : LANES + 2 * window],
+            targets=numbers[-LANES - 2 * targets : -LANES].reshape(2, targets),
+            gradients=aligned_rows(2 * window, LANES),
+            lanes=aligned_rows(2, LANES),
+        )
+        own_dice = np.repeat(dice, 2 * LANES)[LANES : LANES + 1]
+        _train(model, lesson, first, every, negatives, scratch, own_dice)
+
+
+@kernel
+def _train(
+    model: Model,
+    lesson: Lesson,
+    first: int,
+    every: int,
+    negatives: int,
+    scratch: _Scratch,
+    dice: Dice,
+) -> None:
+    """Train on each pair of nearby positions of which at least one is in the suffix."""
+    rows, window, length = lesson.rows, len(scratch.members) // 2, lesson.rows.shape[1]
+    slope = (lesson.last_rate - lesson.first_rate) / len(lesson.walks)
+    _draw_negatives(model, scratch.targets, negatives, dice)
+    for turn in range(first, len(lesson.walks), every):
+        walk, fresh = lesson.walks[turn], length - lesson.lengths[turn]
+        prefetch(rows, lesson.walks[min(turn + every, len(lesson.walks) - 1)], 0)
+        end = length
+        while end and rows[walk, end - 1] == STOP:
+            end -= 1
+        for centre in range(max(fresh - window, 0), end):
+            reach = 1 + below(dice, window)
+            low = max(centre - reach, 0) if centre >= fresh else fresh
+            count = np.int64(0)
+            for position in range(low, min(centre + reach + 1, end)):
+                if position != centre:
+                    scratch.members[count] = rows[walk, position]
+                    count += 1
+            if count:
+                _prefetch_row(model.contexts, rows[walk, min(centre + 1, end - 1)])
+                _prefetch_row(model.vectors, rows[walk, min(centre + window + 1, end - 1)])
+                _draw_negatives(model, scratch.targets, negatives, dice)
+                scratch.targets[0, 0] = rows[walk, centre]
+                rate = lesson.first_rate + slope * (turn + 0.5)
+                _train_window(model, scratch, count, negatives, rate)
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _prefetch_row(matrix: Vectors, row: int) -> None:
+    for column in range(0, matrix.shape[1], LANES):
+        prefetch(matrix, row, column)
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _draw_negatives(model: Model, targets: Ints, negatives: int, dice: Dice) -> None:
+    """Negatives are drawn a window ahead, so that their rows arrive in time."""
+    for target in range(1, negatives + 1):
+        targets[0, target] = targets[1, target]
+        targets[1, target] = model.noise[below(dice, len(model.noise))]
+        _prefetch_row(model.contexts, targets[1, target])
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _train_window(model: Model, scratch: _Scratch, count: int, negatives: int, rate: float) -> None:
+    nodes, lanes = scratch.targets[0], scratch.lanes
+    for first in range(0, len(nodes), _BLOCK):
+        for lane in range(_BLOCK):
+            target = first + lane
+            counts = target == 0 or (target <= negatives and nodes[target] != nodes[0])
+            lanes[0, lane], lanes[1, lane] = target == 0, rate if counts else 0.0
+        block = nodes[first : first + _BLOCK]
+        targets = block[0], block[1], block[2], block[3], block[4], block[5]
+        _find_gradients(model, scratch, count, targets)
+        _descend(model, scratch, count, targets, rate * DECAY if first == 0 else 0.0)
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _sigmoid(scores: Any) -> Any:
+    """By e^x ≈ ((1 + x/16) / (1 − x/16))^8. Unlike a table, it reaches 0 and 1 exactly."""
+    one, zero, scaled = spread(1), spread(0), scores * spread(1 / 16)
+    up, down = at_least(one + scaled, zero), at_least(one - scaled, zero)
+    share = up / (up + down)
+    up, down = share, one - share
+    for _ in range(3):
+        up, down = up * up, down * down
+    return up / (up + down)
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _find_gradients(model: Model, scratch: _Scratch, count: int, targets: tuple[int, ...]) -> None:
+    vectors, contexts = model.vectors, model.contexts
+    for member in range(count):
+        node = scratch.members[member]
+        dot0 = dot1 = dot2 = dot3 = dot4 = dot5 = spread(0)
+        for column in range(0, vectors.shape[1], LANES):
+            vector = load(vectors, node, column)
+            dot0 = dot0 + vector * load(contexts, targets[0], column)
+            dot1 = dot1 + vector * load(contexts, targets[1], column)
+            dot2 = dot2 + vector * load(contexts, targets[2], column)
+            dot3 = dot3 + vector * load(contexts, targets[3], column)
+            dot4 = dot4 + vector * load(contexts, targets[4], column)
+            dot5 = dot5 + vector * load(contexts, targets[5], column)
+        store(scratch.gradients, member, 0, sums((dot0, dot1, dot2, dot3, dot4, dot5)))
+    labels, rates = load(scratch.lanes, 0, 0), load(scratch.lanes, 1, 0)
+    for member in range(count):
+        errors = labels - _sigmoid(load(scratch.gradients, member, 0))
+        store(scratch.gradients, member, 0, errors * rates)
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _descend(
+    model: Model, scratch: _Scratch, count: int, targets: tuple[int, ...], decay: float
+) -> None:
+    vectors, contexts, gradients = model.vectors, model.contexts, scratch.gradients
+    for column in range(0, vectors.shape[1], LANES):
+        old0, old1 = load(contexts, targets[0], column), load(contexts, targets[1], column)
+        old2, old3 = load(contexts, targets[2], column), load(contexts, targets[3], column)
+        old4, old5 = load(contexts, targets[4], column), load(contexts, targets[5], column)
+        move0 = old0 * spread(-decay * count)
+        move1 = move2 = move3 = move4 = move5 = spread(0)
+        for member in range(count):
+            node = scratch.members[member]
+            vector = load(vectors, node, column)
+            by0, by1 = spread(gradients[member, 0]), spread(gradients[member, 1])
+            by2, by3 = spread(gradients[member, 2]), spread(gradients[member, 3])
+            by4, by5 = spread(gradients[member, 4]), spread(gradients[member, 5])
+            move0, move1, move2 = move0 + by0 * vector, move1 + by1 * vector, move2 + by2 * vector
+            move3, move4, move5 = move3 + by3 * vector, move4 + by4 * vector, move5 + by5 * vector
+            vector = vector * spread(1 - decay) + by0 * old0 + by1 * old1 + by2 * old2
+            store(vectors, node, column, vector + by3 * old3 + by4 * old4 + by5 * old5)
+        # A node can be a target twice, so each move is added to the row as it is by then.
+        store(contexts, targets[0], column, load(contexts, targets[0], column) + move0)
+        store(contexts, targets[1], column, load(contexts, targets[1], column) + move1)
+        store(contexts, targets[2], column, load(contexts, targets[2], column) + move2)
+        store(contexts, targets[3], column, load(contexts, targets[3], column) + move3)
+        store(contexts, targets[4], column, load(contexts, targets[4], column) + move4)
+        store(contexts, targets[5], column, load(contexts, targets[5], column) + move5)

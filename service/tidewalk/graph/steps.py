@@ -1,0 +1,80 @@
+"""Kernels that draw one step of a walk, by weight alone or with node2vec's bias."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.core.lists import bounds
+from tidewalk.graph.adjacency import Adjacency, find_edge
+from tidewalk.graph.chance import Dice, below, uniform
+
+STOP = -1
+
+
+class Bias(NamedTuple):
+    """node2vec's factors on a weight. A step to a neighbour of the previous node has factor 1."""
+
+    back: float  # 1 / p
+    outward: float  # 1 / q
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def draw_step(graph: Adjacency, node: int, dice: Dice) -> int:
+    """A neighbour, in proportion to weight, or STOP at a dead end."""
+    low, end = bounds(graph.arcs, 2 * node)
+    if low == end:
+        return STOP
+    if graph.nodes[node]["weighted_arcs"] == 0:
+        low += below(dice, end - low)
+    else:
+        point = uniform(dice) * graph.cumulative[end - 1]
+        left = end - low
+        while left > 1:
+            half = left >> 1
+            low += half if graph.cumulative[low + half - 1] <= point else 0
+            left -= half
+    return np.int64(graph.arcs.items[low]["node"])
+
+
+@kernel(no_cpython_wrapper=True)
+def factor(bias: Bias, goes_back: bool, is_shortcut: bool) -> float:
+    """The bias of a step. It is a shortcut if the previous node has an edge to its end too."""
+    if goes_back:
+        return bias.back
+    return 1.0 if is_shortcut else bias.outward
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _factor_now(graph: Adjacency, bias: Bias, previous: int, following: int) -> float:
+    shortcut = graph.edges[find_edge(graph, previous, following)]
+    return factor(bias, following == previous, shortcut["weight"] > 0)
+
+
+@kernel(no_cpython_wrapper=True)
+def draw_biased_step(graph: Adjacency, bias: Bias, previous: int, node: int, dice: Dice) -> int:
+    """A step from `node` for a walk that came from `previous`, which is STOP at its start."""
+    start, end = bounds(graph.arcs, 2 * node)
+    lowest, highest = min(1.0, bias.outward), max(1.0, bias.outward)
+    for _ in range(8 + end - start):
+        following = draw_step(graph, node, dice)
+        if previous == STOP or end - start <= 1:
+            return following
+        height = uniform(dice) * max(highest, bias.back)
+        if following == previous:
+            if height < bias.back:
+                return following
+        elif height < lowest or (
+            height < highest and height < _factor_now(graph, bias, previous, following)
+        ):
+            return following
+    # Rejection has by now cost as much as weighing every neighbour.
+    total = 0.0
+    for index in range(start, end):
+        arc = graph.arcs.items[index]
+        mass = graph.edges[arc["edge"]]["weight"] / graph.nodes[node]["heaviest"]
+        mass *= _factor_now(graph, bias, previous, np.int64(arc["node"]))
+        total += mass
+        if uniform(dice) * total < mass:
+            following = np.int64(arc["node"])
+    return following

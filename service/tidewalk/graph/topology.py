@@ -1,0 +1,152 @@
+"""The nodes and edges under their users' ids: checks a batch of changes, then applies it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.ids import Ids
+from tidewalk.errors import InputError, LimitError
+from tidewalk.graph import adjacency, edits
+from tidewalk.graph.arrays import Floats, Ints
+from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.options import GraphOptions
+
+_SETS_EDGE = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT])
+_CREATES_NODES = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT, Op.ADD_NODE])
+
+
+class Applied(NamedTuple):
+    refused: list[tuple[int, str]]
+    linked: list[int]  # slots, among them all that got their first edge
+    deleted: list[int]
+
+
+class Topology:
+    def __init__(self, options: GraphOptions, ids: Ids) -> None:
+        self._options = options
+        self.ids = ids
+        self.graph = adjacency.empty_adjacency(options.directed)
+
+    def count(self, name: str) -> int:
+        """One of `adjacency.COUNTS`."""
+        return int(self.graph.counts[0][name])
+
+    def slot(self, node: Any) -> int:
+        slot = int(self.ids.find([node])[0])
+        if slot < 0 or not self.graph.nodes[slot]["present"]:
+            raise KeyError(f"there is no node {node!r}")
+        return slot
+
+    def slots(self) -> Ints:
+        return np.flatnonzero(self.graph.nodes["present"]).astype(np.int32)
+
+    def edges(self) -> tuple[Ints, Ints, Floats]:
+        records = self.graph.edges[: self.count("records")]
+        present = records["weight"] > 0
+        return records["source"][present], records["target"][present], records["weight"][present]
+
+    def apply(self, changes: Changes) -> Applied:
+        """Raises InputError or LimitError before it changes anything."""
+        ops, weights = self._checked(changes)
+        ends = np.empty((len(ops), 2), np.int32)
+        ends[:, 0], ends[:, 1] = self.ids.find(changes.source), self.ids.find(changes.target)
+        creates = _CREATES_NODES[ops]
+        refused = bad_weights(ops, weights)
+        if refused:
+            rows = [row for row, _ in refused]
+            creates[rows] = False
+        if self.count("edges") + len(ops) > self._options.max_edges:
+            self._check_edge_limit(changes, ends, creates & _SETS_EDGE[ops])
+        if ends.min(initial=0) < 0:
+            self._admit(changes, ends, creates)
+        if refused:
+            ends[rows] = -1
+        outcomes = self._edit(ops, ends, weights)
+        if not outcomes.any():
+            return Applied(refused, [], [])
+        for row in np.flatnonzero(outcomes == edits.OVERFLOW).tolist():
+            refused.append((row, f"adding {weights[row]:g} makes the edge's weight overflow"))
+        linked = ends[outcomes == edits.FIRST_EDGE].ravel().tolist()
+        return Applied(sorted(refused), linked, ends[outcomes == edits.NODE_DELETED, 0].tolist())
+
+    def settle(self) -> None:
+        """Declare that the walks have caught up, which frees the slots of deleted nodes."""
+        if gone := adjacency.settle(self.graph):
+            self.ids.release(self.graph.changed_nodes[:gone])
+
+    def restore(self, source: Ints, target: Ints, weights: Floats, slots: Ints) -> None:
+        """Fill an empty graph with these edges and nodes, whose ids are known already."""
+        ops = np.repeat(np.array([Op.ADD_NODE, Op.ADD], np.uint8), [len(slots), len(source)])
+        ends = np.column_stack([np.append(slots, source), np.append(slots, target)])
+        self._edit(ops, ends, np.append(np.ones(len(slots)), weights))
+        adjacency.sum_weights(self.graph, slots)
+        self.settle()
+
+    def _checked(self, changes: Changes) -> tuple[NDArray[np.uint8], Floats]:
+        if len(set(map(len, changes))) > 1:
+            raise InputError(f"the columns differ in length: {list(map(len, changes))}")
+        ops, weights = np.array(changes.op, np.uint8), np.array(changes.weight, np.float64)
+        if ops.max(initial=0) >= len(Op):
+            raise InputError(f"there is no op {ops.max()}")
+        if not self._options.weighted:
+            ops[ops == Op.INCREMENT] = Op.ADD
+            weights[:] = np.nan
+        return ops, weights
+
+    def _admit(self, changes: Changes, ends: Ints, creates: NDArray[np.bool_]) -> None:
+        """Give slots to the new ids of rows that create nodes, in the order of their mention."""
+        unknown = ends < 0
+        names, wanted = _pairs(changes), unknown & creates[:, None]
+        new, limit = names[wanted], self._options.node_limit
+        if len(self.ids) + len(new) > limit and len(self.ids) + len(set(map(str, new))) > limit:
+            raise LimitError(
+                f"this change would take the graph past {limit:,} nodes; raise max_nodes, and keep "
+                "nodes × walks_per_node × walk_length under 2.1 billion"
+            )
+        ends[wanted] = self.ids.admit(new)
+        # A later row may delete what an earlier one has just brought.
+        others = unknown & ~wanted
+        ends[others] = self.ids.find(names[others])
+
+    def _check_edge_limit(self, changes: Changes, ends: Ints, adds: NDArray[np.bool_]) -> None:
+        """Deletions in the same batch are not credited."""
+        found = np.zeros(len(ends), np.int32)
+        adjacency.find_edges(self.graph, ends[:, 0].copy(), ends[:, 1].copy(), found)
+        pairs = _pairs(changes)[adds & (self.graph.edges["weight"][found] == 0)].astype(str)
+        pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+        new = np.unique(pairs if self._options.directed else np.sort(pairs), axis=0)
+        if self.count("edges") + len(new) > self._options.max_edges:
+            raise LimitError(
+                f"this change would take the graph past {self._options.max_edges:,} edges; "
+                "raise max_edges"
+            )
+
+    def _edit(self, ops: NDArray[np.uint8], ends: Ints, weights: Floats) -> NDArray[np.uint8]:
+        if self.ids.slot_count > len(self.graph.nodes):
+            self.graph = adjacency.with_nodes(self.graph, self.ids.slot_count)
+        outcomes, row = np.zeros(len(ops), np.uint8), 0
+        while (row := edits.apply_rows(self.graph, ops, ends, weights, outcomes, row)) < len(ops):
+            self.graph = adjacency.with_room(self.graph, len(ops) - row)
+        return outcomes
+
+
+def bad_weights(ops: NDArray[np.uint8], weights: Floats) -> list[tuple[int, str]]:
+    """The rows that would give an edge a weight that it cannot have, each with the reason."""
+    rows = ((weights <= 0) | (weights == np.inf)).nonzero()[0].tolist()
+    return [
+        (row, f"a weight must be positive and finite, not {weights[row]:g}")
+        for row in rows
+        if _SETS_EDGE[ops[row]]
+    ]
+
+
+def _pairs(changes: Changes) -> NDArray[Any]:
+    """Both id columns as one array of [rows, 2], each id of the type that it came in."""
+    source, target = (
+        np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
+        for column in (changes.source, changes.target)
+    )
+    pairs = np.empty((len(source), 2), source.dtype if source.dtype == target.dtype else object)
+    pairs[:, 0], pairs[:, 1] = source, target
+    return pairs

@@ -61,14 +61,14 @@ class EvolvingGraph(GraphQueries):
         `edges` is pairs or (source, target, weight) triples, an array of them, a pandas or polars
         frame, or a networkx graph.
         """
-        self._apply_all(inputs.edge_changes(Op.ADD, edges, weights, self.options.directed))
+        self._apply_all(inputs.edge_changes(Op.ADD, edges, weights, self.options))
 
     def increment_edges(self, edges: Any, weights: Any = None) -> None:
         """Add to the weights of edges, by default 1. An absent edge starts from 0."""
-        self._apply_all(inputs.edge_changes(Op.INCREMENT, edges, weights, self.options.directed))
+        self._apply_all(inputs.edge_changes(Op.INCREMENT, edges, weights, self.options))
 
     def delete_edges(self, edges: Any) -> None:
-        self._apply_all(inputs.edge_changes(Op.DELETE, edges, None, self.options.directed))
+        self._apply_all(inputs.edge_changes(Op.DELETE, edges, None, self.options))
 
     def add_nodes(self, nodes: Any) -> None:
         self._apply_all(inputs.node_changes(Op.ADD_NODE, nodes))
@@ -78,10 +78,10 @@ class EvolvingGraph(GraphQueries):
 
     def apply(self, events: Any) -> None:
         """Apply events of the `edges` topic's form in order, from dicts or from a frame."""
-        self._apply_all(inputs.event_changes(events))
+        self._apply_all(inputs.event_changes(events, self.options))
 
     def _apply_all(self, changes: Changes) -> None:
-        if self.options.weighted and (bad := bad_weights(changes.op, changes.weight)):
+        if bad := bad_weights(changes.op, changes.weight):
             raise InputError(f"row {bad[0][0]}: {bad[0][1]}; weighted=False ignores weights")
         if refused := self.apply_changes(changes):
             raise InputError(f"row {refused[0][0]}: {refused[0][1]}; the other rows were applied")

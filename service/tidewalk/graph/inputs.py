@@ -8,24 +8,25 @@ import numpy as np
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Floats
 from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.options import GraphOptions
 
 _OPS = {op.name.lower(): op for op in Op} | {"remove": Op.DELETE}
 _END_COLUMNS = (("source", "target"), ("src", "dst"), ("from", "to"))
 
 
-def edge_changes(op: Op, edges: Any, weights: Any, directed: bool) -> Changes:
+def edge_changes(op: Op, edges: Any, weights: Any, options: GraphOptions) -> Changes:
     """One row for each edge. `weights`, if given, replaces those that came with the edges."""
     if hasattr(edges, "adjacency"):
         if weights is not None:
             raise InputError("a networkx graph brings its weights in the edge attribute 'weight'")
-        return _from_networkx(op, edges, directed)
+        return _from_networkx(op, edges, options)
     if hasattr(edges, "columns"):
         source, target, own_weights = _frame_columns(edges)
     elif isinstance(edges, np.ndarray):
         source, target, own_weights = _array_columns(edges)
     else:
         source, target, own_weights = _row_columns(edges)
-    weights = _weight_column(own_weights if weights is None else weights, len(source))
+    weights = _weight_column(own_weights if weights is None else weights, len(source), options)
     return Changes(np.full(len(source), op, np.uint8), source, target, weights)
 
 
@@ -36,16 +37,18 @@ def node_changes(op: Op, nodes: Any) -> Changes:
     return Changes(np.full(len(ids), op, np.uint8), ids, ids, np.full(len(ids), np.nan))
 
 
-def event_changes(events: Any) -> Changes:
+def event_changes(events: Any, options: GraphOptions) -> Changes:
     """From mappings in the format of the `edges` topic, or from a frame with such columns."""
     if hasattr(events, "columns"):
         source, target, weights = _frame_columns(events)
         names = events["op"].to_list() if "op" in events.columns else ["add"] * len(source)
         ops = np.array([_op(name) for name in names], np.uint8)
-        return Changes(ops, source, target, _weight_column(weights, len(ops)))
+        return Changes(ops, source, target, _weight_column(weights, len(ops), options))
     rows = [_event_row(event) for event in ([events] if isinstance(events, Mapping) else events)]
     ops, source, target, weights = ([row[column] for row in rows] for column in range(4))
-    return Changes(np.array(ops, np.uint8), source, target, _weight_column(weights, len(rows)))
+    return Changes(
+        np.array(ops, np.uint8), source, target, _weight_column(weights, len(rows), options)
+    )
 
 
 def _op(name: Any) -> Op:
@@ -66,9 +69,9 @@ def _event_row(event: Any) -> tuple[Op, Any, Any, Any]:
         raise InputError(f"the event {event!r} lacks {error}") from None
 
 
-def _weight_column(weights: Any, count: int) -> Floats:
+def _weight_column(weights: Any, count: int, options: GraphOptions) -> Floats:
     """None becomes NaN, which in `Changes` means that no weight was given."""
-    if weights is None:
+    if weights is None or not options.weighted:
         return np.full(count, np.nan)
     try:
         column = np.broadcast_to(np.asarray(weights, np.float64), count)
@@ -116,17 +119,17 @@ def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:
     return [row[0] for row in rows], [row[1] for row in rows], weights
 
 
-def _from_networkx(op: Op, graph: Any, directed: bool) -> Changes:
+def _from_networkx(op: Op, graph: Any, options: GraphOptions) -> Changes:
     """Isolated nodes come along, and parallel edges add up."""
-    if graph.is_directed() and not directed:
+    if graph.is_directed() and not options.directed:
         raise InputError(
             "this networkx graph is directed; set directed=True, or to_undirected() it"
         )
     edges = list(graph.edges(data="weight"))
-    if directed and not graph.is_directed():
+    if options.directed and not graph.is_directed():
         edges += [(target, source, weight) for source, target, weight in edges]
     if op == Op.DELETE:
-        return edge_changes(op, edges, None, directed)
+        return edge_changes(op, edges, None, options)
     # A self-loop creates its node and nothing else.
     rows = [(node, node) for node in graph] + edges
-    return edge_changes(Op.INCREMENT if graph.is_multigraph() else op, rows, None, directed)
+    return edge_changes(Op.INCREMENT if graph.is_multigraph() else op, rows, None, options)

@@ -1,0 +1,173 @@
+"""The options that the commands on files share."""
+
+import functools
+import math
+import zoneinfo
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from tidewalk.files.outputs import Outputs
+
+Command = Callable[..., None]
+Model = TypeVar("Model", bound="BaseModel")
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+TIME_WORDS = ("day-first", "month-first", "s", "seconds", "ms", "milliseconds", "us", "ns", "excel")
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(f"{text} is not a positive number")
+    return float(text)
+
+
+def _time_format(text: str) -> str:
+    if text not in TIME_WORDS and "%" not in text:
+        raise ValueError(f"give a pattern such as '%d/%m/%Y %H:%M', or {', '.join(TIME_WORDS)}")
+    # Python's spelling of a fraction of a second means nanoseconds to polars.
+    return text.replace(".%f", "%.f")
+
+
+def _time_zone(name: str) -> str:
+    if name not in zoneinfo.available_timezones():
+        raise ValueError(f"{name!r} is no time zone such as Europe/Copenhagen")
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError as error:
+        raise ValueError(error) from None
+    return name
+
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator, shown in this order."""
+    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
+
+
+files_argument = click.argument("files", nargs=-1, required=True, type=INPUT)
+report_option = click.option(
+    "--report",
+    is_flag=False,
+    flag_value="",
+    metavar="[FILE]",
+    help="Also write an HTML page.  [default: report.html with the other output]",
+)
+set_option = click.option(
+    "--set", "others", multiple=True, metavar="NAME=VALUE", help="Any other option of the engine."
+)
+slot_option = click.option(
+    "--slot",
+    type=positive,
+    metavar="SECONDS",
+    help="Rows are t,i,j, each a contact during the slot that ends at t.",
+)
+weights_option = click.option(
+    "--weights",
+    type=click.Choice(["strict", "positive", "absolute", "count", "ignore"]),
+    default="strict",
+    help="strict (the default) stops at many negative weights; positive leaves those rows out; "
+    "absolute drops the sign; count adds up repeated edges; ignore uses no weights.",
+)
+table_options = options(
+    click.option(
+        "--out",
+        required=True,
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The folder for the tables.",
+    ),
+    click.option(
+        "--format",
+        "suffix",
+        type=click.Choice(["csv", "parquet"]),
+        default="csv",
+        show_default=True,
+        help="The tables' format.",
+    ),
+    click.option("--triangles", is_flag=True, help="List every triangle too."),
+    report_option,
+)
+ping_options = options(
+    click.option("--id-from-name", is_flag=True, help="Each file is one object, named after it."),
+    click.option(
+        "--metres", is_flag=True, help="x and y are metres, even if they look like degrees."
+    ),
+)
+_reading_options = options(
+    click.option(
+        "--fields",
+        multiple=True,
+        metavar="LIST",
+        help="The columns: by name (id=MMSI,time=When), by position (id=2), "
+        "or in order (time,id,_,x,y).",
+    ),
+    click.option(
+        "--time-format",
+        type=_time_format,
+        metavar="FORMAT",
+        help="day-first, month-first, s, ms, us, ns, excel, or a strptime pattern.",
+    ),
+    click.option(
+        "--time-zone",
+        type=_time_zone,
+        metavar="NAME",
+        help="The zone of times that name none.  [default: UTC]",
+    ),
+    click.option(
+        "--frame-rate", type=positive, metavar="N", help="Times count frames, N a second."
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option(
+        "--encoding", type=_encoding, metavar="NAME", help="For text that is not UTF-8 or UTF-16."
+    ),
+)
+
+
+def with_reader(command: Command) -> Command:
+    """Replace the options about reading by one argument, `reader`."""
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        from tidewalk.files.options import ReadOptions
+        from tidewalk.files.reader import Reader
+
+        flags = {name: arguments.pop(name, None) for name in ReadOptions.__annotations__}
+        given = ReadOptions(**{name: flag for name, flag in flags.items() if flag is not None})
+        command(reader=Reader(given, say), **arguments)
+
+    return _reading_options(with_flags)
+
+
+def say(line: str) -> None:
+    """Print a line that may quote a file, without letting the file steer the terminal."""
+    print("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line), flush=True)
+
+
+def draft_report(outputs: "Outputs", report: str | None, folder: Path) -> Path | None:
+    if report and not report.lower().endswith((".html", ".htm")):
+        # "--report pings.csv" must not write over what was meant as an input.
+        raise click.BadParameter(f"{report} does not end in .html", param_hint="--report")
+    return None if report is None else outputs.draft(Path(report or folder / "report.html"))
+
+
+def engine_options(model: type[Model], others: tuple[str, ...], **flags: Any) -> Model:
+    """An engine's options from `--set`, and from the flags that were given."""
+    from pydantic import ValidationError
+
+    values = {name.strip(): value for name, _, value in (item.partition("=") for item in others)}
+    try:
+        return model(**{name: flag for name, flag in flags.items() if flag is not None} | values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        unknown = fault["type"] == "extra_forbidden"
+        cause = f"is none of {', '.join(model.model_fields)}" if unknown else fault["msg"]
+        raise click.UsageError(f"{fault['loc'][0]}: {cause}") from None

@@ -1,0 +1,85 @@
+"""`tidewalk trace`: who could have been reached from a node, along contacts in time order."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tidewalk.cli import file_options as shared
+from tidewalk.cli.file_options import say
+from tidewalk.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from tidewalk.files.reader import Reader
+
+SHOWN = 20
+
+
+@click.command()
+@shared.files_argument
+@click.option("--from", "--node", "node", required=True, metavar="ID", help="Where it starts.")
+@click.option(
+    "--since",
+    metavar="TIME",
+    help="When it starts: ISO 8601 or epoch.  [default: the first contact]",
+)
+@shared.slot_option
+@click.option("--out", type=shared.OUTPUT, help="A .csv or .parquet file for the whole table.")
+@shared.with_reader
+def trace(
+    files: tuple[Path, ...],
+    reader: "Reader",
+    node: str,
+    since: str | None,
+    slot: float | None,
+    out: Path | None,
+) -> None:
+    """List who could have been reached from a node, in contact lists (a,b,start,end)."""
+    from tidewalk.files.contact_lists import read_contacts
+    from tidewalk.files.outputs import Outputs
+    from tidewalk.files.tables import CsvFile, ParquetFile
+    from tidewalk.files.times import parse_time
+    from tidewalk.space.tracing import reachable
+
+    began = None if since is None else parse_time(since, reader.options.time_zone)
+    rejected = (out.parent if out else Path()) / "rejected.csv"
+    with Outputs(files) as outputs:
+        draft = outputs.draft(out) if out else None
+        contacts = read_contacts(files, reader, slot)
+        began = float(contacts["start"].to_numpy().min()) if began is None else began
+        columns = {name: contacts[name].to_numpy() for name in contacts.columns}
+        reached = reachable(columns, _known(node, contacts), began).to_polars()
+        if draft:
+            kind = ParquetFile if draft.suffix.lower() == ".parquet" else CsvFile
+            with kind(draft, reached.columns) as table:
+                table.write(reached)
+        if reader.rejects:
+            reader.rejects.write(outputs.draft(rejected))
+    say(f"{len(reached):,} could have been reached from {node}")
+    _show(reached.head(SHOWN) if out else reached)
+    say(reader.rejects.summary(rejected))
+    if out:
+        say(outputs.summary())
+
+
+def _known(node: str, contacts: "pl.DataFrame") -> int | str:
+    for column in (contacts["a"], contacts["b"]):
+        for found in column.filter(column.cast(str) == node).head(1):
+            return found if isinstance(found, int) else node
+    raise InputError(
+        f"{node!r} is in none of the contacts, whose ids are like {contacts['a'][0]!r}"
+    )
+
+
+def _show(reached: "pl.DataFrame") -> None:
+    from tidewalk.files.times import CALENDAR_FROM, as_text
+
+    times = reached["time"]
+    times = as_text(times) if (times > CALENDAR_FROM).all() else times.round(3)
+    table = reached.with_columns(times).cast(str).fill_null("")
+    rows = [table.columns, *table.rows()] if len(table) else []
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,155 @@
+"""From a file's cells to typed values. The first block settles how the file spells them."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import polars as pl
+
+from tidewalk.errors import InputError
+from tidewalk.files import times
+from tidewalk.files.columns import plain
+from tidewalk.files.ids import IdParser
+from tidewalk.files.numbers import decimal_mark, parse_numbers
+from tidewalk.files.options import ReadOptions
+from tidewalk.files.rejects import Rejects
+from tidewalk.files.shapes import Shape
+from tidewalk.files.sources import Source
+
+_BLANKS = ["", "NA", "NaN", "nan", "null", "NULL"]
+_NOUNS = {"id": "an id", "time": "a time", "number": "a number", "word": "a word"}
+
+
+class CellParser:
+    def __init__(
+        self,
+        source: Source,
+        sources: list[Source],
+        shape: Shape,
+        options: ReadOptions,
+        sample: pl.DataFrame,
+    ) -> None:
+        self._source, self._sources, self._options = source, sources, options
+        self._kinds = {
+            field: kind
+            for field, (kind, _) in shape.fields.items()
+            if field in sample.columns and field != "date"
+        }
+        self._needed = [field for field in self._kinds if field not in shape.optional]
+        self._notes: list[str] = []
+        self._clocks = [field for field in self._fields("time") if _is_clock(sample[field])]
+        sample = self._dated(sample.filter(pl.col("flaw").is_null()))
+        self._mark = options.decimal or decimal_mark(
+            _stacked(sample, self._fields("number", "time")), source.separator
+        )
+        self._parsers = {field: self._parser(field, sample) for field in self._kinds}
+
+    @property
+    def description(self) -> str:
+        """The columns taken, and what was decided about them."""
+        taken = {"id": "the file's name"} if "lat" in self._kinds or "x" in self._kinds else {}
+        taken |= self._source.taken
+        if not self._clocks:
+            taken.pop("date", None)
+        notes = self._notes + ["decimal commas"] * (self._mark == ",")
+        columns = ", ".join(f"{field} = {name}" for field, name in taken.items())
+        return "; ".join([columns, *dict.fromkeys(notes)])
+
+    def parse(self, cells: pl.DataFrame, rejects: Rejects) -> pl.DataFrame:
+        """The usable rows. Empty ones are dropped, and the others rejected."""
+        cells = self._dated(cells)
+        rows = pl.DataFrame({field: parse(cells[field]) for field, parse in self._parsers.items()})
+        rows = rows.with_columns(cells["origin"])
+        gaps = rows.select(pl.any_horizontal(pl.all().is_null())).to_series()
+        doubtful = gaps | cells["flaw"].is_not_null()
+        if not doubtful.any():
+            return rows
+        faults = self._faults(cells.filter(doubtful), rows.filter(doubtful))
+        rejects.add(faults.filter(pl.col("reason").is_not_null(), ~pl.col("empty")))
+        unusable = faults.filter(pl.col("reason").is_not_null() | pl.col("empty"))
+        return rows.filter(~pl.col("origin").is_in(unusable["origin"].implode()))
+
+    def _faults(self, cells: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+        """Each row's first fault, if it has one."""
+        cells = cells.with_columns(pl.col(*self._kinds).cast(pl.String).str.strip_chars())
+        reasons, values, empty = [pl.col("flaw")], [], pl.col("flaw").is_null()
+        for field, kind in self._kinds.items():
+            cell, unread = pl.col(field).fill_null(""), pl.lit(rows[field]).is_null()
+            blank = cell == "" if kind == "id" else cell.is_in(_BLANKS)
+            reasons.append(pl.when(unread & ~blank).then(pl.lit(f"{field} is not {_NOUNS[kind]}")))
+            values.append(pl.when(unread & ~blank).then(cell.str.head(100)))
+            if field in self._needed:
+                reasons.append(pl.when(unread).then(pl.lit(f"{field} is blank")))
+            empty &= cell == ""
+        reason, value = pl.coalesce(reasons), pl.coalesce(values)
+        value = pl.when(pl.col("flaw").is_null() & ~reason.str.ends_with("blank")).then(value)
+        return cells.select("origin", reason=reason, value=value, empty=empty)
+
+    def _fields(self, *kinds: str) -> list[str]:
+        return [field for field, kind in self._kinds.items() if kind in kinds]
+
+    def _parser(self, field: str, sample: pl.DataFrame) -> times.Parser:
+        match self._kinds[field]:
+            case "id":
+                ids = _stacked(sample, self._fields("id"))
+                return IdParser(ids, unescape=bool(self._source.separator))
+            case "number":
+                return partial(parse_numbers, mark=self._mark)
+            case "time":
+                return self._time_parser(field, sample[field])
+        return _parse_words
+
+    def _time_parser(self, field: str, sample: pl.Series) -> times.Parser:
+        options, column = self._options, self._source.taken[field]
+        parser = times.time_parser(sample, options, self._mark, self._day_first)
+        # An edge's time only puts it in order, so its unit does not matter.
+        if field in self._needed and not (options.time_format or options.frame_rate):
+            if plain(column).startswith("frame"):
+                raise InputError(f"the column {column!r} counts frames; give --frame-rate")
+            if parse_numbers(sample.head(10), self._mark).count():
+                times.refuse_spreadsheet_days(parser(sample), column)
+        return parser
+
+    def _day_first(self) -> bool:
+        day_first = self._source.day_first or times.is_day_first(self._dates())
+        self._notes.append("day first" if day_first else "month first")
+        return day_first
+
+    def _dates(self) -> Iterator[pl.Series]:
+        """This file's dates, then those of the files read with it."""
+        for source in sorted(self._sources, key=lambda other: other is not self._source):
+            for cells, _ in source.blocks():
+                fields = [field for field in (*self._fields("time"), "date") if field in cells]
+                yield _stacked(cells, fields)
+
+    def _dated(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Joins times of day to the column of dates."""
+        if self._clocks and "date" not in cells.columns and not self._options.time_format:
+            raise InputError(
+                "has times of day without dates; name the dates with --fields date=COLUMN"
+            )
+        return cells.with_columns(
+            pl.concat_str(
+                pl.col("date", field).cast(pl.String).str.strip_chars(), separator=" "
+            ).alias(field)
+            for field in self._clocks
+            if "date" in cells.columns
+        )
+
+
+def _is_clock(cells: pl.Series) -> bool:
+    head = cells.drop_nulls().head(100).cast(pl.String)
+    return 2 * head.str.contains(times.TIME_OF_DAY).sum() > len(head)
+
+
+def _stacked(cells: pl.DataFrame, fields: list[str]) -> pl.Series:
+    """The text cells of several columns as one."""
+    columns = [cells[field].cast(pl.String) for field in fields if _is_loose(cells[field])]
+    return pl.concat([pl.Series(dtype=pl.String), *columns])
+
+
+def _is_loose(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String or cells.dtype.is_float()
+
+
+def _parse_words(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)

@@ -1,0 +1,124 @@
+"""Which of a file's columns holds which field."""
+
+import re
+from collections.abc import Sequence
+
+from tidewalk.errors import InputError
+from tidewalk.files.shapes import Shape
+
+# Only units that tidewalk assumes anyway: "x (km)" must not pass for x.
+_USUAL_UNIT = re.compile(r"[(\[_ ](m|s|°|deg|degrees|utc|gmt|wgs ?84)[)\]]?\s*$")
+
+
+def plain(name: str) -> str:
+    """A column's name without case, punctuation and its usual unit."""
+    return re.sub(r"[\W_]", "", _USUAL_UNIT.sub("", name.strip().lower()))
+
+
+class Columns:
+    """Finds a shape's fields among column names. `--fields` goes before the usual names."""
+
+    def __init__(self, shape: Shape, fields: Sequence[str] = ()) -> None:
+        self.shape = shape
+        self.given: dict[str, str] = {}  # field -> a name, a position from 1, or "" for none
+        for position, item in enumerate(",".join(fields).split(","), 1):
+            name, equals, column = (part.strip() for part in item.partition("="))
+            if name in ("", "_"):
+                continue
+            field = name if name in shape.fields else shape.field_called(plain(name))
+            if field is None:
+                known = ", ".join(shape.fields)
+                raise InputError(f"--fields: {shape.noun} have no field {name!r}, only {known}")
+            self.given[field] = column if equals else str(position)
+
+    def find(self, names: Sequence[str]) -> dict[str, int] | None:
+        """The index of each field's column, or None if a needed one is missing."""
+        found = self._found(names)
+        if any(column and field not in found for field, column in self.given.items()):
+            return None
+        for form in self._forms():
+            if all(field in found for field in form):
+                return {key: found[key] for key in (*form, *self.shape.optional) if key in found}
+        return None
+
+    def require(self, names: Sequence[str]) -> dict[str, int]:
+        """As `find`, but says what is missing or in doubt."""
+        chosen = self.find(names)
+        if chosen is None:
+            raise InputError(self._missing(names))
+        for field, index in chosen.items():
+            if field not in self.given and names.count(names[index]) > 1:
+                raise InputError(
+                    f"several columns are called {names[index]!r}; "
+                    f"choose one by position, as in --fields {field}={index + 1}"
+                )
+        return chosen
+
+    def in_customary_order(self) -> "Columns":
+        """With the fields that were not given in their customary places, where those are free."""
+        customary = {
+            field: str(position)
+            for position, field in enumerate(self.shape.by_position, 1)
+            if str(position) not in self.given.values()
+        }
+        return Columns(
+            self.shape, [f"{f}={column}" for f, column in (customary | self.given).items()]
+        )
+
+    def recognised(self, names: Sequence[str]) -> int:
+        """How many of these are names of fields, usual or given."""
+        given = {plain(column) for column in self.given.values() if not column.isdecimal()} - {""}
+        return sum(
+            bool(self.shape.field_called(name)) or name in given for name in map(plain, names)
+        )
+
+    def _forms(self) -> list[tuple[str, ...]]:
+        """The shape's forms, first those that the user's choices point to."""
+        chosen = {field for field, column in self.given.items() if column}
+        forms = self.shape.forms
+        return [form for form in forms if chosen <= {*form, *self.shape.optional}] or list(forms)
+
+    def _found(self, names: Sequence[str]) -> dict[str, int]:
+        found = {
+            field: index
+            for field, column in self.given.items()
+            if column and (index := _given_column(column, names)) is not None
+        }
+        spellings = [_spellings(name) for name in names]
+        for field, (_, usual) in self.shape.fields.items():
+            free = [index for index in range(len(names)) if index not in found.values()]
+            free.sort(key=lambda index: len(spellings[index]))  # the least nested first
+            matches = [index for name in usual for index in free if name in spellings[index]]
+            if matches and field not in self.given:
+                found[field] = matches[0]
+        return found
+
+    def _missing(self, names: Sequence[str]) -> str:
+        found = self._found(names)
+        listing = ", ".join(name[:40] for name in names[:30])
+        for field, column in self.given.items():
+            if column and field not in found:
+                return f"--fields names a column {column!r}, but the columns are {listing}"
+        missing = min(
+            ([key for key in form if key not in found] for form in self._forms()), key=len
+        )
+        example = ",".join(f"{field}=COLUMN" for field in missing)
+        remedy = "; for one object a file give --id-from-name" if missing == ["id"] else ""
+        return (
+            f"found no column for {' and '.join(missing)} among {listing}; "
+            f"name it with --fields {example}{remedy}{self.shape.hint}"
+        )
+
+
+def _spellings(name: str) -> list[str]:
+    """A nested name such as vehicle.position.latitude also goes by each of its endings."""
+    parts = name.split(".")
+    return [plain(".".join(parts[start:])) for start in range(len(parts))]
+
+
+def _given_column(column: str, names: Sequence[str]) -> int | None:
+    if column.isdecimal():
+        return int(column) - 1 if 1 <= int(column) <= len(names) else None
+    if column in names:
+        return names.index(column)
+    return next((index for index, name in enumerate(names) if plain(name) == plain(column)), None)

@@ -1,0 +1,144 @@
+"""Where the table is in a text file: its separator, its header and its first row."""
+
+import csv
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from tidewalk.errors import InputError
+from tidewalk.files.columns import Columns
+
+SPACES = " "  # as a separator: any run of spaces and tabs
+SEPARATORS = ("\t", ";", ",", "|", SPACES)
+WORD = r'"[^"]*"|\S+'
+COMMENT = r"^\s*(#|%|```)"
+REMARK = r"\s#\s.*"
+MAX_TITLE_LINES = 100
+
+
+class Layout(NamedTuple):
+    separator: str
+    names: list[str]  # "column 1" and so on where there is no header
+    first_line: int  # of the rows, counted from 1
+    has_header: bool
+    chosen: dict[str, int]
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    comment: bool
+
+
+def find_layout(lines: list[str], columns: Columns) -> Layout:
+    """The header is the first line that names the fields, under whichever separator."""
+    tables = {separator: _rows(lines, separator) for separator in SEPARATORS}
+    for separator, rows in tables.items():
+        for index, row in enumerate(rows[:MAX_TITLE_LINES]):
+            if _names_fields(row, rows[index + 1 :], columns, separator):
+                return Layout(separator, row.cells, row.line + 1, True, columns.require(row.cells))
+    for separator, rows in tables.items():
+        body = [row for row in rows if not row.comment]
+        if 2 * sum(len(row.cells) > 1 for row in body) > len(body):
+            return _unnamed_layout(separator, body, columns)
+    raise InputError("has no columns: no commas, semicolons, tabs or spaces separate its values")
+
+
+def _rows(lines: list[str], separator: str) -> list[_Row]:
+    rows = []
+    for number, line in enumerate(lines, 1):
+        text = line.lstrip("#%")[:20_000]
+        if separator == SPACES:
+            cells = re.findall(WORD, re.sub(REMARK, "", text))
+        else:
+            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+        cells = [cell.strip().strip('"') for cell in cells]
+        if any(cells):
+            rows.append(_Row(number, cells, bool(re.match(COMMENT, line))))
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows if not row.comment)
+    return widths.most_common(1)[0][0] if widths else 0
+
+
+def _names_fields(row: _Row, below: list[_Row], columns: Columns, separator: str) -> bool:
+    if columns.recognised(row.cells) < min(2, len(row.cells)) or not columns.find(row.cells):
+        return False
+    # Prose such as "# links from A to B" has the right words, but not the table's width.
+    if (row.comment or separator == SPACES) and _usual_width(below) not in (0, len(row.cells)):
+        return False
+    # "a,b" is a header above numbers, but an edge among other edges of a, b and c.
+    letters = {cell for cell in row.cells if len(cell) == 1}
+    recurs = any(letters & {*other.cells[:2]} for other in below if other.cells != row.cells)
+    return not recurs or columns.recognised(row.cells) > 2
+
+
+def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layout:
+    """A table whose header is missing, or has names that say too little."""
+    shape = columns.shape
+    if header := _odd_first_row(rows):
+        names = header.cells
+        # Two columns can only be an edge's ends, whatever they are called.
+        if len(names) == len(shape.by_position) == 2 and not columns.recognised(names):
+            columns = columns.in_customary_order()
+        return Layout(separator, names, header.line + 1, True, columns.require(names))
+    if any(column and not column.isdecimal() for column in columns.given.values()):
+        columns.require(rows[0].cells)  # names the column that is not there
+    width = max(len(row.cells) for row in rows)
+    names = [f"column {index + 1}" for index in range(width)]
+    chosen = columns.in_customary_order().find(names)
+    if chosen is None:
+        raise InputError(
+            f"has no header that names its {width} columns; name them in order, as in "
+            f"--fields {','.join(shape.by_position or shape.forms[-1])}{shape.hint}"
+        )
+    if not columns.given:
+        if separator != SPACES:
+            _refuse_doubtful_header(rows, shape.by_position)
+        chosen |= _further_columns(rows, width, columns)
+    return Layout(separator, names, 1, False, chosen)
+
+
+def _odd_first_row(rows: list[_Row]) -> _Row | None:
+    """The first row of full width, if it has a word above a column of numbers or dates."""
+    width = _usual_width(rows)
+    first, *below = (row for row in rows if len(row.cells) == width)
+    for index, cell in enumerate(first.cells):
+        numbers = sum(bool(re.match(r"[-+.]?\d", row.cells[index])) for row in below)
+        if re.match(r"[^\W\d]", cell) and numbers > 0.9 * len(below):
+            return first
+    return None
+
+
+def _refuse_doubtful_header(rows: list[_Row], order: tuple[str, ...]) -> None:
+    first = rows[0]
+    words = {cell for cell in first.cells if not re.search(r"\d", cell)}
+    if len(words) == len(first.cells) > 1 and not any(words & {*row.cells} for row in rows[1:]):
+        named = ",".join(map("=".join, zip(order, first.cells, strict=False)))
+        raise InputError(
+            f"line {first.line} may be a header or a row; give --fields {named} "
+            f"if it is a header, or --fields {','.join(order)} if not"
+        )
+
+
+def _further_columns(rows: list[_Row], width: int, columns: Columns) -> dict[str, int]:
+    """After an edge's two ends, SNAP and KONECT put a weight, an epoch time, or both."""
+    if "weight" not in columns.shape.fields:
+        return {}
+    found: dict[str, int] = {}
+    for index in range(2, width):
+        # networkx writes {} for an edge without attributes.
+        cells = [cell for row in rows for cell in row.cells[index : index + 1] if cell.strip("{}")]
+        if not cells:
+            continue
+        numbers = sum(bool(re.fullmatch(r"[-+.,\deE]+", cell)) for cell in cells)
+        field = "time" if re.fullmatch(r"\d{9,}(\.\d*)?", cells[-1]) else "weight"
+        if numbers < 0.9 * len(cells) or field in found:
+            raise InputError(
+                f"has no header, and column {index + 1} ({cells[0]!r}) is no plain weight or "
+                "time; name the columns in order, as in --fields source,target,_,weight"
+            )
+        found[field] = index
+    return found

@@ -1,0 +1,49 @@
+"""A proximity network's results, written as they come."""
+
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import polars as pl
+
+from tidewalk.files.geojson import GeoJsonFile
+from tidewalk.files.outputs import Outputs
+from tidewalk.files.tables import FORMATS, TableFile
+from tidewalk.space.tables import TABLES, Results
+
+
+class NetworkFiles(ExitStack):
+    """A context manager that writes each table to `folder`, as `outputs`' drafts."""
+
+    def __init__(
+        self, outputs: Outputs, folder: Path, suffix: str, *, triangles: bool, geojson: bool = False
+    ) -> None:
+        super().__init__()
+        self.rows: Counter[str] = Counter()
+        self.contact_seconds = 0.0
+        self._tables: dict[str, TableFile] = {}
+        for name, columns in TABLES.items():
+            if triangles or name != "triangles":
+                draft = outputs.draft(folder / f"{name}.{suffix}")
+                table = FORMATS[suffix](draft, [column.name for column in columns])
+                self._tables[name] = self.enter_context(table)
+        self._points = None
+        if geojson:
+            points = GeoJsonFile(outputs.draft(folder / "contacts.geojson"), [])
+            self._points = self.enter_context(points)
+
+    def write(self, results: Results) -> None:
+        for name, table in self._tables.items():
+            table.write(results[name].to_polars())
+            self.rows[name] += results[name].rows
+        self.contact_seconds += float((results.contacts["end"] - results.contacts["start"]).sum())
+        if self._points:
+            parts = [results.contacts.to_polars(), results.places.to_polars()]
+            self._points.write(pl.concat(parts, how="horizontal"))
+
+    def summary(self) -> str:
+        others = (f"{rows:,} of {name}" for name, rows in self.rows.items() if name != "contacts")
+        return (
+            f"{self.rows['contacts']:,} contacts of {self.contact_seconds:,.0f} s in all\n"
+            f"rows: {', '.join(others)}"
+        )

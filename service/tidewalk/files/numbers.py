@@ -1,0 +1,52 @@
+"""Numbers with a decimal point or a decimal comma."""
+
+import polars as pl
+
+from tidewalk.errors import InputError
+
+_EITHER = r"^[-−+]?[1-9]\d{0,2},\d{3}$"  # 1,234
+_THOUSANDS_COMMAS = r"^[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_DECIMAL_COMMA = r"^[-−+]?[\d.\s']*,\d+([eE][-+]?\d+)?$"
+_GROUPED = r"^[-+]?[1-9]\d{0,2}([\s'MARK]\d{3})+(POINT\d*)?$"
+
+
+def decimal_mark(cells: pl.Series, separator: str) -> str:
+    """The mark that these cells use. Where 1,234 could be either, the separator may settle it."""
+    with_comma = cells.filter(cells.str.contains(",", literal=True)).str.strip_chars()
+    either = with_comma.filter(with_comma.str.contains(_EITHER))
+    telling = with_comma.filter(~with_comma.str.contains(_EITHER))
+    commas = telling.str.contains(_DECIMAL_COMMA).sum()
+    points = cells.str.contains(r"\.(\d{1,2}|\d{4,})$|^-?0\.").sum() if len(with_comma) else 0
+    points += telling.str.contains(_THOUSANDS_COMMAS).sum()
+    if commas or points or either.is_empty():
+        return "," if commas > points else "."
+    if separator == ";":
+        return ","
+    raise InputError(f"the comma in {either[0]!r} may mark decimals or thousands; give --decimal")
+
+
+def parse_numbers(cells: pl.Series, mark: str) -> pl.Series:
+    """Floats, and null for whatever is no finite number."""
+    if cells.dtype != pl.String:
+        numbers = cells.cast(pl.Float64, strict=False)
+    elif mark == ",":
+        numbers = _tidied(cells, ",", ".")
+    else:
+        numbers = cells.cast(pl.Float64, strict=False)
+        if len(untidy := (numbers.is_null() & cells.is_not_null()).arg_true()):
+            numbers.scatter(untidy, _tidied(cells[untidy], ".", ","))
+    return numbers.scatter((~numbers.is_finite()).arg_true(), None)
+
+
+def _tidied(cells: pl.Series, mark: str, thousands: str) -> pl.Series:
+    cell = pl.col("cell")
+    grouped = cell.str.contains(_GROUPED.replace("MARK", thousands).replace("POINT", f"[{mark}]"))
+    return (
+        cells.to_frame("cell")
+        .select(cell.str.strip_chars().str.replace("−", "-", literal=True))
+        .select(
+            pl.when(grouped).then(cell.str.replace_all(rf"[\s'{thousands}]", "")).otherwise(cell)
+        )
+        .select(cell.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False))
+        .to_series()
+    )

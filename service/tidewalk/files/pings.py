@@ -1,0 +1,121 @@
+"""Ping files, checked and put in time order."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from tidewalk.errors import InputError
+from tidewalk.files.ordered import OrderedRows
+from tidewalk.files.reader import Reader
+from tidewalk.files.shapes import PINGS
+
+MAX_SECONDS_AHEAD = 3600
+MAX_DEGREES_PER_SECOND = 0.003  # an airliner; in metres, slower than a snail
+
+
+class Pings:
+    """Iterates over batches of `id`, `time`, the two `axes` and `origin`, in time order."""
+
+    def __init__(self, paths: Sequence[Path], reader: Reader) -> None:
+        self._reader = reader
+        self._rows = OrderedRows("time")
+        self._text_ids = False
+        self._judged = -1  # the last file whose coordinates were judged as a whole
+        self.axes: tuple[str, ...] = ()
+        self.first, self.last = float("inf"), float("-inf")
+        for rows in reader.rows(paths, PINGS, self._check):
+            if len(rows):
+                self._rows.add(rows)
+                self._text_ids |= rows["id"].dtype == pl.String
+                first, last = rows.select(pl.min("time"), last=pl.max("time")).row(0)
+                self.first, self.last = min(self.first, first), max(self.last, last)
+        if not len(self):
+            raise InputError("there are no pings to read")
+
+    def __len__(self) -> int:
+        return self._rows.count
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        for batch in self._rows:
+            yield batch.cast({"id": pl.String if self._text_ids else pl.Int64})
+
+    def usual_gap(self) -> float | None:
+        """The 90th percentile of the time between an object's pings, to the millisecond."""
+        latest: list[pl.DataFrame] = []
+        counts = pl.DataFrame(schema={"gap": pl.Float64, "len": pl.Int64})
+        for batch in self:
+            pings = pl.concat([*latest, batch.select("id", "time")])
+            tracks = pings.group_by("id").agg(pl.last("time"), gap=pl.col("time").diff())
+            latest = [tracks.select("id", "time")]
+            gaps = tracks.select(pl.col("gap").explode().round(3)).filter(pl.col("gap") > 0)
+            counts = pl.concat([counts, gaps.group_by("gap").len()], how="vertical_relaxed")
+            counts = counts.group_by("gap").sum()
+        upper = counts.sort("gap").filter(pl.col("len").cum_sum() >= 0.9 * pl.sum("len"))
+        return float(upper["gap"][0]) if len(upper) else None
+
+    def _check(self, rows: pl.DataFrame) -> pl.DataFrame:
+        axes = ("lat", "lon") if "lat" in rows.columns else ("x", "y")
+        if self.axes and axes != self.axes:
+            raise InputError(f"has {' and '.join(axes)}, unlike the files before it")
+        self.axes = axes
+        file = len(self._reader.rejects.files)
+        if self._judged < file and len(rows):
+            self._judged = file
+            if axes == ("lat", "lon"):
+                _refuse_impossible_degrees(rows)
+            elif not self._reader.options.metres:
+                _refuse_degrees_as_metres(rows)
+        # Checked here too, since the last time becomes a watermark.
+        future = pl.col("time") > time.time() + MAX_SECONDS_AHEAD
+        rows = self._reader.rejects.sift(rows, (future, "time is in the future", pl.col("time")))
+        if axes == ("x", "y"):
+            return rows
+        lat, lon, place = pl.col("lat"), pl.col("lon"), pl.format("{} {}", "lat", "lon")
+        return self._reader.rejects.sift(
+            rows,
+            ((lat == 91) & (lon == 181), "position is 91/181, which AIS sends for blank", place),
+            ((lat == 0) & (lon == 0), "position is 0/0, which devices send for blank", place),
+            ((lat.abs() > 90) | (lon.abs() > 180), "position is out of range", place),
+        )
+
+
+def _refuse_impossible_degrees(rows: pl.DataFrame) -> None:
+    rows = rows.filter(pl.col("lat") != 91)
+    lat, lon = rows["lat"].abs(), rows["lon"].abs()
+    swapped = rows.filter(lat.is_between(90, 180, closed="right") & (lon <= 90))
+    # A track that crosses 90° east or west shows the swap in only some of its rows.
+    if len(swapped) > min(len(rows) / 2, max(20, len(rows) / 100)) and not (lon > 90).any():
+        raise InputError(
+            f"latitude and longitude look swapped, with latitudes such as {swapped['lat'][0]}; "
+            "name the right columns with --fields lat=COLUMN,lon=COLUMN"
+        )
+    if 2 * (lat > 360).sum() > len(rows):
+        raise InputError(
+            f"latitudes such as {rows.filter(lat > 360)['lat'][0]} are not degrees; "
+            "if they are metres, name them with --fields x=COLUMN,y=COLUMN"
+        )
+    eastern = rows.filter(lon.is_between(181, 360, closed="right") & (lat <= 90))
+    if len(eastern) > min(len(rows) / 2, max(20, len(rows) / 100)):
+        raise InputError(
+            f"longitudes such as {eastern['lon'][0]} run to 360; subtract 360 from those above 180"
+        )
+
+
+def _refuse_degrees_as_metres(rows: pl.DataFrame) -> None:
+    """Degrees fit within ±180 and have many decimals. As metres, they would hardly move."""
+    x, y = pl.col("x"), pl.col("y")
+    inside = rows.filter(x.abs() <= 180, y.abs() <= 180, (x != 0) | (y != 0))
+    if len(inside) < 0.8 * len(rows) or not inside.select((x != x.round(2)).any()).item():
+        return
+    speed = (x.diff() ** 2 + y.diff() ** 2).sqrt() / pl.col("time").diff()
+    speed = speed.over("id") if "id" in rows.columns else speed
+    speeds = inside.head(50_000).sort("time").select(speed).to_series()
+    fast = speeds.filter(speeds.is_finite() & (speeds > 0)).quantile(0.9)
+    huddled = inside.select((x.max() - x.min() < 1) & (y.max() - y.min() < 1) & (y.abs().min() > 5))
+    if huddled.item() if fast is None else fast < MAX_DEGREES_PER_SECOND:
+        raise InputError(
+            f"x and y look like degrees ({inside['x'][0]}, {inside['y'][0]}); name them with "
+            "--fields lon=COLUMN,lat=COLUMN, or give --metres if they are metres"
+        )

@@ -1,0 +1,127 @@
+"""The one way in: files of any format become blocks of typed rows, and rejects."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from tidewalk.errors import InputError, TidewalkError
+from tidewalk.files import text
+from tidewalk.files.cells import CellParser
+from tidewalk.files.columns import Columns
+from tidewalk.files.delimited import Delimited
+from tidewalk.files.options import ReadOptions
+from tidewalk.files.progress import progress
+from tidewalk.files.rejects import LINES_PER_FILE, Rejects
+from tidewalk.files.shapes import Shape
+from tidewalk.files.sources import Gpx, JsonLines, Parquet, Source
+
+FORMATS: dict[str, type[Source]] = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), JsonLines),
+    **dict.fromkeys((".parquet", ".pq"), Parquet),
+    ".gpx": Gpx,
+}
+REMEDIES = {
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "is a workbook; save the sheet as CSV"),
+    **dict.fromkeys((".zip", ".7z", ".tar", ".zst"), "is an archive; unpack it first"),
+}
+FEW_REJECTS = 20
+
+Check = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+class Reader:
+    """Reads files, says what it took from each, and gathers their rejects."""
+
+    def __init__(self, options: ReadOptions, say: Callable[[str], None]) -> None:
+        self.options = options
+        self.say = say
+        self.rejects = Rejects()
+
+    def rows(self, paths: Sequence[Path], shape: Shape, check: Check) -> Iterator[pl.DataFrame]:
+        """Blocks with a column for each field found, and `origin`.
+
+        `check` returns the rows of a block to keep. It raises InputError if the file cannot
+        be right, and sifts out single rows through `rejects`.
+        """
+        sources = [self._open(path, shape) for path in paths]
+        for source, name in zip(sources, _object_names(paths), strict=True):
+            with _blaming(source.path), progress(f"reading {source.path.name}") as report:
+                for rows, done in self._read(source, sources, shape, check):
+                    if "id" in shape.fields and "id" not in rows.columns:
+                        rows = rows.with_columns(id=pl.lit(name))
+                    yield rows
+                    report(done)
+
+    def _open(self, path: Path, shape: Shape) -> Source:
+        if self.options.id_from_name and "id" in shape.fields:
+            shape = replace(shape, forms=tuple(form[1:] for form in shape.forms))
+        columns = Columns(shape, self.options.fields)
+        suffix = _unpacked(path).suffix.lower()
+        with _blaming(path):
+            if not path.is_file():
+                raise InputError("is not a regular file; save the data to one first")
+            if suffix in REMEDIES:
+                raise InputError(REMEDIES[suffix])
+            source = FORMATS.get(suffix, Delimited)(path, self.options.encoding)
+            source.choose(columns)
+        return source
+
+    def _read(
+        self, source: Source, sources: list[Source], shape: Shape, check: Check
+    ) -> Iterator[tuple[pl.DataFrame, float]]:
+        file = len(self.rejects.files)
+        self.rejects.files.append(source.path)
+        before = self.rejects.reasons.copy()
+        blocks = (block for block in source.blocks() if len(block[0]))
+        first = next(blocks, None)
+        if first is None:
+            self.say(f"{source.path}: no rows")
+            return
+        parser = CellParser(source, sources, shape, self.options, first[0])
+        self.say(f"{source.path}: {parser.description}")
+        kept = 0
+        for cells, done in chain([first], blocks):
+            origin = pl.col("line").cast(pl.Int64) + file * LINES_PER_FILE
+            rows = check(parser.parse(cells.with_columns(origin=origin), self.rejects))
+            kept += len(rows)
+            yield rows, done
+        self._refuse_mostly_unusable(self.rejects.reasons - before, kept, file, shape)
+
+    def _refuse_mostly_unusable(
+        self, reasons: Counter[str], kept: int, file: int, shape: Shape
+    ) -> None:
+        """Blank cells are common in good files. Cells that cannot be read are a wrong reading."""
+        suspect = Counter(
+            {reason: n for reason, n in reasons.items() if not (kept and reason.endswith("blank"))}
+        )
+        if suspect.total() > (max(kept, FEW_REJECTS) if kept else 0):
+            ((reason, _),) = suspect.most_common(1)
+            remedy = "--time-format" if "is not a time" in reason else "--fields"
+            raise InputError(
+                f"{reasons.total():,} of {reasons.total() + kept:,} rows cannot be used, as on "
+                f"{self.rejects.example(reason, file)}; check the columns taken, "
+                f"and see {remedy}{shape.hint}"
+            )
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (TidewalkError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
+
+
+def _unpacked(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in text.UNPACKERS else path
+
+
+def _object_names(paths: Sequence[Path]) -> list[str]:
+    """What to call the object that each file tracks: its name, or its path where names repeat."""
+    stems = [_unpacked(path).stem for path in paths]
+    return stems if len(set(stems)) == len(stems) else [path.as_posix() for path in paths]

@@ -1,0 +1,107 @@
+"""The kinds of table that tidewalk reads, and the names their columns usually have."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class Field(NamedTuple):
+    """`names` are in lower case without punctuation, the most telling first."""
+
+    kind: Literal["id", "time", "number", "word"]
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A table has all the fields of one of `forms`, and may have those in `optional`."""
+
+    noun: str
+    fields: dict[str, Field]
+    forms: tuple[tuple[str, ...], ...]
+    optional: tuple[str, ...] = ()
+    by_position: tuple[str, ...] = ()  # the customary order in a file without a header
+    hint: str = ""
+
+    def field_called(self, name: str) -> str | None:
+        return next((key for key, field in self.fields.items() if name in field.names), None)
+
+
+def _field(kind: Literal["id", "time", "number", "word"], names: str) -> Field:
+    return Field(kind, names.split())
+
+
+_TIME = _field(
+    "time",
+    "vehicletimestamp timestamp basedatetime datetime time t ts unixtime unixts epoch fixtime "
+    "acquisitiontime recordedat createdat date frame frameid",
+)
+_DATE = _field("word", "date day")  # used only beside a column of times of day
+_SOURCE = _field(
+    "id",
+    "source src from sourceid srcid fromid sourcenode fromnode fromnodeid node1 id1 nodea "
+    "sender a u i",
+)
+_TARGET = _field(
+    "id",
+    "target dst to targetid dstid toid targetnode tonode tonodeid node2 id2 nodeb "
+    "destination dest receiver recipient b v j",
+)
+
+PINGS = Shape(
+    "pings",
+    {
+        "id": _field(
+            "id",
+            "mmsi individuallocalidentifier vehicleid animalid individualid objectid deviceid "
+            "pedestrianid agentid trackid taxiid userid collarid id individual animal vehicle "
+            "device taglocalidentifier tagid icao24 trajectoryid trajid uid node name",
+        ),
+        "time": _TIME,
+        "date": _DATE,
+        "lat": _field("number", "lat latitude locationlat decimallatitude gpslatitude"),
+        "lon": _field(
+            "number", "lon longitude lng long locationlong decimallongitude gpslongitude"
+        ),
+        "x": _field("number", "x easting utmeasting utmx posx"),
+        "y": _field("number", "y northing utmnorthing utmy posy"),
+    },
+    forms=(("id", "time", "lat", "lon"), ("id", "time", "x", "y")),
+    optional=("date",),
+)
+
+EDGES = Shape(
+    "edges",
+    {
+        "source": _SOURCE,
+        "target": _TARGET,
+        "weight": _field("number", "weight weights w"),
+        "op": _field("word", "op operation action change"),
+        "node": _field("id", "node"),
+        "time": _TIME,
+        "date": _DATE,
+    },
+    forms=(("source", "target"), ("op", "node")),
+    optional=("source", "target", "weight", "op", "node", "time", "date"),
+    by_position=("source", "target"),
+)
+
+CONTACTS = Shape(
+    "contacts",
+    {
+        "a": _SOURCE,
+        "b": _TARGET,
+        "start": _field("time", "start starttime begin onset tstart"),
+        "end": _field("time", "end endtime stop terminus tend"),
+    },
+    forms=(("a", "b", "start", "end"),),
+    by_position=("a", "b", "start", "end"),
+    hint="; for rows of t,i,j give --slot",
+)
+
+SLOTS = Shape(
+    "contact slots",
+    {"t": _TIME, "date": _DATE, "i": _SOURCE, "j": _TARGET},
+    forms=(("t", "i", "j"),),
+    optional=("date",),
+    by_position=("t", "i", "j"),
+)

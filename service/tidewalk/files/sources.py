@@ -1,0 +1,149 @@
+"""Each file format as blocks of cells, with a column for each field that it holds."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import polars as pl
+
+from tidewalk.errors import InputError
+from tidewalk.files import text
+from tidewalk.files.columns import Columns
+
+BLOCK_ROWS = 250_000
+NO_FLAW = pl.lit(None, pl.String).alias("flaw")
+
+
+class Source(ABC):
+    """One file. `taken` has the name of the column that holds each field."""
+
+    taken: dict[str, str]
+    separator = ""
+    day_first = False
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path = path
+        self.encoding = encoding
+
+    @abstractmethod
+    def choose(self, columns: Columns) -> None:
+        """Settle `taken`, or raise InputError."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
+        """The cells, and the share of the file read so far.
+
+        Beside the fields are the columns `line`, and `flaw`: why a row is broken as a whole.
+        """
+
+
+class JsonLines(Source):
+    def choose(self, columns: Columns) -> None:
+        lines = text.first_lines(self.path, self.encoding)
+        paths = list(dict.fromkeys(path for line in lines for path in _paths(_record(line))))
+        if not paths:
+            raise InputError("is not JSON Lines, which has one whole JSON object on each line")
+        chosen = columns.require([".".join(path) for path in paths])
+        self.taken = {field: ".".join(paths[index]) for field, index in chosen.items()}
+        # A key such as "op" may turn up for the first time far down the file.
+        later = {"op", "weight", "node", "source", "target"} & {*columns.shape.optional}
+        self._paths: dict[str, tuple[str, ...]] = {
+            field: (field,) for field in later - columns.given.keys()
+        }
+        self._paths |= {field: paths[index] for field, index in chosen.items()}
+
+    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
+        record = pl.col("record")
+        cells = {
+            field: record.str.json_path_match(_json_path(path))
+            for field, path in self._paths.items()
+        }
+        flaw = pl.when(pl.all_horizontal(pl.col(*cells).is_null()))
+        for block in text.blocks(self.path, self.encoding):
+            lines = numbered(pl.read_lines(block.data, name="record"), block)
+            frame = lines.filter(record.str.contains(r"\S")).select("line", **cells)
+            yield frame.with_columns(flaw=flaw.then(pl.lit("not a JSON event"))), block.done
+
+
+class Parquet(Source):
+    def choose(self, columns: Columns) -> None:
+        self._table = pl.scan_parquet(self.path.resolve(), glob=False)
+        while nested := [
+            n for n, kind in self._table.collect_schema().items() if kind == pl.Struct
+        ]:
+            self._table = self._table.unnest(nested, separator=".")
+        names = self._table.collect_schema().names()
+        self.taken = {field: names[index] for field, index in columns.require(names).items()}
+        self._cells = {field: pl.nth(names.index(name)) for field, name in self.taken.items()}
+
+    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
+        count = self._table.select(pl.len()).collect().item()
+        table = self._table.select(**self._cells).with_row_index("line", 1).with_columns(NO_FLAW)
+        for frame in table.collect_batches(chunk_size=BLOCK_ROWS):
+            yield frame, frame["line"][-1] / count
+
+
+class Gpx(Source):
+    """The track points of one object, which the file's name stands for."""
+
+    def choose(self, columns: Columns) -> None:
+        if "lat" not in columns.shape.fields:
+            raise InputError(f"is GPX, which holds pings and no {columns.shape.noun}")
+        self.taken = {"time": "time", "lat": "lat", "lon": "lon"}
+
+    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
+        try:
+            with self.path.open("rb") as packed:
+                root = ElementTree.parse(text.open_bytes(self.path, packed))
+        except (ElementTree.ParseError, EOFError, LookupError, ValueError) as error:
+            raise InputError(f"is not well-formed GPX: {error}") from error
+        tracks = [
+            pl.DataFrame(
+                [
+                    (point.findtext("{*}time"), point.get("lat"), point.get("lon"))
+                    for point in track.iterfind(".//{*}trkpt")
+                ],
+                dict.fromkeys(self.taken, pl.String),
+                orient="row",
+            )
+            for track in root.iterfind("{*}trk")
+        ]
+        if not tracks:
+            raise InputError("has no tracks; routes and waypoints say nothing of movement")
+        if _overlap(tracks):
+            raise InputError("has tracks that overlap in time; save one file for each object")
+        yield pl.concat(tracks).with_row_index("line", 1).with_columns(NO_FLAW), 1.0
+
+
+def numbered(rows: pl.DataFrame, block: text.Block) -> pl.DataFrame:
+    """Rows that were read one to a line, with their line numbers."""
+    return rows[1:].with_columns(line=pl.int_range(pl.len()) + block.first_line)
+
+
+def _overlap(tracks: list[pl.DataFrame]) -> bool:
+    times = (track["time"].drop_nulls() for track in tracks)
+    spans = sorted((str(time.min()), str(time.max())) for time in times if len(time))
+    return any(later[0] < earlier[1] for earlier, later in pairwise(spans))
+
+
+def _record(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _paths(value: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _paths(inner, (*above, key))
+    elif above:
+        yield above
+
+
+def _json_path(path: tuple[str, ...]) -> str:
+    return "$" + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in path)

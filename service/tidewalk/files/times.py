@@ -1,0 +1,179 @@
+"""Times in their many spellings, as epoch seconds."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import polars as pl
+
+from tidewalk.errors import InputError
+from tidewalk.files.numbers import parse_numbers
+from tidewalk.files.options import ReadOptions
+
+Parser = Callable[[pl.Series], pl.Series]
+
+TIME_OF_DAY = r"^\s*\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?\s*$"
+_PER_SECOND = {"s": 1, "seconds": 1, "ms": 1e3, "milliseconds": 1e3, "us": 1e6, "ns": 1e9}
+_DAY_AND_MONTH = r"^\s*(\d{1,2})[-/](\d{1,2})[-/](?:\d{4}|\d\d)\b"
+_DATES = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d"),
+    *("%d %B %Y", "%d-%B-%y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"),
+)
+_CLOCKS = ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
+_ZONES = ("", "Z", "%#z", " UTC", " GMT")
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_EARLIEST = -30_000_000_000  # the year 1019: anything before is a two-digit year misread
+_SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050
+_SPREADSHEET_EPOCH = 25_569
+CALENDAR_FROM = 1e8  # smaller times count from the start of a recording, not from 1970
+
+
+def time_parser(
+    sample: pl.Series, options: ReadOptions, mark: str, day_first: Callable[[], bool]
+) -> Parser:
+    """How to read a column that starts with `sample`. Calls `day_first` only if it matters."""
+    if sample.dtype.is_temporal():
+        return partial(_from_datetimes, zone=options.time_zone)
+    numbers = partial(parse_numbers, mark=mark)
+    spelling = options.time_format
+    if per_second := options.frame_rate or _PER_SECOND.get(spelling or ""):
+        return lambda cells: _divided(numbers(cells), per_second)
+    if spelling == "excel":
+        return lambda cells: _from_days(numbers(cells), options.time_zone)
+    if spelling not in (None, "day-first", "month-first"):
+        return _Spellings([str(spelling)], options.time_zone)
+    head = sample.drop_nulls().head(1000)
+    if 2 * numbers(head).count() > len(head):
+        return _compact_dates(head, options.time_zone) or (lambda c: _from_epochs(numbers(c)))
+    dates = list(_DATES)
+    if head.cast(pl.String).str.contains(_DAY_AND_MONTH).any():
+        order = "%d/%m" if (spelling == "day-first" if spelling else day_first()) else "%m/%d"
+        slashed = [f"{order}/%y", f"{order}/%Y"]
+        dates = [*slashed, *(date.replace("/", "-") for date in slashed), *dates]
+    return _Spellings(_formats(dates), options.time_zone)
+
+
+def parse_time(text: str, zone: str) -> float:
+    """One time that a user typed."""
+    cell, options = pl.Series([text]), ReadOptions(time_zone=zone)
+    seconds = time_parser(cell, options, ".", lambda: is_day_first([cell]))(cell).item()
+    if seconds is None:
+        raise InputError(f"{text!r} is not a time such as 2024-06-30T12:00:00 or 1719748800")
+    return float(seconds)
+
+
+def as_text(seconds: pl.Series) -> pl.Series:
+    """ISO 8601 in UTC, to the millisecond."""
+    moments = (seconds * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+    return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
+
+
+def is_day_first(columns: Iterable[pl.Series]) -> bool:
+    """Reads on until a day above 12 settles the order."""
+    doubtful = None
+    for cells in columns:
+        dates = cells.cast(pl.String).unique(maintain_order=True)
+        first, second = (dates.str.extract(_DAY_AND_MONTH, n).cast(pl.Int8) for n in (1, 2))
+        day_first, month_first = dates.filter(first > 12), dates.filter(second > 12)
+        if len(day_first) and len(month_first):
+            raise InputError(
+                f"has the day first in {day_first[0]!r} and the month first in "
+                f"{month_first[0]!r}; export it again with one spelling"
+            )
+        if len(day_first) or len(month_first):
+            return len(day_first) > 0
+        doubtful = doubtful or dates.filter(first != second).first()
+    if doubtful:
+        raise InputError(
+            f"the date {doubtful!r} may have the day or the month first; "
+            "give --time-format day-first or --time-format month-first"
+        )
+    return True
+
+
+def refuse_spreadsheet_days(seconds: pl.Series, column: str) -> None:
+    """45292.5 is noon of 1 January 2024 to a spreadsheet, and a plausible number of seconds."""
+    dated = "date" in column.lower() or (seconds * 1000 % 1).is_between(0.001, 0.999).any()
+    if dated and seconds.count() and seconds.is_between(*_SPREADSHEET_DAYS).all():
+        raise InputError(
+            f"the time {seconds.drop_nulls()[0]} may count a spreadsheet's days or seconds; "
+            "give --time-format excel or --time-format seconds"
+        )
+
+
+class _Spellings:
+    """Tries formats in turn on what is still unread, starting with the last one that fitted."""
+
+    def __init__(self, formats: list[str], zone: str) -> None:
+        self._formats = formats
+        self._zone = zone
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        cells = cells.cast(pl.String)
+        seconds = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+        unread = cells.is_not_null().arg_true()
+        rest, tidy = cells.drop_nulls(), False
+        for spelling in list(self._formats):
+            if rest.is_empty():
+                break
+            if not tidy and self._parse(rest.head(20), spelling).null_count():
+                rest, tidy = rest.str.strip_chars(), True
+            if not self._parse(rest.gather_every(len(rest) // 200 + 1), spelling).count():
+                continue
+            parsed = self._parse(rest, spelling)
+            if 2 * parsed.count() > len(cells):
+                self._formats.sort(key=lambda other: other != spelling)
+            seconds.scatter(unread, parsed)
+            unread, rest = unread.filter(parsed.is_null()), rest.filter(parsed.is_null())
+        return seconds
+
+    def _parse(self, cells: pl.Series, spelling: str) -> pl.Series:
+        moments = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+        in_utc = spelling.endswith(("Z", "UTC", "GMT", "%s"))
+        seconds = _from_datetimes(moments, "UTC" if in_utc else self._zone)
+        return seconds.scatter((seconds < _EARLIEST).arg_true(), None)
+
+
+def _formats(dates: list[str]) -> list[str]:
+    clocks = [clock + zone for clock in _CLOCKS for zone in _ZONES]
+    iso = [f"%Y-%m-%dT{clock}" for clock in clocks]
+    spaced = [f"{date} {clock}" for date in dates for clock in clocks]
+    return [*iso, *spaced, *dates, "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ"]
+
+
+def _compact_dates(sample: pl.Series, zone: str) -> Parser | None:
+    """202406301200 is a date, though it would pass for epoch milliseconds in 1976."""
+    digits = sample.cast(pl.String)
+    spelling = _COMPACT.get(len(digits[0]))
+    if spelling is None or not digits.str.contains(r"^(19|20)\d+$").all():
+        return None
+    parser = _Spellings([spelling], zone)
+    return None if parser(digits).null_count() else parser
+
+
+def _from_datetimes(moments: pl.Series, zone: str) -> pl.Series:
+    if moments.dtype == pl.Duration:
+        return _divided(moments.dt.total_microseconds(), 1e6)
+    if moments.dtype == pl.Date:
+        moments = moments.cast(pl.Datetime("us"))
+    if zone != "UTC" and getattr(moments.dtype, "time_zone", None) is None:
+        moments = moments.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+    return _divided(moments.dt.epoch("us"), 1e6)
+
+
+def _from_days(days: pl.Series, zone: str) -> pl.Series:
+    milliseconds = ((days - _SPREADSHEET_EPOCH) * 86_400_000).round().cast(pl.Int64, strict=False)
+    return _from_datetimes(milliseconds.cast(pl.Datetime("ms")), zone)
+
+
+def _from_epochs(numbers: pl.Series) -> pl.Series:
+    """Seconds up to the year 5138, then milliseconds, microseconds and nanoseconds."""
+    size = numbers.abs()
+    if not (size >= 1e11).any():
+        return numbers
+    steps = sum((size >= limit).cast(pl.Float64) for limit in (1e11, 1e14, 1e17))
+    return numbers / 1000.0**steps
+
+
+def _divided(counts: pl.Series, per_second: float) -> pl.Series:
+    # polars multiplies by a scalar's reciprocal, which would make 1.2 s of 1200 ms inexact.
+    return counts / pl.repeat(per_second, len(counts), dtype=pl.Float64, eager=True)

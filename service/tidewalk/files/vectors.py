@@ -1,0 +1,46 @@
+"""Vectors as word2vec text or binary, or as Parquet. The file's suffix says which."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tidewalk.errors import InputError
+
+_UNWRITTEN = {".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".json", ".npy", ".npz", ".kv"}
+
+
+def check_vector_path(path: Path) -> None:
+    if path.suffix.lower() in _UNWRITTEN:
+        raise InputError(
+            f"vectors are not written as {path.suffix}; name the file .txt for word2vec text, "
+            ".bin for word2vec binary, or .parquet"
+        )
+
+
+def vector_keys(ids: pl.Series, path: Path) -> pl.Series:
+    """The ids as this file will have them. A word2vec key ends at its first space."""
+    if path.suffix.lower() == ".parquet" or ids.dtype != pl.String:
+        return ids
+    keys = ids.str.replace_all(r"\s", "_")
+    for key in keys.filter(keys.is_duplicated()).head(1):
+        raise InputError(
+            f"word2vec files have no spaces in ids, so two would become {key!r}; "
+            "write to a .parquet file instead"
+        )
+    return keys
+
+
+def write_vectors(path: Path, keys: pl.Series, vectors: NDArray[np.float32]) -> None:
+    with path.open("wb") as file:
+        if path.suffix.lower() == ".parquet":
+            pl.DataFrame({"node": keys, "vector": vectors}).write_parquet(file)
+            return
+        file.write(b"%d %d\n" % vectors.shape)
+        if path.suffix.lower() == ".bin":
+            for key, vector in zip(keys, vectors.astype("<f4", copy=False), strict=True):
+                file.write(f"{key} ".encode() + vector.tobytes() + b"\n")
+        else:
+            rows = pl.from_numpy(vectors, orient="row").insert_column(0, keys.alias("node"))
+            rows.write_csv(file, include_header=False, separator=" ", quote_style="never")

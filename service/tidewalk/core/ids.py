@@ -1,88 +1,246 @@
 """Users' ids, and the dense slots that kernels know them by."""
 
+import re
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
-from tidewalk.errors import InputError
+from tidewalk.errors import InputError, LimitError
+
+Slots = NDArray[np.int32]
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_LONG_SERIES = 50_000  # from here on it pays to let polars find the distinct ids
+
+
+def is_id(name: object) -> bool:
+    return isinstance(name, str | int | np.integer) and not isinstance(name, bool) and name != ""
+
+
+def as_integer(name: str) -> int | None:
+    """The 64-bit integer that is the same id as this text: 7 for "7", and none for "007"."""
+    if _INTEGER.fullmatch(name) and -(2**63) <= (number := int(name)) < 2**63:
+        return number
+    return None
 
 
 class Ids:
-    """Ids are strings or integers, and 7 and "7" are one id. Released slots are used again."""
+    """Ids are strings or integers, and 7 and "7" are one id. Released slots are used again.
+
+    While all ids are integers a compiled hash table holds them, and from then on a dict.
+    """
 
     def __init__(self) -> None:
-        self._slots: dict[str, int] = {}
-        self._names: NDArray[Any] = np.zeros(0, object)
-        self._free: list[int] = []
         self.numeric = True  # while every id was given as an integer
+        self.slot_count = 0  # one more than the highest slot ever given out
+        self._names: NDArray[Any] = np.zeros(0, np.int64)
+        self._taken = np.zeros(0, bool)
+        self._free: list[int] = []
+        self._by_text: dict[str, int] = {}
+        self._by_number = np.full(16, -1, np.int32)
+        self._cells_used = 0  # those of released ids included
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return self.slot_count - len(self._free)
 
-    @property
-    def slot_count(self) -> int:
-        """One more than the highest slot ever given out."""
-        return len(self._slots) + len(self._free)
-
-    def find(self, ids: Any) -> NDArray[np.int32]:
+    def find(self, ids: Any) -> Slots:
         """The slot of each id, or -1."""
-        return np.array([self._slots.get(str(name), -1) for name in _listed(ids)], np.int32)
+        column, rows = self._column(ids)
+        slots = self._find(column)
+        return slots if rows is None else slots[rows]
 
-    def admit(self, ids: Any) -> NDArray[np.int32]:
-        """The slot of each id, new ones included."""
-        given = _listed(ids)
-        self.numeric &= not any(isinstance(name, str) for name in given)
-        return np.array([self._admit(str(name)) for name in given], np.int32)
-
-    def _admit(self, name: str) -> int:
-        if name not in self._slots:
-            slot = self._free.pop() if self._free else len(self._slots)
-            self._slots[name] = slot
-            self._names = grown(self._names, slot + 1, "")
-            self._names[slot] = name
-        return self._slots[name]
+    def admit(self, ids: Any, limit: int | None = None) -> Slots:
+        """The slot of each id, new ones included. Admits none if that would exceed `limit` ids."""
+        column, rows = self._column(ids)
+        slots = self._find(column)
+        missing = np.flatnonzero(slots < 0)
+        if len(missing):
+            slots[missing] = self._admit_new(column, missing, limit)
+        elif self.numeric and isinstance(column, list) and column:
+            self._switch_to_text()
+        return slots if rows is None else slots[rows]
 
     def release(self, slots: NDArray[Any]) -> None:
-        for slot in slots.tolist():
-            del self._slots[self._names[slot]]
-            self._names[slot] = ""
-            self._free.append(slot)
+        self._taken[slots] = False
+        self._free += slots.tolist()
+        if not self.numeric:
+            for name in self._names[slots]:
+                del self._by_text[name]
+            self._names[slots] = ""
 
     def texts(self, slots: NDArray[Any]) -> NDArray[Any]:
         """The ids in these slots, as strings."""
-        return self._names[slots]
+        names = self.names(slots)
+        return np.array(list(map(str, names.tolist())), object) if self.numeric else names
 
     def names(self, slots: NDArray[Any]) -> NDArray[Any]:
         """The ids in these slots: integers if all were given so, and strings otherwise."""
-        return self._names[slots].astype(np.int64) if self.numeric else self._names[slots]
+        return self._names.take(slots)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """The stored form: slot i's id is UTF-8 `text` up to `ends[i]`, and empty if free."""
-        encoded = [name.encode() for name in self._names[: self.slot_count]]
+        """The stored form: slot i's id is `numbers[i]`, or else UTF-8 `text` up to `ends[i]`."""
+        names, free = self._names[: self.slot_count], np.array(self._free, np.int32)
+        if self.numeric:
+            return {"ids.numbers": names.copy(), "ids.free": free}
+        encoded = [name.encode(errors="surrogatepass") for name in names.tolist()]
         return {
             "ids.text": np.frombuffer(b"".join(encoded), np.uint8),
-            "ids.ends": np.cumsum([len(name) for name in encoded], dtype=np.int64),
-            "ids.free": np.array(self._free, np.int32),
-            "ids.numeric": np.array([self.numeric]),
+            "ids.ends": np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded))),
+            "ids.free": free,
         }
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> "Ids":
         ids = cls()
-        text, ends = arrays["ids.text"].tobytes(), arrays["ids.ends"].tolist()
-        names = [text[start:end].decode() for start, end in zip([0, *ends], ends, strict=False)]
-        ids._names = np.array(names, object)
-        ids._slots = {name: slot for slot, name in enumerate(names) if name}
-        ids._free = arrays["ids.free"].tolist()
-        ids.numeric = bool(arrays["ids.numeric"][0])
+        ids.numeric = "ids.numbers" in arrays
+        if ids.numeric:
+            ids._names = arrays["ids.numbers"].copy()
+        else:
+            text, ends = arrays["ids.text"].tobytes(), arrays["ids.ends"].tolist()
+            spans = zip([0, *ends], ends, strict=False)
+            names = [text[start:end].decode(errors="surrogatepass") for start, end in spans]
+            ids._names = np.array(names, object)
+        ids.slot_count, ids._free = len(ids._names), arrays["ids.free"].tolist()
+        ids._taken = np.ones(ids.slot_count, bool)
+        ids._taken[ids._free] = False
+        ids._index(np.flatnonzero(ids._taken))
         return ids
 
+    def _column(self, ids: Any) -> tuple[NDArray[np.int64] | list[Any], NDArray[Any] | None]:
+        """The ids as integers or as a list. If they were made distinct, also each row's place."""
+        if hasattr(ids, "to_physical") and len(ids) >= _LONG_SERIES and not ids.has_nulls():
+            import polars as pl
 
-def _listed(ids: Any) -> list[Any]:
-    given = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
-    for name in given:
-        if name == "" or isinstance(name, bool) or not isinstance(name, str | int | np.integer):
-            raise InputError(f"an id is an integer or a string that is not empty, not {name!r}")
-    return given
+            if ids.dtype in (pl.String, pl.Categorical, pl.Enum):
+                distinct = ids.unique(maintain_order=True).cast(pl.String)
+                return distinct.to_list(), ids.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        if hasattr(ids, "to_numpy"):
+            ids = ids.to_numpy()
+        integers = isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu"
+        if integers and (ids.dtype != np.uint64 or ids.max(initial=0) < 2**63):
+            return np.require(ids, np.int64, ["C", "W"]), None
+        listed = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
+        if listed and not isinstance(listed[0], str) and _all_integers(listed):
+            return np.array(listed, np.int64), None
+        return listed, None
+
+    def _find(self, column: NDArray[np.int64] | list[Any]) -> Slots:
+        if isinstance(column, np.ndarray):
+            if self.numeric:
+                slots = np.empty(len(column), np.int32)
+                _look_up(self._by_number, self._names, self._taken, column, slots)
+                return slots
+            distinct, rows = np.unique(column, return_inverse=True)
+            return self._look_up_texts(list(map(str, distinct.tolist())))[rows]
+        if self.numeric:
+            numbers = [as_integer(_text(name)) for name in column]
+            slots = self._find(np.array([number or 0 for number in numbers], np.int64))
+            slots[[number is None for number in numbers]] = -1
+            return slots
+        slots = self._look_up_texts(column)
+        # Only strings are found as they are, so only the rest needs checking.
+        if len(missing := np.flatnonzero(slots < 0)):
+            slots[missing] = self._look_up_texts([_text(column[row]) for row in missing.tolist()])
+        return slots
+
+    def _look_up_texts(self, names: list[Any]) -> Slots:
+        try:
+            return np.fromiter(map(self._by_text.get, names, repeat(-1)), np.int32, len(names))
+        except TypeError as error:
+            raise InputError(f"an id is an integer or a string ({error})") from error
+
+    def _admit_new(
+        self, column: NDArray[np.int64] | list[Any], rows: NDArray[Any], limit: int | None
+    ) -> Slots:
+        """Give slots to the unknown ids in these rows, in order of appearance."""
+        if isinstance(column, np.ndarray):
+            names: Any = column[rows]
+            new = names[np.sort(np.unique(names, return_index=True)[1])]
+        else:
+            names = [str(column[row]) for row in rows.tolist()]
+            new = np.array(list(dict.fromkeys(names)), object)
+        if limit is not None and len(self) + len(new) > limit:
+            raise LimitError(f"more than {limit:,} ids")
+        if self.numeric and new.dtype == object:
+            self._switch_to_text()
+        reused = [self._free.pop() for _ in range(min(len(new), len(self._free)))]
+        first, self.slot_count = self.slot_count, self.slot_count + len(new) - len(reused)
+        slots = np.concatenate([np.array(reused, int), np.arange(first, self.slot_count)])
+        self._names = grown(self._names, self.slot_count, 0 if self.numeric else "")
+        self._taken = grown(self._taken, self.slot_count)
+        self._names[slots] = new if new.dtype == self._names.dtype else list(map(str, new.tolist()))
+        self._taken[slots] = True
+        self._index(slots)
+        return self._find(names)
+
+    def _index(self, slots: NDArray[Any]) -> None:
+        if not self.numeric:
+            self._by_text.update(zip(self._names[slots].tolist(), slots.tolist(), strict=True))
+            return
+        self._cells_used += len(slots)
+        if 2 * self._cells_used > len(self._by_number):
+            slots = np.flatnonzero(self._taken)
+            self._by_number = np.full(1 << (3 * len(slots)).bit_length(), -1, np.int32)
+            self._cells_used = len(slots)
+        _insert(self._by_number, self._names, slots)
+
+    def _switch_to_text(self) -> None:
+        self._names = self.texts(np.arange(len(self._names)))
+        self._names[~self._taken] = ""
+        self.numeric = False
+        self._by_number = self._by_number[:0].copy()
+        self._index(np.flatnonzero(self._taken))
+
+
+def _all_integers(names: list[Any]) -> bool:
+    kinds = set(map(type, names))
+    integers = all(kind is int or issubclass(kind, np.integer) for kind in kinds)
+    return integers and min(names) >= -(2**63) and max(names) < 2**63
+
+
+def _text(name: object) -> str:
+    if not is_id(name):
+        raise InputError(f"an id is an integer or a string that is not empty, not {name!r}")
+    return str(name)
+
+
+@kernel
+def _first_cell(cells: Slots, number: int) -> int:
+    mixed = number * 0x2545F4914F6CDD1D
+    return ((mixed ^ (mixed >> 29)) * 0x1E3779B97F4A7C15 >> 32) & (len(cells) - 1)
+
+
+@kernel
+def _look_up(
+    cells: Slots,
+    names: NDArray[np.int64],
+    taken: NDArray[np.bool_],
+    numbers: NDArray[np.int64],
+    slots: Slots,
+) -> None:
+    """Linear probing. A released id's cell stays, matching nothing, until the table is remade."""
+    slot = -1
+    for row in range(len(numbers)):
+        number = numbers[row]
+        # Ids often come in the order in which they first came, and then need no hashing.
+        slot += 1
+        if not (slot < len(names) and names[slot] == number and taken[slot]):
+            cell = _first_cell(cells, number)
+            slot = cells[cell]
+            while slot >= 0 and not (names[slot] == number and taken[slot]):
+                cell = (cell + 1) & (len(cells) - 1)
+                slot = cells[cell]
+        slots[row] = slot
+
+
+@kernel
+def _insert(cells: Slots, names: NDArray[np.int64], slots: NDArray[np.int64]) -> None:
+    for slot in slots:
+        cell = _first_cell(cells, names[slot])
+        while cells[cell] >= 0:
+            cell = (cell + 1) & (len(cells) - 1)
+        cells[cell] = slot

@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field
 class SpaceOptions(BaseModel):
     """The arguments of `ProximityNetwork`, and the keys of a `[spaces.NAME]` table."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, ser_json_inf_nan="strings"
+    )
 
     FIXED: ClassVar[frozenset[str]] = frozenset(
         {"radius", "max_gap", "motion", "max_speed", "triangles"}
@@ -35,7 +37,10 @@ class SpaceOptions(BaseModel):
         "linear", description="Between pings an object moves straight on, or stays where it was."
     )
     max_speed: float = Field(
-        350.0, gt=0, description="Metres a second above which a linear span counts as a gap."
+        350.0,
+        gt=0,
+        allow_inf_nan=True,
+        description="Metres a second above which a linear span counts as a gap.",
     )
     triangles: bool = Field(False, description="List every triangle. They are always counted.")
     history: float = Field(

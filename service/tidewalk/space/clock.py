@@ -1,0 +1,128 @@
+"""The clock, which moves with the data and which no single device can drag.
+
+It stands at the latest time that a quorum of devices has reached. When too few devices are left
+for a quorum, it moves on by the time that passes for the leading one.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.options import SpaceOptions
+from tidewalk.space.records import layout
+
+MAX_AHEAD = 3600.0  # seconds that a ping may be ahead of the wall clock
+
+_MAX_QUORUM = 16
+_OBJECTS_PER_VOTE = 100
+_DISTRUST = 10  # a lone device that was out of step with the rest waits this many times as long
+
+LEADER = layout(time="f8", slot="i8")
+
+# `reached` is where the clock would be with no ceiling. Since a quorum last moved it, to `agreed`,
+# `alone` seconds have passed for the leader.
+HANDS = layout(time="f8", watermark="f8", reached="f8", agreed="f8", alone="f8")
+
+
+class _Rules(NamedTuple):
+    max_gap: float
+    lateness: float
+    ceiling: float
+    together: bool
+
+
+class Clock:
+    STORED = ("hands", "leaders")
+
+    def __init__(self, options: SpaceOptions) -> None:
+        self._options = options
+        self.hands = np.array([(-math.inf, -math.inf, -math.inf, -math.inf, 0.0)], HANDS)
+        self.leaders = np.array([(-math.inf, -1)] * _MAX_QUORUM, LEADER)  # latest first
+
+    @property
+    def watermark(self) -> float:
+        """Pings before this time are final, and any more that come are late."""
+        return float(self.hands["watermark"][0])
+
+    @property
+    def time(self) -> float:
+        return max(float(self.hands["time"][0]), self.watermark)
+
+    @property
+    def latest(self) -> float:
+        """The time of the latest accepted ping."""
+        return float(self.leaders["time"][0])
+
+    def forget(self, slots: Array) -> None:
+        self.leaders["slot"][np.isin(self.leaders["slot"], slots)] = -1
+
+    def advance(self, watermark: float) -> None:
+        self.hands["watermark"] = max(watermark, self.watermark)
+
+    def tick(self, pings: Array, present: int, ceiling: float, together: bool) -> Array:
+        """Move on with these pings, and tell which of them were late.
+
+        They came one after another, or else `together`, and are then given in time order.
+        """
+        quorum = min(max(present // _OBJECTS_PER_VOTE, 2), _MAX_QUORUM)
+        self.leaders[quorum:] = (-math.inf, -1)
+        options, late = self._options, np.empty(len(pings), bool)
+        rules = _Rules(options.max_gap, options.allowed_lateness, float(ceiling), together)
+        _tick(self.hands, self.leaders[:quorum], rules, pings, late)
+        return late
+
+
+@kernel
+def _tick(all_hands: Array, leaders: Array, rules: _Rules, pings: Array, late: Array) -> None:
+    hands, quorum_heard = all_hands[0], False
+    for row in range(len(pings)):
+        time = pings[row]["time"]
+        late[row] = time < hands["watermark"]
+        lead, agreed = leaders[0]["time"], leaders[-1]["time"]
+        if late[row] or time <= agreed:
+            continue
+        _rank(leaders, pings[row]["slot"], time)
+        if leaders[-1]["time"] > agreed:
+            hands["reached"] = hands["agreed"] = max(hands["reached"], leaders[-1]["time"])
+            hands["alone"], quorum_heard = 0.0, True
+        elif lead == -np.inf:
+            hands["agreed"] = time
+        elif time > lead and not (rules.together and quorum_heard):
+            _follow_leader(hands, rules, time, time - lead)
+        _move(hands, rules)
+    _move(hands, rules)
+
+
+@inner_kernel
+def _rank(leaders: Array, slot: int, time: float) -> None:
+    place = 0
+    while place < len(leaders) - 1 and leaders[place]["slot"] != slot:
+        place += 1
+    if time <= leaders[place]["time"]:
+        return
+    while place > 0 and leaders[place - 1]["time"] < time:
+        leaders[place] = leaders[place - 1]
+        place -= 1
+    leaders[place]["time"], leaders[place]["slot"] = time, slot
+
+
+@inner_kernel
+def _follow_leader(hands: Record, rules: _Rules, time: float, step: float) -> None:
+    # A longer step may be a jump of the device's clock, which says nothing about the others'.
+    hands["alone"] += min(step, rules.max_gap)
+    patience = rules.max_gap + max(rules.max_gap, rules.lateness)
+    estimate = min(hands["agreed"] + hands["alone"], time)
+    if time - estimate > rules.lateness:
+        patience *= _DISTRUST
+        estimate = max(estimate - rules.max_gap, time - MAX_AHEAD)
+    if hands["alone"] > patience:
+        hands["reached"] = max(hands["reached"], estimate)
+
+
+@inner_kernel
+def _move(hands: Record, rules: _Rules) -> None:
+    hands["time"] = max(hands["time"], min(hands["reached"], rules.ceiling))
+    hands["watermark"] = max(hands["watermark"], hands["time"] - rules.lateness)

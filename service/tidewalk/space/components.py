@@ -1,0 +1,258 @@
+"""Gives the groups their public ids, once all the changes of an instant are in.
+
+An id goes to the group that holds most of its former members, and a group that is offered several
+takes the one that it shares most with. Ties go by node id and by age, so nothing depends on the
+order of the changes. The work is in proportion to the nodes that moved, whatever the groups' size.
+"""
+
+from typing import NamedTuple
+
+from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.groups import ALONE, Groups, move
+from tidewalk.space.records import layout
+from tidewalk.space.roster import precedes
+
+# It has had its present members `since`, and `integral` is that of size − 1 up to then. Within an
+# instant: `heir` is the best group so far, which has `overlap` of its members, the first of them
+# by id `least`; `tally` and `tally_least` are the same for the group being counted. For a free
+# component, `tally_least` is the next free one.
+COMPONENT = layout(
+    id="i8",
+    born="f8",
+    since="f8",
+    integral="f8",
+    size="u4",
+    heir="u4",
+    overlap="u4",
+    least="u4",
+    tally="u4",
+    tally_least="u4",
+)
+
+COMPONENT_ROW = layout(component="i8", start="f8", end="f8", size="i8")
+MEMBERSHIP_ROW = layout(node="i8", component="i8", start="f8", end="f8")
+
+# A node's move between two components (0 is none), with their sizes afterwards.
+MOVE_ROW = layout(
+    time="f8", origin="i8", target="i8", origin_size="u4", target_size="u4", node="u4", formed="u4"
+)
+
+
+class Components(NamedTuple):
+    records: Array
+    sort_keys: Array
+    component_rows: Array
+    membership_rows: Array
+    move_rows: Array  # empty unless moves are wanted
+
+
+@inner_kernel
+def settle(state: Groups, components: Components, time: float) -> None:
+    """Bring the components up to date with the groups, and write the rows that end."""
+    counts = state.counts[0]
+    for place in range(counts["touched"]):
+        group = state.groups[state.touched[place]]
+        if group["size"] == 1:
+            move(state, group["member"] + 0, ALONE + 0 * place)
+    for place in range(counts["moved"]):
+        member = state.members[state.moved[place]]
+        group = state.groups[member["group"]]
+        member["next_arrival"], group["arrivals"] = group["arrivals"], state.moved[place]
+    touched = state.touched[: counts["touched"]]
+    for index in touched:
+        _offer_to_arrivals(state, components, index + 0)
+    for index in touched:
+        _offer_to_stayers(state, components, index + 0)
+    for index in touched:
+        _claim_heir(state, components, state.groups[index]["component"] + 0)
+    for index in touched:
+        _close_row(state, components, state.groups[index]["component"] + 0, time)
+    _name_new_components(state, components, touched, time)
+    _rehome_members(state, components, touched, time)
+    for index in touched:
+        _tidy(state, components, index + 0)
+    counts["moved"] = counts["touched"] = 0
+
+
+@inner_kernel
+def _offer_to_arrivals(state: Groups, components: Components, index: int) -> None:
+    """Make a group the heir of each other component that no group so far has more of."""
+    group = state.groups[index]
+    node = group["arrivals"] + 0
+    while node >= 0:
+        member = state.members[node]
+        if member["component"] != group["component"]:
+            group["strangers"] += 1
+            former = components.records[member["component"]]
+            if former["tally"] == 0 or precedes(
+                components.sort_keys, node, former["tally_least"] + 0
+            ):
+                former["tally_least"] = node
+            former["tally"] += 1
+        node = member["next_arrival"] + 0
+    node = group["arrivals"] + 0
+    while node >= 0:
+        member = state.members[node]
+        former = components.records[member["component"]]
+        if former["tally"]:
+            _offer(components, former, index, former["tally"] + 0, former["tally_least"] + 0)
+            former["tally"] = 0
+        node = member["next_arrival"] + 0
+
+
+@inner_kernel
+def _offer_to_stayers(state: Groups, components: Components, index: int) -> None:
+    group = state.groups[index]
+    former, stayers = components.records[group["component"]], group["size"] - group["strangers"]
+    if group["component"] != ALONE and stayers > 0:
+        # Only a tie needs the least of them, and then as many have moved as there are to look at.
+        tied = stayers == former["overlap"]
+        least = _least(state, components, group, group["component"] + 0) if tied else 0
+        _offer(components, former, index, stayers + 0, least)
+
+
+@inner_kernel
+def _offer(components: Components, former: Record, index: int, overlap: int, least: int) -> None:
+    if overlap > former["overlap"] or (
+        overlap == former["overlap"] and precedes(components.sort_keys, least, former["least"] + 0)
+    ):
+        former["heir"], former["overlap"], former["least"] = index, overlap, least
+
+
+@inner_kernel
+def _least(state: Groups, components: Components, group: Record, only: int) -> int:
+    """A group's first member by id, among those of the component `only` unless that is ALONE."""
+    least, node = -1, group["member"] + 0
+    for _ in range(group["size"]):
+        if (only == ALONE or state.members[node]["component"] == only) and (
+            least < 0 or precedes(components.sort_keys, node, least)
+        ):
+            least = node
+        node = state.members[node]["next"] + 0
+    return least
+
+
+@inner_kernel
+def _claim_heir(state: Groups, components: Components, component: int) -> None:
+    former = components.records[component]
+    if component == ALONE or former["heir"] == ALONE:
+        return
+    heir = state.groups[former["heir"]]
+    rival = components.records[heir["winner"]]
+    if heir["winner"] == ALONE or (
+        (former["overlap"], -former["id"]) > (rival["overlap"], -rival["id"])
+    ):
+        heir["winner"] = component
+
+
+@inner_kernel
+def _close_row(state: Groups, components: Components, component: int, time: float) -> None:
+    former, counts = components.records[component], state.counts[0]
+    heir = state.groups[former["heir"]]
+    size = heir["size"] if heir["winner"] == component else 0
+    if component == ALONE or size == former["size"] == former["overlap"]:
+        return
+    row = components.component_rows[counts["component_rows"]]
+    counts["component_rows"] += 1
+    row["component"], row["size"] = former["id"], former["size"]
+    row["start"], row["end"] = former["since"], time
+    former["integral"] += (former["size"] - 1.0) * (time - former["since"])
+    former["since"], former["size"] = time, size
+
+
+@inner_kernel
+def _name_new_components(
+    state: Groups, components: Components, touched: Array, time: float
+) -> None:
+    """Number the groups that won no id, in the order of their first members."""
+    counts, new = state.counts[0], 0
+    for index in touched:
+        group = state.groups[index]
+        if group["size"] and group["winner"] == ALONE:
+            state.queue[new] = _least(state, components, group, ALONE + 0 * new)
+            new += 1
+    _sort_by_id(state.queue[:new], components.sort_keys)
+    for node in state.queue[:new]:
+        group = state.groups[state.members[node]["group"]]
+        if counts["free_component"]:
+            group["winner"] = counts["free_component"]
+            counts["free_component"] = components.records[group["winner"]]["tally_least"]
+        else:
+            group["winner"] = counts["components"] = counts["components"] + 1
+        counts["last_id"] += 1
+        counts["open_components"] += 1
+        born = components.records[group["winner"]]
+        born["id"], born["size"], born["integral"] = counts["last_id"], group["size"], 0.0
+        born["born"] = born["since"] = time
+
+
+@inner_kernel
+def _sort_by_id(nodes: Array, sort_keys: Array) -> None:
+    """Shell sort, which needs no memory."""
+    gap = len(nodes)
+    while gap > 1:
+        gap = max(gap * 5 // 11, 1) | 1
+        for end in range(gap, len(nodes)):
+            node, place = nodes[end] + 0, end
+            while place >= gap and precedes(sort_keys, node, nodes[place - gap] + 0):
+                nodes[place] = nodes[place - gap]
+                place -= gap
+            nodes[place] = node
+
+
+@inner_kernel
+def _rehome_members(state: Groups, components: Components, touched: Array, time: float) -> None:
+    counts = state.counts[0]
+    for index in touched:
+        group = state.groups[index]
+        if group["component"] != ALONE and group["component"] != group["winner"]:
+            # The id went elsewhere, so even those that stayed have moved.
+            node = group["member"] + 0
+            for _ in range(group["size"]):
+                state.moved[counts["moved"]] = node
+                counts["moved"] += 1 - state.members[node]["moved"]
+                node = state.members[node]["next"] + 0
+    for node in state.moved[: counts["moved"]]:
+        member = state.members[node]
+        member["moved"] = 0
+        winner = state.groups[member["group"]]["winner"]
+        if winner != member["component"]:
+            _write_move(counts, components, node + 0, member, components.records[winner], time)
+            member["component"] = winner
+
+
+@inner_kernel
+def _write_move(
+    counts: Record, components: Components, node: int, member: Record, target: Record, time: float
+) -> None:
+    origin = components.records[member["component"]]
+    if member["component"] != ALONE:
+        row = components.membership_rows[counts["membership_rows"]]
+        counts["membership_rows"] += 1
+        row["node"], row["component"] = node, origin["id"]
+        row["start"], row["end"] = member["joined"], time
+        member["connected_seconds"] += origin["integral"] - member["joined_integral"]
+    member["joined"], member["joined_integral"] = time, target["integral"]
+    if len(components.move_rows):
+        moved = components.move_rows[counts["move_rows"]]
+        counts["move_rows"] += 1
+        moved["time"], moved["node"], moved["formed"] = time, node, target["born"] == time
+        moved["origin"], moved["origin_size"] = origin["id"], origin["size"]
+        moved["target"], moved["target_size"] = target["id"], target["size"]
+
+
+@inner_kernel
+def _tidy(state: Groups, components: Components, index: int) -> None:
+    """Free a group and its former component if they are empty, and clear their scratch."""
+    group, counts = state.groups[index], state.counts[0]
+    former = components.records[group["component"]]
+    former["heir"] = former["overlap"] = 0
+    if group["component"] != ALONE and former["size"] == 0:
+        former["tally_least"], counts["free_component"] = (
+            counts["free_component"],
+            group["component"],
+        )
+        counts["open_components"] -= 1
+    group["component"], group["touched"] = group["winner"], 0
+    if group["size"] == 0:
+        group["member"], counts["free_group"] = counts["free_group"], index

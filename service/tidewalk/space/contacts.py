@@ -1,0 +1,134 @@
+"""The open contacts, which turn signals into starts and ends as soon as a pair's are known."""
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.errors import LimitError
+from tidewalk.space.compiled import Array, inner_kernel, prefetch
+from tidewalk.space.crossings import SLOT_BITS, TOGETHER, VERDICT_BITS
+from tidewalk.space.records import copied, layout, where
+from tidewalk.space.roster import precedes
+from tidewalk.space.sweep import CHANGE
+
+# A cell of a hash table with linear probing; `pair` is 0 where it is free.
+OPEN_CONTACT = layout(pair="i8", start="f8", x="f8", y="f8", z="f8")
+
+# A start, whose `end` is infinite, or an end. x, y and z are where the contact started.
+CONTACT = layout(start="f8", end="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
+
+_LOOK_AHEAD = 12
+
+
+class OpenContacts:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self.restore(np.zeros(0, OPEN_CONTACT))
+
+    def current(self) -> Array:
+        contacts = where(self._cells, self._cells["pair"] != 0)
+        return contacts.take(np.argsort(contacts["pair"]))
+
+    def restore(self, contacts: Array) -> None:
+        self.count = len(contacts)
+        self._cells = np.zeros(1 << (3 * self.count + 64).bit_length(), OPEN_CONTACT)
+        _insert_all(self._cells, contacts)
+
+    def apply(self, signals: Array, sort_keys: Array) -> tuple[Array, Array]:
+        """The starts and ends among signals in time order, as contacts and as changes."""
+        contacts, changes = np.empty(len(signals), CONTACT), np.empty(len(signals), CHANGE)
+        done = written = 0
+        while True:
+            room = min(len(self._cells) // 2, self._limit) - self.count
+            done, written, opened = _apply(
+                self._cells, room, signals, done, sort_keys, contacts, changes, written
+            )
+            self.count += opened
+            if done == len(signals):
+                return contacts[:written], copied(changes[:written])
+            if self.count >= self._limit:
+                raise too_many_contacts(self._limit)
+            self.restore(where(self._cells, self._cells["pair"] != 0))
+
+
+def too_many_contacts(limit: int) -> LimitError:
+    return LimitError(
+        f"more than {limit:,} contacts at once; look for many objects that report one spot, "
+        "lower the radius, or raise max_contacts"
+    )
+
+
+@kernel
+def _apply(
+    cells: Array,
+    room: int,
+    signals: Array,
+    first: int,
+    sort_keys: Array,
+    contacts: Array,
+    changes: Array,
+    written: int,
+) -> tuple[int, int, int]:
+    """Returns the first signal that there was no room for, the rows written, and the net opened."""
+    opened, last = 0, len(signals) - 1
+    for index in range(first, last + 1):
+        ahead = signals[min(index + _LOOK_AHEAD, last)]["key"] >> VERDICT_BITS
+        prefetch(cells, _home(cells, ahead))
+        signal, following = signals[index], signals[min(index + 1, last)]
+        pair, time = signal["key"] >> VERDICT_BITS, signal["time"]
+        if index < last and following["key"] >> VERDICT_BITS == pair and following["time"] == time:
+            continue
+        place = _find(cells, pair)
+        cell, starts = cells[place], signal["key"] & ((1 << VERDICT_BITS) - 1) == TOGETHER
+        if starts == (cell["pair"] == pair):
+            continue
+        if starts:
+            if opened >= room:
+                return index, written, opened
+            cell["pair"], cell["start"] = pair, time
+            cell["x"], cell["y"], cell["z"] = signal["x"], signal["y"], signal["z"]
+        a, b = pair >> SLOT_BITS, pair & ((1 << SLOT_BITS) - 1)
+        a, b = (a, b) if precedes(sort_keys, a, b) else (b, a)
+        contact, change = contacts[written], changes[written]
+        contact["a"], contact["b"] = a, b
+        contact["start"], contact["end"] = cell["start"], np.inf if starts else time
+        contact["x"], contact["y"], contact["z"] = cell["x"], cell["y"], cell["z"]
+        change["time"], change["a"], change["b"], change["starts"] = time, a, b, starts
+        written += 1
+        opened += 1 if starts else -1
+        if not starts:
+            _vacate(cells, place)
+    return last + 1, written, opened
+
+
+@kernel
+def _insert_all(cells: Array, contacts: Array) -> None:
+    for index in range(len(contacts)):
+        cells[_find(cells, contacts[index]["pair"])] = contacts[index]
+
+
+@inner_kernel
+def _home(cells: Array, pair: int) -> int:
+    mixed = pair * 0x2545F4914F6CDD1D
+    return ((mixed ^ (mixed >> 29)) * 0x1E3779B97F4A7C15 >> 32) & (len(cells) - 1)
+
+
+@inner_kernel
+def _find(cells: Array, pair: int) -> int:
+    """The pair's cell, or the free one where it belongs."""
+    place = _home(cells, pair)
+    while cells[place]["pair"] != pair and cells[place]["pair"] != 0:
+        place = (place + 1) & (len(cells) - 1)
+    return place
+
+
+@inner_kernel
+def _vacate(cells: Array, hole: int) -> None:
+    """Free a cell, and move back those behind it that a search would no longer reach."""
+    mask = len(cells) - 1
+    place = (hole + 1) & mask
+    while cells[place]["pair"] != 0:
+        if (place - _home(cells, cells[place]["pair"])) & mask >= (place - hole) & mask:
+            cells[hole] = cells[place]
+            hole = place
+        place = (place + 1) & mask
+    cells[hole]["pair"] = 0

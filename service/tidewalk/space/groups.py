@@ -1,0 +1,162 @@
+"""Which nodes are connected right now, kept up one edge at a time.
+
+A group is a connected set of two or more nodes, and has no meaning outside the sweep. Every node
+that changes group is logged, so that `components.settle` can name the outcome of a whole instant.
+"""
+
+from typing import NamedTuple
+
+from tidewalk.core.lists import Lists, bounds
+from tidewalk.space.compiled import Array, inner_kernel
+from tidewalk.space.records import layout
+
+ALONE = 0  # the group and the component of a node that has none
+
+# `next` and `previous` ring a group's members. `component` is the node's as of the last instant:
+# it `joined` then, when the component's integral stood at `joined_integral`.
+MEMBER = layout(
+    joined="f8",
+    joined_integral="f8",
+    connected_seconds="f8",
+    group="u4",
+    component="u4",
+    next="u4",
+    previous="u4",
+    next_arrival="i4",
+    moved="u4",
+)
+
+# `member` is any one of them, or for a free group the next free one. Within an instant: `arrivals`
+# heads a list of those that moved in, `strangers` of them from other components, and `winner` is
+# the component that it will be.
+GROUP = layout(
+    size="u4",
+    member="u4",
+    component="u4",
+    touched="u4",
+    arrivals="i4",
+    strangers="u4",
+    winner="u4",
+    least="u4",
+)
+
+COUNTS = layout(
+    stamp="i8",
+    moved="i8",
+    touched="i8",
+    groups="i8",
+    free_group="i8",
+    components="i8",
+    free_component="i8",
+    last_id="i8",
+    open_components="i8",
+    open_contacts="i8",
+    open_triangles="i8",
+    degree_rows="i8",
+    component_rows="i8",
+    membership_rows="i8",
+    move_rows="i8",
+)
+
+
+class Groups(NamedTuple):
+    members: Array
+    groups: Array
+    counts: Array  # one record
+    marks: Array  # a node is marked while this equals the stamp in use
+    moved: Array  # the nodes that changed group in this instant
+    touched: Array  # the groups that they left or joined
+    queue: Array  # scratch, with a place for every node
+
+
+@inner_kernel
+def unite(state: Groups, a: int, b: int) -> None:
+    """An edge has been added: move the smaller side into the larger."""
+    small, large = state.members[a]["group"] + 0, state.members[b]["group"] + 0
+    if small == large != ALONE:
+        return
+    if state.groups[small]["size"] > state.groups[large]["size"]:
+        small, large, a, b = large, small, b, a
+    if large == ALONE:
+        large = _new_group(state)
+        move(state, b, large)
+    for _ in range(max(state.groups[small]["size"], 1)):
+        following = state.members[a]["next"] + 0
+        move(state, a, large)
+        a = following
+
+
+@inner_kernel
+def part(state: Groups, neighbours: Lists, a: int, b: int) -> None:
+    """An edge is gone: search from both ends in turn, until they meet or one side runs out."""
+    counts, queue = state.counts[0], state.queue
+    counts["stamp"] += 2
+    # One side's queue grows up from the front, and the other's down from the back.
+    mark, first, head, tail, step = counts["stamp"] - 1, 0, 0, 1, 1
+    other = (counts["stamp"], len(queue) - 1, len(queue) - 1, len(queue) - 2, -1)
+    queue[0], queue[-1] = a, b
+    state.marks[a], state.marks[b] = mark, other[0]
+    while True:
+        start, end = bounds(neighbours, queue[head] + 0)
+        head += step
+        for index in range(start, end):
+            node = neighbours.items[index]
+            seen = state.marks[node]
+            if seen == other[0]:
+                return
+            state.marks[node] = mark
+            queue[tail] = node
+            tail += step * (seen != mark)
+        if head == tail:
+            break
+        (mark, first, head, tail, step), other = other, (mark, first, head, tail, step)
+    group = _new_group(state) if tail != first + step else ALONE
+    for place in range(first, tail, step):
+        move(state, queue[place] + 0, group)
+
+
+@inner_kernel
+def move(state: Groups, node: int, to: int) -> None:
+    members, counts = state.members, state.counts[0]
+    member = members[node]
+    state.moved[counts["moved"]] = node
+    counts["moved"] += 1 - member["moved"]
+    member["moved"] = 1
+    if member["group"] != ALONE:
+        _touch(state, member["group"] + 0)
+        origin = state.groups[member["group"]]
+        origin["size"] -= 1
+        origin["member"] = members[member["previous"]]["next"] = member["next"]
+        members[member["next"]]["previous"] = member["previous"]
+    member["group"] = to
+    if to == ALONE:
+        return
+    _touch(state, to)
+    group = state.groups[to]
+    if group["size"] == 0:
+        group["member"] = member["next"] = node
+    anchor = members[group["member"]]
+    following = anchor["next"]
+    member["next"], member["previous"] = following, group["member"]
+    anchor["next"] = members[following]["previous"] = node
+    group["size"] += 1
+
+
+@inner_kernel
+def _touch(state: Groups, index: int) -> None:
+    group, counts = state.groups[index], state.counts[0]
+    if not group["touched"]:
+        group["touched"], group["arrivals"], group["strangers"], group["winner"] = 1, -1, 0, ALONE
+        state.touched[counts["touched"]] = index
+        counts["touched"] += 1
+
+
+@inner_kernel
+def _new_group(state: Groups) -> int:
+    counts = state.counts[0]
+    index: int = counts["free_group"]
+    if index:
+        counts["free_group"] = state.groups[index]["member"]
+    else:
+        index = counts["groups"] = counts["groups"] + 1
+    return index

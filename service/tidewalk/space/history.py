@@ -1,0 +1,51 @@
+"""The contacts that ended lately, which tracing follows."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from tidewalk.space.compiled import Array
+from tidewalk.space.options import SpaceOptions
+from tidewalk.space.records import copied, layout
+
+PAST_CONTACT = layout(start="f8", end="f8", a="u4", b="u4")
+
+_BLOCK = 4096
+
+
+class History:
+    """Kept in blocks, and dropped a block at a time."""
+
+    STORED = ("complete_from",)
+
+    def __init__(self, options: SpaceOptions) -> None:
+        self._options = options
+        self._blocks: deque[Array] = deque()
+        self._filling = np.zeros(0, PAST_CONTACT)
+        self.complete_from = -math.inf  # no contact that ended after this has been dropped
+
+    def add(self, contacts: Array) -> None:
+        past = np.empty(len(contacts), PAST_CONTACT)
+        for field in ("start", "end", "a", "b"):
+            past[field] = contacts[field]
+        past = copied(self._filling, past)
+        whole = len(past) - len(past) % _BLOCK
+        self._blocks += (copied(past[row : row + _BLOCK]) for row in range(0, whole, _BLOCK))
+        self._filling = copied(past[whole:])
+
+    def trim(self, now: float) -> None:
+        cutoff, limit = now - self._options.history, self._options.max_history
+        while self._blocks or len(self._filling):
+            oldest = self._blocks[0] if self._blocks else self._filling
+            fits = len(self._blocks) * _BLOCK + len(self._filling) <= limit
+            if fits and (oldest["end"][-1] >= cutoff or oldest["end"].max() >= cutoff):
+                return
+            self.complete_from = max(self.complete_from, float(oldest["end"].max()))
+            if self._blocks:
+                self._blocks.popleft()
+            else:
+                self._filling = self._filling[:0]
+
+    def everything(self) -> Array:
+        return copied(*self._blocks, self._filling)

@@ -1,0 +1,106 @@
+"""Arrays of records: sorting them, joining them, and holding them until their time comes."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tidewalk.space.compiled import Array
+
+# Shorter runs are merged, so that many small additions do not leave many runs to look through.
+_LONG_RUN = 8192
+
+
+def layout(**fields: Any) -> np.dtype[Any]:
+    """A record type. List the widest fields first, and fill the last eight bytes."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def stable_order(keys: Array) -> Array:
+    """The same as a stable `argsort` of finite numbers, several times as fast."""
+    count = len(keys)
+    if count < 256 or (span := float(keys.max()) - float(lowest := keys.min())) < 1e-200:
+        return np.argsort(keys, kind="stable")
+    # numpy sorts plain integers with SIMD, so pack each key's leading bits with its row number.
+    bits = count.bit_length()
+    packed = ((keys - lowest) * (2.0 ** (62 - bits) / span)).astype(np.int64)
+    packed <<= bits
+    packed |= np.arange(count)
+    packed.sort()
+    packed &= (1 << bits) - 1
+    nearly = keys[packed]
+    return packed if is_sorted(nearly) else packed[np.argsort(nearly, kind="stable")]
+
+
+def is_sorted(keys: Array) -> bool:
+    return bool((keys[1:] >= keys[:-1]).all())
+
+
+def in_time_order(records: Array) -> Array:
+    times = records["time"]
+    return records if is_sorted(times) else records.take(stable_order(times))
+
+
+def joined(parts: list[Array]) -> Array:
+    """One array of all the parts' records, which is the part itself if there is only one."""
+    return parts[0] if len(parts) == 1 else copied(*parts)
+
+
+def copied(*parts: Array) -> Array:
+    # numpy copies records field by field, and bytes at the speed of memory.
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+def where(records: Array, wanted: Array) -> Array:
+    return records.take(np.flatnonzero(wanted))
+
+
+class TimeQueue:
+    """Records that leave in order of their field `time`, and in order of arrival where that ties.
+
+    They wait in sorted runs, so neither adding nor taking passes over those that stay.
+    """
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._none = np.empty(0, dtype)
+        self._runs: list[Array] = []
+        self._firsts: list[float] = []
+        self.count = 0
+
+    def add(self, run: Array) -> None:
+        """Take ownership of records that are in time order."""
+        if not len(run):
+            return
+        self.count += len(run)
+        while self._runs and len(self._runs[-1]) < min(_LONG_RUN, 2 * len(run)):
+            self._firsts.pop()
+            run = in_time_order(joined([self._runs.pop(), run]))
+        self._runs.append(run)
+        self._firsts.append(float(run["time"][0]))
+
+    def take_before(self, time: float) -> Array:
+        due = [index for index, first in enumerate(self._firsts) if first < time]
+        parts = []
+        for index in reversed(due):
+            run = self._runs[index]
+            cut = bisect_left(run["time"], time)  # np.searchsorted would copy the whole field
+            parts.append(run[:cut])
+            self.count -= cut
+            if cut < len(run):
+                self._runs[index], self._firsts[index] = run[cut:], float(run["time"][cut])
+            else:
+                del self._runs[index], self._firsts[index]
+        return in_time_order(joined(parts[::-1])) if parts else self._none
+
+    def everything(self) -> Array:
+        """A copy of all the records, in the order in which they would leave."""
+        return in_time_order(copied(self._none, *self._runs))
+
+
+def whole_instants(run: Array, size: int) -> Iterator[Array]:
+    """Records in time order, in parts of `size` or a few more, so that no instant is divided."""
+    while len(run):
+        cut = bisect_right(run["time"], run["time"][min(size, len(run)) - 1])
+        yield run[:cut]
+        run = run[cut:]

@@ -1,0 +1,97 @@
+"""From the kernels' records to the tables that callers get."""
+
+import numpy as np
+
+from tidewalk.space.compiled import Array
+from tidewalk.space.geodesy import place_columns
+from tidewalk.space.records import joined, where
+from tidewalk.space.roster import Roster
+from tidewalk.space.sweep import Rows, Sweep
+from tidewalk.space.tables import Table
+
+_START_OR_END = np.array(["start", "end"], object)
+_COMPONENT_OPS = np.array(["split", "dissolve", "merge", "form"], object)
+
+# JSON may spell a byte of an id as six, so this keeps a component event under 250 KB.
+_MEMBER_BYTES = 40_000
+_MAX_MEMBERS = 1000
+
+
+def tables_of(rows: Rows, roster: Roster, geographic: bool) -> dict[str, Table]:
+    """The tables and event tables that have rows."""
+    names, tables = roster.ids.names, []
+    records = {name: joined(parts) for name, parts in rows.items() if parts}
+    if (ended := records.get("ended_contacts")) is not None:
+        a, b = names(ended["a"]), names(ended["b"])
+        tables.append(Table("contacts", a, b, ended["start"], ended["end"]))
+        tables.append(Table("places", *_places(ended, geographic)))
+    if (ended := records.get("ended_triangles")) is not None:
+        corners = (names(ended[corner]) for corner in "abc")
+        tables.append(Table("triangles", *corners, ended["start"], ended["end"]))
+    for table, name in (("degrees", "degree_rows"), ("memberships", "membership_rows")):
+        if (found := records.get(name)) is not None:
+            others = (found[field] for field in (found.dtype.names or ())[1:])
+            tables.append(Table(table, names(found["node"]), *others))
+    if (found := records.get("component_rows")) is not None:
+        tables.append(Table("components", *(found[field] for field in found.dtype.names or ())))
+    if (found := records.get("contact_changes")) is not None:
+        ends = found["end"] < np.inf
+        places = (np.where(ends, np.nan, axis) for axis in _places(found, geographic))
+        tables.append(Table("contact_events", *_starts_and_ends(found, "ab", roster), *places))
+    if (found := records.get("triangle_changes")) is not None:
+        tables.append(Table("triangle_events", *_starts_and_ends(found, "abc", roster)))
+    if (found := records.get("move_rows")) is not None:
+        tables.append(_component_events(found, roster))
+    return {table.name: table for table in tables}
+
+
+def ended(intervals: Array) -> Array:
+    """The rows that are ends, among starts and ends."""
+    return where(intervals, (intervals["end"] < np.inf) & (intervals["end"] > intervals["start"]))
+
+
+def nodes_table(sweep: Sweep, roster: Roster, slots: Array) -> Table:
+    """The totals of nodes that have no contact open."""
+    slots = roster.in_id_order(slots)
+    contacts = sweep.tallies["contacts"][slots]
+    return Table("nodes", roster.ids.names(slots), contacts, *sweep.integrals(slots, 0.0))
+
+
+def _places(contacts: Array, geographic: bool) -> tuple[Array, ...]:
+    return place_columns(contacts["x"], contacts["y"], contacts["z"], geographic)
+
+
+def _starts_and_ends(intervals: Array, corners: str, roster: Roster) -> list[Array]:
+    """The columns op, the ids, time and start."""
+    ends = intervals["end"] < np.inf
+    return [
+        _START_OR_END.take(ends.view(np.uint8)),
+        *(roster.ids.names(intervals[corner]) for corner in corners),
+        np.where(ends, intervals["end"], intervals["start"]),
+        np.where(ends, intervals["start"], np.nan),
+    ]
+
+
+def _component_events(moves: Array, roster: Roster) -> Table:
+    """Each move as seen by the component that it leaves, and by the one that it joins."""
+    left, came = where(moves, moves["origin"] > 0), where(moves, moves["target"] > 0)
+    op = np.concatenate([left["origin_size"] == 0, 2 + came["formed"]])
+    time, node = (np.concatenate([left[field], came[field]]) for field in ("time", "node"))
+    component = np.concatenate([left["origin"], came["target"]])
+    other = np.concatenate([left["target"], came["origin"]])
+    size = np.concatenate([left["origin_size"], came["target_size"]], dtype=np.int64)
+
+    order = np.lexsort((*roster.sort_keys[node].T[::-1], other, component, op, time))
+    continues = np.ones(len(order), bool)
+    for key in (time, op, component, other):
+        continues[1:] &= np.diff(key[order]) == 0
+    places = np.arange(len(order))
+    rank = places - np.maximum.accumulate(np.where(continues, 0, places))
+    cuts = np.flatnonzero(rank % min(max(_MEMBER_BYTES // roster.longest_id, 1), _MAX_MEMBERS) == 0)
+
+    names = roster.ids.names(node[order]).tolist()
+    spans = map(slice, cuts.tolist(), [*cuts[1:].tolist(), len(names)])
+    members = np.fromiter(map(names.__getitem__, spans), object, len(cuts))
+    heads = order[cuts]
+    columns = (column[heads] for column in (component, time, size, other))
+    return Table("component_events", _COMPONENT_OPS.take(op[heads]), *columns, members)

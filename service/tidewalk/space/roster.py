@@ -1,0 +1,85 @@
+"""The objects' ids, with keys that let kernels break ties by id and never by slot."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from tidewalk.core.ids import Ids, as_integer
+from tidewalk.core.lists import grown
+from tidewalk.errors import LimitError
+from tidewalk.space.compiled import Array, inner_kernel
+
+# Ids sort with integers first, by value, and then text by its UTF-8 bytes. A key is a row of
+# 64-bit words that compare in that order, and is all zero for a free slot.
+_INTEGER = 1
+_TEXT = b"\x01"
+_LONGEST_PREFIX = 54  # longer ids that agree this far sort by their hashes
+
+
+class Roster:
+    STORED = ("sort_keys", "longest_id")
+
+    def __init__(self) -> None:
+        self.ids = Ids()
+        self.sort_keys = np.zeros((0, 2), np.uint64)
+        self.longest_id = 20  # in bytes
+
+    def admit(self, ids: Any, limit: int | None = None) -> Array:
+        """The slot of each id, new ones included."""
+        known = len(self.ids)
+        try:
+            slots = self.ids.admit(ids, limit)
+        except LimitError:
+            raise LimitError(f"more than {limit:,} objects; raise max_objects") from None
+        if len(self.ids) > known:
+            self.sort_keys = grown(self.sort_keys, self.ids.slot_count)
+            unkeyed = np.sort(slots[self.sort_keys[slots, 0] == 0])
+            self._make_keys(unkeyed[np.diff(unkeyed, prepend=-1) != 0])
+        return slots
+
+    def slot(self, node: Any) -> int:
+        slot = int(self.ids.find([node])[0])
+        if slot < 0:
+            raise KeyError(f"there is no node {node!r}")
+        return slot
+
+    def release(self, slots: Array) -> None:
+        self.ids.release(slots)
+        self.sort_keys[slots] = 0
+
+    def taken_slots(self) -> Array:
+        return np.flatnonzero(self.sort_keys[:, 0])
+
+    def in_id_order(self, slots: Array) -> Array:
+        ordered: Array = slots[np.lexsort(self.sort_keys[slots].T[::-1])]
+        return ordered
+
+    def _make_keys(self, slots: Array) -> None:
+        names = self.ids.names(slots)
+        if self.ids.numeric:
+            self.sort_keys[slots, 0] = _INTEGER
+            self.sort_keys[slots, 1] = names.view(np.uint64) ^ np.uint64(1 << 63)
+            return
+        keys = [self._key(name) for name in names]
+        words = max(-(-max(map(len, keys)) // 8), self.sort_keys.shape[1])
+        if extra := words - self.sort_keys.shape[1]:
+            self.sort_keys = np.pad(self.sort_keys, ((0, 0), (0, extra)))
+        self.sort_keys[slots] = np.array(keys, f"S{8 * words}").view(">u8").reshape(-1, words)
+
+    def _key(self, name: str) -> bytes:
+        if (number := as_integer(name)) is not None:
+            return _INTEGER.to_bytes(8) + (number + (1 << 63)).to_bytes(8)
+        text = name.encode(errors="surrogatepass")
+        self.longest_id = max(self.longest_id, len(text))
+        if len(text) > _LONGEST_PREFIX:
+            text = text[:_LONGEST_PREFIX] + hashlib.blake2b(text, digest_size=8).digest()
+        return _TEXT + text + _TEXT
+
+
+@inner_kernel
+def precedes(sort_keys: Array, one: int, other: int) -> bool:
+    word = 0
+    while word < sort_keys.shape[1] - 1 and sort_keys[one, word] == sort_keys[other, word]:
+        word += 1
+    return bool(sort_keys[one, word] < sort_keys[other, word])

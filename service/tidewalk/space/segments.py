@@ -1,0 +1,83 @@
+"""A segment is a span of one object's motion: a straight line at constant speed."""
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.space import geodesy
+from tidewalk.space.compiled import Array, Point, Record, inner_kernel
+from tidewalk.space.records import layout
+
+SEGMENT = layout(
+    start="f8", end="f8", x0="f8", y0="f8", z0="f8", x1="f8", y1="f8", z1="f8", slot="u4", kind="u4"
+)
+
+ONWARD = 0  # goes on from the object's previous segment
+FIRST = 1  # the object was absent before it
+HELD = 2  # under hold motion: it stands still, with no end until an EXIT comes
+EXIT = 3  # an instant, at which the object leaves this place
+GONE = 4  # a HELD segment whose EXIT has come
+
+
+@inner_kernel
+def position(segment: Record, time: float) -> Point:
+    """Exactly the ping at either end, so that neighbouring segments agree to the last bit."""
+    if time <= segment["start"]:
+        return segment["x0"], segment["y0"], segment["z0"]
+    if time >= segment["end"]:
+        return segment["x1"], segment["y1"], segment["z1"]
+    return point_along(segment, (time - segment["start"]) / (segment["end"] - segment["start"]))
+
+
+@inner_kernel
+def point_along(segment: Record, share: float) -> Point:
+    return (
+        segment["x0"] + (segment["x1"] - segment["x0"]) * share,
+        segment["y0"] + (segment["y1"] - segment["y0"]) * share,
+        segment["z0"] + (segment["z1"] - segment["z0"]) * share,
+    )
+
+
+@inner_kernel
+def extent(segment: Record) -> tuple[float, float]:
+    """Metres and seconds. A held segment has met everything it will meet at its first instant."""
+    dx, dy = segment["x1"] - segment["x0"], segment["y1"] - segment["y0"]
+    dz = segment["z1"] - segment["z0"]
+    seconds = 0.0 if segment["kind"] == HELD else segment["end"] - segment["start"]
+    return np.sqrt(dx * dx + dy * dy + dz * dz), seconds
+
+
+@kernel
+def total_extent(segments: Array) -> tuple[float, float, float]:
+    """The sum of the lengths, the sum of the durations, and the greatest length."""
+    metres = seconds = longest = 0.0
+    for index in range(len(segments)):
+        length, duration = extent(segments[index])
+        metres += length
+        seconds += duration
+        longest = max(longest, length)
+    return metres, seconds, longest
+
+
+def corners(segments: Array, side: int) -> Array:
+    """Shape (3, n): where the segments start (side 0) or end (side 1)."""
+    return np.array([segments[f"{axis}{side}"] for axis in "xyz"])
+
+
+def following_surface(segments: Array, longest: float) -> Array:
+    """The same motion, with each segment over `longest` cut into chords of the Earth's surface."""
+    if total_extent(segments)[2] <= longest:
+        return segments
+    lengths = np.linalg.norm(corners(segments, 1) - corners(segments, 0), axis=0)
+    milliseconds = (segments["end"] - segments["start"]) * 1000
+    counts = np.minimum(np.ceil(lengths / longest), milliseconds).clip(min=1).astype(np.int64)
+    chords = segments.take(np.repeat(np.arange(len(segments)), counts))
+    ranks = np.arange(len(chords)) - np.repeat(np.cumsum(counts) - counts, counts)
+    later = np.flatnonzero(ranks)
+    whole, shares = chords.take(later), ranks[later] / np.repeat(counts, counts)[later]
+    times = whole["start"] + (whole["end"] - whole["start"]) * shares
+    chords["start"][later] = chords["end"][later - 1] = times
+    joints = geodesy.along_surface(corners(whole, 0), corners(whole, 1), shares)
+    for axis, values in zip("xyz", joints, strict=True):
+        chords[f"{axis}0"][later] = chords[f"{axis}1"][later - 1] = values
+    chords["kind"][later] = ONWARD
+    return chords

@@ -1,0 +1,248 @@
+"""SLOT's sweep: one pass over the contacts' starts and ends gives degrees, triangles, components."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.core.lists import (
+    Lists,
+    bounds,
+    empty_lists,
+    extend,
+    grown,
+    remove_at,
+    repacked,
+    reserve,
+    with_owners,
+)
+from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.components import (
+    COMPONENT,
+    COMPONENT_ROW,
+    MEMBERSHIP_ROW,
+    MOVE_ROW,
+    Components,
+    settle,
+)
+from tidewalk.space.groups import COUNTS, GROUP, MEMBER, Groups, part, unite
+from tidewalk.space.records import copied, layout
+
+CHANGE = layout(time="f8", a="u4", b="u4", starts="i8")
+
+# Each integral is complete up to its `since`. `degree` is as of the last instant.
+TALLY = layout(
+    triangles="i8",
+    triangles_since="f8",
+    triangle_seconds="f8",
+    degree="i8",
+    degree_since="f8",
+    contact_seconds="f8",
+    contacts="i8",
+)
+
+DEGREE_ROW = layout(node="i8", start="f8", end="f8", degree="i8")
+
+Rows = defaultdict[str, list[Array]]
+"""Records on their way to becoming tables, by name. Their nodes are still slots."""
+
+_ROWS_AT_A_TIME = 1 << 15
+
+
+class Sweep:
+    STORED = ("neighbours", "tallies", "members", "groups", "components", "counts")
+
+    def __init__(self, moves: bool) -> None:
+        self._wants_moves = moves
+        self.neighbours = empty_lists(np.uint32)
+        self.tallies = np.zeros(0, TALLY)
+        self.members = np.zeros(0, MEMBER)
+        self.groups = np.zeros(0, GROUP)
+        self.components = np.zeros(0, COMPONENT)
+        self.counts = np.zeros(1, COUNTS)
+        self._room = -1
+
+    def count(self, name: str) -> int:
+        return int(self.counts[name][0])
+
+    def make_room(self, nodes: int) -> None:
+        if nodes <= self._room:
+            return
+        self.tallies, self.members = grown(self.tallies, nodes), grown(self.members, nodes)
+        room = self._room = len(self.members)
+        self.neighbours = with_owners(self.neighbours, room)
+        # Within an instant, the groups and components that end are held beside those that begin.
+        self.groups = grown(self.groups, 2 * room + 2)
+        self.components = grown(self.components, room + 2)
+        moved, touched, queue = (np.zeros(len(self.groups), np.uint32) for _ in range(3))
+        marks = np.zeros(room, np.int64)
+        self._state = Groups(self.members, self.groups, self.counts, marks, moved, touched, queue)
+        # An instant writes at most one row for each node to each of these.
+        rows = room + _ROWS_AT_A_TIME
+        self._outputs = {
+            "degree_rows": np.zeros(rows, DEGREE_ROW),
+            "component_rows": np.zeros(rows, COMPONENT_ROW),
+            "membership_rows": np.zeros(rows, MEMBERSHIP_ROW),
+            "move_rows": np.zeros(rows if self._wants_moves else 0, MOVE_ROW),
+        }
+
+    def run(self, changes: Array, sort_keys: Array, rows: Rows) -> None:
+        """Apply whole instants of changes, given in time order."""
+        degree_rows, *outputs = self._outputs.values()
+        components = Components(self.components, sort_keys, *outputs)
+        instant = done = 0
+        while instant < len(changes):
+            instant, done, cramped = _sweep(
+                changes, instant, done, self.neighbours, self.tallies, self._state, components,
+                degree_rows,
+            )  # fmt: skip
+            if cramped:
+                self.neighbours = repacked(self.neighbours, 4, slack=1.0, spare=1.0)
+            for name, output in self._outputs.items():
+                if count := self.count(name):
+                    rows[name].append(copied(output[:count]))
+                    self.counts[name] = 0
+
+    def forget(self, slots: Array) -> None:
+        """Clear the totals of nodes that have no contact."""
+        self.tallies[slots] = self.members[slots] = 0
+
+    def standing(self, slots: Array) -> tuple[Array, ...]:
+        """Degree, triangles, component id (or 0), and component size."""
+        tallies = self.tallies.take(slots)
+        components = self.components.take(self.members["component"][slots])
+        sizes = np.maximum(components["size"], 1).astype(np.int64)
+        return tallies["degree"], tallies["triangles"], components["id"], sizes
+
+    def integrals(self, slots: Array, time: float) -> tuple[Array, ...]:
+        """Contact, triangle and connected seconds up to `time`, which the sweep has reached."""
+        tallies, members = self.tallies.take(slots), self.members.take(slots)
+        components = self.components.take(members["component"])
+        others = np.maximum(components["size"] - 1.0, 0)
+        in_component = components["integral"] + others * (time - components["since"])
+        return (
+            tallies["contact_seconds"] + tallies["degree"] * (time - tallies["degree_since"]),
+            tallies["triangle_seconds"]
+            + tallies["triangles"] * (time - tallies["triangles_since"]),
+            members["connected_seconds"] + (in_component - members["joined_integral"]),
+        )
+
+    def edges(self, slots: Array) -> tuple[Array, Array]:
+        """Each of these nodes, repeated for each of its neighbours, and those neighbours."""
+        spans = self.neighbours.spans.take(slots)
+        sizes = spans["size"]
+        shifts = np.repeat(spans["start"] - (np.cumsum(sizes) - sizes), sizes)
+        return np.repeat(slots, sizes), self.neighbours.items[shifts + np.arange(len(shifts))]
+
+
+@kernel
+def _sweep(
+    changes: Array,
+    instant: int,
+    done: int,
+    neighbours: Lists,
+    tallies: Array,
+    state: Groups,
+    components: Components,
+    degree_rows: Array,
+) -> tuple[int, int, bool]:
+    """Go on from the instant that begins at row `instant`, whose starts are in up to row `done`.
+
+    Returns those two again when the outputs are full, or the neighbours' pool is (then with True).
+    """
+    counts = state.counts[0]
+    while instant < len(changes) and not _outputs_are_full(counts):
+        time = changes[instant]["time"]
+        # Starts go first, so that a link handed from one pair to another splits nothing.
+        while done < len(changes) and changes[done]["time"] == time:
+            a, b = changes[done]["a"] + 0, changes[done]["b"] + 0
+            if changes[done]["starts"]:
+                if not (reserve(neighbours, a, 1) and reserve(neighbours, b, 1)):
+                    return instant, done, True
+                _start(neighbours, tallies, state, a, b, time)
+            done += 1
+        for row in range(instant, done):
+            if not changes[row]["starts"]:
+                _end(neighbours, tallies, state, changes[row]["a"] + 0, changes[row]["b"] + 0, time)
+        for row in range(instant, done):
+            _settle_degree(neighbours, tallies, counts, degree_rows, changes[row]["a"] + 0, time)
+            _settle_degree(neighbours, tallies, counts, degree_rows, changes[row]["b"] + 0, time)
+        if counts["moved"]:
+            settle(state, components, time)
+        instant = done
+    return instant, done, False
+
+
+@inner_kernel
+def _outputs_are_full(counts: Record) -> bool:
+    most = max(counts["degree_rows"], counts["component_rows"], counts["membership_rows"])
+    return bool(max(most, counts["move_rows"]) >= _ROWS_AT_A_TIME)
+
+
+@inner_kernel
+def _start(neighbours: Lists, tallies: Array, state: Groups, a: int, b: int, time: float) -> None:
+    if not _count_triangles(neighbours, tallies, state, a, b, time, 1):
+        unite(state, a, b)
+    for node, other in ((a, b), (b, a)):
+        neighbours.items[extend(neighbours, node)] = other
+        tallies[node]["contacts"] += 1
+
+
+@inner_kernel
+def _end(neighbours: Lists, tallies: Array, state: Groups, a: int, b: int, time: float) -> None:
+    for node, other in ((a, b), (b, a)):
+        index, _ = bounds(neighbours, node)
+        while neighbours.items[index] != other:
+            index += 1
+        remove_at(neighbours, node, index)
+    # With a common neighbour, the two are still connected.
+    if not _count_triangles(neighbours, tallies, state, a, b, time, -1):
+        part(state, neighbours, a, b)
+
+
+@inner_kernel
+def _count_triangles(
+    neighbours: Lists, tallies: Array, state: Groups, a: int, b: int, time: float, sign: int
+) -> int:
+    """Add or take away the triangles of an edge that is not in the lists, and count them."""
+    counts, common = state.counts[0], 0
+    counts["open_contacts"] += sign
+    (a_start, a_end), (b_start, b_end) = bounds(neighbours, a), bounds(neighbours, b)
+    if a_start == a_end or b_start == b_end:
+        _add_triangles(tallies[a], time, common)
+        _add_triangles(tallies[b], time, common)
+        return common
+    stamp = counts["stamp"] = counts["stamp"] + 1
+    for index in range(a_start, a_end):
+        state.marks[neighbours.items[index]] = stamp
+    for index in range(b_start, b_end):
+        node = state.queue[common] = neighbours.items[index]
+        common += state.marks[node] == stamp
+    for place in range(common):
+        _add_triangles(tallies[state.queue[place]], time, sign + 0)
+    _add_triangles(tallies[a], time, sign * common)
+    _add_triangles(tallies[b], time, sign * common)
+    counts["open_triangles"] += sign * common
+    return common
+
+
+@inner_kernel
+def _add_triangles(tally: Record, time: float, count: int) -> None:
+    tally["triangle_seconds"] += tally["triangles"] * (time - tally["triangles_since"])
+    tally["triangles_since"] = time
+    tally["triangles"] += count
+
+
+@inner_kernel
+def _settle_degree(
+    neighbours: Lists, tallies: Array, counts: Record, rows: Array, node: int, time: float
+) -> None:
+    tally, degree = tallies[node], neighbours.spans[node]["size"]
+    if degree == tally["degree"]:
+        return
+    row = rows[counts["degree_rows"]]
+    counts["degree_rows"] += tally["degree"] > 0
+    row["node"], row["degree"] = node, tally["degree"]
+    row["start"], row["end"] = tally["degree_since"], time
+    tally["contact_seconds"] += tally["degree"] * (time - tally["degree_since"])
+    tally["degree"], tally["degree_since"] = degree, time

@@ -1,0 +1,71 @@
+"""Who could have been reached from a node, along contacts in time order."""
+
+import heapq
+from typing import Any
+
+import numpy as np
+
+from tidewalk.core.jit import allocating_kernel
+from tidewalk.space.compiled import Array
+from tidewalk.space.intake import to_instant, to_seconds
+from tidewalk.space.records import stable_order
+from tidewalk.space.roster import Roster
+from tidewalk.space.tables import Table
+
+
+def reachable(contacts: Any, node: Any, since: Any = None) -> Table:
+    """The earliest time at which each other node could have caught what `node` had from `since`.
+
+    `contacts` is a table or frame with the columns a, b, start and end. Passing on takes no time,
+    so a chain may use contacts that are open together. Raises KeyError for an unknown node.
+    """
+    roster = Roster()
+    a, b = roster.admit(contacts["a"]), roster.admit(contacts["b"])
+    start, end = (to_seconds(contacts[name], name, len(a)) for name in ("start", "end"))
+    time = -np.inf if since is None else to_instant(since, "since")
+    return trace(roster, (a, b, start, end), roster.slot(node), time)
+
+
+def trace(roster: Roster, contacts: tuple[Array, ...], source: int, since: float) -> Table:
+    """`reachable` for the columns a, b, start and end, whose nodes are slots of `roster`."""
+    a, b, start, end = (column[contacts[3] > since] for column in contacts)
+    # Nodes are numbered in id order, so that of two equally good chains the same one always wins.
+    slots = roster.in_id_order(roster.taken_slots())
+    numbers = np.zeros(len(roster.sort_keys), np.int64)
+    numbers[slots] = np.arange(len(slots))
+    owners, others = numbers[np.concatenate([a, b])], numbers[np.concatenate([b, a])]
+    order = stable_order(owners)
+    firsts = np.searchsorted(owners[order], np.arange(len(slots) + 1))
+    times, (via, hops) = np.full(len(slots), np.inf), np.zeros((2, len(slots)), np.int64)
+    starts, ends = np.tile(start, 2)[order], np.tile(end, 2)[order]
+    _spread(firsts, others[order], starts, ends, int(numbers[source]), since, times, via, hops)
+    reached = np.flatnonzero(hops)
+    reached = reached[np.lexsort((hops[reached], times[reached]))]
+    names = roster.ids.names(slots)
+    return Table("reachable", names[reached], times[reached], names[via[reached]], hops[reached])
+
+
+@allocating_kernel
+def _spread(
+    firsts: Array,
+    others: Array,
+    starts: Array,
+    ends: Array,
+    source: int,
+    since: float,
+    times: Array,
+    via: Array,
+    hops: Array,
+) -> None:
+    """Dijkstra's search for earliest arrivals. A node's contacts begin at `firsts[node]`."""
+    times[source] = since
+    frontier = [(since, np.int64(0), source)]
+    while frontier:
+        time, steps, node = heapq.heappop(frontier)
+        if time != times[node] or steps != hops[node]:
+            continue
+        for index in range(firsts[node], firsts[node + 1]):
+            other, arrival = others[index], max(time, starts[index])
+            if arrival < ends[index] and (arrival, steps + 1) < (times[other], hops[other]):
+                times[other], hops[other], via[other] = arrival, steps + 1, node
+                heapq.heappush(frontier, (arrival, steps + 1, other))

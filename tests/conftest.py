@@ -7,6 +7,8 @@ from hypothesis import settings
 # numba reads this on import. Workers that the tests start inherit it.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
+pytest_plugins = ["tests.servers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -51,7 +51,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     That spares it reference counting, which otherwise costs two atomic operations for each array
     in each tuple on each call.
     """
-    compiler = functools.partial(_compile, **{"_nrt": False, **options})
+    options.setdefault("_nrt", False)
+    compiler: Any = functools.partial(_compile, **options)
     return compiler(function) if function else compiler
 
 

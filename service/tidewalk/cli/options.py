@@ -1,0 +1,31 @@
+"""The flags that every command on Kafka and Redis takes."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+_FLAGS = ("kafka", "redis", "http_host", "http_port", "log_format")
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace the flags that are settings by one argument, `settings`."""
+
+    @click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        envvar="TIDEWALK_CONFIG",
+        help="The settings file.  [default: tidewalk.toml]",
+    )
+    @click.option("--kafka", metavar="HOST:PORT", help="The Kafka brokers.")
+    @click.option("--redis", metavar="URL", help="The Redis server.")
+    @functools.wraps(command)
+    def with_flags(config: Path | None, **arguments: Any) -> None:
+        from tidewalk.settings import load_settings
+
+        flags = {name: arguments.pop(name, None) for name in _FLAGS}
+        command(settings=load_settings(config, **flags), **arguments)
+
+    return with_flags

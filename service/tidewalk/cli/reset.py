@@ -1,0 +1,34 @@
+"""`tidewalk reset`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tidewalk.cli.options import with_settings
+
+if TYPE_CHECKING:
+    from tidewalk.settings import Settings
+
+
+@click.command()
+@click.argument("network")
+@click.option("--from-now", is_flag=True, help="Pass over the input that the topic holds now.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@with_settings
+def reset(settings: "Settings", network: str, from_now: bool, yes: bool) -> None:
+    """Forget a network's state, and start it again.
+
+    Its compacted topics are emptied. Events already published stay on their topics.
+    """
+    import asyncio
+
+    from tidewalk.stream import operate, redis
+
+    topic, client = settings.input_topic(network), redis.connect(settings)
+    start = "with the next message on" if from_now else "from the oldest message still on"
+    if not yes:
+        click.confirm(
+            f"Forget all state of {network}, and start again {start} {topic}?", abort=True
+        )
+    asyncio.run(operate.reset(settings, client, network, from_now))
+    click.echo(f"{network} is reset, and starts again {start} {topic}")

@@ -1,0 +1,54 @@
+"""What `serve` and `demo` share: logs, signals, and the worker with its web server."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from pythonjsonlogger.json import JsonFormatter
+
+from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.worker import Worker, connected_worker
+
+
+def start_logging(log_format: str, level: int = logging.INFO) -> None:
+    handler = logging.StreamHandler()
+    if log_format == "json":
+        names = {"levelname": "level", "name": "logger"}
+        handler.setFormatter(
+            JsonFormatter("%(levelname)s %(name)s %(message)s", rename_fields=names, timestamp=True)
+        )
+    else:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler], level=logging.ERROR)
+    logging.getLogger("tidewalk").setLevel(level)
+
+
+def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
+    """SIGINT and SIGTERM cancel `main`. A second signal ends the process at once."""
+
+    async def guarded() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(main)
+        signals = (signal.SIGINT, signal.SIGTERM)
+
+        def stop() -> None:
+            task.cancel()
+            for each in signals:
+                loop.remove_signal_handler(each)
+                signal.signal(each, signal.SIG_DFL)
+
+        for each in signals:
+            loop.add_signal_handler(each, stop)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(guarded())
+
+
+@asynccontextmanager
+async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
+    """A worker that is ready to run, and the address of its dashboard."""
+    async with connected_worker(kafka) as worker:
+        yield worker, ""

@@ -1,0 +1,50 @@
+"""`tidewalk status`."""
+
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from tidewalk.cli.options import with_settings
+
+if TYPE_CHECKING:
+    from tidewalk.settings import Settings
+    from tidewalk.stream.status import Status
+
+_SIZES = ("nodes", "edges", "objects", "open_contacts")
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
+@with_settings
+def status(settings: "Settings", as_json: bool) -> None:
+    """Show who runs each network, and how it is doing."""
+    from pydantic import TypeAdapter
+
+    from tidewalk.stream import redis
+    from tidewalk.stream.status import Status, read_statuses
+
+    settings.require_networks()
+    kinds = {name: network.KIND for name, network in settings.networks.items()}
+    statuses = read_statuses(redis.connect(settings), kinds)
+    if as_json:
+        click.echo(TypeAdapter(list[Status]).dump_json(statuses, indent=2))
+    else:
+        click.echo("\n".join(line for each in statuses for line in describe(each)))
+
+
+def describe(status: "Status") -> list[str]:
+    if status.phase == "unowned":
+        return [f"{status.name} ({status.kind}): no worker runs it; start `tidewalk serve`"]
+    sizes = [(name, status.engine[name]) for name in _SIZES if name in status.engine]
+    saved = status.checkpoint_at
+    details = [
+        ", ".join(f"{count:,.0f} {name.replace('_', ' ')}" for name, count in sizes),
+        f"{status.events:,} events, {status.rejected:,} rejected, {status.lag:,} messages behind",
+        f"checkpoint {time.time() - saved:.0f} s ago" if saved else "no checkpoint yet",
+        status.reason,
+        status.advice,
+        status.checkpoint_trouble,
+    ]
+    heading = f"{status.name} ({status.kind}): {status.phase} on {status.owner}"
+    return [heading, *(f"  {detail}" for detail in details if detail)]

@@ -1,0 +1,1 @@
+"""The whole service on throwaway servers, fed by simulated networks."""

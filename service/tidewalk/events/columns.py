@@ -1,0 +1,54 @@
+"""Valid events as the columns that the engines take."""
+
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.events.decode import Decoded
+from tidewalk.events.inputs import EdgeEvent
+from tidewalk.graph.changes import Changes, Op
+
+# As seconds this is the year 5138, and as milliseconds 1973.
+MILLISECONDS_FROM = 1e11
+
+_OPS = {None: Op.ADD, "remove": Op.DELETE} | {op.name.lower(): op for op in Op}
+
+
+class Pings(NamedTuple):
+    ids: list[str]
+    times: NDArray[np.float64]
+    position: dict[str, NDArray[np.float64]]  # lat and lon, or x and y
+
+
+def ids(events: list[Any], name: str) -> list[str]:
+    return list(map(str, map(itemgetter(name), events)))
+
+
+def numbers(events: list[Any], name: str) -> NDArray[np.float64]:
+    return np.fromiter(map(itemgetter(name), events), np.float64, len(events))
+
+
+def times(events: list[Any], name: str) -> NDArray[np.float64]:
+    given = numbers(events, name)
+    return np.where(np.abs(given) >= MILLISECONDS_FROM, given / 1000, given)
+
+
+def pings(events: list[Any]) -> Pings:
+    """Events that are all geographic or all planar."""
+    axes = ("x", "y") if events and "x" in events[0] else ("lat", "lon")
+    position = {axis: numbers(events, axis) for axis in axes}
+    return Pings(ids(events, "id"), times(events, "time"), position)
+
+
+def changes(decoded: Decoded) -> Changes:
+    sources: list[str] = []
+    targets: list[str] = []
+    for start, stop, kind in decoded.spans():
+        run = decoded.events[start:stop]
+        sources += ids(run, "source" if kind is EdgeEvent else "node")
+        targets += ids(run, "target" if kind is EdgeEvent else "node")
+    ops = np.frombuffer(bytearray([_OPS[event.get("op")] for event in decoded.events]), np.uint8)
+    weights = np.array([event.get("weight", np.nan) for event in decoded.events], np.float64)
+    return Changes(ops, sources, targets, weights)

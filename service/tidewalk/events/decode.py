@@ -1,0 +1,198 @@
+"""From the bytes of input messages to valid events, and a reason for each of the others."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import AliasGenerator, AliasPath, ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from tidewalk.errors import InputError
+
+_OPENING_BRACKET = ord("[")
+_MAX_SHOWN = 60
+
+
+class Fault(NamedTuple):
+    """What was wrong with a message, or with the event at `item` of a message's array."""
+
+    message: int
+    item: int | None
+    reason: str
+
+
+@dataclass
+class Decoded:
+    """Valid events in order. `runs` has (first row, definition) wherever the definition changes."""
+
+    events: list[Any] = field(default_factory=list)
+    runs: list[tuple[int, type]] = field(default_factory=list)
+    origins: list[Any] = field(default_factory=list)  # a message's index, or (that, item)
+    faults: list[Fault] = field(default_factory=list)
+
+    def refuse(self, row: int, reason: str) -> None:
+        """Note that an engine turned down one of the events."""
+        origin = self.origins[row]
+        message, item = origin if isinstance(origin, tuple) else (origin, None)
+        self.faults.append(Fault(message, item, reason))
+
+    def messages(self) -> list[int]:
+        """The index of each event's message."""
+        return [origin[0] if isinstance(origin, tuple) else origin for origin in self.origins]
+
+    def spans(self) -> list[tuple[int, int, type]]:
+        """The runs that are not empty, as (start, stop, definition)."""
+        stops = [start for start, _ in self.runs[1:]] + [len(self.events)]
+        runs = zip(self.runs, stops, strict=True)
+        return [(start, stop, kind) for (start, kind), stop in runs if start < stop]
+
+
+class _Kind:
+    """The validators of one definition, under a topic's own field names."""
+
+    def __init__(self, definition: Any, fields: Mapping[Any, str]) -> None:
+        def path(name: str) -> AliasPath:
+            first, *rest = fields.get(name, name).split(".")
+            return AliasPath(first, *(int(part) if part.isdigit() else part for part in rest))
+
+        config = ConfigDict(strict=True, allow_inf_nan=False, cache_strings="keys")
+        if fields:
+            config["alias_generator"] = AliasGenerator(validation_alias=path)
+        # A TypedDict takes its configuration from the type around it.
+        self.one = TypeAdapter(definition | None, config=config).validator.validate_json
+        self.many = TypeAdapter(list[definition], config=config).validator.validate_json
+        self.definition = definition
+        self.required = len(definition.__required_keys__)
+
+
+class Decoder:
+    """Validates message by message, so that two broken messages never fuse into a valid one.
+
+    No event fits two of the definitions, so the one that fitted last can be tried first.
+    `to_json` turns another format into JSON, and raises InputError for a message that it cannot.
+    """
+
+    def __init__(
+        self,
+        definitions: Sequence[type],
+        fields: Mapping[Any, str],
+        max_bytes: int,
+        to_json: Callable[[bytes], bytes] | None = None,
+    ) -> None:
+        self._kinds = [_Kind(definition, fields) for definition in definitions]
+        self._usual = self._kinds[0]
+        self._max_bytes = max_bytes
+        self._to_json = to_json
+
+    def decode(self, values: Sequence[bytes | None]) -> Decoded:
+        decoded = Decoded(runs=[(0, self._usual.definition)])
+        events, origins = decoded.events, decoded.origins
+        quick_bytes = 0 if self._to_json else self._max_bytes
+        for index, value in enumerate(values):
+            if value and len(value) <= quick_bytes and value[0] != _OPENING_BRACKET:
+                try:
+                    event = self._usual.one(value)
+                except ValidationError:
+                    event = None
+                if event is not None:
+                    events.append(event)
+                    origins.append(index)
+                    continue
+            try:
+                self._take_message(self._json(value), index, decoded)
+            except InputError as error:
+                decoded.faults.append(Fault(index, None, str(error)))
+        return decoded
+
+    def _json(self, value: bytes | None) -> bytes:
+        if not value:
+            raise InputError("the message is null" if value is None else "the message is empty")
+        if len(value) > self._max_bytes:
+            raise InputError(
+                f"the message is too large: {len(value):,} bytes, "
+                f"and max_message_bytes is {self._max_bytes:,}"
+            )
+        return self._to_json(value) if self._to_json else value
+
+    def _take_message(self, text: bytes, index: int, decoded: Decoded) -> None:
+        if not text.lstrip().startswith(b"["):
+            self._take_event(text, index, decoded)
+            return
+        try:
+            events = self._usual.many(text)
+        except ValidationError:
+            self._take_items(text, index, decoded)
+        else:
+            decoded.events += events
+            decoded.origins += [(index, item) for item in range(len(events))]
+
+    def _take_items(self, text: bytes, index: int, decoded: Decoded) -> None:
+        """Keep the good events of an array that has bad ones, or ones of several kinds."""
+        for item, event in enumerate(_parsed(text)):
+            try:
+                self._take_event(_as_json(event), (index, item), decoded)
+            except InputError as error:
+                decoded.faults.append(Fault(index, item, str(error)))
+
+    def _take_event(self, text: bytes, origin: Any, decoded: Decoded) -> None:
+        if not isinstance(parsed := _parsed(text), dict):
+            raise InputError(f"an event is a JSON object, not {_shown(parsed)}")
+        misfits = []
+        for kind in self._kinds:
+            try:
+                event = kind.one(text)
+            except ValidationError as error:
+                faults = error.errors(include_url=False)
+                present = kind.required - sum(fault["type"] == "missing" for fault in faults)
+                misfits.append((present, faults))
+                continue
+            if kind is not self._usual:
+                self._usual = kind
+                decoded.runs.append((len(decoded.events), kind.definition))
+            decoded.events.append(event)
+            decoded.origins.append(origin)
+            return
+        # The event was most likely meant as the kind of which it has the most fields.
+        raise InputError(_reason(max(misfits, key=lambda misfit: misfit[0])[1]))
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise InputError(f"not valid JSON: {error}") from None
+
+
+def _as_json(event: Any) -> bytes:
+    return _ANYTHING.dump_json(event)
+
+
+def _shown(value: Any) -> str:
+    text = _as_json(value).decode()
+    return text if len(text) <= _MAX_SHOWN else text[:_MAX_SHOWN] + "…"
+
+
+def _reason(faults: list[Any]) -> str:
+    """One clause for each wrong field. A union reports a fault for each of its members."""
+    clauses: dict[str, str] = {}
+    for fault in faults:
+        path = [str(part) for part in fault["loc"]]
+        member = path.pop() if _is_union_member(path[-1]) else ""
+        name = ".".join(path)
+        if fault["type"] == "missing":
+            clauses[name] = f"{name} is missing"
+            continue
+        if member and fault["type"].endswith(("_type", "_parsing")):
+            wanted = "a string or an integer" if "constrained" in member else "a number or ISO 8601"
+            cause = f"should be {wanted}"
+        else:
+            cause = fault["msg"].removeprefix("Input ").removeprefix("String ")
+        clauses.setdefault(name, f"{name} {cause}, but is {_shown(fault['input'])}")
+    return "; ".join(clauses.values())
+
+
+def _is_union_member(part: str) -> bool:
+    return part in ("float", "constrained-str", "constrained-int") or part.startswith("function-")
+
+
+_ANYTHING: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="constants"))

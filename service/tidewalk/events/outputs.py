@@ -1,0 +1,76 @@
+"""The messages that tidewalk publishes. A space's follow from its engine's tables."""
+
+from typing import Annotated, Any, Literal, NotRequired, cast
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from tidewalk.space.tables import EVENTS, Column
+
+
+class Embedding(TypedDict):
+    """A node's vector. The value is null once the node is deleted."""
+
+    node: str
+    vector: list[float]
+    model: Annotated[str, Field(description="Vectors with the same model are comparable.")]
+    version: Annotated[int, Field(description="The refresh that made it; it only grows.")]
+
+
+class GraphCentrality(TypedDict):
+    """A node's standing in a graph. The value is null once the node is deleted."""
+
+    node: str
+    degree: int
+    pagerank: float
+
+
+class Rejected(TypedDict):
+    """An input message that was not used, or not all of it."""
+
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    items: NotRequired[
+        Annotated[
+            dict[str, list[int]],
+            Field(description="Of an array: for each reason, which events. The others were used."),
+        ]
+    ]
+    original: NotRequired[Annotated[str | None, Field(description="The message, if it is UTF-8.")]]
+    original_base64: NotRequired[Annotated[str, Field(description="The message, if it is not.")]]
+    truncated: NotRequired[
+        Annotated[bool, Field(description="Not all fitted. The input topic has the whole message.")]
+    ]
+
+
+_TYPES: dict[str, Any] = {
+    "id": str,
+    "ids": list[str],
+    "time": float,
+    "float": float,
+    "integer": int,
+    "text": str,
+}
+
+
+def _field(column: Column) -> Any:
+    forms: Any = (Literal, Annotated, NotRequired)  # built at run time, out of a checker's sight
+    literal, annotated, not_required = forms
+    kind = literal[column.choices] if column.choices else _TYPES[column.kind]
+    described = annotated[kind, Field(description=column.description)]
+    return not_required[described] if column.optional else described
+
+
+def _definition(name: str, table: str, summary: str) -> type:
+    fields = {column.name: _field(column) for column in EVENTS[table]}
+    definition: type = cast(Any, TypedDict)(name, fields)
+    definition.__doc__ = summary
+    return definition
+
+
+ContactEvent = _definition("ContactEvent", "contact_events", "A contact starts or ends.")
+ComponentEvent = _definition("ComponentEvent", "component_events", "A component's members change.")
+TriangleEvent = _definition("TriangleEvent", "triangle_events", "A triangle starts or ends.")
+SpaceCentrality = _definition("SpaceCentrality", "centrality", "An object's standing in a space.")

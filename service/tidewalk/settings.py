@@ -1,0 +1,223 @@
+"""Settings: `tidewalk.toml`, then `TIDEWALK_*` variables, then flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from tidewalk.errors import InputError
+from tidewalk.graph.options import GraphOptions
+from tidewalk.space.options import SpaceOptions
+
+DEFAULT_FILE = Path("tidewalk.toml")
+
+# Names go into topics and Redis keys, where "." and ":" separate the parts.
+NetworkName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+EdgeField = Literal["op", "source", "target", "weight", "node"]
+PingField = Literal["id", "time", "lat", "lon", "x", "y", "watermark"]
+
+
+def _redis_url(url: SecretStr) -> SecretStr:
+    if not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+        raise ValueError("should start with redis://, rediss:// or unix://")
+    return url
+
+
+class Source(BaseModel):
+    """Where a network's events come from, if not from its own topic in its own format."""
+
+    input_topic: str | None = Field(
+        None, pattern=r"^[A-Za-z0-9._-]{1,249}$", description="An existing topic to read."
+    )
+    format: Literal["json", "avro"] = Field(
+        "json", description="`avro` reads Confluent-framed Avro through `schema_registry`."
+    )
+
+
+class GraphSettings(GraphOptions, Source):
+    KIND: ClassVar[str] = "graph"
+    INPUT: ClassVar[str] = "edges"
+
+    fields: dict[EdgeField, str] = Field(
+        {}, description="The topic's name, or dotted path, for each of tidewalk's fields."
+    )
+    follows: NetworkName | None = Field(
+        None, description="A space whose contacts are the edges, weighted by seconds together."
+    )
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return ("embeddings", "centrality", "rejected")
+
+
+class SpaceSettings(SpaceOptions, Source):
+    KIND: ClassVar[str] = "space"
+    INPUT: ClassVar[str] = "pings"
+
+    fields: dict[PingField, str] = Field(
+        {}, description="The topic's name, or dotted path, for each of tidewalk's fields."
+    )
+    centrality_seconds: float = Field(
+        1.0, ge=0, description="An object's centrality is published at most this often."
+    )
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        listed = ("triangles",) if self.triangles else ()
+        return ("contacts", "components", "centrality", *listed, "rejected")
+
+
+NetworkSettings = GraphSettings | SpaceSettings
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    kafka: str = Field(
+        "localhost:9092",
+        pattern=r"^(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(, *(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?)*$",  # noqa: E501
+        description="Brokers, as HOST:PORT with commas between them.",
+    )
+    kafka_group: str = Field(
+        "tidewalk", min_length=1, description="The consumer group in which workers share networks."
+    )
+    kafka_tls: bool = Field(False, description="Encrypt, and verify the brokers' certificates.")
+    kafka_ca_file: FilePath | None = Field(None, description="Trust this authority for TLS.")
+    kafka_cert_file: FilePath | None = Field(None, description="A client certificate for TLS.")
+    kafka_key_file: FilePath | None = Field(None, description="That certificate's key.")
+    kafka_username: str | None = Field(None, description="Sign in with SASL.")
+    kafka_password: SecretStr | None = Field(None, description="The SASL password.")
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+        "PLAIN", description="How SASL signs in."
+    )
+    redis: Annotated[SecretStr, AfterValidator(_redis_url)] = Field(
+        SecretStr("redis://localhost:6379"),
+        description="`redis://[USER:PASSWORD@]HOST:PORT[/DB]`, or `rediss://` for TLS.",
+    )
+    schema_registry: SecretStr | None = Field(
+        None, description="`http[s]://[USER:PASSWORD@]HOST:PORT`, for Avro input."
+    )
+
+    http_host: str = Field("127.0.0.1", description="Any but a loopback address needs a token.")
+    http_port: int = Field(6066, ge=0, le=65535, description="0 picks a free port.")
+    http_token: SecretStr | None = Field(
+        None, min_length=16, description="Required of every HTTP request but the probes."
+    )
+    log_format: Literal["text", "json"] = Field("text", description="How log lines look.")
+
+    max_message_bytes: int = Field(2**20, ge=1, description="Longer input messages are rejected.")
+    checkpoint_seconds: float = Field(
+        10.0, ge=0, description="The least time between two checkpoints of a network."
+    )
+    journal_bytes: int = Field(
+        64 * 2**20, ge=0, description="The journal is not trimmed until it has grown by this much."
+    )
+    session_seconds: float = Field(
+        8.0, gt=0, description="A worker silent for this long loses its networks to the others."
+    )
+    transaction_seconds: float = Field(
+        300.0, gt=0, description="Kafka aborts a step whose results take longer to publish."
+    )
+
+    graphs: dict[NetworkName, GraphSettings] = {}
+    spaces: dict[NetworkName, SpaceSettings] = {}
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if shared := self.graphs.keys() & self.spaces.keys():
+            raise ValueError(f"{min(shared)!r} names both a graph and a space")
+        if (self.kafka_username is None) != (self.kafka_password is None):
+            raise ValueError("kafka_username and kafka_password go together")
+        if (self.kafka_ca_file or self.kafka_cert_file) and not self.kafka_tls:
+            raise ValueError("kafka_ca_file and kafka_cert_file need kafka_tls = true")
+        for name, network in self.networks.items():
+            if network.format == "avro" and not self.schema_registry:
+                raise ValueError(f"{name} reads Avro, which needs schema_registry")
+        for name, graph in self.graphs.items():
+            if graph.follows and graph.follows not in self.spaces:
+                raise ValueError(f"{name} follows {graph.follows!r}, which is not a space")
+            own_input = graph.input_topic or graph.fields or graph.format != "json"
+            if graph.follows and (own_input or graph.directed):
+                raise ValueError(
+                    f"{name} follows a space, so it takes no input_topic, fields, format "
+                    "or directed"
+                )
+        return self
+
+    @property
+    def networks(self) -> dict[str, NetworkSettings]:
+        return {**self.graphs, **self.spaces}
+
+    def require_networks(self) -> None:
+        if not self.networks:
+            raise InputError(
+                "there is no network; add [graphs.NAME] or [spaces.NAME] to tidewalk.toml"
+            )
+
+    def network(self, name: str) -> NetworkSettings:
+        if name not in self.networks:
+            known = ", ".join(self.networks) or "none"
+            raise InputError(f"no network is named {name!r} in the settings, which have: {known}")
+        return self.networks[name]
+
+    def input_topic(self, name: str) -> str:
+        network = self.network(name)
+        if isinstance(network, GraphSettings) and network.follows:
+            return topic_name(network.follows, "contacts")
+        return network.input_topic or topic_name(name, network.INPUT)
+
+
+def topic_name(network: str, suffix: str) -> str:
+    return f"tidewalk.{network}.{suffix}"
+
+
+def load_settings(file: Path | None = None, **flags: Any) -> Settings:
+    """Read the settings. A flag that is None was not given."""
+
+    class FromFile(Settings, BaseSettings):
+        model_config = SettingsConfigDict(env_prefix="TIDEWALK_", env_nested_delimiter="__")
+
+        @classmethod
+        def settings_customise_sources(
+            cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            toml = TomlConfigSettingsSource(settings_cls, file or DEFAULT_FILE)
+            return sources["init_settings"], sources["env_settings"], toml
+
+    try:
+        return FromFile(**{name: value for name, value in flags.items() if value is not None})
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{file or DEFAULT_FILE} is not valid TOML: {error}") from None
+    except SettingsError as error:
+        raise InputError(f"wrong TIDEWALK_ variable: {error}") from None
+    except ValidationError as error:
+        # The values stay out of the message, since one may be a secret.
+        faults = "; ".join(_describe(fault) for fault in error.errors())
+        raise InputError(f"wrong setting: {faults}") from None
+
+
+def _describe(fault: Any) -> str:
+    place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
+    if fault["type"] == "extra_forbidden":
+        return f"there is no setting named {place}"
+    if fault["loc"] == ("kafka",):
+        return "kafka: should be HOST:PORT, with commas between several"
+    cause = fault["msg"].removeprefix("Value error, ")
+    return f"{place}: {cause}" if place else cause

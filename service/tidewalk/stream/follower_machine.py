@@ -1,0 +1,69 @@
+"""A graph whose edges are a space's contacts, weighted by the seconds spent together."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tidewalk.core.state import State
+from tidewalk.events.decode import Decoded
+from tidewalk.events.outputs import ContactEvent
+from tidewalk.graph.changes import Changes, Op
+from tidewalk.settings import Settings
+from tidewalk.stream.graph_machine import GraphMachine
+from tidewalk.stream.machine import pack_json, unpack_json
+
+# A contact counts this much as it starts, so that its edge exists from then on.
+FIRST_SECONDS = 1.0
+
+
+class FollowerMachine(GraphMachine):
+    """Open contacts are counted as time passes: objects that never part are the closest of all."""
+
+    EVENTS = (ContactEvent,)
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(name, settings)
+        space = settings.spaces[str(settings.graphs[name].follows)]
+        # A contact's end may be published this long after later events of other pairs.
+        self._delay = space.max_gap + space.allowed_lateness
+        self._counted_until: dict[tuple[str, str], float] = {}
+        self._all_counted_until = -math.inf
+
+    def _apply(self, decoded: Decoded) -> State:
+        events = [(each["op"], each["a"], each["b"], each["time"]) for each in decoded.events]
+        certain = max(time for *_, time in events) - self._delay
+        until = certain if certain > self._all_counted_until + self._delay else None
+        self._count(events, until)
+        return State({"until": until}, {"events": pack_json(events)})
+
+    def _reapply(self, entry: State) -> None:
+        self._count(unpack_json(entry.arrays["events"]), entry.meta["until"])
+
+    def _count(self, events: list[Any], until: float | None) -> None:
+        counted = self._counted_until
+        spent = []
+        for op, a, b, time in events:
+            if op == "start":
+                counted[a, b] = time + FIRST_SECONDS
+                spent.append((a, b, FIRST_SECONDS))
+            else:
+                spent.append((a, b, time - counted.pop((a, b), time)))
+        if until is not None:
+            spent += [(a, b, until - since) for (a, b), since in counted.items()]
+            self._counted_until = {pair: max(since, until) for pair, since in counted.items()}
+            self._all_counted_until = until
+        if spent := [row for row in spent if row[2] > 0]:
+            sources, targets, seconds = map(list, zip(*spent, strict=True))
+            ops = np.full(len(spent), Op.INCREMENT, np.uint8)
+            self.engine.apply_changes(Changes(ops, sources, targets, np.array(seconds)))
+
+    def _own_state(self) -> State:
+        contacts = [(*pair, since) for pair, since in self._counted_until.items()]
+        meta = {"counted_until": self._all_counted_until}
+        return State(meta, {"contacts": pack_json(contacts)})
+
+    def _restore_own(self, state: State) -> None:
+        contacts = unpack_json(state.arrays["contacts"])
+        self._counted_until = {(a, b): since for a, b, since in contacts}
+        self._all_counted_until = state.meta["counted_until"]

@@ -1,0 +1,54 @@
+"""Which networks this worker owns: a consumer group over the journal topics decides."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from aiokafka import ConsumerRebalanceListener
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from aiokafka.errors import KafkaError
+
+from tidewalk.settings import topic_name
+from tidewalk.stream.kafka import Kafka
+
+log = logging.getLogger(__name__)
+
+
+class Group(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Membership only hands out the work. Safety comes from fencing, never from here."""
+
+    def __init__(self, kafka: Kafka, own: Callable[[set[str]], None]) -> None:
+        self._kafka = kafka
+        self._own = own
+        self._names = {topic_name(name, "journal"): name for name in kafka.settings.networks}
+        self.settled = asyncio.Event()
+
+    async def take_part(self) -> None:
+        """Until cancelled."""
+        session_ms = int(self._kafka.settings.session_seconds * 1000)
+        async with self._kafka.consumer(
+            group_id=self._kafka.settings.kafka_group,
+            # The assignor remembers the last assignment on its class.
+            partition_assignment_strategy=(type("Sticky", (StickyPartitionAssignor,), {}),),
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(1000, session_ms // 3),
+            rebalance_timeout_ms=session_ms,
+            auto_offset_reset="latest",
+        ) as self._consumer:
+            self._consumer.subscribe(list(self._names), listener=self)
+            while True:
+                try:
+                    await self._consumer.getmany(timeout_ms=10_000)
+                except KafkaError as error:
+                    log.warning("cannot join the consumer group: %s", error)
+                    await asyncio.sleep(5)
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        # Every rebalance revokes everything. Most of it comes back, so the networks run on.
+        self.settled.clear()
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        self._consumer.pause(*assigned)
+        self._own({self._names[each.topic] for each in assigned if each.partition == 0})
+        self.settled.set()

@@ -1,0 +1,145 @@
+"""Reading a network's input: every partition, from known offsets, with no silent gaps."""
+
+import asyncio
+import math
+import time
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+
+from tidewalk.errors import TidewalkError
+from tidewalk.stream.halt import Halt
+from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.metadata import TopicFacts
+
+MAX_MESSAGES = 20_000
+_PATIENCE_SECONDS = 20
+_SURVEY_SECONDS = 0.2
+
+
+class Position(NamedTuple):
+    """The next offset of each partition, in the topic with this id."""
+
+    topic_id: str
+    offsets: list[int]
+
+
+class Batch(NamedTuple):
+    records: list[Any]  # partition by partition
+    position: Position  # after these records
+    caught_up: list[float]  # all that a partition held at this monotonic time has been read
+    lag: int
+
+    def shares(self) -> Iterator[tuple[int, int]]:
+        """Each partition that has records here, with the index after its last one."""
+        stop = 0
+        for partition, share in groupby(map(attrgetter("partition"), self.records)):
+            stop += len(list(share))
+            yield partition, stop
+
+
+async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = False) -> Position:
+    """The position of a topic's oldest messages, or the one after its newest."""
+    if not (facts := await kafka.describe(topic)):
+        raise TidewalkError(f"the input topic {topic} does not exist")
+    partitions = [TopicPartition(topic, index) for index in range(facts.partitions)]
+    offsets = await (consumer.end_offsets if end else consumer.beginning_offsets)(partitions)
+    return Position(facts.id, [offsets[partition] for partition in partitions])
+
+
+class Intake:
+    def __init__(self, kafka: Kafka, consumer: Any, topic: str, position: Position) -> None:
+        self._kafka = kafka
+        self._consumer = consumer
+        self._topic = topic
+        self.move_to(position)
+
+    def move_to(self, position: Position) -> None:
+        self._topic_id, self._offsets = _, offsets = position
+        self._partitions = [TopicPartition(self._topic, index) for index in range(len(offsets))]
+        self._caught_up = [-math.inf] * len(offsets)
+        self._surveyed, self._ends = -math.inf, offsets
+        self._consumer.assign(self._partitions)
+        for partition, offset in zip(self._partitions, offsets, strict=True):
+            self._consumer.seek(partition, offset)
+
+    async def fetch(self, seconds: float, waiting: Collection[int] = ()) -> Batch:
+        """What arrives within `seconds`, on all partitions but the `waiting` ones.
+
+        Raises Halt if messages expired unread, or the topic is no longer the same one.
+        """
+        wanted = [each for each in self._partitions if each.partition not in waiting]
+        try:
+            fetched = await self._consumer.getmany(
+                *wanted, timeout_ms=seconds * 1000, max_records=MAX_MESSAGES
+            )
+        except OffsetOutOfRangeError:
+            raise await self._halt() from None
+        # Asked after the fetch, the id vouches for what was fetched.
+        facts = await self._facts()
+        if facts.id != self._topic_id:
+            raise await self._halt()
+        self._offsets = [await self._consumer.position(each) for each in self._partitions]
+        if facts.partitions > len(self._offsets):
+            added = [0] * (facts.partitions - len(self._offsets))
+            self.move_to(Position(self._topic_id, self._offsets + added))
+        if len(self._partitions) > 1:
+            await self._survey()
+        records = [record for share in fetched.values() for record in share]
+        position = Position(self._topic_id, self._offsets)
+        return Batch(records, position, list(self._caught_up), self._lag())
+
+    async def _facts(self) -> TopicFacts:
+        """A broker's restart is waited out, since giving up costs the network a recovery."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                facts = await self._kafka.describe(self._topic)
+                break
+            except KafkaError:
+                if time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.5)
+        if not facts:
+            raise TidewalkError(f"the input topic {self._topic} does not exist")
+        return facts
+
+    async def _survey(self) -> None:
+        """Find out from the brokers which partitions are read to the end.
+
+        Silence proves nothing: a partition's broker may be slow, or away.
+        """
+        if (now := time.monotonic()) > self._surveyed + _SURVEY_SECONDS:
+            ends = await self._consumer.end_offsets(self._partitions)
+            self._surveyed, self._ends = now, [ends[each] for each in self._partitions]
+        for index, (offset, end) in enumerate(zip(self._offsets, self._ends, strict=True)):
+            if offset >= end:
+                self._caught_up[index] = self._surveyed
+
+    def _lag(self) -> int:
+        return sum(
+            max((self._consumer.last_stable_offset(partition) or 0) - offset, 0)
+            for partition, offset in zip(self._partitions, self._offsets, strict=True)
+        )
+
+    async def _halt(self) -> Exception:
+        first = await edge_position(self._kafka, self._consumer, self._topic)
+        last = await edge_position(self._kafka, self._consumer, self._topic, end=True)
+        if first.topic_id != self._topic_id:
+            cause, resume = f"{self._topic} was deleted and created again", first
+        else:
+            bounds = zip(self._offsets, first.offsets, last.offsets, strict=False)
+            offsets = [min(max(offset, low), high) for offset, low, high in bounds]
+            lost = sum(abs(new - old) for new, old in zip(offsets, self._offsets, strict=True))
+            if not lost:
+                return TidewalkError(f"an offset of {self._topic} was out of range for a moment")
+            expired = any(new > old for new, old in zip(offsets, self._offsets, strict=True))
+            fate = "expired before they were read" if expired else "that were read are gone"
+            cause = f"{lost:,} messages of {self._topic} {fate}"
+            resume = Position(self._topic_id, offsets)
+        remedy = "`tidewalk skip` goes on with the messages that the topic has now"
+        return Halt(f"{cause}; {remedy}", Batch([], resume, [], 0))

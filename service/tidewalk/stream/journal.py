@@ -1,0 +1,137 @@
+"""A network's journal: the Kafka topic that says what was done, in step with what was published."""
+
+import io
+import uuid
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, Literal, NamedTuple
+
+import orjson
+from aiokafka import TopicPartition
+
+from tidewalk.core.state import State, load_state, write_state
+from tidewalk.events.encode import Messages
+from tidewalk.settings import topic_name
+from tidewalk.stream.halt import Halt
+from tidewalk.stream.publisher import Publisher
+
+FORMAT = 1
+PART_BYTES = 512 * 1024
+
+Kind = Literal["claim", "step", "base", "reset"]
+
+
+class Place(NamedTuple):
+    """The end of an entry. Its owner and number tell this journal from any other."""
+
+    owner: str = ""
+    number: int = 0
+    offset: int = -1
+    grown: int = 0  # bytes since the last base
+    base_bytes: int = 0
+
+    def after(self, kind: Kind, owner: str, number: int, offset: int, size: int) -> "Place":
+        if kind == "step":
+            return Place(owner, number, offset, self.grown + size, self.base_bytes)
+        return Place(owner, number, offset, 0, size)
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    body: State
+    owner: str
+    number: int
+    offset: int
+    size: int
+
+
+def pack(body: State) -> bytes:
+    file = io.BytesIO()
+    write_state(body, file)
+    return file.getvalue()
+
+
+class Journal:
+    """Appends entries for one owner."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self._owner = uuid.uuid4().hex
+        self.place = Place()
+
+    async def claim(self) -> int:
+        """Mark the journal's end, and return its offset. What lies before it is settled."""
+        return (await self._publisher.commit([self._parts("claim", 0, b"")]))["journal"][0]
+
+    async def append(self, kind: Kind, body: bytes, outputs: Iterable[Messages] = ()) -> int:
+        """Commit an entry together with its results, and return the offset at which it starts."""
+        number = 0 if kind == "reset" else self.place.number + 1
+        parts = self._parts(kind, number, body)
+        start = (await self._publisher.commit([parts, *outputs]))["journal"][0]
+        last = start + len(parts.values) - 1
+        self.place = self.place.after(kind, self._owner, number, last, len(body))
+        return start
+
+    def _parts(self, kind: Kind, number: int, body: bytes) -> Messages:
+        values = [body[at : at + PART_BYTES] for at in range(0, len(body) or 1, PART_BYTES)]
+        label = {"format": FORMAT, "kind": kind, "owner": self._owner, "number": number}
+        keys = [
+            orjson.dumps(label | {"part": part, "parts": len(values)})
+            for part in range(len(values))
+        ]
+        return Messages("journal", keys, values)
+
+
+class JournalReader:
+    """Reads what lies before a claim."""
+
+    def __init__(self, consumer: Any, name: str, claim: int) -> None:
+        self._consumer = consumer
+        self._partition = TopicPartition(topic_name(name, "journal"), 0)
+        self._claim = claim
+        consumer.assign([self._partition])
+
+    async def start(self) -> int:
+        offset: int = (await self._consumer.beginning_offsets([self._partition]))[self._partition]
+        return offset
+
+    async def holds(self, place: Place) -> bool:
+        """Whether this journal has that very entry at that offset."""
+        if place.offset >= self._claim:
+            return False
+        labels = [_label(record) async for record in self._records(place.offset, place.offset + 1)]
+        return [(label["owner"], label["number"]) for label in labels] == [place[:2]]
+
+    async def _records(self, start: int, stop: int) -> AsyncIterator[Any]:
+        # What lies just before `stop` may be a marker or aborted, so the position says when to end.
+        self._consumer.seek(self._partition, start)
+        while await self._consumer.position(self._partition) < stop:
+            for record in (await self._consumer.getmany(timeout_ms=20)).get(self._partition, ()):
+                if record.offset < stop:
+                    yield record
+
+    async def entries(self, start: int) -> AsyncIterator[Entry]:
+        parts: list[bytes] = []
+        async for record in self._records(start, self._claim):
+            label = _label(record)
+            if label["kind"] == "claim" or label["part"] != len(parts):
+                continue  # an entry that lost its first parts shows as a gap in the numbers
+            parts.append(record.value)
+            if len(parts) == label["parts"]:
+                packed, parts = b"".join(parts), []
+                body = load_state(io.BytesIO(packed))
+                yield Entry(
+                    label["kind"], body, label["owner"], label["number"], record.offset, len(packed)
+                )
+
+
+def _label(record: Any) -> dict[str, Any]:
+    try:
+        label: dict[str, Any] = orjson.loads(record.key)
+        newer = label["format"] > FORMAT
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        raise Halt.until_reset(
+            f"{record.topic} has a message at offset {record.offset} that tidewalk did not write"
+        ) from None
+    if newer:
+        raise Halt(f"the journal has format {label['format']}; upgrade tidewalk on this worker")
+    return label

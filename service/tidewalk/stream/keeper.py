@@ -1,0 +1,95 @@
+"""When a network is checkpointed, and when its journal is trimmed."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+
+from aiokafka.errors import KafkaError
+from redis import RedisError
+
+from tidewalk.core.state import State
+from tidewalk.graph.stored import postings_by_node
+from tidewalk.settings import topic_name
+from tidewalk.stream.checkpoints import Checkpoints
+from tidewalk.stream.journal import Journal, Place, pack
+from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.recovery import InThread, Recovered
+
+MAX_SHARE = 0.1  # of a worker's time
+
+log = logging.getLogger(__name__)
+
+
+class Keeper:
+    """Only the copy of the state, and now and then a base, hold up the network's steps."""
+
+    def __init__(
+        self,
+        kafka: Kafka,
+        checkpoints: Checkpoints,
+        journal: Journal,
+        recovered: Recovered,
+        in_thread: InThread,
+        networks_here: Callable[[], int],
+    ) -> None:
+        self._kafka, self._checkpoints, self._journal = kafka, checkpoints, journal
+        self._machine, self._in_thread = recovered.machine, in_thread
+        self._networks_here = networks_here
+        self._saved_place = recovered.checkpointed
+        self._next_at = -math.inf
+        self._saving: asyncio.Task[None] | None = None
+        self.saved_at = recovered.checkpoint_time
+        self.seconds = 0.0
+        self.trouble: str | None = None
+
+    @property
+    def behind(self) -> bool:
+        place = self._journal.place
+        return place.number > 0 and place != self._saved_place
+
+    async def between_steps(self) -> None:
+        idle = self._saving is None or self._saving.done()
+        if idle and self.behind and time.monotonic() >= self._next_at:
+            await self._begin()
+
+    async def finish(self) -> None:
+        """Leave a checkpoint from which a successor has nothing to replay."""
+        if self._saving:
+            await self._saving
+        if self.behind:
+            await (await self._begin())
+
+    async def _begin(self) -> asyncio.Task[None]:
+        started, place, base_offset = time.monotonic(), self._journal.place, None
+        state = await self._in_thread(self._machine.state)
+        # Once the journal is trimmed Redis would hold the only copy, so a base goes in first.
+        if place.grown > max(self._kafka.settings.journal_bytes, 2 * place.base_bytes):
+            base = await self._in_thread(lambda: pack(self._machine.base(state)))
+            base_offset = await self._journal.append("base", base)
+        saving = self._save(state, self._journal.place, base_offset, started)
+        self._saving = asyncio.create_task(saving)
+        return self._saving
+
+    async def _save(self, state: State, place: Place, base: int | None, started: float) -> None:
+        name, trouble = self._machine.name, None
+        postings = postings_by_node(state) if name in self._kafka.settings.graphs else ()
+        try:
+            await asyncio.to_thread(self._checkpoints.save, state, place, postings)
+            self._saved_place, self.saved_at = place, time.time()
+        except RedisError as error:
+            cause = str(error).rpartition("caused error: ")[2]
+            trouble = f"no checkpoint, so recovery will take longer; Redis fails: {cause}"
+        try:
+            if base is not None:
+                await self._kafka.trim(topic_name(name, "journal"), base)
+        except KafkaError as error:
+            trouble = f"the journal could not be trimmed: {error}"
+        if trouble and trouble != self.trouble:
+            log.warning("%s: %s", name, trouble)
+        self.trouble = trouble
+        cost = time.monotonic() - started
+        self.seconds += cost
+        pause = cost * self._networks_here() / MAX_SHARE
+        self._next_at = started + max(self._kafka.settings.checkpoint_seconds, pause)

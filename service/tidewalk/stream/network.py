@@ -1,0 +1,147 @@
+"""A network on the worker that owns it: run, recover after a failure, or wait while halted."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+from aiokafka.errors import KafkaError
+
+from tidewalk.errors import TidewalkError
+from tidewalk.stream.checkpoints import Checkpoints
+from tidewalk.stream.halt import Halt
+from tidewalk.stream.intake import Batch
+from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.status import Order, Status
+from tidewalk.stream.tenure import Tenure, take_over
+
+# Longer than a heartbeat, so that a fenced worker hears of its loss before it fences back.
+_RETRY_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+Answer = TypeVar("Answer")
+
+
+class Host(NamedTuple):
+    """What a network needs from its worker."""
+
+    kafka: Kafka
+    redis: Any
+    owner: str
+    hand_to_agent: Callable[[Tenure, Batch], Awaitable[None]]
+    group_settled: Callable[[], Awaitable[Any]]
+    networks_here: Callable[[], int]
+
+
+class NotRunning(TidewalkError):
+    """The network cannot answer now."""
+
+
+class Network:
+    def __init__(self, name: str, host: Host) -> None:
+        self.name = name
+        self._host = host
+        kind = host.kafka.settings.network(name).KIND
+        self._status = Status(name=name, kind=kind, phase="recovering", owner=host.owner)
+        # One thread, so that steps, copies and queries take turns at the engine.
+        self._thread = ThreadPoolExecutor(1, f"tidewalk-{name}")
+        self._tenure: Tenure | None = None
+        self._orders: asyncio.Queue[Order] = asyncio.Queue()
+        self._stopping = False
+        self._last_offset = -1  # of the journal, when the last tenure ended
+        self._step_started: float | None = None
+        self._task = asyncio.create_task(self._run())
+
+    @property
+    def status(self) -> Status:
+        busy = time.monotonic() - self._step_started if self._step_started else 0.0
+        now = {"reported_at": time.time(), "step_seconds": busy}
+        return self._status.model_copy(update=now, deep=True)
+
+    async def ask(self, question: Callable[[Any], Answer]) -> Answer:
+        """Call `question` on the engine between two steps, which wait for it: keep it short."""
+        if not self._tenure:
+            raise NotRunning(f"{self.name} is {self._status.phase}")
+        machine = self._tenure.machine
+        answer: Answer = await self._in_thread(lambda: question(machine.engine))
+        return answer
+
+    def obey(self, order: Order) -> None:
+        self._orders.put_nowait(order)
+
+    async def stop(self, seconds: float) -> None:
+        """Finish the step and leave a checkpoint, if that takes no longer than `seconds`."""
+        self._stopping = True
+        if self._tenure and seconds:
+            await asyncio.wait([self._task], timeout=seconds)
+        self._task.cancel()
+        await asyncio.wait([self._task], timeout=5)
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    async def _in_thread(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+
+    async def _run(self) -> None:
+        skipping: tuple[Halt, int] | None = None
+        while not self._stopping:
+            try:
+                await self._own(skipping)
+            except Halt as halt:
+                skipping = await self._wait_halted(halt)
+            except Exception as error:
+                await self._wait_failed(error)
+
+    async def _own(self, skipping: tuple[Halt, int] | None) -> None:
+        host, status = self._host, self._status
+        status.phase, status.skippable = "recovering", False
+        checkpoints = Checkpoints(host.redis, self.name)
+        async with take_over(
+            host.kafka, checkpoints, status, self._in_thread, host.networks_here
+        ) as tenure:
+            try:
+                # If the journal has moved on since the halt, the obstacle is behind us already.
+                if skipping and skipping[1] == tenure.journal.place.offset:
+                    await tenure.skip(skipping[0])
+                self._tenure, status.phase, status.reason = tenure, "running", None
+                log.info(
+                    "%s: running, after %.1f s of recovery", self.name, status.recovery_seconds
+                )
+                await self._pump(tenure)
+            finally:
+                self._last_offset = tenure.journal.place.offset
+                self._tenure = self._step_started = None
+
+    async def _pump(self, tenure: Tenure) -> None:
+        while not self._stopping:
+            if not self._orders.empty() and self._orders.get_nowait() == "recover":
+                return
+            self._step_started = time.monotonic()
+            await self._host.hand_to_agent(tenure, await tenure.fetch())
+        await tenure.keeper.finish()
+
+    async def _wait_halted(self, halt: Halt) -> tuple[Halt, int] | None:
+        status = self._status
+        status.phase, status.reason, status.skippable = "halted", str(halt), bool(halt.obstacle)
+        log.error("%s: halted: %s", self.name, halt)
+        halt.__traceback__ = halt.__context__ = None  # they hold the discarded engine
+        if self._stopping or await self._orders.get() != "skip" or not halt.obstacle:
+            return None
+        return halt, self._last_offset
+
+    async def _wait_failed(self, error: Exception) -> None:
+        if isinstance(error, KafkaError):
+            reason = f"Kafka fails: {str(error) or type(error).__name__}"
+        elif isinstance(error, TimeoutError):
+            reason = "Kafka did not answer in time"
+        else:
+            reason = str(error)
+        if reason != self._status.reason:
+            expected = isinstance(error, KafkaError | OSError | TidewalkError)
+            log.warning("%s: will recover: %s", self.name, reason, exc_info=not expected)
+        self._status.phase, self._status.reason = "recovering", reason
+        if not self._stopping:
+            await asyncio.sleep(_RETRY_SECONDS)
+            await self._host.group_settled()

@@ -1,0 +1,66 @@
+"""What an operator can do to a network from outside."""
+
+import asyncio
+import time
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from tidewalk.core.state import State
+from tidewalk.errors import TidewalkError
+from tidewalk.settings import Settings, topic_name
+from tidewalk.stream.checkpoints import Checkpoints
+from tidewalk.stream.intake import edge_position
+from tidewalk.stream.journal import Journal, pack
+from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.publisher import fencing_publisher
+from tidewalk.stream.status import Status, give_order, read_statuses
+
+_RESET_ATTEMPTS = 3
+_SKIP_SECONDS = 20
+
+
+async def reset(settings: Settings, client: Any, name: str, from_now: bool) -> None:
+    """Forget a network's state, whether or not a worker is running it."""
+    async with Kafka(settings) as kafka:
+        await kafka.create_topics(name)
+        position = None
+        if from_now:
+            async with kafka.consumer() as consumer:
+                position = await edge_position(kafka, consumer, settings.input_topic(name), True)
+        offset = await _journal_reset(kafka, name, pack(State({"position": position}, {})))
+        await kafka.trim(topic_name(name, "journal"), offset)
+    Checkpoints(client, name).clear()
+    give_order(client, name, "recover")
+
+
+async def _journal_reset(kafka: Kafka, name: str, entry: bytes) -> int:
+    for _ in range(_RESET_ATTEMPTS - 1):
+        try:
+            return await _append_reset(kafka, name, entry)
+        except KafkaError:
+            await asyncio.sleep(0.5)  # a worker that was recovering fenced this one in turn
+    return await _append_reset(kafka, name, entry)
+
+
+async def _append_reset(kafka: Kafka, name: str, entry: bytes) -> int:
+    async with fencing_publisher(kafka, name) as publisher:
+        return await Journal(publisher).append("reset", entry)
+
+
+def skip(settings: Settings, client: Any, name: str) -> Status:
+    """Have a halted network's owner pass over its obstacle. Returns the status that it had."""
+    kinds = {name: settings.network(name).KIND}
+    (halted,) = read_statuses(client, kinds)
+    if halted.phase != "halted":
+        raise TidewalkError(f"{name} is {halted.phase}, and only a halted network can skip")
+    if not halted.skippable:
+        raise TidewalkError(f"{name} has nothing to skip: {halted.reason}")
+    give_order(client, name, "skip")
+    deadline = time.monotonic() + _SKIP_SECONDS
+    while time.monotonic() < deadline:
+        (now,) = read_statuses(client, kinds)
+        if now.phase != "halted" or now.recoveries > halted.recoveries:
+            return halted
+        time.sleep(0.2)
+    raise TidewalkError(f"{halted.owner} has not taken the order; see `tidewalk status`")

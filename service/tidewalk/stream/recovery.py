@@ -1,0 +1,97 @@
+"""Rebuilding a network's machine from its newest checkpoint and the journal after it."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from redis import RedisError
+
+from tidewalk.settings import Settings
+from tidewalk.stream.checkpoints import Checkpoints
+from tidewalk.stream.follower_machine import FollowerMachine
+from tidewalk.stream.graph_machine import GraphMachine
+from tidewalk.stream.halt import Halt
+from tidewalk.stream.intake import Position
+from tidewalk.stream.journal import JournalReader, Place
+from tidewalk.stream.machine import Machine
+from tidewalk.stream.space_machine import SpaceMachine
+
+log = logging.getLogger(__name__)
+
+InThread = Callable[..., Awaitable[Any]]
+
+
+class Recovered(NamedTuple):
+    machine: Machine
+    place: Place
+    checkpointed: Place  # what Redis already has
+    checkpoint_time: float | None
+    just_reset: bool
+
+
+def new_machine(name: str, settings: Settings) -> Machine:
+    if name in settings.spaces:
+        return SpaceMachine(name, settings)
+    return (FollowerMachine if settings.graphs[name].follows else GraphMachine)(name, settings)
+
+
+async def recover(
+    name: str,
+    settings: Settings,
+    reader: JournalReader,
+    checkpoints: Checkpoints,
+    in_thread: InThread,
+) -> Recovered:
+    """Publishes nothing. Raises Halt unless every step ever taken is accounted for."""
+    machine = await in_thread(new_machine, name, settings)
+    start = await reader.start()
+    checkpointed, saved = await _restore(machine, reader, start, checkpoints, in_thread)
+    place, just_reset = checkpointed, False
+    # A trimmed journal has nothing to build on until its first base or reset.
+    grounded = saved is not None or start == 0
+    async for entry in reader.entries(max(start, place.offset + 1)):
+        follows_on = grounded and entry.number == place.number + 1
+        if entry.kind == "reset":
+            machine = await in_thread(new_machine, name, settings)
+            machine.position = entry.body.meta["position"] and Position(
+                *entry.body.meta["position"]
+            )
+        elif entry.kind == "base" and not follows_on:
+            await in_thread(machine.restore, entry.body)
+        elif entry.kind == "step" and follows_on:
+            await in_thread(machine.replay, entry.body)
+        grounded = follows_on or entry.kind != "step"
+        place = place.after(entry.kind, entry.owner, entry.number, entry.offset, entry.size)
+        just_reset = entry.kind == "reset"
+    if not grounded:
+        raise Halt.until_reset("part of the journal was deleted, and no checkpoint covers it")
+    await in_thread(machine.resume)
+    return Recovered(machine, place, checkpointed, saved, just_reset)
+
+
+async def _restore(
+    machine: Machine,
+    reader: JournalReader,
+    start: int,
+    checkpoints: Checkpoints,
+    in_thread: InThread,
+) -> tuple[Place, float | None]:
+    """Load the newest whole checkpoint that the journal goes on from: its place and its time."""
+    try:
+        for manifest in await in_thread(checkpoints.manifests):
+            place = Place(*manifest["place"])
+            if place.offset < start:
+                continue
+            if not await reader.holds(place):
+                raise Halt.until_reset(
+                    "the checkpoint in Redis is not of this journal: Kafka has lost the journal, "
+                    "or another cluster's tidewalk uses the same Redis"
+                )
+            if state := await in_thread(checkpoints.load, manifest):
+                await in_thread(machine.restore, state)
+                return place, manifest["saved"]
+    except RedisError as error:
+        log.warning(
+            "%s: recovering from the journal alone, as Redis fails: %s", machine.name, error
+        )
+    return Place(), None

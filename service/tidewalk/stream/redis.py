@@ -1,0 +1,38 @@
+"""The way to Redis, and the names of a network's keys."""
+
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tidewalk.errors import InputError, TidewalkError
+from tidewalk.settings import Settings
+
+_TIMEOUT_SECONDS = 5
+
+
+def key(network: str, *parts: str) -> str:
+    return ":".join(("tidewalk", network, *parts))
+
+
+def connect(settings: Settings) -> Any:
+    """A blocking client that has been seen to work. Use it from threads."""
+    try:
+        client = redis.Redis.from_url(
+            settings.redis.get_secret_value(),
+            socket_timeout=_TIMEOUT_SECONDS,
+            socket_connect_timeout=_TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), 1),
+        )
+        client.ping()
+    except (ValueError, TypeError):
+        raise InputError("wrong setting: redis should be redis://HOST:PORT") from None
+    except redis.RedisError as error:
+        options = client.connection_pool.connection_kwargs
+        address = options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}"
+        if isinstance(error, redis.AuthenticationError):
+            raise TidewalkError(f"Redis at {address} refuses the user or password") from None
+        cause = str(error).rpartition(f"{address}. ")[2].rstrip(".")
+        raise TidewalkError(f"cannot reach Redis at {address}: {cause}") from None
+    return client

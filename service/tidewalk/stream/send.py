@@ -1,0 +1,46 @@
+"""Sending events to a network's input topic."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from aiokafka.errors import KafkaError
+
+from tidewalk.errors import InputError, TidewalkError
+from tidewalk.events.encode import json_lines
+from tidewalk.settings import Settings
+from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.publisher import deliver
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_ROWS_AT_ONCE = 50_000
+_DELIVERY_SECONDS = 60
+
+
+def send_events(settings: Settings, name: str, frames: Iterable["pl.DataFrame"]) -> int:
+    """Send each row as one message, in order, and return their number."""
+    network = settings.network(name)
+    if network.fields or network.format != "json" or getattr(network, "follows", None):
+        raise InputError(f"{name} reads messages of another form, so no file can be sent to it")
+    return asyncio.run(_send(settings, name, frames))
+
+
+async def _send(settings: Settings, name: str, frames: Iterable["pl.DataFrame"]) -> int:
+    topic, sent = settings.input_topic(name), 0
+    async with Kafka(settings) as kafka:
+        try:
+            if not await kafka.describe(topic):
+                await kafka.create_topics(name)
+            await kafka.partitions(topic)
+            async with kafka.producer() as producer:
+                for rows in (rows for frame in frames for rows in frame.iter_slices(_ROWS_AT_ONCE)):
+                    # Only one partition keeps a file's order.
+                    messages = ((None, line) for line in json_lines(rows))
+                    await asyncio.wait_for(deliver(producer, topic, 0, messages), _DELIVERY_SECONDS)
+                    sent += len(rows)
+        except (KafkaError, TimeoutError) as error:
+            cause = str(error) or "no answer"
+            raise TidewalkError(f"Kafka failed after at least {sent:,} events: {cause}") from None
+    return sent

@@ -1,0 +1,199 @@
+"""Pings in; contacts, components, triangles and centrality out."""
+
+import math
+import time
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from tidewalk.core.state import State
+from tidewalk.events import columns
+from tidewalk.events.decode import Decoded
+from tidewalk.events.encode import Messages, table_messages
+from tidewalk.events.inputs import SPACE_EVENTS, Watermark
+from tidewalk.settings import Settings
+from tidewalk.space.clock import MAX_AHEAD
+from tidewalk.space.network import ProximityNetwork
+from tidewalk.space.tables import Results
+from tidewalk.stream.intake import Batch
+from tidewalk.stream.machine import Machine, Work, pack_json, unpack_json
+from tidewalk.stream.pacing import RECENT_PINGS, Pacer
+
+# For each topic: the engine's table, and the columns of the key.
+_STREAMS = {
+    "contacts": ("contact_events", ("a", "b")),
+    "components": ("component_events", ("component",)),
+    "triangles": ("triangle_events", ("a", "b", "c")),
+}
+
+Call = float | columns.Pings
+"""A watermark to advance to, or pings to push."""
+
+
+class SpaceMachine(Machine):
+    """An entry holds the very calls made on the engine, so a space replays exactly."""
+
+    EVENTS = SPACE_EVENTS
+    engine: ProximityNetwork
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(name, settings)
+        self._centrality_seconds = settings.spaces[name].centrality_seconds
+        self._centrality_at = -math.inf
+        self._centrality_changed = False
+        self._pacer = Pacer()
+        self._ceiling = math.inf
+        self._watermark_seen = self._watermark_applied = -math.inf
+
+    def _new_engine(self, options: dict[str, Any]) -> ProximityNetwork:
+        return ProximityNetwork(**options, events=True)
+
+    def _restored_engine(self, state: State, changeable: dict[str, Any]) -> ProximityNetwork:
+        return ProximityNetwork.from_state(state, **changeable)
+
+    @property
+    def busy(self) -> bool:
+        held_back = self._ceiling < math.inf or self._watermark_applied < self._watermark_seen
+        return self._centrality_changed or held_back
+
+    @property
+    def waiting(self) -> Collection[int]:
+        return self._pacer.waiting
+
+    def _work(self, batch: Batch) -> Work | None:
+        wall, now = time.time(), time.monotonic()
+        decoded = self._decoder.decode([record.value for record in batch.records])
+        calls = dict(self._calls(decoded, wall))
+        ceiling = math.inf
+        if len(batch.caught_up) > 1:
+            ceiling = self._pace(batch, decoded, calls, now)
+        if ceiling > self._ceiling and not calls:
+            calls[0] = columns.pings([])
+        due = now >= self._centrality_at + self._centrality_seconds
+        centrality = due and bool(self._centrality_changed or calls)
+        if not (batch.records or calls or centrality):
+            return None
+
+        meta = {"now": wall, "ceiling": ceiling, "centrality": centrality}
+        meta["watermark_seen"] = self._watermark_seen
+        results, outputs = self._perform(list(calls.values()), meta)
+        for first_row, result in zip(calls, results, strict=True):
+            for row, reason in zip(
+                *(each.tolist() for each in result.rejected.values()), strict=True
+            ):
+                decoded.refuse(first_row + row, reason)
+        if centrality:
+            self._centrality_at = now
+        if len(batch.caught_up) > 1:
+            self._pacer.note(self._reached(), self._watermark_seen, now)
+        return Work(
+            _entry(list(calls.values()), meta), len(decoded.events), decoded.faults, outputs
+        )
+
+    def _reached(self) -> float:
+        return float(self.engine._pipeline.clock.hands["reached"][0])
+
+    def _calls(self, decoded: Decoded, wall: float) -> Iterator[tuple[int, Call]]:
+        """Each call with the row of its first event."""
+        for start, stop, kind in decoded.spans():
+            run = decoded.events[start:stop]
+            if kind is not Watermark:
+                yield start, columns.pings(run)
+                continue
+            for row, watermark in enumerate(columns.times(run, "watermark").tolist(), start):
+                # One such message would make every ping late from then on.
+                if watermark > wall + MAX_AHEAD + self.engine.options.max_gap:
+                    decoded.refuse(row, "the watermark is over an hour ahead of the wall clock")
+                else:
+                    self._watermark_seen = max(self._watermark_seen, watermark)
+                    yield row, watermark
+
+    def _pace(self, batch: Batch, decoded: Decoded, calls: dict[int, Call], now: float) -> float:
+        """Return the ceiling, and put off the watermarks until they hold on every partition."""
+        messages, start = decoded.messages(), 0
+        for row, call in list(calls.items()):
+            if isinstance(call, float):
+                self._pacer.read_watermark(batch.records[messages[row]].partition, call)
+                del calls[row]
+        for partition, stop_message in batch.shares():
+            stop = bisect_left(messages, stop_message)
+            recent = decoded.events[max(start, stop - RECENT_PINGS) : stop]
+            if recent := [event for event in recent if "time" in event]:
+                last = zip(columns.ids(recent, "id"), columns.times(recent, "time"), strict=True)
+                self._pacer.read(partition, stop - start, last, now)
+            start = stop
+        self._pacer.note(self._reached(), self._watermark_seen, now)
+        ceiling, watermark = self._pacer.limits(batch.caught_up)
+        if watermark > self._watermark_applied:
+            calls[len(decoded.events)] = watermark
+        return float(ceiling)
+
+    def _perform(
+        self, calls: list[Call], meta: dict[str, Any], encode: bool = True
+    ) -> tuple[list[Results], list[Messages]]:
+        self._ceiling, self._watermark_seen = meta["ceiling"], meta["watermark_seen"]
+        results = []
+        for call in calls:
+            if isinstance(call, float):
+                self._watermark_applied = max(self._watermark_applied, call)
+                results.append(self.engine.advance(call))
+            else:
+                where: dict[str, Any] = call.position | {"ceiling": self._ceiling}
+                results.append(self.engine.push(call.ids, call.times, now=meta["now"], **where))
+        tables = [
+            (suffix, result[table], key)
+            for result in results
+            for suffix, (table, key) in _STREAMS.items()
+        ]
+        if meta["centrality"]:
+            tables.append(("centrality", self.engine.take_centrality(), ("node",)))
+        self._centrality_changed = not meta["centrality"]
+        return results, [table_messages(*table) for table in tables if encode]
+
+    def _redo(self, entry: State) -> None:
+        if entry.meta.get("give_way"):
+            self._give_way()
+        else:
+            self._perform(_calls_of(entry), entry.meta, encode=False)
+
+    def _give_way(self) -> Work:
+        results = self.engine.discard_unsettled()
+        self._centrality_changed = True
+        outputs = [
+            table_messages(suffix, results[table], key) for suffix, (table, key) in _STREAMS.items()
+        ]
+        return Work(State({"give_way": True}, {}), outputs=outputs)
+
+    def _own_state(self) -> State:
+        watermarks = [self._watermark_seen, self._watermark_applied]
+        return State({"ceiling": self._ceiling, "watermarks": watermarks}, {})
+
+    def _restore_own(self, state: State) -> None:
+        self._ceiling = state.meta["ceiling"]
+        self._watermark_seen, self._watermark_applied = state.meta["watermarks"]
+        self._centrality_changed = True
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"advice": self.engine.advice(), "clock": self.engine.clock}
+
+
+def _entry(calls: list[Call], meta: dict[str, Any]) -> State:
+    listed: list[Any] = []
+    arrays = {}
+    for index, call in enumerate(calls):
+        if isinstance(call, float):
+            listed.append(call)
+            continue
+        listed.append(list(call.position))
+        parts = {"id": pack_json(call.ids), "time": call.times, **call.position}
+        arrays |= {f"{index}.{name}": array for name, array in parts.items()}
+    return State(meta | {"calls": listed}, arrays)
+
+
+def _calls_of(entry: State) -> list[Call]:
+    def pings(index: int, axes: list[str]) -> columns.Pings:
+        ids, times, *position = (entry.arrays[f"{index}.{name}"] for name in ("id", "time", *axes))
+        return columns.Pings(unpack_json(ids), times, dict(zip(axes, position, strict=True)))
+
+    listed = enumerate(entry.meta["calls"])
+    return [call if isinstance(call, float) else pings(index, call) for index, call in listed]

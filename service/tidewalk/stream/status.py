@@ -1,0 +1,74 @@
+"""What each network's owner tells everybody else, and the orders that it takes, through Redis."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from tidewalk.events.outputs import Rejected
+from tidewalk.stream.redis import key
+
+LIFETIME_SECONDS = 6
+_ORDER_SECONDS = 30
+
+Order = Literal["skip", "recover"]
+Phase = Literal["recovering", "running", "halted", "unowned"]
+
+
+class Status(BaseModel):
+    """Counters start from 0 when a worker takes the network. Times are epoch seconds."""
+
+    name: str
+    kind: str
+    phase: Phase = "unowned"
+    owner: str | None = None
+    reason: str | None = Field(None, description="Why it is halted, or why it is recovering.")
+    skippable: bool = Field(False, description="Whether `tidewalk skip` would end the halt.")
+    reported_at: float | None = None
+    step_seconds: float = Field(0, description="How long the step in hand has taken so far.")
+    lag: int = Field(0, description="Input messages not yet read.")
+    messages: int = 0
+    events: int = 0
+    rejected: int = 0
+    published: dict[str, int] = {}
+    steps: int = 0
+    recoveries: int = 0
+    recovery_seconds: float = Field(0, description="How long the last recovery took.")
+    checkpoint_at: float | None = None
+    checkpoint_seconds: float = Field(0, description="Time spent on checkpoints.")
+    checkpoint_trouble: str | None = None
+    journal_bytes: int = Field(0, description="The size of the journal since it was trimmed.")
+    latest_rejects: list[Rejected] = Field([], description="Newest last, without their originals.")
+    engine: dict[str, float | None] = Field({}, description="The engine's `stats()`.")
+    model: str | None = Field(None, description="Of a graph.")
+    stale_seconds: float = Field(0, description="Of a graph: how long changes have been waiting.")
+    clock: float | None = Field(None, description="Of a space.")
+    advice: str | None = Field(None, description="Of a space: a setting that looks wrong.")
+
+
+def report(client: Any, statuses: list[Status]) -> dict[str, Order]:
+    """Publish these statuses, and take the orders for their networks."""
+    pipeline = client.pipeline(transaction=False)
+    for status in statuses:
+        pipeline.set(key(status.name, "status"), status.model_dump_json(), ex=LIFETIME_SECONDS)
+        pipeline.getdel(key(status.name, "order"))
+    orders = zip(statuses, pipeline.execute()[1::2], strict=True)
+    return {status.name: order.decode() for status, order in orders if order}
+
+
+def withdraw(client: Any, names: Iterable[str]) -> None:
+    for name in names:
+        client.delete(key(name, "status"))
+
+
+def read_statuses(client: Any, kinds: dict[str, str]) -> list[Status]:
+    """The status of each network, given by name with its kind."""
+    texts = client.mget([key(name, "status") for name in kinds]) if kinds else []
+    return [
+        Status.model_validate_json(text) if text else Status(name=name, kind=kind)
+        for (name, kind), text in zip(kinds.items(), texts, strict=True)
+    ]
+
+
+def give_order(client: Any, name: str, order: Order) -> None:
+    client.set(key(name, "order"), order, ex=_ORDER_SECONDS)

@@ -1,0 +1,30 @@
+"""The settings that a network's state was made under, and which of them may change."""
+
+from pathlib import Path
+from typing import Any
+
+from tidewalk.graph.options import GraphOptions
+from tidewalk.settings import Settings
+from tidewalk.space.options import SpaceOptions
+from tidewalk.stream.halt import Halt
+
+Terms = dict[str, dict[str, Any]]
+"""JSON: the engine's `options`, and the `fixed` settings."""
+
+
+def terms_of(settings: Settings, name: str) -> Terms:
+    network = settings.network(name)
+    model = GraphOptions if name in settings.graphs else SpaceOptions
+    given = {option: getattr(network, option) for option in model.model_fields}
+    options = {key: str(each) if isinstance(each, Path) else each for key, each in given.items()}
+    fixed = {"kind": network.KIND, "input_topic": settings.input_topic(name)}
+    return {"options": options, "fixed": fixed | {key: options[key] for key in sorted(model.FIXED)}}
+
+
+def refuse_changes(name: str, stored: Terms, wanted: Terms) -> None:
+    for setting, old in stored["fixed"].items():
+        if (new := wanted["fixed"].get(setting, old)) != old:
+            raise Halt(
+                f"{name} has stored state with {setting} = {old!r}, which cannot become {new!r}; "
+                f"set it back, give the network a new name, or run `tidewalk reset {name}`"
+            )

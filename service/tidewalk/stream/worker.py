@@ -1,0 +1,132 @@
+"""One worker: its connections, its agents, and the networks that it owns for now."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka.errors import KafkaError
+from redis import RedisError
+
+from tidewalk.errors import TidewalkError
+from tidewalk.stream import redis, status
+from tidewalk.stream.agents import Agents
+from tidewalk.stream.checkpoints import Checkpoints
+from tidewalk.stream.compiling import compile_engines
+from tidewalk.stream.group import Group
+from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.network import Host, Network
+from tidewalk.stream.status import Status
+from tidewalk.stream.terms import refuse_changes, terms_of
+
+_SHUTDOWN_SECONDS = 20
+_REPORT_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, kafka: Kafka, client: Any) -> None:
+        self.settings = kafka.settings
+        self.redis = client  # blocking, so for use in threads
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.networks: dict[str, Network] = {}  # those owned here
+        self._kafka = kafka
+        self._agents = Agents(self.settings)
+        self._group = Group(kafka, self._own)
+        self._leaving: set[asyncio.Task[None]] = set()
+        self._stopping = False
+        self.joined = False  # whether it has taken its place among the workers
+
+    async def statuses(self) -> list[Status]:
+        """Every network's, wherever it runs. While Redis fails, the others' show as unowned."""
+        kinds = {name: network.KIND for name, network in self.settings.networks.items()}
+        known = {name: Status(name=name, kind=kind) for name, kind in kinds.items()}
+        if elsewhere := {name: kind for name, kind in kinds.items() if name not in self.networks}:
+            with suppress(RedisError):
+                found = await asyncio.to_thread(status.read_statuses, self.redis, elsewhere)
+                known |= {each.name: each for each in found}
+        return list((known | {name: each.status for name, each in self.networks.items()}).values())
+
+    async def run(self) -> None:
+        """Until cancelled, which shuts the networks down cleanly."""
+        # Compiling holds the interpreter for seconds, and would miss the group's heartbeats.
+        await compile_engines(self.settings)
+        async with self._agents.running():
+            duties = [
+                asyncio.create_task(each) for each in (self._group.take_part(), self._report())
+            ]
+            try:
+                (ended, *_), _ = await asyncio.wait(duties, return_when=asyncio.FIRST_COMPLETED)
+                ended.result()
+            finally:
+                await self._shut_down(duties)
+
+    async def _shut_down(self, duties: list[asyncio.Task[None]]) -> None:
+        # The checkpoints come before leaving the group, so that successors find them.
+        self._stopping = True
+        await asyncio.gather(*(each.stop(_SHUTDOWN_SECONDS) for each in self.networks.values()))
+        names, self.networks = list(self.networks), {}
+        with suppress(RedisError):
+            await asyncio.to_thread(status.withdraw, self.redis, names)
+        for duty in duties:
+            duty.cancel()
+        await asyncio.wait([*duties, *self._leaving], timeout=10)
+
+    def _own(self, names: set[str]) -> None:
+        if self._stopping:
+            return
+        self.joined = True
+        for name in self.networks.keys() - names:
+            log.info("%s: moves to another worker", name)
+            leaving = asyncio.create_task(self.networks.pop(name).stop(0))
+            self._leaving.add(leaving)
+            leaving.add_done_callback(self._leaving.discard)
+        host = Host(
+            self._kafka,
+            self.redis,
+            self.name,
+            self._agents.hand_over,
+            self._group.settled.wait,
+            lambda: len(self.networks),
+        )
+        for name in sorted(names - self.networks.keys()):
+            self.networks[name] = Network(name, host)
+
+    async def _report(self) -> None:
+        failing = False
+        while True:
+            await asyncio.sleep(_REPORT_SECONDS)
+            statuses = [network.status for network in self.networks.values()]
+            try:
+                orders = await asyncio.to_thread(status.report, self.redis, statuses)
+            except RedisError as error:
+                if not failing:
+                    log.warning("Redis fails, and the networks go on without it: %s", error)
+                failing = True
+                continue
+            failing = False
+            for name in orders.keys() & self.networks.keys():
+                self.networks[name].obey(orders[name])
+
+
+@asynccontextmanager
+async def connected_worker(kafka: Kafka) -> AsyncIterator[Worker]:
+    """A worker that is ready to run. Raises TidewalkError if the servers or the settings are wrong."""
+    settings = kafka.settings
+    settings.require_networks()
+    async with kafka:
+        with await asyncio.to_thread(redis.connect, settings) as client:
+            try:
+                for name in settings.networks:
+                    # A worker with wrong settings must not take networks from the healthy ones.
+                    for manifest in Checkpoints(client, name).manifests()[:1]:
+                        stored = manifest["meta"]["service"]["terms"]
+                        refuse_changes(name, stored, terms_of(settings, name))
+                    await kafka.create_topics(name)
+            except (KafkaError, RedisError) as error:
+                raise TidewalkError(f"cannot prepare the network {name}: {error}") from None
+            yield Worker(kafka, client)

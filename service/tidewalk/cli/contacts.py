@@ -103,7 +103,7 @@ def _results(pings: "Pings", options: "SpaceOptions", rejects: "Rejects") -> Ite
         space = ProximityNetwork(**options.model_dump())
         for batch in pings:
             times = batch["time"].to_numpy()
-            position = {axis: batch[axis].to_numpy() for axis in pings.axes}
+            position: dict[str, Any] = {axis: batch[axis].to_numpy() for axis in pings.axes}
             results = space.push(batch["id"], times, **position)
             rejects.add_refused(batch, *(column.tolist() for column in results.rejected.values()))
             yield results

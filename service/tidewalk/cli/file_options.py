@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 import zoneinfo
 from collections.abc import Callable
 from pathlib import Path
@@ -24,20 +25,22 @@ TIME_WORDS = ("day-first", "month-first", "s", "seconds", "ms", "milliseconds", 
 
 def positive(text: str) -> float:
     if not 0 < float(text) < math.inf:
-        raise ValueError(f"{text} is not a positive number")
+        raise click.BadParameter(f"{text} is not a positive number")
     return float(text)
 
 
 def _time_format(text: str) -> str:
     if text not in TIME_WORDS and "%" not in text:
-        raise ValueError(f"give a pattern such as '%d/%m/%Y %H:%M', or {', '.join(TIME_WORDS)}")
+        raise click.BadParameter(
+            f"give a pattern such as '%d/%m/%Y %H:%M', or {', '.join(TIME_WORDS)}"
+        )
     # Python's spelling of a fraction of a second means nanoseconds to polars.
     return text.replace(".%f", "%.f")
 
 
 def _time_zone(name: str) -> str:
     if name not in zoneinfo.available_timezones():
-        raise ValueError(f"{name!r} is no time zone such as Europe/Copenhagen")
+        raise click.BadParameter(f"{name!r} is no time zone such as Europe/Copenhagen")
     return name
 
 
@@ -45,7 +48,7 @@ def _encoding(name: str) -> str:
     try:
         "".encode(name)
     except LookupError as error:
-        raise ValueError(error) from None
+        raise click.BadParameter(str(error)) from None
     return name
 
 
@@ -149,7 +152,9 @@ def with_reader(command: Command) -> Command:
 
 def say(line: str) -> None:
     """Print a line that may quote a file, without letting the file steer the terminal."""
-    print("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line), flush=True)
+    shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)
+    encoding = sys.stdout.encoding
+    print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def draft_report(outputs: "Outputs", report: str | None, folder: Path) -> Path | None:

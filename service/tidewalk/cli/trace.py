@@ -48,9 +48,11 @@ def trace(
     with Outputs(files) as outputs:
         draft = outputs.draft(out) if out else None
         contacts = read_contacts(files, reader, slot)
-        began = float(contacts["start"].to_numpy().min()) if began is None else began
-        columns = {name: contacts[name].to_numpy() for name in contacts.columns}
-        reached = reachable(columns, _known(node, contacts), began).to_polars()
+        try:
+            reached = reachable(contacts, node, began).to_polars()
+        except KeyError:
+            example = f"whose ids are like {contacts['a'][0]!r}"
+            raise InputError(f"{node!r} is in none of the contacts, {example}") from None
         if draft:
             kind = ParquetFile if draft.suffix.lower() == ".parquet" else CsvFile
             with kind(draft, reached.columns) as table:
@@ -64,21 +66,14 @@ def trace(
         say(outputs.summary())
 
 
-def _known(node: str, contacts: "pl.DataFrame") -> int | str:
-    for column in (contacts["a"], contacts["b"]):
-        for found in column.filter(column.cast(str) == node).head(1):
-            return found if isinstance(found, int) else node
-    raise InputError(
-        f"{node!r} is in none of the contacts, whose ids are like {contacts['a'][0]!r}"
-    )
-
-
 def _show(reached: "pl.DataFrame") -> None:
+    import polars as pl
+
     from tidewalk.files.times import CALENDAR_FROM, as_text
 
     times = reached["time"]
     times = as_text(times) if (times > CALENDAR_FROM).all() else times.round(3)
-    table = reached.with_columns(times).cast(str).fill_null("")
+    table = reached.with_columns(times).cast(pl.String).fill_null("")
     rows = [table.columns, *table.rows()] if len(table) else []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

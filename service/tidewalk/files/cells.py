@@ -93,7 +93,8 @@ class CellParser:
                 ids = _stacked(sample, self._fields("id"))
                 return IdParser(ids, unescape=bool(self._source.separator))
             case "number":
-                return partial(parse_numbers, mark=self._mark)
+                parse = parse_numbers if field in self._needed else _parse_optional_numbers
+                return partial(parse, mark=self._mark)
             case "time":
                 return self._time_parser(field, sample[field])
         return _parse_words
@@ -149,6 +150,14 @@ def _stacked(cells: pl.DataFrame, fields: list[str]) -> pl.Series:
 
 def _is_loose(cells: pl.Series) -> bool:
     return cells.dtype == pl.String or cells.dtype.is_float()
+
+
+def _parse_optional_numbers(cells: pl.Series, mark: str) -> pl.Series:
+    """Null where a cell is empty, and NaN where it is no number, which may not matter."""
+    numbers = parse_numbers(cells, mark)
+    unread = numbers.is_null().arg_true()
+    filled = cells[unread].cast(pl.String).str.strip_chars() != ""
+    return numbers.scatter(unread.filter(filled), float("nan"))
 
 
 def _parse_words(cells: pl.Series) -> pl.Series:

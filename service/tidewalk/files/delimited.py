@@ -17,20 +17,23 @@ class Delimited(Source):
         self.separator = layout.separator
         self.taken = {field: layout.names[index] for field, index in layout.chosen.items()}
         self.day_first = "Type of mobile" in layout.names  # the Danish Maritime Authority's AIS
-        # The first cell shows a comment, and one past the last a row that has slipped.
-        self._indices = sorted({0, len(layout.names), *layout.chosen.values()})
+        # The first two cells show a comment, and one past the last a row that has slipped.
+        self._indices = sorted({0, 1, len(layout.names), *layout.chosen.values()})
 
     def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
         layout = self._layout
         cells = {field: pl.col(str(index)) for field, index in layout.chosen.items()}
-        # Under a header, #tag in the first column is an id.
-        comment = r"^(#\s|#$|```)" if layout.has_header and self.separator != SPACES else COMMENT
-        skipped = pl.col("0").str.contains(comment) | (pl.col("line") < layout.first_line)
+        comment = pl.col("0").str.contains(COMMENT)
+        if layout.has_header and self.separator != SPACES:
+            comment &= pl.col("1").is_null()  # here, #12 can be an id
+        skipped = comment | (pl.col("line") < layout.first_line)
         repeat = pl.all_horizontal(cells[field] == name for field, name in self.taken.items())
         width = len(layout.names)
         flaw = (
             pl.when(pl.col(str(width)).str.strip_chars() != "")
             .then(pl.lit(f"more than {width} cells, so a separator is out of place"))
+            .when(pl.col("0").str.starts_with("# "))
+            .then(pl.lit("starts like a comment"))
             .when(repeat)
             .then(pl.lit("repeats the header"))
             .otherwise("flaw")

@@ -91,7 +91,11 @@ class Edges:
         self._negative += negative
         if self._weights == "strict" and 2 * negative > len(rows):
             raise InputError(_negative_weights(negative))
-        return self._reader.rejects.sift(rows, (weight <= 0, "weight is not positive", weight))
+        return self._reader.rejects.sift(
+            rows,
+            (weight.is_nan(), "weight is not a number", pl.lit(None)),
+            (weight <= 0, "weight is not positive", weight),
+        )
 
 
 def as_changes(batch: pl.DataFrame) -> Changes:

@@ -5,8 +5,8 @@ import polars as pl
 from tidewalk.errors import InputError
 
 _NUMBER = r"^-?\d+(\.\d+)?$"
-# What a spreadsheet would run. Leading apostrophes count too, so that escaping can be undone.
-_FORMULA = r"^'*[-=+@\t\r]"
+# What a spreadsheet would run, or a reader skip. Apostrophes count so that escaping can be undone.
+_FORMULA = r"^'*([-=+@\t\r]|# )"
 _WHOLE = r"^-?\d+(\.0*|\.\d+e\+\d\d)?$"
 _ROUNDED = r"^\d([.,]\d{1,8})?E\+\d\d$"
 _GROUPED = r"^[1-9]\d{0,2}([,\u{a0}\u{202f}]\d{3})+$"
@@ -60,6 +60,7 @@ class IdParser:
                 .then(number.cast(pl.Int64, strict=False).cast(pl.String))
                 .otherwise(name.str.replace(r"^(-?\d+)\.0*$", "$1"))
             )
+        name = name.str.replace_all("\u00a0", " ", literal=True)
         return pl.when(~name.is_in(["", "#N/A", "#REF!", "#VALUE!"])).then(name)
 
 

@@ -14,6 +14,7 @@ WORD = r'"[^"]*"|\S+'
 COMMENT = r"^\s*(#|%|```)"
 REMARK = r"\s#\s.*"
 MAX_TITLE_LINES = 100
+_NUMERIC = re.compile(r"[-+.]?\d")
 
 
 class Layout(NamedTuple):
@@ -96,26 +97,29 @@ def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layou
         )
     if not columns.given:
         if separator != SPACES:
-            _refuse_doubtful_header(rows, shape.by_position)
+            _refuse_doubtful_header(rows, columns)
         chosen |= _further_columns(rows, width, columns)
     return Layout(separator, names, 1, False, chosen)
 
 
 def _odd_first_row(rows: list[_Row]) -> _Row | None:
-    """The first row of full width, if it has a word above a column of numbers or dates."""
+    """The first full row, if it has only words, and one is above a column of numbers or dates."""
     width = _usual_width(rows)
-    first, *below = (row for row in rows if len(row.cells) == width)
-    for index, cell in enumerate(first.cells):
-        numbers = sum(bool(re.match(r"[-+.]?\d", row.cells[index])) for row in below)
-        if re.match(r"[^\W\d]", cell) and numbers > 0.9 * len(below):
-            return first
+    full = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
+    if not full or any(map(_NUMERIC.match, full[0].cells)):
+        return None
+    for cell, *below in zip(*(row.cells for row in full), strict=True):
+        if cell and sum(bool(_NUMERIC.match(other)) for other in below) > 0.8 * len(below):
+            return full[0]
     return None
 
 
-def _refuse_doubtful_header(rows: list[_Row], order: tuple[str, ...]) -> None:
-    first = rows[0]
-    words = {cell for cell in first.cells if not re.search(r"\d", cell)}
+def _refuse_doubtful_header(rows: list[_Row], columns: Columns) -> None:
+    first, order = rows[0], columns.shape.by_position
+    words = {cell for cell in first.cells if cell and not re.search(r"\d", cell)}
     if len(words) == len(first.cells) > 1 and not any(words & {*row.cells} for row in rows[1:]):
+        if columns.recognised([word for word in words if len(word) > 1]):
+            columns.require(first.cells)  # a header, then, which lacks a column
         named = ",".join(map("=".join, zip(order, first.cells, strict=False)))
         raise InputError(
             f"line {first.line} may be a header or a row; give --fields {named} "

@@ -7,17 +7,20 @@ from tidewalk.errors import InputError
 _EITHER = r"^[-−+]?[1-9]\d{0,2},\d{3}$"  # 1,234
 _THOUSANDS_COMMAS = r"^[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _DECIMAL_COMMA = r"^[-−+]?[\d.\s']*,\d+([eE][-+]?\d+)?$"
+_DECIMAL_POINT = r"^[-−+]?(\d*\.(\d{1,2}|\d{4,})|0\.\d+)$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}([\s'MARK]\d{3})+(POINT\d*)?$"
 
 
 def decimal_mark(cells: pl.Series, separator: str) -> str:
     """The mark that these cells use. Where 1,234 could be either, the separator may settle it."""
     with_comma = cells.filter(cells.str.contains(",", literal=True)).str.strip_chars()
+    if with_comma.is_empty():
+        return "."
     either = with_comma.filter(with_comma.str.contains(_EITHER))
     telling = with_comma.filter(~with_comma.str.contains(_EITHER))
-    commas = telling.str.contains(_DECIMAL_COMMA).sum()
-    points = cells.str.contains(r"\.(\d{1,2}|\d{4,})$|^-?0\.").sum() if len(with_comma) else 0
-    points += telling.str.contains(_THOUSANDS_COMMAS).sum()
+    commas = int(telling.str.contains(_DECIMAL_COMMA).sum())
+    points = int(cells.str.contains(_DECIMAL_POINT).sum())
+    points += int(telling.str.contains(_THOUSANDS_COMMAS).sum())
     if commas or points or either.is_empty():
         return "," if commas > points else "."
     if separator == ";":

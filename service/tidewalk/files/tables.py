@@ -37,7 +37,7 @@ class TableFile(ABC):
 class CsvFile(TableFile):
     def write(self, rows: pl.DataFrame) -> None:
         rows = rows.select(self.columns).with_columns(escaped(pl.col(pl.String)).name.keep())
-        rows.write_csv(self._file, include_header=not self._file.tell(), float_scientific=False)
+        rows.write_csv(self._file, include_header=not self._file.tell())
 
     def _finish(self) -> None:
         if not self._file.tell():

@@ -42,7 +42,7 @@ def time_parser(
     if spelling not in (None, "day-first", "month-first"):
         return _Spellings([str(spelling)], options.time_zone)
     head = sample.drop_nulls().head(1000)
-    if 2 * numbers(head).count() > len(head):
+    if 2 * numbers(head).count() >= len(head) > 0:
         return _compact_dates(head, options.time_zone) or (lambda c: _from_epochs(numbers(c)))
     dates = list(_DATES)
     if head.cast(pl.String).str.contains(_DAY_AND_MONTH).any():

@@ -60,5 +60,7 @@ def write_embedding_report(
 def _framed(points: NDArray[np.float64]) -> NDArray[np.float64]:
     low, high = points.min(axis=0), points.max(axis=0)
     size, margin = np.array([WIDTH, HEIGHT]), 30
-    framed: NDArray[np.float64] = (points - (low + high) / 2) / np.maximum(high - low, 1e-9)
-    return framed * (size - 2 * margin) + size / 2
+    framed: NDArray[np.float64] = margin + (points - low) / (high - low + 1e-9) * (
+        size - 2 * margin
+    )
+    return framed

@@ -40,6 +40,7 @@ class NetworkReport:
     def write(self, path: Path, inputs: list[Path], facts: list[str], radius: float = 0) -> None:
         nodes = pl.concat(self._nodes, how="vertical_relaxed").filter(pl.col("contacts") > 0)
         leaders = nodes.sort("contact_seconds", "node", descending=[True, False]).head(LEADERS)
+        seconds = float(nodes["contact_seconds"].sum())
         placed = len(self._starts.points)
         write_page(
             path,
@@ -49,7 +50,7 @@ class NetworkReport:
             figures={
                 "contacts": f"{self._count:,}",
                 "objects in contact": f"{len(nodes):,}",
-                "spent in contact, over all pairs": duration(nodes["contact_seconds"].sum() / 2),
+                "spent in contact, over all pairs": duration(seconds / 2),
                 "in the largest component": f"{self._largest:,}",
             },
             leaders=leaders.to_dicts(),

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tidewalk.files.times import CALENDAR_FROM
 
-_UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
+UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -24,7 +24,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 
 def duration(seconds: float) -> str:
-    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
+    unit, size = next((each for each in UNITS if seconds >= 2 * each[1]), ("s", 1))
     return (
         f"{seconds / size:,.{0 if seconds >= 100 * size else 1}f}".removesuffix(".0") + f" {unit}"
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.files.report.page import duration, on_calendar
+from tidewalk.files.report.page import UNITS, on_calendar
 
 BINS = 240
 _HOUR, _DAY = 3600, 86_400
@@ -54,15 +54,16 @@ class Timeline:
 
     def _moments(self) -> list[tuple[float, str]]:
         least = self.span / 7
-        step = next((step for step in _TIME_STEPS if step >= least), 0)
-        step = step or round_step(max(least / _DAY, 1)) * _DAY
+        days = round_step(max(least / _DAY, 1)) * _DAY
+        step = next((step for step in _TIME_STEPS if step >= least), days)
         times = np.arange(math.ceil(self._first / step) * step, self._first + self.span, step)
         return [(100 * (time - self._first) / self.span, self._label(time, step)) for time in times]
 
     def _label(self, time: float, step: float) -> str:
         moment = on_calendar(time)
         if moment is None:
-            return duration(time)
+            unit, size = next((each for each in UNITS if step % each[1] == 0), ("s", 1))
+            return f"{time / size:,.0f} {unit}"
         if step >= _DAY:
             return f"{moment.day} {moment:%b %Y}"
         if time % _DAY == 0:

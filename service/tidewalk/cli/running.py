@@ -11,6 +11,8 @@ from pythonjsonlogger.json import JsonFormatter
 
 from tidewalk.stream.kafka import Kafka
 from tidewalk.stream.worker import Worker, connected_worker
+from tidewalk.web.guard import refuse_open_address
+from tidewalk.web.server import serving
 
 
 def start_logging(log_format: str, level: int = logging.INFO) -> None:
@@ -50,5 +52,6 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
 @asynccontextmanager
 async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
     """A worker that is ready to run, and the address of its dashboard."""
-    async with connected_worker(kafka) as worker:
-        yield worker, ""
+    refuse_open_address(kafka.settings)
+    async with connected_worker(kafka) as worker, serving(worker) as url:
+        yield worker, url

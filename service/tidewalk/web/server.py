@@ -1,0 +1,66 @@
+"""The HTTP server of one worker."""
+
+import errno
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from yarl import URL
+
+from tidewalk.errors import TidewalkError
+from tidewalk.settings import Settings
+from tidewalk.stream.worker import Worker
+from tidewalk.web import guard, operations
+
+log = logging.getLogger(__name__)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp's report of a malformed request quotes it, and so may quote the token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+log.addFilter(_is_our_fault)
+
+
+def application(worker: Worker) -> web.Application:
+    app = web.Application(middlewares=[guard.guard(worker.settings)])
+    app.on_response_prepare.append(guard.add_headers)
+    app.add_routes(operations.routes(worker))
+    return app
+
+
+@asynccontextmanager
+async def serving(worker: Worker) -> AsyncIterator[str]:
+    """Yields the dashboard's URL."""
+    runner = web.AppRunner(
+        application(worker),
+        access_log=None,
+        logger=log,
+        handler_cancellation=True,
+        shutdown_timeout=1,
+    )
+    await runner.setup()
+    try:
+        await _listen(runner, worker.settings)
+        host, port, *_ = runner.addresses[0]
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        yield str(URL.build(scheme="http", host=reachable, port=port))
+    finally:
+        await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, settings: Settings) -> None:
+    host, port = settings.http_host, settings.http_port
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            cause = str(error.strerror).rpartition(": ")[2]
+            raise TidewalkError(f"cannot listen on {host}, port {port}: {cause}") from None
+        if "http_port" in settings.model_fields_set:
+            raise TidewalkError(f"port {port} is in use; choose another with --http-port") from None
+        await web.TCPSite(runner, host, 0).start()
+        log.warning("port %d is in use, so this worker takes %d", port, runner.addresses[0][1])

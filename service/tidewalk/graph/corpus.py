@@ -38,6 +38,7 @@ class Corpus:
         self.untrained = no_suffixes(0)
         self.slot_count = 0
         self.repaired_walks = 0
+        self.novelty = 0.0  # the share of the edges that training has not seen as they are
 
     @property
     def step_count(self) -> int:
@@ -56,8 +57,10 @@ class Corpus:
         """Follow the changes that the graph has logged."""
         _, edge_count, _, _, changed_nodes, _, _ = graph.counts.item()
         sum_weights(graph, graph.changed_nodes[:changed_nodes])
+        mass = changed_mass(graph)
+        self.novelty = min(self.novelty + mass / max(edge_count, 1), 1.0)
         # This choice must not depend on the walks, or it would favour some of them.
-        if changed_mass(graph) * (self.walks.length - 1) > REDRAW_ABOVE * edge_count:
+        if mass * (self.walks.length - 1) > REDRAW_ABOVE * edge_count:
             self.redraw(graph, slot_count)
             return
         if slot_count > self.slot_count and self._add_slots(slot_count):

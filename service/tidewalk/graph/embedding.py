@@ -18,6 +18,10 @@ from tidewalk.graph.steps import STOP
 from tidewalk.graph.walks import take_walks
 from tidewalk.graph.word2vec import GensimTrainer, read_vectors
 
+# Weight decay keeps the vectors' norms bounded however long the stream.
+DECAY = 0.045
+# A graph that is wholly new is learnt at this many times the usual rate.
+FIRST_BUILD_BOOST = 3
 _NOISE_PER_NODE = 8
 
 
@@ -95,8 +99,9 @@ class Embedding:
         """
         cover = corpus.untrained.totals.item(1) / max(corpus.step_count, 1)
         walks, lengths = take_walks(corpus.untrained, self._generator)
-        rate = self._options.learning_rate
-        return Lesson(corpus.rows, walks, lengths, rate * (1 + cover), rate * (1 - cover))
+        rate = self._options.learning_rate * (1 + (FIRST_BUILD_BOOST - 1) * corpus.novelty)
+        corpus.novelty = 0.0
+        return Lesson(corpus.rows, walks, lengths, rate * (1 + cover), rate * (1 - cover), DECAY)
 
     def _initialise(self, slots: Ints, ids: Ids) -> None:
         if not len(slots):

@@ -215,6 +215,7 @@ class EvolvingGraph(GraphQueries):
             "model": self.model,
             "version": self.version,
             "pending_changes": self._pending_changes,
+            "novelty": corpus.novelty,
             "repaired_walks": corpus.repaired_walks,
             "tokens_trained": embedding.tokens_trained,
             "tombstones": list(self._ledger.tombstones),
@@ -262,7 +263,7 @@ class EvolvingGraph(GraphQueries):
             arrays["contexts"],
         )
         embedding.name, self.version = meta["model"], meta["version"]
-        embedding.tokens_trained = meta["tokens_trained"]
+        embedding.tokens_trained, corpus.novelty = meta["tokens_trained"], meta["novelty"]
         corpus.repaired_walks = self._repaired_at_poll = meta["repaired_walks"]
         self._newcomers = set(np.flatnonzero(arrays["linked"] & ~arrays["has_vector"]).tolist())
         self._changes_at_poll = self._changes

@@ -26,9 +26,6 @@ from tidewalk.graph.lanes import (
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.steps import STOP
 
-# Both vectors of a related pair shrink by this times the rate, which bounds their norms for ever.
-DECAY = 0.01
-
 _BLOCK = 6  # targets that are scored together: the centre and five negatives
 _TOKENS_PER_THREAD = 5_000  # fewer do not pay for starting one
 
@@ -49,6 +46,7 @@ class Lesson(NamedTuple):
     lengths: NDArray[np.uint16]
     first_rate: float
     last_rate: float
+    decay: float  # both vectors of a related pair shrink by this times the rate
 
 
 class _Scratch(NamedTuple):
@@ -132,7 +130,7 @@ def _train(
                 _draw_negatives(model, scratch.targets, negatives, dice)
                 scratch.targets[0, 0] = rows[walk, centre]
                 rate = lesson.first_rate + slope * (turn + 0.5)
-                _train_window(model, scratch, count, negatives, rate)
+                _train_window(model, scratch, count, negatives, rate, rate * lesson.decay)
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
@@ -151,7 +149,9 @@ def _draw_negatives(model: Model, targets: Ints, negatives: int, dice: Dice) -> 
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
-def _train_window(model: Model, scratch: _Scratch, count: int, negatives: int, rate: float) -> None:
+def _train_window(
+    model: Model, scratch: _Scratch, count: int, negatives: int, rate: float, decay: float
+) -> None:
     nodes, lanes = scratch.targets[0], scratch.lanes
     for first in range(0, len(nodes), _BLOCK):
         for lane in range(_BLOCK):
@@ -161,7 +161,7 @@ def _train_window(model: Model, scratch: _Scratch, count: int, negatives: int, r
         block = nodes[first : first + _BLOCK]
         targets = block[0], block[1], block[2], block[3], block[4], block[5]
         _find_gradients(model, scratch, count, targets)
-        _descend(model, scratch, count, targets, rate * DECAY if first == 0 else 0.0)
+        _descend(model, scratch, count, targets, decay if first == 0 else 0.0)
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)

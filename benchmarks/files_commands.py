@@ -17,6 +17,8 @@ from tidewalk.space.options import SpaceOptions
 TIDEWALK = Path(sys.executable).with_name("tidewalk")
 CARS, RADIUS, MAX_GAP, DEGREE = 10_000, 50, 3, 4
 BATCH = 250_000
+# A second run finds Python's bytecode cached, unless this variable forbids it.
+ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 # A child's peak memory starts from its parent's, so a small process starts the command.
 MEASURE = """
 import os, subprocess, sys, time
@@ -30,7 +32,7 @@ sys.exit(status > 0)
 def command(*arguments):
     """The wall seconds, CPU seconds and peak MiB of one run."""
     line = [sys.executable, "-c", MEASURE, TIDEWALK, *map(str, arguments)]
-    wall, cpu, peak = map(float, subprocess.check_output(line).split())
+    wall, cpu, peak = map(float, subprocess.check_output(line, env=ENVIRONMENT).split())
     return wall, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 

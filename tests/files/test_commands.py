@@ -1,9 +1,11 @@
 """The commands, from the command line to the files they leave."""
 
 import csv
+import io
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +72,12 @@ def test_a_gap_that_bridges_nothing_is_warned_about(run, save):
     assert "warning: " in said
     assert "max_gap" in said
     assert Path("out/contacts.csv").read_text() == "a,b,start,end\n"
+
+
+def test_repeated_pings_and_leaps_are_counted_in_the_summary(run, save):
+    said = run("contacts", save(PASSING + "a,0,1000,1\na,401,9e6,0\n"), "--radius", 9, "--out", "o")
+    assert "repeating an id and time: 1" in said
+    assert "taken as gaps: 1" in said
 
 
 def test_geojson_has_a_point_where_each_contact_starts(run, save):
@@ -235,11 +243,24 @@ def test_replay_sends_nothing_of_a_file_that_cannot_be_right(run, save, sent):
     assert not sent
 
 
-def test_long_work_shows_progress(run, save, monkeypatch):
-    monkeypatch.setattr(progress, "LOG_SECONDS", 0)
-    said = run("contacts", save(PASSING), "--radius", 10, "--out", "out")
-    assert "reading data.csv: 100%" in said
-    assert "finding contacts: 100%" in said
+@pytest.mark.parametrize("terminal", [False, True])
+def test_long_work_shows_progress(monkeypatch, terminal):
+    shown = threading.Event()
+
+    class Screen(io.StringIO):
+        def isatty(self):
+            return terminal
+
+        def write(self, text):
+            if "reading [a].csv" in text and "25%" in text:
+                shown.set()
+
+    monkeypatch.setattr(sys, "stderr", Screen())
+    monkeypatch.setattr(progress, "LOG_SECONDS", 0.01)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress.progress("reading [a].csv") as report:
+        report(0.25)
+        assert shown.wait(10)
 
 
 def test_the_command_modules_import_nothing_heavy():

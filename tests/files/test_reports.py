@@ -55,6 +55,14 @@ def test_a_report_without_contacts_says_what_to_try(run, save):
     assert "No contacts" in Page("page.html").texts
 
 
+def test_one_ping_from_1970_does_not_stretch_the_charts(run, save):
+    pings = "".join(f"{n},{1_700_000_000 + 60 * t},500,0\n" for t in range(61) for n in (1, 2))
+    run(
+        "contacts", save(f"id,t,x,y\n3,0,900,0\n{pings}"), "--radius", 1, "--out", "out", "--report"
+    )
+    assert "2023-11-14 22:13 to 2023-11-14 23:13 UTC" in Path("out/report.html").read_text("utf-8")
+
+
 def test_the_timeline_has_the_mean_count_of_each_bin():
     random = np.random.default_rng(0)
     start = random.uniform(100, 900, 300)

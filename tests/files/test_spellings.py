@@ -69,6 +69,13 @@ def test_offsets_and_a_bare_midnight_can_mix(read):
     assert read("pings", with_times("2024-06-13T17:04:00+02:00", "2024-06-14")).rows == ROWS
 
 
+def test_one_row_in_another_spelling_among_thousands_is_read(read):
+    usual = "1,2024-06-13 15:04:00,5,5\n" * 3000
+    content = f"id,time,lat,lon\n{usual}1,2024-06-14T00:00:00Z,5,5\n1,2024-13-45,5,5\n{usual}"
+    result = read("pings", content)
+    assert (result.rows[-1][1], result.rejects) == (SECOND, [(3003, "time is not a time")])
+
+
 def test_a_time_zone_applies_only_to_times_without_one(read):
     local = with_times("2024-06-13 17:04", "2024-06-14T00:00:00Z")
     assert read("pings", local, time_zone="Europe/Copenhagen").rows == ROWS

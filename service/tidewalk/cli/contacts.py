@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from tidewalk.space.tables import Results
 
 GAP_WITHOUT_TRACKS = 60.0
+_NOTES = {
+    "duplicates": "pings left out for repeating an id and time",
+    "too_fast": "spans faster than max_speed, taken as gaps",
+}
 
 
 @click.command()
@@ -68,8 +72,7 @@ def contacts(
         if flags["max_gap"] is None and not any(item.startswith("max_gap=") for item in others):
             options = _options(others, flags, _default_gap(pings))
         results = _results(pings, options, reader.rejects)
-        for rows in _reported(results, page, files, pings, options) if page else results:
-            tables.write(rows)
+        tables.write(_reported(results, page, files, pings, options) if page else results)
         reader.rejects.write(rejected)
     say(f"{len(pings):,} pings gave {tables.summary()}")
     say(reader.rejects.summary(out / "rejected.csv"))
@@ -106,11 +109,13 @@ def _results(pings: "Pings", options: "SpaceOptions", rejects: "Rejects") -> Ite
             position: dict[str, Any] = {axis: batch[axis].to_numpy() for axis in pings.axes}
             results = space.push(batch["id"], times, **position)
             rejects.add_refused(batch, *(column.tolist() for column in results.rejected.values()))
-            yield results
-            yield space.advance(float(times[-1]))
+            yield from (results, space.advance(float(times[-1])))
             pushed += len(batch)
             report(pushed / len(pings))
         yield space.finish()
+    for name, meaning in _NOTES.items():
+        if count := space.stats()[name]:
+            say(f"{meaning}: {count:,.0f}")
     if advice := space.advice():
         say(f"warning: {advice}")
 
@@ -126,7 +131,8 @@ def _reported(
     from tidewalk.files.report.network import NetworkReport
 
     held = options.max_gap if options.motion == "hold" else 0
-    report = NetworkReport(pings.first, pings.last + held, pings.axes)
+    first, last = pings.period()
+    report = NetworkReport(first, last + held, pings.axes)
     for batch in pings:
         report.add_pings(batch)
     for rows in results:

@@ -44,7 +44,7 @@ def sweep(
         with progress("sweeping"):
             start, end = rows["start"].to_numpy(), rows["end"].to_numpy()
             results = sweep_contacts(rows["a"], rows["b"], start, end, triangles=triangles)
-            tables.write(results)
+            tables.write([results])
         reader.rejects.write(rejected)
         if page:
             _report(page, files, results, [f"slots of {slot:g} s"] if slot else [])

@@ -43,7 +43,7 @@ def trace(
     from tidewalk.files.times import parse_time
     from tidewalk.space.tracing import reachable
 
-    began = None if since is None else parse_time(since, reader.options.time_zone)
+    began = None if since is None else parse_time(since, reader.options)
     rejected = (out.parent if out else Path()) / "rejected.csv"
     with Outputs(files) as outputs:
         draft = outputs.draft(out) if out else None

@@ -1,6 +1,8 @@
 """A proximity network's results, written as they come."""
 
 from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -31,8 +33,17 @@ class NetworkFiles(ExitStack):
         if geojson:
             points = GeoJsonFile(outputs.draft(folder / "contacts.geojson"), [])
             self._points = self.enter_context(points)
+        self._writer = self.enter_context(ThreadPoolExecutor(1))
 
-    def write(self, results: Results) -> None:
+    def write(self, calls: Iterable[Results]) -> None:
+        """Writes one call's rows while the engine works on the next."""
+        writing = self._writer.submit(lambda: None)
+        for results in calls:
+            writing.result()
+            writing = self._writer.submit(self._write, results)
+        writing.result()
+
+    def _write(self, results: Results) -> None:
         for name, table in self._tables.items():
             table.write(results[name].to_polars())
             self.rows[name] += results[name].rows

@@ -68,9 +68,9 @@ class OrderedRows:
 
     def _sorted(self, frames: list[pl.DataFrame]) -> pl.DataFrame:
         rows = pl.concat(frames, how="diagonal_relaxed")
-        if rows["origin"].is_sorted() and rows[self._key].is_sorted():
-            return rows
-        return rows.sort(list(dict.fromkeys([self._key, "origin"])))
+        if not rows["origin"].is_sorted():
+            return rows.sort(list(dict.fromkeys([self._key, "origin"])))
+        return rows if rows[self._key].is_sorted() else rows.sort(self._key, maintain_order=True)
 
     def _count_before(self, rows: pl.DataFrame, key: Any, origin: int) -> int:
         tied = (rows[self._key] == key) & (rows["origin"] < origin)

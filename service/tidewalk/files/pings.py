@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from tidewalk.errors import InputError
@@ -24,13 +25,13 @@ class Pings:
         self._text_ids = False
         self._judged = -1  # the last file whose coordinates were judged as a whole
         self.axes: tuple[str, ...] = ()
-        self.first, self.last = float("inf"), float("-inf")
+        self._first, self.last = float("inf"), float("-inf")
         for rows in reader.rows(paths, PINGS, self._check):
             if len(rows):
                 self._rows.add(rows)
                 self._text_ids |= rows["id"].dtype == pl.String
                 first, last = rows.select(pl.min("time"), last=pl.max("time")).row(0)
-                self.first, self.last = min(self.first, first), max(self.last, last)
+                self._first, self.last = min(self._first, first), max(self.last, last)
         if not len(self):
             raise InputError("there are no pings to read")
 
@@ -40,6 +41,15 @@ class Pings:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         for batch in self._rows:
             yield batch.cast({"id": pl.String if self._text_ids else pl.Int64})
+
+    def period(self) -> tuple[float, float]:
+        """The first and last time, but for a few far outside the rest, as from an unset clock."""
+        step = len(self) // 100_000 + 1
+        times = np.concatenate([batch["time"].gather_every(step) for batch in self])
+        low, high = np.quantile(times, [0.01, 0.99], method="nearest")
+        first = self._first if self._first >= 2 * low - high else times[times >= 2 * low - high][0]
+        last = self.last if self.last <= 2 * high - low else times[times <= 2 * high - low][-1]
+        return float(first), float(last)
 
     def usual_gap(self) -> float | None:
         """The 90th percentile of the time between an object's pings, to the millisecond."""

@@ -1,6 +1,7 @@
 """Shows how far long work has got, on standard error."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,12 +33,19 @@ def _bar(label: str) -> Iterator[Callable[[float], None]]:
 
 @contextmanager
 def _log(label: str) -> Iterator[Callable[[float], None]]:
-    last = time.monotonic()
+    share, finished = "", threading.Event()
 
     def report(done: float) -> None:
-        nonlocal last
-        if time.monotonic() - last >= LOG_SECONDS:
-            last = time.monotonic()
-            print(f"{label}: {done:.0%}", file=sys.stderr, flush=True)
+        nonlocal share
+        share = f"{done:.0%} after "
 
-    yield report
+    def keep_telling() -> None:
+        start = time.monotonic()
+        while not finished.wait(LOG_SECONDS):
+            print(f"{label}: {share}{time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+
+    threading.Thread(target=keep_telling, daemon=True).start()
+    try:
+        yield report
+    finally:
+        finished.set()

@@ -13,6 +13,7 @@ Parser = Callable[[pl.Series], pl.Series]
 
 TIME_OF_DAY = r"^\s*\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?\s*$"
 _PER_SECOND = {"s": 1, "seconds": 1, "ms": 1e3, "milliseconds": 1e3, "us": 1e6, "ns": 1e9}
+_ORDERS = ("day-first", "month-first")
 _DAY_AND_MONTH = r"^\s*(\d{1,2})[-/](\d{1,2})[-/](?:\d{4}|\d\d)\b"
 _DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d"),
@@ -39,7 +40,7 @@ def time_parser(
         return lambda cells: _divided(numbers(cells), per_second)
     if spelling == "excel":
         return lambda cells: _from_days(numbers(cells), options.time_zone)
-    if spelling not in (None, "day-first", "month-first"):
+    if spelling not in (None, *_ORDERS):
         return _Spellings([str(spelling)], options.time_zone)
     head = sample.drop_nulls().head(1000)
     if 2 * numbers(head).count() >= len(head) > 0:
@@ -52,9 +53,10 @@ def time_parser(
     return _Spellings(_formats(dates), options.time_zone)
 
 
-def parse_time(text: str, zone: str) -> float:
-    """One time that a user typed."""
-    cell, options = pl.Series([text]), ReadOptions(time_zone=zone)
+def parse_time(text: str, reading: ReadOptions) -> float:
+    """One time that a user typed, in the zone and day order of the files."""
+    order = reading.time_format if reading.time_format in _ORDERS else None
+    cell, options = pl.Series([text]), ReadOptions(time_format=order, time_zone=reading.time_zone)
     seconds = time_parser(cell, options, ".", lambda: is_day_first([cell]))(cell).item()
     if seconds is None:
         raise InputError(f"{text!r} is not a time such as 2024-06-30T12:00:00 or 1719748800")
@@ -101,7 +103,7 @@ def refuse_spreadsheet_days(seconds: pl.Series, column: str) -> None:
 
 
 class _Spellings:
-    """Tries formats in turn on what is still unread, starting with the last one that fitted."""
+    """Tries formats in turn on what is still unread, starting with the most usual so far."""
 
     def __init__(self, formats: list[str], zone: str) -> None:
         self._formats = formats
@@ -109,22 +111,22 @@ class _Spellings:
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         cells = cells.cast(pl.String)
-        seconds = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
-        unread = cells.is_not_null().arg_true()
-        rest, tidy = cells.drop_nulls(), False
-        for spelling in list(self._formats):
-            if rest.is_empty():
-                break
-            if not tidy and self._parse(rest.head(20), spelling).null_count():
-                rest, tidy = rest.str.strip_chars(), True
-            if not self._parse(rest.gather_every(len(rest) // 200 + 1), spelling).count():
-                continue
+        seconds = self._parse(cells, self._formats[0])
+        while True:
+            unread = seconds.is_null().arg_true()
+            rest = cells[unread].str.strip_chars()
+            spelling = self._fitting(rest.filter(rest.str.contains(r"\d")))
+            if spelling is None:
+                return seconds
             parsed = self._parse(rest, spelling)
-            if 2 * parsed.count() > len(cells):
-                self._formats.sort(key=lambda other: other != spelling)
             seconds.scatter(unread, parsed)
-            unread, rest = unread.filter(parsed.is_null()), rest.filter(parsed.is_null())
-        return seconds
+            if 2 * parsed.count() > len(cells):
+                self._formats = [spelling, *(other for other in self._formats if other != spelling)]
+
+    def _fitting(self, cells: pl.Series) -> str | None:
+        probe = cells.gather_every(len(cells) // 200 + 1)
+        formats = self._formats if len(probe) else []
+        return next((each for each in formats if self._parse(probe, each).count()), None)
 
     def _parse(self, cells: pl.Series, spelling: str) -> pl.Series:
         moments = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)

@@ -1,0 +1,153 @@
+"""The metrics, declared once, and read from the networks' statuses at each scrape."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.metadata import version
+from typing import Literal, NamedTuple, get_args
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily
+from prometheus_client.core import Metric as Family
+from prometheus_client.registry import Collector
+
+from tidewalk.stream.status import Status
+from tidewalk.stream.worker import Worker
+
+State = Literal["running", "recovering", "failing", "halted", "stuck", "overdue"]
+STATES: tuple[State, ...] = get_args(State)
+
+STUCK_SECONDS = 60
+# A graph's first build trains on every walk within one step.
+OVERDUE_SECONDS = {"graph": 3600, "space": 300}
+
+
+def state_of(status: Status) -> State:
+    """An owned network's phase, told apart by what an operator should do about it."""
+    if status.phase == "halted":
+        return "halted"
+    if status.phase != "running":
+        return "failing" if status.reason else "recovering"
+    return "overdue" if status.step_seconds > OVERDUE_SECONDS[status.kind] else "running"
+
+
+Reading = Callable[[Status], float | Mapping[str, float] | None]
+
+
+class Metric(NamedTuple):
+    """A counter if its name ends in `_total`. With a `label`, `read` gives a value for each."""
+
+    name: str
+    read: Reading
+    meaning: str
+    kind: str | None = None  # of the networks that have it
+    label: str | None = None
+
+    @property
+    def full_name(self) -> str:
+        return "_".join(filter(None, ("tidewalk", self.kind, self.name)))
+
+    @property
+    def is_counter(self) -> bool:
+        return self.name.endswith("_total")
+
+    def family(self, statuses: Iterable[Status]) -> Family:
+        labels = ["network", "kind", *([self.label] if self.label else [])]
+        make = CounterMetricFamily if self.is_counter else GaugeMetricFamily
+        family = make(self.full_name, self.meaning, labels=labels)
+        for status in statuses:
+            value = self.read(status) if self.kind in (None, status.kind) else None
+            if isinstance(value, Mapping):
+                for part, number in value.items():
+                    family.add_metric([status.name, status.kind, part], number)
+            elif value is not None:
+                family.add_metric([status.name, status.kind], value)
+        return family
+
+
+def _graph(name: str, figure: str, meaning: str) -> Metric:
+    return Metric(name, lambda status: status.engine.get(figure), meaning, "graph")
+
+
+def _space(name: str, figure: str, meaning: str) -> Metric:
+    return Metric(name, lambda status: status.engine.get(figure), meaning, "space")
+
+
+# fmt: off
+METRICS = (
+    Metric("state", lambda status: {each: each == state_of(status) for each in STATES},
+           "1 for the state that the network is in, and 0 for the others.", label="state"),
+    Metric("lag_messages", lambda status: status.lag,
+           "Input messages not yet read, as of the last step."),
+    Metric("messages_total", lambda status: status.messages, "Input messages read."),
+    Metric("events_total", lambda status: status.events, "Events decoded from those messages."),
+    Metric("rejected_total", lambda status: status.rejected,
+           "Input messages that were rejected, wholly or in part."),
+    Metric("published_total", lambda status: status.published,
+           "Messages published, by the suffix of their topic.", label="topic"),
+    Metric("steps_total", lambda status: status.steps, "Steps committed."),
+    Metric("step_seconds", lambda status: status.step_seconds,
+           "How long the step in hand has taken so far, with up to 1 s of waiting for input."),
+    Metric("recoveries_total", lambda status: status.recoveries,
+           "Recoveries finished, the one on taking the network included."),
+    Metric("recovery_seconds", lambda status: status.recovery_seconds,
+           "How long the last recovery took."),
+    Metric("checkpoint_timestamp_seconds", lambda status: status.checkpoint_at,
+           "When the newest checkpoint was saved. An idle network saves none."),
+    Metric("checkpoint_seconds_total", lambda status: status.checkpoint_seconds,
+           "Time spent on checkpoints."),
+    Metric("checkpoint_failing", lambda status: bool(status.checkpoint_trouble),
+           "1 if the last checkpoint, or the trimming of the journal, failed."),
+    Metric("journal_bytes", lambda status: status.journal_bytes,
+           "The size of the journal since it was last trimmed."),
+
+    _graph("nodes", "nodes", "Nodes."),
+    _graph("edges", "edges", "Edges."),
+    _graph("walks", "walks", "Random walks held."),
+    _graph("pending_changes", "pending_changes", "Changes that the vectors do not reflect yet."),
+    Metric("stale_seconds", lambda status: status.stale_seconds,
+           "How long changes have been waiting for a refresh.", "graph"),
+    # No counters: rate() would take the small step back for a reset, and show a huge spike.
+    _graph("repaired_walks", "repaired_walks", "Walks ever repaired. A recovery can lower it."),
+    _graph("trained_tokens", "tokens_trained", "Tokens ever trained on. A recovery can lower it."),
+    _graph("refreshes_total", "refreshes", "Refreshes of the vectors."),
+    _graph("refresh_seconds", "refresh_seconds", "How long the last refresh took."),
+
+    _space("objects", "objects", "Objects that are present."),
+    _space("contacts", "open_contacts", "Open contacts."),
+    _space("triangles", "triangles", "Open triangles."),
+    _space("components", "components", "Components of two objects or more."),
+    _space("buffered_pings", "buffered_pings", "Pings that wait for the clock."),
+    _space("pings_total", "pings", "Pings given to the engine."),
+    _space("late_pings_total", "late", "Pings rejected as late."),
+    _space("duplicate_pings_total", "duplicates", "Pings with the id and time of another."),
+    _space("too_fast_spans_total", "too_fast", "Spans faster than `max_speed`, taken as gaps."),
+    _space("bridged_ratio", "bridged_share", "The share of gaps between pings within `max_gap`."),
+    _space("clock_timestamp_seconds", "clock", "The clock, which moves with the pings' times."),
+    _space("swept_timestamp_seconds", "swept_until",
+           "Degrees, triangles and components are final up to this time."),
+)
+# fmt: on
+
+
+class _WorkerCollector(Collector):
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._build = {"version": version("tidewalk")}
+
+    def collect(self) -> Iterator[Family]:
+        yield InfoMetricFamily("tidewalk_build", "The version of tidewalk.", self._build)
+        owned = GaugeMetricFamily(
+            "tidewalk_owned", "1 if this worker owns the network.", labels=["network", "kind"]
+        )
+        for name, network in self._worker.settings.networks.items():
+            owned.add_metric([name, network.KIND], name in self._worker.networks)
+        yield owned
+        statuses = [network.status for network in self._worker.networks.values()]
+        yield from (metric.family(statuses) for metric in METRICS)
+
+
+def registry_of(worker: Worker) -> CollectorRegistry:
+    """Collect on the worker's event loop, which is what changes its networks."""
+    registry = CollectorRegistry()
+    registry.register(_WorkerCollector(worker))
+    ProcessCollector(registry=registry)
+    return registry

@@ -1,0 +1,49 @@
+"""What Prometheus and an orchestrator ask of a worker. No answer waits on Kafka or Redis."""
+
+import hmac
+
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+
+from tidewalk.stream.worker import Worker
+from tidewalk.web.metrics import STATES, State, registry_of, state_of
+
+_HEALTHY: set[State] = {"running", "recovering"}
+_READY: set[State] = {"running"}
+
+
+def routes(worker: Worker) -> list[web.RouteDef]:
+    scrape = make_aiohttp_handler(registry_of(worker))
+
+    async def metrics(request: web.Request) -> web.Response:
+        _require_token(worker, request)
+        return await scrape(request)
+
+    async def healthz(request: web.Request) -> web.Response:
+        return _verdict(worker, request, _HEALTHY, started=True)
+
+    async def readyz(request: web.Request) -> web.Response:
+        return _verdict(worker, request, _READY, started=worker.joined)
+
+    return [web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)]
+
+
+def _require_token(worker: Worker, request: web.Request) -> None:
+    if token := worker.settings.http_token:
+        given = request.headers.get("Authorization", "").encode(errors="surrogateescape")
+        if not hmac.compare_digest(given, f"Bearer {token.get_secret_value()}".encode()):
+            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
+
+
+def _verdict(worker: Worker, request: web.Request, good: set[State], started: bool) -> web.Response:
+    """Anybody may ask, so the answer holds names and states, and never a reason.
+
+    `?allow=halted,failing` passes those states too, for a caller whose remedy would not cure them.
+    """
+    allowed = set(filter(None, request.query.get("allow", "").split(",")))
+    if not allowed.issubset(STATES):
+        raise web.HTTPBadRequest(text=f"allow takes these, with commas: {', '.join(STATES)}")
+    states = {name: state_of(network.status) for name, network in worker.networks.items()}
+    ok = started and set(states.values()) <= good | allowed
+    answer = {"ok": ok, "joined": worker.joined, "networks": states}
+    return web.json_response(answer, status=200 if ok else 503)

@@ -1,8 +1,10 @@
 """The commands, from the command line to the files they leave."""
 
+import contextlib
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -261,6 +263,22 @@ def test_long_work_shows_progress(monkeypatch, terminal):
     with progress.progress("reading [a].csv") as report:
         report(0.25)
         assert shown.wait(10)
+
+
+def test_a_command_runs_in_a_terminal(save):
+    pty = pytest.importorskip("pty")
+    screen, terminal = pty.openpty()
+    line = [Path(sys.executable).with_name("tidewalk"), "trace", save("1 2 0 5\n"), "--from", "1"]
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(line, stdout=terminal, stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as output:
+            while more := output.read(4096):
+                shown += more
+    assert process.returncode == 0
+    assert b"reading data.csv" in shown
+    assert b"1 could have been reached" in shown
 
 
 def test_the_command_modules_import_nothing_heavy():

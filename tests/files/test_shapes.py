@@ -113,6 +113,11 @@ def test_nested_json_lines_are_read_and_broken_lines_rejected(read):
     assert result.rejects == [(3, "not a JSON event"), (4, "not a JSON event")]
 
 
+def test_a_json_object_is_no_id(read):
+    result = read("edges", '{"from": "[bot]", "to": 2}\n{"from": {"x": 1}, "to": 2}', "e.jsonl")
+    assert (len(result.rows), [line for line, _ in result.rejects]) == (1, [2])
+
+
 def test_a_json_key_that_first_appears_far_down_counts(read):
     text = '{"source": 1, "target": 2}\n' * 5000
     text += '{"op": "remove", "source": 1, "target": 2}\n{"op": "add_node", "node": "n"}\n'

@@ -155,6 +155,10 @@ def test_ids_keep_their_identity(read, cells, ids):
     assert [row[0] for row in read("pings", content).rows] == ids
 
 
+def test_a_bom_is_no_part_of_the_first_id_when_utf_8_is_named(read):
+    assert read("edges", "1,2".encode("utf-8-sig"), encoding="utf-8").rows == [("add", 1, 2, None)]
+
+
 def test_another_encoding_matters_only_in_an_id(read):
     assert read("edges", "from,to,note\n1,2,café\n".encode("cp1252")).rows == [("add", 1, 2, None)]
     with pytest.raises(InputError, match="--encoding cp1252"):

@@ -10,6 +10,7 @@ import click
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
 from tidewalk.errors import InputError
+from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
     from tidewalk.files.pings import Pings
@@ -74,7 +75,7 @@ def contacts(
         results = _results(pings, options, reader.rejects)
         tables.write(_reported(results, page, files, pings, options) if page else results)
         reader.rejects.write(rejected)
-    say(f"{len(pings):,} pings gave {tables.summary()}")
+    say(f"{counted(len(pings), 'ping')} gave {tables.summary()}")
     say(reader.rejects.summary(out / "rejected.csv"))
     say(outputs.summary())
 

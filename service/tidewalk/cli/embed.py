@@ -8,6 +8,7 @@ import click
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
 from tidewalk.errors import InputError
+from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
     from tidewalk.files.edges import Edges
@@ -78,7 +79,9 @@ def embed(
             from tidewalk.files.report.embedding import write_embedding_report
 
             write_embedding_report(page, [*files, *changes], graph, _facts(options))
-    say(f"{graph.node_count:,} nodes and {graph.edge_count:,} edges gave {count:,} vectors")
+    say(
+        f"{graph.node_count:,} nodes and {counted(graph.edge_count, 'edge')} gave {count:,} vectors"
+    )
     say(reader.rejects.summary(out.parent / "rejected.csv"))
     say(outputs.summary())
 

@@ -153,7 +153,7 @@ def with_reader(command: Command) -> Command:
 def say(line: str) -> None:
     """Print a line that may quote a file, without letting the file steer the terminal."""
     shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)
-    encoding = sys.stdout.encoding
+    encoding = sys.stdout.encoding or "utf-8"  # a progress bar's stand-in has none
     print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 

@@ -9,6 +9,7 @@ import click
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
 from tidewalk.cli.options import with_settings
+from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,7 +62,7 @@ def replay(
         with Outputs(files) as outputs:
             reader.rejects.write(outputs.draft(rejected))
     send_events(settings, name, _with_progress(frames, count, ending))
-    say(f"sent {count:,} events to {settings.input_topic(name)}")
+    say(f"sent {counted(count, 'event')} to {settings.input_topic(name)}")
     say(reader.rejects.summary(rejected))
 
 

@@ -7,6 +7,7 @@ import click
 
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
+from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
     from tidewalk.files.reader import Reader
@@ -48,7 +49,7 @@ def sweep(
         reader.rejects.write(rejected)
         if page:
             _report(page, files, results, [f"slots of {slot:g} s"] if slot else [])
-    say(f"{len(rows):,} rows gave {tables.summary()}")
+    say(f"{counted(len(rows), 'row')} gave {tables.summary()}")
     say(reader.rejects.summary(out / "rejected.csv"))
     say(outputs.summary())
 

@@ -11,6 +11,7 @@ import polars as pl
 from tidewalk.files.geojson import GeoJsonFile
 from tidewalk.files.outputs import Outputs
 from tidewalk.files.tables import FORMATS, TableFile
+from tidewalk.files.words import counted
 from tidewalk.space.tables import TABLES, Results
 
 
@@ -55,6 +56,6 @@ class NetworkFiles(ExitStack):
     def summary(self) -> str:
         others = (f"{rows:,} of {name}" for name, rows in self.rows.items() if name != "contacts")
         return (
-            f"{self.rows['contacts']:,} contacts of {self.contact_seconds:,.0f} s in all\n"
+            f"{counted(self.rows['contacts'], 'contact')} of {self.contact_seconds:,.0f} s in all\n"
             f"rows: {', '.join(others)}"
         )

@@ -8,6 +8,7 @@ import polars as pl
 
 from tidewalk.files.ordered import OrderedRows
 from tidewalk.files.tables import CsvFile
+from tidewalk.files.words import counted
 
 LINES_PER_FILE = 2**40
 """A row's `origin` is its file's number times this, plus its line."""
@@ -55,7 +56,7 @@ class Rejects:
         causes = "".join(
             f"\n  {count:,}: {reason}" for reason, count in self.reasons.most_common(5)
         )
-        return f"{len(self):,} {'row' if len(self) == 1 else 'rows'} rejected, see {path}{causes}"
+        return f"{counted(len(self), 'row')} rejected, see {path}{causes}"
 
     def write(self, path: Path) -> None:
         names = pl.Series([str(file) for file in self.files])

@@ -15,6 +15,7 @@ from tidewalk.files import text
 from tidewalk.files.columns import Columns
 
 BLOCK_ROWS = 250_000
+_NESTED = r'^(\{(".*)?\}|\[([-\d"\[{].*)?\])$'
 NO_FLAW = pl.lit(None, pl.String).alias("flaw")
 
 
@@ -62,11 +63,17 @@ class JsonLines(Source):
             field: record.str.json_path_match(_json_path(path))
             for field, path in self._paths.items()
         }
-        flaw = pl.when(pl.all_horizontal(pl.col(*cells).is_null()))
+        cell = pl.col(*cells)
+        flaw = (
+            pl.when(pl.all_horizontal(cell.is_null()))
+            .then(pl.lit("not a JSON event"))
+            .when(pl.any_horizontal(cell.str.contains(_NESTED)))
+            .then(pl.lit("an object or array stands for a value"))
+        )
         for block in text.blocks(self.path, self.encoding):
             lines = numbered(pl.read_lines(block.data, name="record"), block)
             frame = lines.filter(record.str.contains(r"\S")).select("line", **cells)
-            yield frame.with_columns(flaw=flaw.then(pl.lit("not a JSON event"))), block.done
+            yield frame.with_columns(flaw=flaw), block.done
 
 
 class Parquet(Source):

@@ -41,6 +41,7 @@ def blocks(path: Path, encoding: str | None, size: int | None = None) -> Iterato
             encoding = encoding or json.detect_encoding(file.peek(4))
             lines, first_line = io.TextIOWrapper(file, encoding, "replace"), 1
             while text := lines.read(size or BLOCK_CHARACTERS):
+                text = text.removeprefix("\ufeff")  # left in by an explicit utf-8
                 data = b"".join((b"\n", text.encode(), _rest(lines, text).encode()))
                 data += b"" if data.endswith(b"\n") else b"\n"
                 yield Block(data, first_line, packed.tell() / path.stat().st_size)
@@ -67,4 +68,4 @@ def first_lines(path: Path, encoding: str | None) -> list[str]:
     block = next(blocks(path, encoding, 100_000), None)
     if block is None or block.data.isspace():
         raise InputError("is empty")
-    return block.data[1:-1].decode("utf-8-sig").split("\n")[:1000]
+    return block.data[1:-1].decode().split("\n")[:1000]

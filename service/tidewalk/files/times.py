@@ -173,7 +173,7 @@ def _from_epochs(numbers: pl.Series) -> pl.Series:
     if not (size >= 1e11).any():
         return numbers
     steps = sum((size >= limit).cast(pl.Float64) for limit in (1e11, 1e14, 1e17))
-    return numbers / 1000.0**steps
+    return (numbers / 1000.0**steps).scatter((size >= 1e20).arg_true(), None)
 
 
 def _divided(counts: pl.Series, per_second: float) -> pl.Series:

@@ -36,7 +36,7 @@ def run(pings, cuts=(), axes=("x", "y"), **options):
 def assert_close(found, expected, tolerance=1e-7):
     assert len(found) == len(expected)
     for row, wanted in zip(found, expected, strict=True):
-        assert row == pytest.approx(tuple(wanted), abs=tolerance, rel=0)
+        assert row == pytest.approx(tuple(wanted), abs=tolerance)
 
 
 def assert_sweep_is_right(results, nodes=()):

@@ -1,4 +1,4 @@
-"""The space semantics in the plainest way: every pair of spans, and a fresh graph for each instant."""
+"""The space semantics at their plainest: every pair of spans, and a new graph for each instant."""
 
 import math
 from collections import Counter, defaultdict

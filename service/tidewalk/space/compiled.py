@@ -1,13 +1,13 @@
 """What the space engine's kernels share."""
 
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import Function, kernel
 
 Array = NDArray[Any]
 
@@ -16,21 +16,36 @@ Record = Any
 
 Point = tuple[float, float, float]
 
-inner_kernel = kernel(no_cpython_wrapper=True, forceinline=True)
-"""For a kernel that only kernels call. Sparing it a Python wrapper halves its compile time."""
+
+def inner_kernel(function: Function) -> Function:
+    """Compile a function that only kernels call, in the least time.
+
+    It gets no Python wrapper, and one version for all widths of integer where numba would compile
+    one for each width and for each constant.
+    """
+    compiled: Any = kernel(no_cpython_wrapper=True, forceinline=True)(function)
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: resolve(
+        tuple(types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds), named
+    )
+    return cast(Function, compiled)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the cache. Any index is safe."""
+    """For kernels: start loading `array.flat[index]` into the cache. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         byte_pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
         address = builder.bitcast(builder.gep(data, [arguments[1]]), byte_pointer)
+        size = context.get_abi_sizeof(data.type.pointee)
         kind = ir.FunctionType(ir.VoidType(), [byte_pointer, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [byte_pointer], kind)
-        builder.call(function, [address, word(0), word(3), word(1)])  # read, keep, data
+        # A large record may lie across two cache lines.
+        for offset in (0, size - 1) if size > 32 else (0,):
+            line = builder.gep(address, [word(offset)])
+            builder.call(function, [line, word(0), word(3), word(1)])  # to read, to keep, data
         return context.get_dummy_value()
 
     return types.void(array, types.int64), emit

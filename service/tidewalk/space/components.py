@@ -53,24 +53,24 @@ def settle(state: Groups, components: Components, time: float) -> None:
     for place in range(counts["touched"]):
         group = state.groups[state.touched[place]]
         if group["size"] == 1:
-            move(state, group["member"] + 0, ALONE + 0 * place)
+            move(state, group["member"], ALONE)
     for place in range(counts["moved"]):
         member = state.members[state.moved[place]]
         group = state.groups[member["group"]]
         member["next_arrival"], group["arrivals"] = group["arrivals"], state.moved[place]
     touched = state.touched[: counts["touched"]]
     for index in touched:
-        _offer_to_arrivals(state, components, index + 0)
+        _offer_to_arrivals(state, components, index)
     for index in touched:
-        _offer_to_stayers(state, components, index + 0)
+        _offer_to_stayers(state, components, index)
     for index in touched:
-        _claim_heir(state, components, state.groups[index]["component"] + 0)
+        _claim_heir(state, components, state.groups[index]["component"])
     for index in touched:
-        _close_row(state, components, state.groups[index]["component"] + 0, time)
+        _close_row(state, components, state.groups[index]["component"], time)
     _name_new_components(state, components, touched, time)
     _rehome_members(state, components, touched, time)
     for index in touched:
-        _tidy(state, components, index + 0)
+        _tidy(state, components, index)
     counts["moved"] = counts["touched"] = 0
 
 
@@ -78,26 +78,24 @@ def settle(state: Groups, components: Components, time: float) -> None:
 def _offer_to_arrivals(state: Groups, components: Components, index: int) -> None:
     """Make a group the heir of each other component that no group so far has more of."""
     group = state.groups[index]
-    node = group["arrivals"] + 0
+    node = group["arrivals"]
     while node >= 0:
         member = state.members[node]
         if member["component"] != group["component"]:
             group["strangers"] += 1
             former = components.records[member["component"]]
-            if former["tally"] == 0 or precedes(
-                components.sort_keys, node, former["tally_least"] + 0
-            ):
+            if former["tally"] == 0 or precedes(components.sort_keys, node, former["tally_least"]):
                 former["tally_least"] = node
             former["tally"] += 1
-        node = member["next_arrival"] + 0
-    node = group["arrivals"] + 0
+        node = member["next_arrival"]
+    node = group["arrivals"]
     while node >= 0:
         member = state.members[node]
         former = components.records[member["component"]]
         if former["tally"]:
-            _offer(components, former, index, former["tally"] + 0, former["tally_least"] + 0)
+            _offer(components, former, index, former["tally"], former["tally_least"])
             former["tally"] = 0
-        node = member["next_arrival"] + 0
+        node = member["next_arrival"]
 
 
 @inner_kernel
@@ -107,14 +105,14 @@ def _offer_to_stayers(state: Groups, components: Components, index: int) -> None
     if group["component"] != ALONE and stayers > 0:
         # Only a tie needs the least of them, and then as many have moved as there are to look at.
         tied = stayers == former["overlap"]
-        least = _least(state, components, group, group["component"] + 0) if tied else 0
-        _offer(components, former, index, stayers + 0, least)
+        least = _least(state, components, group, group["component"]) if tied else 0
+        _offer(components, former, index, stayers, least)
 
 
 @inner_kernel
 def _offer(components: Components, former: Record, index: int, overlap: int, least: int) -> None:
     if overlap > former["overlap"] or (
-        overlap == former["overlap"] and precedes(components.sort_keys, least, former["least"] + 0)
+        overlap == former["overlap"] and precedes(components.sort_keys, least, former["least"])
     ):
         former["heir"], former["overlap"], former["least"] = index, overlap, least
 
@@ -122,13 +120,13 @@ def _offer(components: Components, former: Record, index: int, overlap: int, lea
 @inner_kernel
 def _least(state: Groups, components: Components, group: Record, only: int) -> int:
     """A group's first member by id, among those of the component `only` unless that is ALONE."""
-    least, node = -1, group["member"] + 0
+    least, node = -1, group["member"]
     for _ in range(group["size"]):
         if (only == ALONE or state.members[node]["component"] == only) and (
             least < 0 or precedes(components.sort_keys, node, least)
         ):
             least = node
-        node = state.members[node]["next"] + 0
+        node = state.members[node]["next"]
     return least
 
 
@@ -169,7 +167,7 @@ def _name_new_components(
     for index in touched:
         group = state.groups[index]
         if group["size"] and group["winner"] == ALONE:
-            state.queue[new] = _least(state, components, group, ALONE + 0 * new)
+            state.queue[new] = _least(state, components, group, ALONE)
             new += 1
     _sort_by_id(state.queue[:new], components.sort_keys)
     for node in state.queue[:new]:
@@ -193,8 +191,8 @@ def _sort_by_id(nodes: Array, sort_keys: Array) -> None:
     while gap > 1:
         gap = max(gap * 5 // 11, 1) | 1
         for end in range(gap, len(nodes)):
-            node, place = nodes[end] + 0, end
-            while place >= gap and precedes(sort_keys, node, nodes[place - gap] + 0):
+            node, place = nodes[end], end
+            while place >= gap and precedes(sort_keys, node, nodes[place - gap]):
                 nodes[place] = nodes[place - gap]
                 place -= gap
             nodes[place] = node
@@ -207,17 +205,19 @@ def _rehome_members(state: Groups, components: Components, touched: Array, time:
         group = state.groups[index]
         if group["component"] != ALONE and group["component"] != group["winner"]:
             # The id went elsewhere, so even those that stayed have moved.
-            node = group["member"] + 0
+            node = group["member"]
             for _ in range(group["size"]):
                 state.moved[counts["moved"]] = node
                 counts["moved"] += 1 - state.members[node]["moved"]
-                node = state.members[node]["next"] + 0
+                node = state.members[node]["next"]
+    if len(components.move_rows):
+        _sort_by_id(state.moved[: counts["moved"]], components.sort_keys)
     for node in state.moved[: counts["moved"]]:
         member = state.members[node]
         member["moved"] = 0
         winner = state.groups[member["group"]]["winner"]
         if winner != member["component"]:
-            _write_move(counts, components, node + 0, member, components.records[winner], time)
+            _write_move(counts, components, node, member, components.records[winner], time)
             member["component"] = winner
 
 

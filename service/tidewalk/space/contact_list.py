@@ -9,7 +9,7 @@ from tidewalk.space import report
 from tidewalk.space.compiled import Array
 from tidewalk.space.intake import Screen, to_seconds
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import in_time_order, stable_order, whole_instants
+from tidewalk.space.records import in_time_order, order_by, whole_instants
 from tidewalk.space.roster import Roster
 from tidewalk.space.sweep import CHANGE, Rows, Sweep
 from tidewalk.space.tables import Results, Table
@@ -57,10 +57,9 @@ def _merged(roster: Roster, one: Array, other: Array, start: Array, end: Array) 
     ranks = np.argsort(slots)
     one, other = ranks[one], ranks[other]
     pairs = np.minimum(one, other) * len(slots) + np.maximum(one, other)
-    by_start, by_end = stable_order(start), stable_order(end)
-    by_start, by_end = by_start[stable_order(pairs[by_start])], by_end[stable_order(pairs[by_end])]
+    by_start, by_end = order_by(pairs, start), order_by(pairs, end)
     pairs, start, end = pairs[by_start], start[by_start], end[by_end]
-    # With a pair's starts and ends sorted apart, nothing is open where an end precedes the next start.
+    # With a pair's starts and ends each sorted, nothing is open from an end to a later next start.
     begins = np.ones(len(pairs), bool)
     begins[1:] = (pairs[1:] != pairs[:-1]) | (start[1:] > end[:-1])
     a, b = np.divmod(pairs[begins], max(len(slots), 1))

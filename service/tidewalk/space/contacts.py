@@ -16,6 +16,7 @@ OPEN_CONTACT = layout(pair="i8", start="f8", x="f8", y="f8", z="f8")
 # A start, whose `end` is infinite, or an end. x, y and z are where the contact started.
 CONTACT = layout(start="f8", end="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
 
+_SLOT_MASK = (1 << SLOT_BITS) - 1
 _LOOK_AHEAD = 12
 
 
@@ -73,6 +74,9 @@ def _apply(
     for index in range(first, last + 1):
         ahead = signals[min(index + _LOOK_AHEAD, last)]["key"] >> VERDICT_BITS
         prefetch(cells, _home(cells, ahead))
+        prefetch(cells, _home(cells, ahead) + 1)
+        prefetch(sort_keys, (ahead >> SLOT_BITS) * sort_keys.shape[1])
+        prefetch(sort_keys, (ahead & _SLOT_MASK) * sort_keys.shape[1])
         signal, following = signals[index], signals[min(index + 1, last)]
         pair, time = signal["key"] >> VERDICT_BITS, signal["time"]
         if index < last and following["key"] >> VERDICT_BITS == pair and following["time"] == time:
@@ -86,7 +90,7 @@ def _apply(
                 return index, written, opened
             cell["pair"], cell["start"] = pair, time
             cell["x"], cell["y"], cell["z"] = signal["x"], signal["y"], signal["z"]
-        a, b = pair >> SLOT_BITS, pair & ((1 << SLOT_BITS) - 1)
+        a, b = pair >> SLOT_BITS, pair & _SLOT_MASK
         a, b = (a, b) if precedes(sort_keys, a, b) else (b, a)
         contact, change = contacts[written], changes[written]
         contact["a"], contact["b"] = a, b

@@ -7,7 +7,8 @@ from looking up any pair's state, and from meeting the segments in any particula
 
 import numpy as np
 
-from tidewalk.space.compiled import Array, Point, Record, inner_kernel
+from tidewalk.core.jit import kernel
+from tidewalk.space.compiled import Array, Point, Record, inner_kernel, prefetch
 from tidewalk.space.records import layout
 from tidewalk.space.segments import EXIT, HELD, ONWARD, position
 
@@ -21,17 +22,68 @@ MOVED_OFF = 0  # under hold motion; the new place may be just as near
 TOGETHER = 1
 APART = 2
 
+_LOOK_AHEAD = 16
+
+
+@kernel
+def signal_pairs(
+    pairs: Array, found: int, pieces: Array, segments: Array, radius: float, signals: Array
+) -> int:
+    """Write the signals, two at most, of each pair of a piece and a segment, and count them."""
+    # Most pairs stay in or stay out. Sifting those off without a branch halves the work.
+    eventful = count = 0
+    for index in range(found):
+        ahead = min(index + _LOOK_AHEAD, found - 1)
+        prefetch(segments, pairs[1, ahead])
+        prefetch(segments, pieces[pairs[0, ahead]]["segment"])
+        piece, segment = pairs[0, index], pairs[1, index]
+        pairs[0, eventful], pairs[1, eventful] = piece, segment
+        one = segments[pieces[piece]["segment"]]
+        eventful += _may_signal(one, segments[segment], radius, pieces[piece])
+    for index in range(eventful):
+        piece = pieces[pairs[0, index]]
+        one, other = segments[piece["segment"]], segments[pairs[1, index]]
+        count = _signal(one, other, radius, piece, signals, count)
+    return count
+
 
 @inner_kernel
-def signal_crossings(
-    one: Record,
-    other: Record,
-    radius: float,
-    window: tuple[float, float],
-    signals: Array,
-    count: int,
+def _may_signal(one: Record, other: Record, radius: float, piece: Record) -> bool:
+    """False only if the two stay well in, or well out. An exit gives NaN, and so True."""
+    start, end = max(piece["start"], other["start"]), min(piece["end"], other["end"])
+    here, speed = _motion(one, start)
+    there, other_speed = _motion(other, start)
+    before = (here[0] - there[0], here[1] - there[1], here[2] - there[2])
+    drift = (speed[0] - other_speed[0], speed[1] - other_speed[1], speed[2] - other_speed[2])
+    sag = _dot(drift, drift) * (end - start) * (end - start)
+    first = _dot(before, before)
+    last, limit = first + 2 * (end - start) * _dot(before, drift) + sag, radius * radius
+    # The squared distance dips below its values at the ends by at most a quarter of `sag`.
+    inside = (first < limit * 0.999) & (last < limit * 0.999)
+    outside = (first - sag / 4 > limit * 1.001) & (last - sag / 4 > limit * 1.001)
+    onward = (one["kind"] == ONWARD) & (other["kind"] == ONWARD)
+    return bool((one["slot"] != other["slot"]) & ~(outside | (inside & onward)))
+
+
+@inner_kernel
+def _motion(segment: Record, time: float) -> tuple[Point, Point]:
+    """A segment's position at a time, and its velocity."""
+    rate, elapsed = 1 / (segment["end"] - segment["start"]), time - segment["start"]
+    vx, vy = (segment["x1"] - segment["x0"]) * rate, (segment["y1"] - segment["y0"]) * rate
+    vz = (segment["z1"] - segment["z0"]) * rate
+    x, y, z = (
+        segment["x0"] + vx * elapsed,
+        segment["y0"] + vy * elapsed,
+        segment["z0"] + vz * elapsed,
+    )
+    return (x, y, z), (vx, vy, vz)
+
+
+@inner_kernel
+def _signal(
+    one: Record, other: Record, radius: float, piece: Record, signals: Array, count: int
 ) -> int:
-    """Append the pair's signals, at most two, that fall in `window`. Returns the new count."""
+    """Append the signals that fall within a piece of `one`, and return the new count."""
     start, end = max(one["start"], other["start"]), min(one["end"], other["end"])
     if start < end:
         meets, parts = _crossings(one, other, radius, start, end)
@@ -45,13 +97,13 @@ def signal_crossings(
         return count
     low, high = np.int64(min(one["slot"], other["slot"])), np.int64(max(one["slot"], other["slot"]))
     pair = (low << SLOT_BITS | high) << VERDICT_BITS
-    if window[0] <= meets <= window[1]:
+    if piece["start"] <= meets <= piece["end"]:
         signal, here, there = signals[count], position(one, meets), position(other, meets)
         signal["time"], signal["key"] = meets, pair | TOGETHER
         signal["x"], signal["y"] = (here[0] + there[0]) / 2, (here[1] + there[1]) / 2
         signal["z"] = (here[2] + there[2]) / 2
         count += 1
-    if window[0] <= parts <= window[1]:
+    if piece["start"] <= parts <= piece["end"]:
         signals[count]["time"], signals[count]["key"] = parts, pair | verdict
         count += 1
     return count

@@ -1,8 +1,7 @@
-"""The kernels of the join: a hashed grid over space and time that finds segments near each other.
+"""A hashed grid over space and time, which finds the pieces that come near each other.
 
-A segment is cut into pieces of bounded length and duration, so that one fast or long segment costs
-only itself. A piece is filed under its midpoint's cell and its slab of time. Cells lie on the face
-of a cube around the Earth that the point is nearest to, which keeps the grid two-dimensional.
+A piece is filed under its midpoint's cell and its slab of time. Cells lie on the faces of a cube
+around the Earth, which keeps the grid two-dimensional.
 """
 
 from typing import NamedTuple
@@ -10,163 +9,144 @@ from typing import NamedTuple
 import numpy as np
 
 from tidewalk.core.jit import kernel
-from tidewalk.space.compiled import Array, Point, Record, inner_kernel
-from tidewalk.space.crossings import signal_crossings
+from tidewalk.space.blocks import LANES, empty_blocks, match_lanes
+from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.pieces import Mesh, cell, nearest_face, project
 from tidewalk.space.records import layout
-from tidewalk.space.segments import EXIT, GONE, HELD, extent, point_along
+from tidewalk.space.segments import EXIT, HELD
 
-# A bucket's entries form a chain from the newest. `horizon` is the latest end of this piece and
-# all behind it, so a search stops where the rest lies in its past. Entry 0 ends every chain.
-ENTRY = layout(u="f8", v="f8", horizon="f8", next="u4", segment="u4")
+# A bucket's blocks form a chain from the newest. `horizon` is the latest end in this block and all
+# behind it, and `behind` the same without this one, so a search stops where the rest is past.
+LINK = layout(horizon="f8", behind="f8", older="u4", filled="u4")
 
-
-class Mesh(NamedTuple):
-    """The contact radius, and the grid's measures. The measures affect speed and no result."""
-
-    radius: float
-    piece_metres: float
-    cells_per_metre: float
-    slabs_per_second: float
+_SINGLE_ERROR = 2.0**-22  # of a difference between coordinates in single precision
 
 
 class Grid(NamedTuple):
-    buckets: Array  # each chain's newest entry; a power of two of them
-    entries: Array
-    used: Array  # one number: the first free entry
+    """Block 0 is full of pieces long past, and ends every chain."""
+
+    buckets: Array  # each chain's newest block; a power of two of them
+    blocks: Array
+    links: Array  # one for each block
+    used: Array  # one number: the first free block
+
+    @classmethod
+    def with_room(cls, pieces: int) -> "Grid":
+        """An empty grid that takes this many pieces, even if each lies in two slabs."""
+        buckets = 1 << (pieces // LANES).bit_length()
+        blocks = 1 + buckets + 2 * pieces // LANES
+        grid = cls(
+            np.zeros(buckets, np.uint32),
+            empty_blocks(blocks),
+            np.zeros(blocks, LINK),
+            np.ones(1, int),
+        )
+        grid.blocks["end"][0] = -np.inf
+        grid.links[0] = (-np.inf, -np.inf, 0, LANES)
+        return grid
+
+    def clear(self) -> None:
+        self.buckets[:] = 0
+        self.used[0] = 1
 
 
 @kernel
-def join(
-    segments: Array,
-    first: int,
-    grid: Grid,
-    mesh: Mesh,
-    nearby: Array,
-    signals: Array,
-    count: int,
-    meet: bool,
+def find_pairs(
+    pieces: Array, first: int, segments: Array, grid: Grid, mesh: Mesh, pairs: Array
 ) -> tuple[int, int]:
-    """File `segments[first:]`, each after it has met (if `meet`) those filed before it.
+    """File `pieces[first:]`, and list for each the segments filed before it that it may meet.
 
-    Returns the first segment that there was no room in `signals` for, and the signals' count.
-    `nearby` is scratch, as long as `signals`.
+    `pairs` has a row of pieces and a row of segments; if it has no columns, the pieces are only
+    filed. Returns the first piece that it had no room for, and the count of pairs.
     """
-    for index in range(first, len(segments)):
-        segment = segments[index]
-        metres, seconds = extent(segment)
-        pieces = int(max(metres / mesh.piece_metres, seconds * mesh.slabs_per_second * 1.01)) + 1
-        reach = (mesh.radius + (metres / pieces + mesh.piece_metres) / 2) * 1.001
-        written = count
-        for piece in range(pieces if meet else 0):
-            middle, window = _piece(segment, seconds, piece, pieces)
+    count = 0
+    for index in range(first, len(pieces)):
+        piece = pieces[index]
+        # Only exits and held segments take no time, so most pieces never read their segment.
+        kind = segments[piece["segment"]]["kind"] if piece["start"] == piece["end"] else 0
+        if pairs.shape[1]:
             # An exit concerns the segments that end at its very instant too.
-            since = np.nextafter(window[0], -np.inf) if segment["kind"] == EXIT else window[0]
-            found = _gather(grid, mesh, middle, reach, window, since, nearby)
-            if written + 2 * found > len(signals):
+            since = np.nextafter(piece["start"], -np.inf) if kind == EXIT else piece["start"]
+            found = _search(grid, mesh, piece, index, since, pairs, count)
+            if found + LANES > pairs.shape[1]:
                 return index, count
-            for place in range(found):
-                other = segments[nearby[place]]
-                if other["slot"] != segment["slot"]:
-                    written = signal_crossings(
-                        segment, other, mesh.radius, window, signals, written
-                    )
-        count = written
-        for piece in range(pieces):
-            middle, window = _piece(segment, seconds, piece, pieces)
-            _file(grid, mesh, segments, index, middle, window)
-    return len(segments), count
+            count = found
+        face = nearest_face(piece)
+        _, u, v = project(piece, face)
+        for slab in range(_slab(mesh, piece["start"]), _slab(mesh, piece["end"]) + 1):
+            bucket = _bucket(grid, face, slab, cell(mesh, v), cell(mesh, u))
+            if kind == EXIT and mesh.slabs_per_second == 0:
+                _end_hold(grid, bucket, segments, segments[piece["segment"]])
+            else:
+                _file(grid, mesh, bucket, piece, u, v, np.inf if kind == HELD else piece["end"])
+    return len(pieces), count
 
 
 @inner_kernel
-def _piece(
-    segment: Record, seconds: float, piece: int, pieces: int
-) -> tuple[Point, tuple[float, float]]:
-    """A piece's midpoint, and its first and last instant."""
-    share = 1 / pieces
-    start = segment["start"] + seconds * (piece * share)
-    end = segment["start"] + seconds * ((piece + 1) * share)
-    if piece == pieces - 1 and seconds > 0:
-        end = segment["end"]
-    return point_along(segment, (piece + 0.5) * share), (start, end)
-
-
-@inner_kernel
-def _gather(
-    grid: Grid,
-    mesh: Mesh,
-    point: Point,
-    reach: float,
-    window: tuple[float, float],
-    since: float,
-    nearby: Array,
+def _search(
+    grid: Grid, mesh: Mesh, piece: Record, index: int, since: float, pairs: Array, count: int
 ) -> int:
-    """List in `nearby` the segments with a piece within `reach` that may end after `since`."""
-    found = 0
-    height = max(abs(point[0]), abs(point[1]), abs(point[2]))
+    """Append a piece's pairs while there is room, and return the new count."""
+    reach, height = piece["reach"], max(abs(piece["x"]), abs(piece["y"]), abs(piece["z"]))
     for face in range(3):
-        depth, u, v = _project(point, face)
+        depth, u, v = project(piece, face)
         if depth + 2 * reach < height:
             continue
-        left, right = _cell(mesh, u - reach), _cell(mesh, u + reach)
-        for slab in range(_slab(mesh, window[0]), _slab(mesh, window[1]) + 1):
-            for row in range(_cell(mesh, v - reach), _cell(mesh, v + reach) + 1):
-                for column in range(left, right + 1):
-                    entry = grid.entries[grid.buckets[_bucket(grid, face, slab, row, column)]]
-                    while entry["horizon"] > since and found < len(nearby):
-                        du, dv = entry["u"] - u, entry["v"] - v
-                        nearby[found] = entry["segment"]
-                        found += du * du + dv * dv <= reach * reach
-                        entry = grid.entries[entry["next"]]
-    return found
+        rough_reach = reach + (abs(u) + abs(v)) * _SINGLE_ERROR
+        probe = (
+            since,
+            np.float32(piece["end"] - mesh.epoch),
+            np.float32(u),
+            np.float32(v),
+            np.float32(rough_reach * rough_reach),
+            np.uint32(index),
+        )
+        row, column = cell(mesh, v - reach), cell(mesh, u - reach)
+        for slab in range(_slab(mesh, piece["start"]), _slab(mesh, piece["end"]) + 1):
+            for corner in range(4):
+                bucket = _bucket(grid, face, slab, row + (corner >> 1), column + (corner & 1))
+                block = grid.buckets[bucket]
+                while count + LANES <= pairs.shape[1]:
+                    count = match_lanes(grid.blocks[block], probe, pairs, count)
+                    if grid.links[block]["behind"] <= since:
+                        break
+                    block = grid.links[block]["older"]
+    return count
 
 
 @inner_kernel
 def _file(
-    grid: Grid, mesh: Mesh, segments: Array, index: int, point: Point, window: tuple[float, float]
+    grid: Grid, mesh: Mesh, bucket: int, piece: Record, u: float, v: float, end: float
 ) -> None:
-    x, y, z = abs(point[0]), abs(point[1]), abs(point[2])
-    face = 2 if z >= max(x, y) else int(y >= x)
-    _, u, v = _project(point, face)
-    kind = segments[index]["kind"]
-    for slab in range(_slab(mesh, window[0]), _slab(mesh, window[1]) + 1):
-        bucket = _bucket(grid, face, slab, _cell(mesh, v), _cell(mesh, u))
-        if kind == EXIT and mesh.slabs_per_second == 0:
-            _remove_held(grid, bucket, segments, segments[index])
-            continue
-        entry, newest = grid.entries[grid.used[0]], grid.buckets[bucket]
-        entry["u"], entry["v"], entry["segment"], entry["next"] = u, v, index, newest
-        end = np.inf if kind == HELD else window[1]
-        entry["horizon"] = max(end, grid.entries[newest]["horizon"])
-        grid.buckets[bucket] = grid.used[0]
+    newest = grid.buckets[bucket]
+    if grid.links[newest]["filled"] == LANES:
+        link = grid.links[grid.used[0]]
+        link["horizon"] = link["behind"] = grid.links[newest]["horizon"]
+        link["older"], link["filled"] = newest, 0
+        newest = grid.buckets[bucket] = np.uint32(grid.used[0])
         grid.used[0] += 1
+        for lane in range(LANES):
+            grid.blocks[newest]["end"][lane] = -np.inf
+    block, link = grid.blocks[newest], grid.links[newest]
+    lane = link["filled"]
+    block["start"][lane], block["end"][lane] = piece["start"] - mesh.epoch, end
+    block["u"][lane], block["v"][lane], block["segment"][lane] = u, v, piece["segment"]
+    link["horizon"] = max(link["horizon"], end)
+    link["filled"] += 1
 
 
 @inner_kernel
-def _remove_held(grid: Grid, bucket: int, segments: Array, exit: Record) -> None:
-    """Under hold motion time has no slabs, and an exit takes its object out of the grid."""
-    newer, entry = grid.entries[0], grid.entries[grid.buckets[bucket]]
-    is_newest = True
-    while segments[entry["segment"]]["slot"] != exit["slot"]:
-        newer, entry, is_newest = entry, grid.entries[entry["next"]], False
-    if is_newest:
-        grid.buckets[bucket] = entry["next"]
-    else:
-        newer["next"] = entry["next"]
-    segments[entry["segment"]]["kind"] = exit["kind"] = GONE
-
-
-@inner_kernel
-def _project(point: Point, face: int) -> Point:
-    """How far a point is along a face's axis, and where it lies on that face."""
-    x, y, z = point
-    if face == 2:
-        return abs(z), x, y
-    return (abs(y), x, z) if face == 1 else (abs(x), y, z)
-
-
-@inner_kernel
-def _cell(mesh: Mesh, metres: float) -> int:
-    return int(np.floor(metres * mesh.cells_per_metre))
+def _end_hold(grid: Grid, bucket: int, segments: Array, exit: Record) -> None:
+    """Under hold motion time has no slabs, and an exit ends its object's one open segment."""
+    index = grid.buckets[bucket]
+    while index:
+        block = grid.blocks[index]
+        for lane in range(grid.links[index]["filled"]):
+            held = segments[block["segment"][lane]]
+            if block["end"][lane] == np.inf and held["slot"] == exit["slot"]:
+                block["end"][lane], held["end"] = -np.inf, exit["end"]
+                return
+        index = grid.links[index]["older"]
 
 
 @inner_kernel
@@ -179,14 +159,3 @@ def _bucket(grid: Grid, face: int, slab: int, row: int, column: int) -> int:
     # Cells next to each other in a row get buckets next to each other in memory.
     line = ((slab * 3 + face) * 0x2545F4914F6CDD1D + row) * 0x1E3779B97F4A7C15
     return ((line >> 32) + column) & (len(grid.buckets) - 1)
-
-
-@kernel
-def keep_current(segments: Array, frontier: float) -> int:
-    """Move to the front the segments that a later one can still meet, and count them."""
-    kept = 0
-    for index in range(len(segments)):
-        if segments[index]["end"] >= frontier and segments[index]["kind"] != GONE:
-            segments[kept] = segments[index]
-            kept += 1
-    return kept

@@ -6,8 +6,10 @@ that changes group is logged, so that `components.settle` can name the outcome o
 
 from typing import NamedTuple
 
+import numpy as np
+
 from tidewalk.core.lists import Lists, bounds
-from tidewalk.space.compiled import Array, inner_kernel
+from tidewalk.space.compiled import Array, inner_kernel, prefetch
 from tidewalk.space.records import layout
 
 ALONE = 0  # the group and the component of a node that has none
@@ -72,7 +74,7 @@ class Groups(NamedTuple):
 @inner_kernel
 def unite(state: Groups, a: int, b: int) -> None:
     """An edge has been added: move the smaller side into the larger."""
-    small, large = state.members[a]["group"] + 0, state.members[b]["group"] + 0
+    small, large = state.members[a]["group"], state.members[b]["group"]
     if small == large != ALONE:
         return
     if state.groups[small]["size"] > state.groups[large]["size"]:
@@ -81,7 +83,7 @@ def unite(state: Groups, a: int, b: int) -> None:
         large = _new_group(state)
         move(state, b, large)
     for _ in range(max(state.groups[small]["size"], 1)):
-        following = state.members[a]["next"] + 0
+        following = state.members[a]["next"]
         move(state, a, large)
         a = following
 
@@ -97,8 +99,9 @@ def part(state: Groups, neighbours: Lists, a: int, b: int) -> None:
     queue[0], queue[-1] = a, b
     state.marks[a], state.marks[b] = mark, other[0]
     while True:
-        start, end = bounds(neighbours, queue[head] + 0)
+        start, end = bounds(neighbours, np.int64(queue[head]))
         head += step
+        prefetch(neighbours.items, neighbours.spans[queue[head]]["start"])
         for index in range(start, end):
             node = neighbours.items[index]
             seen = state.marks[node]
@@ -106,13 +109,15 @@ def part(state: Groups, neighbours: Lists, a: int, b: int) -> None:
                 return
             state.marks[node] = mark
             queue[tail] = node
+            prefetch(neighbours.spans, node)
+            prefetch(state.members, node)
             tail += step * (seen != mark)
         if head == tail:
             break
         (mark, first, head, tail, step), other = other, (mark, first, head, tail, step)
     group = _new_group(state) if tail != first + step else ALONE
     for place in range(first, tail, step):
-        move(state, queue[place] + 0, group)
+        move(state, queue[place], group)
 
 
 @inner_kernel
@@ -123,7 +128,7 @@ def move(state: Groups, node: int, to: int) -> None:
     counts["moved"] += 1 - member["moved"]
     member["moved"] = 1
     if member["group"] != ALONE:
-        _touch(state, member["group"] + 0)
+        _touch(state, member["group"])
         origin = state.groups[member["group"]]
         origin["size"] -= 1
         origin["member"] = members[member["previous"]]["next"] = member["next"]

@@ -53,7 +53,7 @@ class Screen:
         return list(compress(column, self.kept))
 
     def admit(self, roster: Roster, *columns: Any, limit: int | None = None) -> list[Array]:
-        """The slots of the kept rows' ids, for each column. Rows with a blank id are turned away."""
+        """The slots of the kept rows' ids, for each column. Rows with no id are turned away."""
         if any(len(column) != len(self.kept) for column in columns):
             raise InputError("the columns of ids differ in length")
         try:

@@ -1,6 +1,7 @@
 """Joins each new segment with the earlier ones that overlap it in time and come near it."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,14 +10,19 @@ from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts import too_many_contacts
-from tidewalk.space.crossings import SIGNAL
-from tidewalk.space.grid import ENTRY, Grid, Mesh, join, keep_current
+from tidewalk.space.crossings import SIGNAL, signal_pairs
+from tidewalk.space.grid import Grid, find_pairs
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import copied, stable_order, where
-from tidewalk.space.segments import GONE, SEGMENT, total_extent
+from tidewalk.space.pieces import PIECE, Mesh, cut, sort_by_cell
+from tidewalk.space.records import copied, order_by, stable_order, where
+from tidewalk.space.segments import SEGMENT, keep_current, total_extent
 
 _SPARE_SEGMENTS = 4096
-_SLAB_DURATIONS = 8  # a slab is this many mean segments long, so that few lie in two
+_SLAB_DURATIONS = 32  # a slab is this many mean segments long, so that few lie in two
+_PIECE_LENGTHS = 1.6  # and a piece at most this many, so that few are cut
+_WORTH_SORTING = 32_768  # fewer segments than this keep to the cache in any order
+_PAIRS_AT_A_TIME = 16_384
+_NO_PAIRS = np.zeros((2, 0), np.uint32)
 
 
 class Join:
@@ -30,21 +36,21 @@ class Join:
         self._options = options
         self._segments = np.zeros(0, SEGMENT)
         self._count = 0
-        self._signals = np.zeros(1024, SIGNAL)
-        self._nearby = np.zeros(len(self._signals), np.uint32)
-        self._grid = _empty_grid(1, 1)
-        self._mesh = Mesh(options.radius, 1.0, 1.0, 0.0)
+        self._mesh = Mesh.of(options.radius, 1.0, 1.0, 0.0)
+        self._grid, self._grid_room, self._filed = Grid.with_room(0), 0, 0
+        self._pieces, self._sorted = np.zeros(0, PIECE), np.zeros(0, PIECE)
+        self._pairs = np.zeros((2, _PAIRS_AT_A_TIME), np.uint32)
+        self._signals = np.zeros(0, SIGNAL)
 
     def current(self, frontier: float) -> Array:
         """A copy of the segments that reach the frontier."""
         stored = self._segments[: self._count]
-        return where(stored, (stored["end"] >= frontier) & (stored["kind"] != GONE))
+        return where(stored, stored["end"] >= frontier)
 
     def covering(self, frontier: float) -> Array:
         """The one segment of each object that was present just before the frontier."""
         stored = self._segments[: self._count]
-        began = where(stored, stored["start"] < frontier)
-        return where(began, (began["end"] >= frontier) & (began["kind"] != GONE))
+        return where(stored, (stored["start"] < frontier) & (stored["end"] >= frontier))
 
     def restore(self, segments: Array) -> None:
         """Take what `current` gave. With no room to spare, the next call builds the grid."""
@@ -52,26 +58,51 @@ class Join:
 
     def signals(self, new: Array, frontier: float, geographic: bool) -> Array:
         """The signals of new segments, in time order. None may start before `frontier`."""
-        metres, seconds, _ = total_extent(new)
-        entries = int(self._grid.used[0]) + self._entry_bound(len(new), metres, seconds)
-        if self._count + len(new) > len(self._segments) or entries > len(self._grid.entries):
+        extent = total_extent(new)[:2]
+        if (
+            self._count + len(new) > len(self._segments)
+            or self._filed + self._mesh.most_pieces(len(new), *extent) > self._grid_room
+        ):
             self._rebuild(new, frontier, geographic)
-        done, count = self._count, 0
-        self._count += len(new)
-        self._segments[done : self._count].view(np.uint8)[:] = new.view(np.uint8)
-        while True:
-            done, count = self._join(done, count, meet=True)
-            if done == self._count:
-                return _in_order(self._signals[:count])
-            self._grow_signals(count)
+        first, self._count = self._count, self._count + len(new)
+        self._segments[first : self._count].view(np.uint8)[:] = new.view(np.uint8)
+        pieces = self._cut(first, self._count)
+        count = 0
+        for pairs, found in self._find_pairs(pieces):
+            # Under hold motion a pair that stays in contact signals twice.
+            if count > 2 * self._options.max_contacts + 1_000_000:
+                raise too_many_contacts(self._options.max_contacts)
+            self._signals = grown(self._signals, count + 2 * found)
+            count += signal_pairs(
+                pairs, found, pieces, self._segments, self._mesh.radius, self._signals[count:]
+            )
+        return _in_order(self._signals[:count])
 
-    def _join(self, first: int, count: int, meet: bool) -> tuple[int, int]:
-        segments, grid = self._segments[: self._count], self._grid
-        return join(segments, first, grid, self._mesh, self._nearby, self._signals, count, meet)
+    def _cut(self, first: int, last: int) -> Array:
+        """The pieces of some stored segments, valid until the next call."""
+        most = self._mesh.most_pieces(last - first, *total_extent(self._segments[first:last])[:2])
+        self._pieces = grown(self._pieces, most)
+        count = cut(self._segments[:last], first, self._mesh, self._pieces)
+        self._filed += count
+        if last - first < _WORTH_SORTING or self._options.motion == "hold":
+            return self._pieces[:count]
+        self._sorted = grown(self._sorted, count)
+        starts = np.zeros(4 ** (count.bit_length() // 2 - 1), np.uint32)
+        sort_by_cell(
+            self._pieces[:count], self._mesh, np.empty(count, np.uint32), starts, self._sorted
+        )
+        return self._sorted[:count]
 
-    def _entry_bound(self, segments: int, metres: float, seconds: float) -> int:
-        slabs = seconds * self._mesh.slabs_per_second * 1.01
-        return 2 * math.ceil(segments + metres / self._mesh.piece_metres + slabs)
+    def _find_pairs(self, pieces: Array) -> Iterator[tuple[Array, int]]:
+        first = 0
+        while first < len(pieces):
+            done, found = find_pairs(
+                pieces, first, self._segments, self._grid, self._mesh, self._pairs
+            )
+            if done == first:
+                self._pairs = np.zeros((2, 2 * self._pairs.shape[1]), np.uint32)
+            first = done
+            yield self._pairs, found
 
     def _rebuild(self, new: Array, frontier: float, geographic: bool) -> None:
         self._count = keep_current(self._segments[: self._count], frontier)
@@ -82,39 +113,28 @@ class Join:
             )
         kept, count = self._segments[: self._count], self._count + len(new)
         metres, seconds, _ = np.add(total_extent(kept), total_extent(new)).tolist()
-        self._mesh = self._suited_mesh(metres / count, seconds / count, geographic)
+        self._mesh = self._suited_mesh(metres / count, seconds / count, new, geographic)
         room = count * 3 // 2 + len(new) + _SPARE_SEGMENTS
         if not room <= len(self._segments) <= 2 * room:
             self._segments = grown(kept, room * 5 // 4)
-        entries = self._entry_bound(count, metres, seconds) * len(self._segments) // count
-        if entries < len(self._grid.entries) <= 4 * entries:
-            self._grid.buckets[:] = 0
-            self._grid.used[0] = 1
-        else:
-            self._grid = _empty_grid(len(self._segments), entries * 5 // 4)
-        self._join(0, 0, meet=False)
+        pieces = self._mesh.most_pieces(count, metres, seconds) * len(self._segments) // count
+        if not pieces <= self._grid_room <= 3 * pieces:
+            self._grid_room = pieces * 5 // 4
+            self._grid = Grid.with_room(self._grid_room)
+        self._grid.clear()
+        self._filed, step = 0, max(len(new), _PAIRS_AT_A_TIME)
+        for first in range(0, self._count, step):
+            pieces = self._cut(first, min(first + step, self._count))
+            find_pairs(pieces, 0, self._segments, self._grid, self._mesh, _NO_PAIRS)
 
-    def _suited_mesh(self, metres: float, seconds: float, geographic: bool) -> Mesh:
+    def _suited_mesh(self, metres: float, seconds: float, new: Array, geographic: bool) -> Mesh:
         """Measures for segments of this mean length and duration."""
         options = self._options
         radius = geodesy.chord(options.radius) if geographic else options.radius
-        piece = max(1.6 * metres, radius / 16)
         slab = math.inf if options.motion == "hold" else max(_SLAB_DURATIONS * seconds, 0.01)
-        return Mesh(radius, piece, 1 / (2 * (radius + piece)), 1 / slab)
-
-    def _grow_signals(self, count: int) -> None:
-        # Under hold motion a pair that stays in contact signals twice.
-        if count > 2 * self._options.max_contacts + 1_000_000:
-            raise too_many_contacts(self._options.max_contacts)
-        self._signals = grown(self._signals, len(self._signals) + 1)
-        self._nearby = np.zeros(len(self._signals), np.uint32)
-
-
-def _empty_grid(segments: int, entries: int) -> Grid:
-    buckets = np.zeros(1 << segments.bit_length(), np.uint32)
-    grid = Grid(buckets, np.zeros(entries, ENTRY), np.ones(1, int))
-    grid.entries["horizon"][0] = -math.inf
-    return grid
+        return Mesh.of(
+            radius, max(_PIECE_LENGTHS * metres, radius / 16), slab, float(new["start"][0])
+        )
 
 
 def _in_order(signals: Array) -> Array:
@@ -122,7 +142,9 @@ def _in_order(signals: Array) -> Array:
     times = np.ascontiguousarray(signals["time"])
     order = stable_order(times)
     ordered = times[order]
-    if (ordered[1:] == ordered[:-1]).any():
-        by_key = stable_order(signals["key"])
-        order = by_key[stable_order(times[by_key])]
+    tied = np.zeros(len(times), bool)
+    tied[1:] = ordered[1:] == ordered[:-1]
+    tied[:-1] |= tied[1:]
+    rows = order[tied]
+    order[tied] = rows[order_by(times[rows], signals["key"][rows])]
     return signals.take(order)

@@ -66,9 +66,10 @@ class ProximityNetwork(Queries):
     ) -> Results:
         """Take pings, as columns or as a pandas or polars frame in place of `ids`.
 
-        With a frame, the other arguments and `id` name its columns if they are not called id, time,
-        and x and y or lat and lon. Times are epoch seconds or datetimes. `now` stands in for the wall clock, and the clock does
-        not pass `ceiling`. A bad row comes back in `rejected`; a bad column raises InputError.
+        With a frame, `id` and the other arguments name its columns, unless these are called id,
+        time, and x and y or lat and lon. Times are epoch seconds or datetimes. `now` stands in for
+        the wall clock, and the clock does not pass `ceiling`. A bad row comes back in `rejected`,
+        and a bad column raises InputError.
         """
         self._require_running()
         given = {"id": ids, "time": times, "x": x, "y": y, "lat": lat, "lon": lon}

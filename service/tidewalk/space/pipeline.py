@@ -22,9 +22,10 @@ from tidewalk.space.sweep import CHANGE, Rows, Sweep
 from tidewalk.space.tracks import PING, Tracks
 from tidewalk.space.triangles import Triangles
 
-# Final pings go through in steps of about this many, which keeps each stage's work in the cache.
+# Final pings go through in steps of this many, or one for each object if that is more.
 # Under hold motion every ping signals all its neighbours, so the steps are shorter.
-_STEP = {"linear": 16_384, "hold": 2048}
+_STEP = 16_384
+_HOLD_STEP = 2048
 
 
 class Pipeline:
@@ -69,7 +70,9 @@ class Pipeline:
         self.sweep.make_room(self.roster.ids.slot_count)
 
     def _step_size(self) -> int:
-        return _STEP[self.options.motion]
+        if self.options.motion == "hold":
+            return _HOLD_STEP
+        return max(_STEP, self.tracks.total("present"))
 
     def _step(self, pings: Array, watermark: float, rows: Rows) -> None:
         segments = self.tracks.extend(pings, watermark, self.geographic)
@@ -132,7 +135,7 @@ class Pipeline:
 
 def stored_arrays(part: Any) -> dict[str, Array]:
     """Copies of the attributes that a part lists in STORED: arrays, pooled lists and numbers."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name in part.STORED:
         key, value = f"{type(part).__name__.lower()}.{name}", getattr(part, name)
         if isinstance(value, Lists):

@@ -25,7 +25,7 @@ _LISTED = 1000  # triangles and members in a node's description
 
 
 class Snapshot(NamedTuple):
-    """`objects` and `contacts` may be a sample of the `object_count` and `contact_count` there are."""
+    """`objects` and `contacts` may be a sample; the two counts are those of the whole network."""
 
     time: float
     objects: Table

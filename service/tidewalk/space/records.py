@@ -24,13 +24,21 @@ def stable_order(keys: Array) -> Array:
         return np.argsort(keys, kind="stable")
     # numpy sorts plain integers with SIMD, so pack each key's leading bits with its row number.
     bits = count.bit_length()
-    packed = ((keys - lowest) * (2.0 ** (62 - bits) / span)).astype(np.int64)
+    packed: Array = ((keys - lowest) * (2.0 ** (62 - bits) / span)).astype(np.int64)
     packed <<= bits
     packed |= np.arange(count)
     packed.sort()
     packed &= (1 << bits) - 1
     nearly = keys[packed]
     return packed if is_sorted(nearly) else packed[np.argsort(nearly, kind="stable")]
+
+
+def order_by(*keys: Array) -> Array:
+    """A stable order by the first key, then the second, and so on."""
+    order = stable_order(keys[-1])
+    for key in keys[-2::-1]:
+        order = order[stable_order(key[order])]
+    return order
 
 
 def is_sorted(keys: Array) -> bool:
@@ -87,11 +95,22 @@ class TimeQueue:
             cut = bisect_left(run["time"], time)  # np.searchsorted would copy the whole field
             parts.append(run[:cut])
             self.count -= cut
-            if cut < len(run):
-                self._runs[index], self._firsts[index] = run[cut:], float(run["time"][cut])
-            else:
-                del self._runs[index], self._firsts[index]
+            self._keep(index, run[cut:])
         return in_time_order(joined(parts[::-1])) if parts else self._none
+
+    def _keep(self, index: int, rest: Array) -> None:
+        """Put what is left of a run in its place."""
+        # A few records from a fast clock must not each keep a whole run, and its memory, alive.
+        if len(rest) and rest.base is not None and 8 * rest.nbytes < rest.base.nbytes:
+            rest = copied(rest)
+            if index and len(self._runs[index - 1]) < _LONG_RUN:
+                index -= 1
+                self._firsts.pop(index)
+                rest = in_time_order(copied(self._runs.pop(index), rest))
+        if len(rest):
+            self._runs[index], self._firsts[index] = rest, float(rest["time"][0])
+        else:
+            del self._runs[index], self._firsts[index]
 
     def everything(self) -> Array:
         """A copy of all the records, in the order in which they would leave."""

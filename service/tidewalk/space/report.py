@@ -4,13 +4,19 @@ import numpy as np
 
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import place_columns
-from tidewalk.space.records import joined, where
+from tidewalk.space.records import joined, order_by, where
 from tidewalk.space.roster import Roster
 from tidewalk.space.sweep import Rows, Sweep
 from tidewalk.space.tables import Table
 
 _START_OR_END = np.array(["start", "end"], object)
 _COMPONENT_OPS = np.array(["split", "dissolve", "merge", "form"], object)
+_BOTH_SIDES = (
+    ("origin", "target"),
+    ("time", "time"),
+    ("origin_size", "target_size"),
+    ("target", "origin"),
+)
 
 # JSON may spell a byte of an id as six, so this keeps a component event under 250 KB.
 _MEMBER_BYTES = 40_000
@@ -73,25 +79,24 @@ def _starts_and_ends(intervals: Array, corners: str, roster: Roster) -> list[Arr
 
 
 def _component_events(moves: Array, roster: Roster) -> Table:
-    """Each move as seen by the component that it leaves, and by the one that it joins."""
-    left, came = where(moves, moves["origin"] > 0), where(moves, moves["target"] > 0)
-    op = np.concatenate([left["origin_size"] == 0, 2 + came["formed"]])
-    time, node = (np.concatenate([left[field], came[field]]) for field in ("time", "node"))
-    component = np.concatenate([left["origin"], came["target"]])
-    other = np.concatenate([left["target"], came["origin"]])
-    size = np.concatenate([left["origin_size"], came["target_size"]], dtype=np.int64)
-
-    order = np.lexsort((*roster.sort_keys[node].T[::-1], other, component, op, time))
-    continues = np.ones(len(order), bool)
-    for key in (time, op, component, other):
-        continues[1:] &= np.diff(key[order]) == 0
-    places = np.arange(len(order))
+    """Each flow of members as seen by the component that it leaves, and by the one it joins."""
+    moves = moves.take(order_by(moves["time"], moves["origin"], moves["target"]))
+    continues = np.ones(len(moves), bool)
+    for field in ("time", "origin", "target"):
+        continues[1:] &= moves[field][1:] == moves[field][:-1]
+    places = np.arange(len(moves))
     rank = places - np.maximum.accumulate(np.where(continues, 0, places))
     cuts = np.flatnonzero(rank % min(max(_MEMBER_BYTES // roster.longest_id, 1), _MAX_MEMBERS) == 0)
-
-    names = roster.ids.names(node[order]).tolist()
+    names = roster.ids.names(moves["node"]).tolist()
     spans = map(slice, cuts.tolist(), [*cuts[1:].tolist(), len(names)])
     members = np.fromiter(map(names.__getitem__, spans), object, len(cuts))
-    heads = order[cuts]
-    columns = (column[heads] for column in (component, time, size, other))
-    return Table("component_events", _COMPONENT_OPS.take(op[heads]), *columns, members)
+
+    flows = moves.take(cuts)
+    op = np.concatenate([flows["origin_size"] == 0, 2 + flows["formed"]])
+    component, time, size, other = (
+        np.concatenate([flows[leaving], flows[joining]]) for leaving, joining in _BOTH_SIDES
+    )
+    rows = np.flatnonzero(component)
+    rows = rows[order_by(time[rows], op[rows])]
+    columns = (component[rows], time[rows], size[rows].astype(np.int64), other[rows])
+    return Table("component_events", _COMPONENT_OPS[op[rows]], *columns, members[rows % len(flows)])

@@ -15,17 +15,14 @@ ONWARD = 0  # goes on from the object's previous segment
 FIRST = 1  # the object was absent before it
 HELD = 2  # under hold motion: it stands still, with no end until an EXIT comes
 EXIT = 3  # an instant, at which the object leaves this place
-GONE = 4  # a HELD segment whose EXIT has come
 
 
 @inner_kernel
 def position(segment: Record, time: float) -> Point:
     """Exactly the ping at either end, so that neighbouring segments agree to the last bit."""
-    if time <= segment["start"]:
-        return segment["x0"], segment["y0"], segment["z0"]
-    if time >= segment["end"]:
-        return segment["x1"], segment["y1"], segment["z1"]
-    return point_along(segment, (time - segment["start"]) / (segment["end"] - segment["start"]))
+    x, y, z = point_along(segment, (time - segment["start"]) / (segment["end"] - segment["start"]))
+    x1, y1, z1, ended = segment["x1"], segment["y1"], segment["z1"], time >= segment["end"]
+    return x1 if ended else x, y1 if ended else y, z1 if ended else z
 
 
 @inner_kernel
@@ -81,3 +78,14 @@ def following_surface(segments: Array, longest: float) -> Array:
         chords[f"{axis}0"][later] = chords[f"{axis}1"][later - 1] = values
     chords["kind"][later] = ONWARD
     return chords
+
+
+@kernel
+def keep_current(segments: Array, frontier: float) -> int:
+    """Move to the front the segments that a later one can still meet, and count them."""
+    kept = 0
+    for index in range(len(segments)):
+        if segments[index]["end"] >= frontier:
+            segments[kept] = segments[index]
+            kept += 1
+    return kept

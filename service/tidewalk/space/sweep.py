@@ -1,4 +1,4 @@
-"""SLOT's sweep: one pass over the contacts' starts and ends gives degrees, triangles, components."""
+"""SLOT's sweep: one pass over starts and ends gives degrees, triangles and components."""
 
 from collections import defaultdict
 
@@ -16,7 +16,7 @@ from tidewalk.core.lists import (
     reserve,
     with_owners,
 )
-from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch
 from tidewalk.space.components import (
     COMPONENT,
     COMPONENT_ROW,
@@ -46,7 +46,8 @@ DEGREE_ROW = layout(node="i8", start="f8", end="f8", degree="i8")
 Rows = defaultdict[str, list[Array]]
 """Records on their way to becoming tables, by name. Their nodes are still slots."""
 
-_ROWS_AT_A_TIME = 1 << 15
+_SPARE_ROWS = 32_768
+_FITS_IN_CACHE = 50_000  # nodes
 
 
 class Sweep:
@@ -78,7 +79,7 @@ class Sweep:
         marks = np.zeros(room, np.int64)
         self._state = Groups(self.members, self.groups, self.counts, marks, moved, touched, queue)
         # An instant writes at most one row for each node to each of these.
-        rows = room + _ROWS_AT_A_TIME
+        rows = 4 * room + _SPARE_ROWS
         self._outputs = {
             "degree_rows": np.zeros(rows, DEGREE_ROW),
             "component_rows": np.zeros(rows, COMPONENT_ROW),
@@ -151,11 +152,13 @@ def _sweep(
     Returns those two again when the outputs are full, or the neighbours' pool is (then with True).
     """
     counts = state.counts[0]
-    while instant < len(changes) and not _outputs_are_full(counts):
+    while instant < len(changes) and _most_rows(counts) + len(tallies) < len(degree_rows):
         time = changes[instant]["time"]
         # Starts go first, so that a link handed from one pair to another splits nothing.
         while done < len(changes) and changes[done]["time"] == time:
-            a, b = changes[done]["a"] + 0, changes[done]["b"] + 0
+            if len(tallies) > _FITS_IN_CACHE and done + 10 < len(changes):
+                _look_ahead(changes[done:], neighbours, tallies, state)
+            a, b = np.int64(changes[done]["a"]), np.int64(changes[done]["b"])
             if changes[done]["starts"]:
                 if not (reserve(neighbours, a, 1) and reserve(neighbours, b, 1)):
                     return instant, done, True
@@ -163,10 +166,10 @@ def _sweep(
             done += 1
         for row in range(instant, done):
             if not changes[row]["starts"]:
-                _end(neighbours, tallies, state, changes[row]["a"] + 0, changes[row]["b"] + 0, time)
+                _end(neighbours, tallies, state, changes[row]["a"], changes[row]["b"], time)
         for row in range(instant, done):
-            _settle_degree(neighbours, tallies, counts, degree_rows, changes[row]["a"] + 0, time)
-            _settle_degree(neighbours, tallies, counts, degree_rows, changes[row]["b"] + 0, time)
+            _settle_degree(neighbours, tallies, counts, degree_rows, changes[row]["a"], time)
+            _settle_degree(neighbours, tallies, counts, degree_rows, changes[row]["b"], time)
         if counts["moved"]:
             settle(state, components, time)
         instant = done
@@ -174,9 +177,29 @@ def _sweep(
 
 
 @inner_kernel
-def _outputs_are_full(counts: Record) -> bool:
+def _look_ahead(coming: Array, neighbours: Lists, tallies: Array, state: Groups) -> None:
+    """Fetch what the coming changes will touch. Each stage reads what the one before fetched."""
+    for node in (coming[9]["a"], coming[9]["b"]):
+        prefetch(neighbours.spans, node)
+        prefetch(tallies, node)
+        prefetch(state.members, node)
+    for node in (coming[6]["a"], coming[6]["b"]):
+        prefetch(neighbours.items, neighbours.spans[node]["start"])
+        prefetch(state.groups, state.members[node]["group"])
+        prefetch(state.marks, node)
+    for node in (coming[3]["a"], coming[3]["b"]):
+        span = neighbours.spans[node]
+        for other in neighbours.items[span["start"] : span["start"] + min(span["size"], 8)]:
+            prefetch(state.marks, other)
+            prefetch(tallies, other)
+            prefetch(neighbours.spans, other)
+            prefetch(state.members, other)
+
+
+@inner_kernel
+def _most_rows(counts: Record) -> int:
     most = max(counts["degree_rows"], counts["component_rows"], counts["membership_rows"])
-    return bool(max(most, counts["move_rows"]) >= _ROWS_AT_A_TIME)
+    return int(max(most, counts["move_rows"]))
 
 
 @inner_kernel
@@ -219,7 +242,7 @@ def _count_triangles(
         node = state.queue[common] = neighbours.items[index]
         common += state.marks[node] == stamp
     for place in range(common):
-        _add_triangles(tallies[state.queue[place]], time, sign + 0)
+        _add_triangles(tallies[state.queue[place]], time, sign)
     _add_triangles(tallies[a], time, sign * common)
     _add_triangles(tallies[b], time, sign * common)
     counts["open_triangles"] += sign * common

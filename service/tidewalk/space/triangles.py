@@ -16,7 +16,7 @@ from tidewalk.core.lists import (
 )
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.records import layout, stable_order
+from tidewalk.space.records import layout, order_by
 from tidewalk.space.roster import precedes
 
 LINK = layout(since="f8", node="i8")
@@ -38,8 +38,7 @@ class Triangles:
         self.links = with_owners(self.links, len(sort_keys))
         self._linked_since = grown(self._linked_since, len(sort_keys), np.nan)
         # Ends go first, so that no triangle is made of contacts that never overlapped.
-        changes = changes.take(stable_order(changes["starts"]))
-        changes = changes.take(stable_order(changes["time"]))
+        changes = changes.take(order_by(changes["time"], changes["starts"]))
         found = np.zeros(len(changes), TRIANGLE)
         done = count = 0
         while done < len(changes):
@@ -74,7 +73,7 @@ def _list_triangles(
     """Returns the changes done and triangles found, and True if it was `links` that was full."""
     for row in range(first, len(changes)):
         change = changes[row]
-        a, b = change["a"] + 0, change["b"] + 0
+        a, b = np.int64(change["a"]), np.int64(change["b"])
         if count + links.spans[a]["size"] > len(found):
             return row, count, False
         if not change["starts"]:

@@ -1,0 +1,97 @@
+"""Segments cut into pieces of bounded length and duration, so that none coarsens the grid."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.records import layout
+from tidewalk.space.segments import extent, point_along
+
+# x, y and z are its midpoint. Any piece that it meets has its own midpoint within `reach`.
+PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", reach="f4", segment="u4")
+
+_SLACK = 1.001  # covers all rounding
+
+
+class Mesh(NamedTuple):
+    """The contact radius, and the grid's measures. The measures affect speed and no result."""
+
+    radius: float
+    piece_metres: float
+    cells_per_metre: float
+    slabs_per_second: float
+    epoch: float  # times near this one lose least in single precision
+
+    @classmethod
+    def of(cls, radius: float, piece_metres: float, slab_seconds: float, epoch: float) -> "Mesh":
+        """The mesh in which all that a piece can reach lies in two cells by two."""
+        cell = 2 * (radius + piece_metres) * _SLACK**2
+        return cls(radius, piece_metres, 1 / cell, 1 / slab_seconds, epoch)
+
+    def most_pieces(self, segments: int, metres: float, seconds: float) -> int:
+        """A bound on the pieces of segments with this total length and duration."""
+        cuts = metres / self.piece_metres + seconds * self.slabs_per_second * 2
+        return segments + int(cuts * _SLACK) + 1
+
+
+@kernel
+def cut(segments: Array, first: int, mesh: Mesh, pieces: Array) -> int:
+    """Write the pieces of `segments[first:]`, none longer than half a slab, and count them."""
+    count = 0
+    for index in range(first, len(segments)):
+        segment = segments[index]
+        metres, seconds = extent(segment)
+        parts = int(max(metres / mesh.piece_metres, seconds * mesh.slabs_per_second * 2)) + 1
+        share = 1 / parts
+        for part in range(parts):
+            piece = pieces[count + part]
+            piece["start"] = segment["start"] + seconds * (part * share)
+            piece["end"] = segment["start"] + seconds * ((part + 1) * share)
+            piece["x"], piece["y"], piece["z"] = point_along(segment, (part + 0.5) * share)
+            piece["reach"] = (mesh.radius + (metres * share + mesh.piece_metres) / 2) * _SLACK
+            piece["segment"] = index
+        count += parts
+        pieces[count - 1]["end"] = segment["end"] if seconds else segment["start"]
+    return count
+
+
+@inner_kernel
+def nearest_face(piece: Record) -> int:
+    """The axis along which a piece lies farthest out: it is filed on that face of a cube."""
+    x, y, z = abs(piece["x"]), abs(piece["y"]), abs(piece["z"])
+    return 2 if z >= max(x, y) else int(y >= x)
+
+
+@inner_kernel
+def project(piece: Record, face: int) -> tuple[float, float, float]:
+    """How far a piece is along a face's axis, and where it lies on that face."""
+    x, y, z = piece["x"], piece["y"], piece["z"]
+    if face == 2:
+        return abs(z), x, y
+    return (abs(y), x, z) if face == 1 else (abs(x), y, z)
+
+
+@inner_kernel
+def cell(mesh: Mesh, metres: float) -> int:
+    return int(np.floor(metres * mesh.cells_per_metre))
+
+
+@kernel
+def sort_by_cell(pieces: Array, mesh: Mesh, places: Array, starts: Array, result: Array) -> None:
+    """A counting sort, so that pieces that follow each other search the same memory.
+
+    `starts` is all zero, and its length is a square of a power of two: the grid wraps around it.
+    """
+    side = int(np.sqrt(len(starts)))
+    for index in range(len(pieces)):
+        _, u, v = project(pieces[index], nearest_face(pieces[index]))
+        places[index] = (cell(mesh, v) & (side - 1)) * side + (cell(mesh, u) & (side - 1))
+        starts[places[index]] += 1
+    total = 0
+    for place in range(len(starts)):
+        starts[place], total = total, total + starts[place]
+    for index in range(len(pieces)):
+        result[starts[places[index]]] = pieces[index]
+        starts[places[index]] += 1

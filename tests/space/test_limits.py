@@ -1,0 +1,112 @@
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from tidewalk import ProximityNetwork
+from tidewalk.errors import LimitError
+from tidewalk.space.records import TimeQueue, layout, stable_order
+from tidewalk.space.tables import Results
+
+from .drive import push, rows, run, sorted_tables, wanderers
+
+
+def park(count, **options):
+    space, ids = ProximityNetwork(radius=50, max_gap=60, **options), np.tile(np.arange(count), 2)
+    space.push(ids, np.repeat([0, 10], count), x=ids % 7, y=ids % 5)
+    return space
+
+
+def test_a_crowd_of_a_thousand_is_counted_in_little_memory():
+    park(2).finish()
+    tracemalloc.start()
+    results = park(1000).finish()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert results.contacts.rows == math.comb(1000, 2)
+    assert rows(results.components) == [(1, 0, 10, 1000)]
+    assert {row[1:] for row in rows(results.nodes)} == {(999, 9990, 10 * math.comb(999, 2), 9990)}
+    assert peak < 500e6
+
+
+@pytest.mark.parametrize("count", [500, 50_000])
+def test_a_crowd_past_the_limit_is_refused_and_halts_the_network(count):
+    space = park(count, max_contacts=100_000)
+    for call in (space.finish, space.state, lambda: space.advance(99)):
+        with pytest.raises(LimitError, match=r"more than 100,000 contacts at once.*max_contacts"):
+            call()
+
+
+def test_listing_too_many_triangles_is_refused():
+    with pytest.raises(LimitError, match="more than 1,000 triangles"):
+        park(100, triangles=True, max_triangles=1000).finish()
+
+
+@pytest.mark.parametrize("limit", ["max_objects", "max_buffered_pings"])
+def test_a_push_past_a_limit_is_refused_and_the_network_goes_on(limit):
+    space = ProximityNetwork(radius=10, max_gap=5, motion="hold", **{limit: 2})
+    with pytest.raises(LimitError, match=limit):
+        push(space, [(name, 0, 0, 0) for name in "xyz"])
+    push(space, [(name, 0, 0, 0) for name in "ab"])
+    assert rows(space.finish().contacts) == [("a", "b", 0, 5)]
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+def test_objects_that_leave_free_their_memory_and_report_their_totals_once(motion):
+    space = ProximityNetwork(radius=10, max_gap=2, motion=motion, max_departed=500, history=10)
+    calls, sizes, seats = [], [], np.arange(200)
+    for second in range(400):
+        ids = seats + second // 4 * 200
+        calls.append(space.push(ids, np.full(200, second), x=seats // 2 * 100, y=ids // 200 * 50))
+        if second in (199, 399):
+            sizes.append(sum(array.nbytes for array in space.state().arrays.values()))
+    assert sizes[1] < 1.1 * sizes[0]
+    nodes = Results.joined([*calls, space.finish()]).nodes
+    assert sorted(nodes["node"]) == list(range(20_000))
+    assert set(nodes["contact_seconds"]) == {3 if motion == "linear" else 5}
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+def test_forgetting_changes_no_table_but_divides_a_returning_objects_totals(motion):
+    pings, options = wanderers(1, count=30), {"radius": 10, "max_gap": 1.5, "motion": motion}
+    kept = run(pings, **options)
+    forgotten = run(pings, range(len(pings)), max_departed=0, max_history=0, lateness=0, **options)
+    assert forgotten.nodes.rows > kept.nodes.rows == 30
+    assert sorted_tables(forgotten) | {"nodes": []} == sorted_tables(kept) | {"nodes": []}
+    totals = forgotten.nodes.to_pandas().groupby("node").sum().to_numpy()
+    assert totals == pytest.approx(kept.nodes.to_pandas().set_index("node").to_numpy())
+
+
+def test_with_infinite_lateness_nobody_is_forgotten():
+    space = ProximityNetwork(radius=10, max_gap=5, lateness=math.inf, max_departed=0, history=0)
+    for day in (0, 86_400):
+        push(space, [(name, day + second, 0, 0) for name in "ab" for second in (0, 4)])
+        assert space.advance(day + 1000).nodes.rows == 0
+    assert rows(space.finish().nodes) == [("a", 2, 8, 0, 8), ("b", 2, 8, 0, 8)]
+
+
+def test_stragglers_in_a_queue_keep_their_order_and_no_other_memory():
+    timed = layout(time="f8", arrival="i8")
+    queue, left = TimeQueue(timed), []
+    tracemalloc.start()
+    for second in range(100):
+        batch = np.zeros(10_000, timed)
+        batch["time"], batch["arrival"] = second, second
+        batch["time"][-1] = 1000 - second % 2
+        queue.add(batch)
+        left.append(len(queue.take_before(second)))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert left == [0, *[9999] * 99] and held < 1e6
+    assert queue.take_before(math.inf)["arrival"][-100:].tolist() == [
+        *range(1, 100, 2),
+        *range(0, 100, 2),
+    ]
+
+
+@pytest.mark.parametrize("spread", [0, 1e-3, 1e18])
+def test_the_quick_stable_order_equals_numpys(spread):
+    keys = np.random.default_rng(0).integers(0, 500, 5000) * 1e-7 * bool(spread)
+    keys[0] = spread
+    assert stable_order(keys).tolist() == np.argsort(keys, kind="stable").tolist()

@@ -1,0 +1,56 @@
+import math
+
+import pytest
+
+from tidewalk import ProximityNetwork
+from tidewalk.errors import InputError
+from tidewalk.space.tables import Results
+
+from .drive import push, wanderers
+
+OPTIONS = {"radius": 10, "max_gap": 4, "triangles": True, "events": True}
+
+
+def everything(results):
+    return repr([results[name].to_polars().rows() for name in Results.__annotations__])
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+@pytest.mark.parametrize("name", [int, "bus-{}".format], ids=["integers", "strings"])
+def test_a_network_saved_after_every_call_returns_the_same_bits(tmp_path, motion, name):
+    # Ids change every ten seconds, so objects are forgotten and their slots used again.
+    pings = [
+        (name(number + 100 * int(time // 10)), time, 50 + x / 1e5, y / 1e5)
+        for number, time, x, y in wanderers(2, count=25, lattice=True)
+    ]
+    options = OPTIONS | {"motion": motion, "max_departed": 3, "max_history": 0, "lateness": 1}
+    steady, restarted = ProximityNetwork(**options), ProximityNetwork(**options)
+    for first in range(0, len(pings), 37):
+        restarted.save(tmp_path / "space.npz")
+        restarted = ProximityNetwork.load(tmp_path / "space.npz")
+        one, other = (
+            push(n, pings[first : first + 37], ("lat", "lon")) for n in (steady, restarted)
+        )
+        assert everything(one) == everything(other)
+        assert steady.stats() == restarted.stats()
+        assert steady.take_centrality().to_polars().equals(restarted.take_centrality().to_polars())
+    assert steady.stats()["known_objects"] < 75
+    assert everything(steady.finish()) == everything(restarted.finish())
+
+
+def test_a_state_is_a_copy_that_can_be_used_twice():
+    pings, space = wanderers(0), ProximityNetwork(**OPTIONS)
+    push(space, pings[:100])
+    state = space.state()
+    networks = [space, ProximityNetwork.from_state(state)]
+    outcomes = {everything(push(each, pings[100:]) + each.finish()) for each in networks}
+    again = ProximityNetwork.from_state(state)
+    assert outcomes == {everything(push(again, pings[100:]) + again.finish())}
+
+
+def test_a_state_follows_a_new_lateness_but_not_a_new_radius():
+    state = ProximityNetwork(lateness=math.inf, **OPTIONS).state()
+    assert ProximityNetwork.from_state(state).options.lateness == math.inf
+    assert ProximityNetwork.from_state(state, lateness=9, radius=10).options.lateness == 9
+    with pytest.raises(InputError, match=r"saved with radius 10\.0, and cannot go on with 20"):
+        ProximityNetwork.from_state(state, radius=20)

@@ -1,0 +1,79 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tidewalk.errors import InputError
+from tidewalk.space.contact_list import sweep_contacts
+
+from . import oracle
+from .drive import assert_sweep_is_right, rows, sorted_tables
+
+NODE = st.integers(0, 11)
+CONTACTS = st.lists(
+    st.tuples(NODE, NODE, st.integers(0, 6), st.integers(1, 3)).filter(lambda c: c[0] != c[1]),
+    min_size=8,
+    max_size=45,
+).map(lambda drawn: [(a, b, start, start + length) for a, b, start, length in drawn])
+
+
+def sweep(contacts):
+    return sweep_contacts(*map(list, zip(*contacts, strict=True)), triangles=True)
+
+
+@settings(max_examples=250)
+@given(CONTACTS)
+def test_many_changes_at_one_instant_equal_the_oracle_in_either_order(contacts):
+    results = sweep(contacts)
+    pairs = {frozenset(contact[:2]) for contact in contacts}
+    assert sorted(rows(results.contacts)) == sorted(
+        (*sorted(pair), *span)
+        for pair in pairs
+        for span in oracle.merged(c[2:] for c in contacts if set(c[:2]) == pair)
+    )
+    assert_sweep_is_right(results)
+    assert sorted_tables(sweep(contacts[::-1])) == sorted_tables(results)
+
+
+def test_the_larger_piece_keeps_the_id_and_equal_pieces_go_by_node_id():
+    chain = [("e", "d", 0, 3), ("d", "c", 0, 2), ("c", "b", 0, 3), ("b", "a", 0, 1)]
+    assert sorted(rows(sweep(chain).memberships)) == [
+        ("a", 1, 0, 1),
+        ("b", 1, 0, 3),
+        ("c", 1, 0, 3),
+        ("d", 1, 0, 2),
+        ("d", 2, 2, 3),
+        ("e", 1, 0, 2),
+        ("e", 2, 2, 3),
+    ]
+
+
+def test_ids_sort_with_integers_first_and_long_ones_stay_apart():
+    stem = "x" * 80
+    pairs = [("10", "9"), ("a", "-3"), ("ab", "a"), ("007", "8"), (stem + "1", stem + "2")]
+    found = rows(sweep([(*pair, 0, 1) for pair in pairs]).contacts)
+    assert [row[:2] for row in found[:4]] == [("-3", "a"), ("8", "007"), ("9", "10"), ("a", "ab")]
+    assert set(found[4][:2]) == set(pairs[4])
+
+
+def test_unusable_rows_are_rejected_with_their_reasons():
+    results = sweep(
+        [(1, 1, 0, 1), (1, 2, 5, 5), (1, 2, 0, 1), (1, None, 0, 1), (1, 3, math.nan, 1)]
+    )
+    assert rows(results.contacts) == [(1, 2, 0, 1)]
+    assert rows(results.rejected) == [
+        (0, "a and b are the same id"),
+        (1, "the end is not after the start"),
+        (3, "the id is blank, or neither a string nor an integer"),
+        (4, "the start or the end is blank"),
+    ]
+
+
+def test_no_contacts_give_empty_tables():
+    assert not any(table.rows for table in sweep_contacts([], [], [], [], True).values())
+
+
+def test_columns_of_different_lengths_are_refused():
+    with pytest.raises(InputError, match="differ in length"):
+        sweep_contacts([1], [2, 3], [0], [1])

@@ -15,7 +15,7 @@ from tidewalk.stream.worker import Worker
 State = Literal["running", "recovering", "failing", "halted", "stuck", "overdue"]
 STATES: tuple[State, ...] = get_args(State)
 
-STUCK_SECONDS = 60
+STUCK_SECONDS = 60  # of waiting, which a step that computes never does
 # A graph's first build trains on every walk within one step.
 OVERDUE_SECONDS = {"graph": 3600, "space": 300}
 
@@ -26,6 +26,8 @@ def state_of(status: Status) -> State:
         return "halted"
     if status.phase != "running":
         return "failing" if status.reason else "recovering"
+    if status.waiting_seconds > STUCK_SECONDS:
+        return "stuck"
     return "overdue" if status.step_seconds > OVERDUE_SECONDS[status.kind] else "running"
 
 

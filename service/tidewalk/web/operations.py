@@ -1,7 +1,5 @@
 """What Prometheus and an orchestrator ask of a worker. No answer waits on Kafka or Redis."""
 
-import hmac
-
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
@@ -13,26 +11,14 @@ _READY: set[State] = {"running"}
 
 
 def routes(worker: Worker) -> list[web.RouteDef]:
-    scrape = make_aiohttp_handler(registry_of(worker))
-
-    async def metrics(request: web.Request) -> web.Response:
-        _require_token(worker, request)
-        return await scrape(request)
-
     async def healthz(request: web.Request) -> web.Response:
         return _verdict(worker, request, _HEALTHY, started=True)
 
     async def readyz(request: web.Request) -> web.Response:
         return _verdict(worker, request, _READY, started=worker.joined)
 
+    metrics = make_aiohttp_handler(registry_of(worker))
     return [web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)]
-
-
-def _require_token(worker: Worker, request: web.Request) -> None:
-    if token := worker.settings.http_token:
-        given = request.headers.get("Authorization", "").encode(errors="surrogateescape")
-        if not hmac.compare_digest(given, f"Bearer {token.get_secret_value()}".encode()):
-            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
 
 
 def _verdict(worker: Worker, request: web.Request, good: set[State], started: bool) -> web.Response:

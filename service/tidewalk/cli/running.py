@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter
+from threadpoolctl import threadpool_limits
 
 from tidewalk.stream.kafka import Kafka
 from tidewalk.stream.worker import Worker, connected_worker
@@ -53,5 +54,7 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
 async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
     """A worker that is ready to run, and the address of its dashboard."""
     refuse_open_address(kafka.settings)
-    async with connected_worker(kafka) as worker, serving(worker) as url:
-        yield worker, url
+    # BLAS's own threads would spin on the cores that the engines need.
+    with threadpool_limits(1, "blas"):
+        async with connected_worker(kafka) as worker, serving(worker) as url:
+            yield worker, url

@@ -3,11 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import orjson
 
 from tidewalk.demo.simulation import TICK_SECONDS, simulations
+from tidewalk.graph.evolving import EvolvingGraph
+from tidewalk.space.network import ProximityNetwork
 from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.network import NotRunning
 from tidewalk.stream.publisher import deliver
 from tidewalk.stream.status import Status
 from tidewalk.stream.worker import Worker
@@ -24,7 +28,7 @@ async def feed(kafka: Kafka, worker: Worker) -> None:
         while True:
             started = time.monotonic()
             for name, source in sources.items():
-                messages = [(None, orjson.dumps(event)) for event in source.tick()]
+                messages = [(None, orjson.dumps(event)) for event in source.tick(time.time())]
                 await deliver(producer, kafka.settings.input_topic(name), 0, messages)
             await asyncio.sleep(started + TICK_SECONDS - time.monotonic())
 
@@ -34,20 +38,36 @@ async def narrate(worker: Worker, say: Callable[[str], None]) -> None:
     said: dict[str, Status] = {}
     while True:
         await asyncio.sleep(0.1)
-        for status in (network.status for network in worker.networks.values()):
-            before = said.get(status.name)
+        for network in list(worker.networks.values()):
+            status, before = network.status, said.get(network.name)
             if before and _age(status, before) < _REPORT_SECONDS:
                 continue
             if status.published.get("embeddings") or status.published.get("contacts"):
-                say(_line(status, before))
-                said[status.name] = status
+                with suppress(NotRunning):
+                    news = await network.ask(_graph_news if status.kind == "graph" else _space_news)
+                    say(f"{status.name + ':':9}{_rate(status, before):>15} | {news}")
+                    said[status.name] = status
 
 
 def _age(status: Status, before: Status) -> float:
     return (status.reported_at or 0) - (before.reported_at or 0)
 
 
-def _line(status: Status, before: Status | None) -> str:
-    rate = f" ({(status.events - before.events) / _age(status, before):,.0f}/s)" if before else ""
-    published = ", ".join(f"{count:,} {name}" for name, count in status.published.items() if count)
-    return f"{status.name}: {status.events:,} events in{rate}; published {published}"
+def _rate(status: Status, before: Status | None) -> str:
+    if before is None:
+        return f"{status.events:,} events"
+    return f"{(status.events - before.events) / _age(status, before):,.0f} events/s"
+
+
+def _graph_news(graph: EvolvingGraph) -> str:
+    ((node, _),) = graph.moved_most(1) or [(graph.vector_table()[0][0], 0)]
+    nearest = ", ".join(str(other) for other, _ in graph.similar(node, 2))
+    return f"{graph.node_count:,} embeddings, {graph.edge_count:,} edges | {node} is near {nearest}"
+
+
+def _space_news(space: ProximityNetwork) -> str:
+    stats, leaders = space.stats(), space.leaders("degree", 1)
+    counts = f"{stats['open_contacts']:,} contacts, {stats['components']:,} components"
+    if not leaders.rows:
+        return counts
+    return f"{counts} | {leaders['node'][0]} has most neighbours, {leaders['value'][0]:.0f}"

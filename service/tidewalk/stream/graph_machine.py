@@ -15,6 +15,7 @@ from tidewalk.settings import Settings
 from tidewalk.stream.intake import MAX_MESSAGES, Batch
 from tidewalk.stream.kafka import COMPACTED
 from tidewalk.stream.machine import Machine, Work, pack_json, unpack_json
+from tidewalk.stream.published import Published
 
 _TRANSACTION_NUMBERS = 1_000_000
 _TRANSACTION_RANKS = 100_000
@@ -29,6 +30,7 @@ class GraphMachine(Machine):
 
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
+        self.published = Published(settings.graphs[name].dimensions)
         self._recovered = False
         self._fresh_at = time.monotonic()
 
@@ -60,6 +62,8 @@ class GraphMachine(Machine):
         entry = self._apply(decoded) if decoded.events else State({}, {})
         refreshed = self._refresh(batch.lag)
         updates = self.engine.take_updates() if self.engine.has_updates else None
+        if updates:
+            self.published.note(updates, self.engine.model, self.engine.version)
         news = updates and len(updates.nodes) + len(updates.deleted) + len(updates.ranked)
         if not (batch.records or refreshed or news):
             return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from tidewalk.stream.checkpoints import Checkpoints
 from tidewalk.stream.halt import Halt
 from tidewalk.stream.intake import Batch
 from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.machine import Machine
 from tidewalk.stream.status import Order, Status
 from tidewalk.stream.tenure import Tenure, take_over
 
@@ -53,21 +55,28 @@ class Network:
         self._stopping = False
         self._last_offset = -1  # of the journal, when the last tenure ended
         self._step_started: float | None = None
+        self._worked_at = -math.inf
         self._task = asyncio.create_task(self._run())
 
     @property
     def status(self) -> Status:
-        busy = time.monotonic() - self._step_started if self._step_started else 0.0
-        now = {"reported_at": time.time(), "step_seconds": busy}
-        return self._status.model_copy(update=now, deep=True)
+        figures, now = {"reported_at": time.time()}, time.monotonic()
+        if self._step_started:
+            figures["step_seconds"] = now - self._step_started
+            figures["waiting_seconds"] = max(now - max(self._step_started, self._worked_at), 0)
+        return self._status.model_copy(update=figures, deep=True)
+
+    @property
+    def machine(self) -> Machine:
+        """A step may be changing it, so reach its engine through `ask`."""
+        if not self._tenure:
+            raise NotRunning(f"{self.name} is {self._status.phase}")
+        return self._tenure.machine
 
     async def ask(self, question: Callable[[Any], Answer]) -> Answer:
         """Call `question` on the engine between two steps, which wait for it: keep it short."""
-        if not self._tenure:
-            raise NotRunning(f"{self.name} is {self._status.phase}")
-        machine = self._tenure.machine
-        answer: Answer = await self._in_thread(lambda: question(machine.engine))
-        return answer
+        machine = self.machine
+        return await asyncio.wrap_future(self._thread.submit(lambda: question(machine.engine)))
 
     def obey(self, order: Order) -> None:
         self._orders.put_nowait(order)
@@ -82,7 +91,11 @@ class Network:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     async def _in_thread(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+        self._worked_at = math.inf
+        try:
+            return await asyncio.wrap_future(self._thread.submit(work, *arguments))
+        finally:
+            self._worked_at = time.monotonic()
 
     async def _run(self) -> None:
         skipping: tuple[Halt, int] | None = None

@@ -1,9 +1,11 @@
 """The HTTP server of one worker."""
 
+import asyncio
 import errno
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -12,7 +14,10 @@ from yarl import URL
 from tidewalk.errors import TidewalkError
 from tidewalk.settings import Settings
 from tidewalk.stream.worker import Worker
-from tidewalk.web import guard, operations
+from tidewalk.web import guard, openapi, operations
+from tidewalk.web.api import Api
+
+_DASHBOARD = Path(__file__).with_name("dashboard")
 
 log = logging.getLogger(__name__)
 
@@ -25,24 +30,35 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 log.addFilter(_is_our_fault)
 
 
-def application(worker: Worker) -> web.Application:
+def _application(worker: Worker, api: Api) -> web.Application:
+    async def dashboard(_: web.Request) -> web.FileResponse:
+        return web.FileResponse(_DASHBOARD / "index.html")
+
+    async def description(_: web.Request) -> web.Response:
+        return web.json_response(openapi.document())
+
     app = web.Application(middlewares=[guard.guard(worker.settings)])
     app.on_response_prepare.append(guard.add_headers)
     app.add_routes(operations.routes(worker))
+    app.add_routes(api.routes())
+    app.add_routes([web.get("/", dashboard), web.static("/dashboard", _DASHBOARD)])
+    app.add_routes([web.get("/openapi.json", description)])
     return app
 
 
 @asynccontextmanager
 async def serving(worker: Worker) -> AsyncIterator[str]:
     """Yields the dashboard's URL."""
+    api = Api(worker)
     runner = web.AppRunner(
-        application(worker),
+        _application(worker, api),
         access_log=None,
         logger=log,
         handler_cancellation=True,
         shutdown_timeout=1,
     )
     await runner.setup()
+    listening = asyncio.create_task(api.relay.listen())
     try:
         await _listen(runner, worker.settings)
         host, port, *_ = runner.addresses[0]
@@ -50,6 +66,8 @@ async def serving(worker: Worker) -> AsyncIterator[str]:
         yield str(URL.build(scheme="http", host=reachable, port=port))
     finally:
         await runner.cleanup()
+        listening.cancel()
+        await asyncio.wait([listening], timeout=1)
 
 
 async def _listen(runner: web.AppRunner, settings: Settings) -> None:

@@ -1,0 +1,119 @@
+"""What a graph's compacted topics come to, in a form that answers without waiting for a step."""
+
+import threading
+from collections.abc import Collection, Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidewalk.core.ids import Ids
+from tidewalk.core.lists import grown
+from tidewalk.events.outputs import Embedding
+from tidewalk.graph.updates import Updates
+
+_PIECE = 2048  # rows written in one hold of the lock, which is all that a reader waits for
+_ROW = np.dtype([("scale", "f4"), ("version", "i8"), ("degree", "i8"), ("pagerank", "f8")])
+
+Ranking = list[tuple[str, float]]
+
+
+class Sample(NamedTuple):
+    nodes: list[str]
+    directions: NDArray[np.float32]  # the vectors, at length 1
+    pagerank: NDArray[np.float64]
+    out_of: int
+
+
+class Published:
+    """The engine's thread writes, and any thread may read. A node without a vector is a KeyError."""
+
+    def __init__(self, dimensions: int) -> None:
+        self._lock = threading.Lock()
+        self._ids = Ids()
+        self._vectors = np.zeros((0, dimensions), np.float32)
+        self._rows = np.zeros(0, _ROW)  # `scale` is 1 / the vector's length, or 0 for no vector
+        self._model = ""
+
+    def note(self, updates: Updates, model: str, version: int) -> None:
+        self._model = model
+        for _, names in _pieces(updates.deleted):
+            with self._lock:
+                slots = self._ids.find(names)
+                self._rows[slots[slots >= 0]] = 0
+                self._ids.release(slots[slots >= 0])
+        for piece, names in _pieces(updates.nodes):
+            vectors = updates.vectors[piece]
+            scales = 1 / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-30)
+            with self._lock:
+                slots = self._admit(names)
+                self._vectors[slots] = vectors
+                self._rows["scale"][slots], self._rows["version"][slots] = scales, version
+        for piece, names in _pieces(updates.ranked):
+            with self._lock:
+                slots = self._admit(names)
+                self._rows["degree"][slots] = updates.degree[piece]
+                self._rows["pagerank"][slots] = updates.pagerank[piece]
+
+    def embedding(self, node: str) -> Embedding:
+        with self._lock:
+            slot = self._slot(node)
+            vector: Any = self._vectors[slot].copy()
+            version = int(self._rows["version"][slot])
+        return Embedding(node=node, vector=vector, model=self._model, version=version)
+
+    def similar(self, node: str, count: int, excluded: Collection[str] = ()) -> Ranking:
+        """The other nodes with the highest cosine similarity."""
+        with self._lock:
+            slot, used = self._slot(node), self._ids.slot_count
+            scales = self._rows["scale"][:used]
+            cosines = np.vecdot(self._vectors[:used], self._vectors[slot] * scales[slot]) * scales
+            cosines[scales == 0] = -np.inf
+            others = self._ids.find([node, *excluded])
+            cosines[others[others >= 0]] = -np.inf
+            return self._highest(cosines, count, above=-np.inf)
+
+    def leaders(self, measure: Literal["degree", "pagerank"], count: int) -> Ranking:
+        with self._lock:
+            return self._highest(self._rows[measure], count, above=0)
+
+    def sample(self, limit: int) -> Sample:
+        """Nodes with a vector, in a shuffled order that stays as others come and go."""
+        with self._lock:
+            slots = np.flatnonzero(self._rows["scale"])
+            lots = slots.astype(np.uint32) * np.uint32(2654435761)
+            drawn = slots[_lowest(lots, limit)]
+            rows, names = self._rows[drawn], self._ids.names(drawn).tolist()
+            directions = self._vectors[drawn] * rows["scale"][:, None]
+        return Sample(names, directions, rows["pagerank"], len(slots))
+
+    def _admit(self, names: list[str]) -> NDArray[np.int32]:
+        slots = self._ids.admit(names)
+        self._vectors = grown(self._vectors, self._ids.slot_count)
+        self._rows = grown(self._rows, self._ids.slot_count)
+        return slots
+
+    def _slot(self, node: str) -> int:
+        slot = int(self._ids.find([node])[0])
+        if slot < 0 or not self._rows["scale"][slot]:
+            raise KeyError(node)
+        return slot
+
+    def _highest(self, scores: NDArray[Any], count: int, above: float) -> Ranking:
+        best = _lowest(-scores, count)
+        best = best[scores[best] > above]
+        return list(zip(self._ids.names(best).tolist(), scores[best].tolist(), strict=True))
+
+
+def _lowest(values: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """The places of the `count` lowest values, lowest first."""
+    places = (
+        np.argpartition(values, count)[:count] if count < len(values) else np.arange(len(values))
+    )
+    return places[np.lexsort((places, values[places]))]
+
+
+def _pieces(nodes: NDArray[Any]) -> Iterator[tuple[slice, list[str]]]:
+    for start in range(0, len(nodes), _PIECE):
+        piece = slice(start, start + _PIECE)
+        yield piece, list(map(str, nodes[piece].tolist()))

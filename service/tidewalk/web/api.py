@@ -1,0 +1,122 @@
+"""The queries' routes: each finds who can answer, and turns what goes wrong into a status."""
+
+import functools
+import logging
+import time
+from collections.abc import Awaitable
+from typing import Annotated
+
+from aiohttp import web
+from pydantic import BaseModel, Field, ValidationError
+from redis import RedisError
+
+from tidewalk.errors import InputError, LimitError, TidewalkError
+from tidewalk.stream.status import Status
+from tidewalk.stream.worker import Worker
+from tidewalk.web import graph_questions as graph
+from tidewalk.web import space_questions as space
+from tidewalk.web.centrality import centrality
+from tidewalk.web.pictures import picture
+from tidewalk.web.questions import Question, Subject, to_json
+from tidewalk.web.relay import Inquiry, Relay, Reply
+from tidewalk.web.walks import walks
+
+OVERVIEW_PATH = "/api/networks"
+
+_OF_GRAPHS = (graph.vector, graph.similar, graph.likely_links, graph.neighbours, graph.moved_most)
+_OF_SPACES = (space.node, space.leaders, space.reachable)
+QUESTIONS: dict[str, list[Question]] = {
+    "graph": [
+        *map(Question, _OF_GRAPHS),
+        Question(walks, needs_owner=False),
+        *map(Question, (graph.leaders, centrality, picture)),
+    ],
+    "space": [*map(Question, _OF_SPACES), *map(Question, (centrality, picture))],
+}
+
+log = logging.getLogger(__name__)
+
+
+class Listing(Status):
+    input_topic: str
+    follows: str | None = Field(description="The space whose contacts are this graph's edges.")
+
+
+class Overview(BaseModel):
+    worker: Annotated[str, Field(description="The worker that answered.")]
+    time: Annotated[float, Field(description="Its wall clock.")]
+    networks: list[Listing]
+
+
+def path_of(kind: str, question: Question) -> str:
+    return f"/api/{kind}s/{{network}}/{question.name}"
+
+
+class Api:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._subjects = {name: Subject(worker, name) for name in worker.settings.networks}
+        self.relay = Relay(worker, lambda inquiry: _replied(self._answer_here(inquiry)))
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get(OVERVIEW_PATH, self._overview)] + [
+            web.get(path_of(kind, question), functools.partial(self._handle, kind, question))
+            for kind, questions in QUESTIONS.items()
+            for question in questions
+        ]
+
+    async def _overview(self, _: web.Request) -> web.Response:
+        settings = self._worker.settings
+        listings = [
+            Listing(
+                **dict(status),
+                input_topic=settings.input_topic(status.name),
+                follows=getattr(settings.networks[status.name], "follows", None),
+            )
+            for status in await self._worker.statuses()
+        ]
+        overview = Overview(worker=self._worker.name, time=time.time(), networks=listings)
+        return web.json_response(text=overview.model_dump_json())
+
+    async def _handle(self, kind: str, question: Question, request: web.Request) -> web.Response:
+        inquiry = Inquiry(request.match_info["network"], question.name, dict(request.query))
+        status, body = await _replied(self._answer(kind, question, inquiry))
+        headers = {"Retry-After": "2"} if status == 503 else {}
+        return web.Response(
+            body=body, status=status, headers=headers, content_type="application/json"
+        )
+
+    async def _answer(self, kind: str, question: Question, inquiry: Inquiry) -> Reply:
+        networks = self._worker.settings.networks
+        known = [name for name, network in networks.items() if kind == network.KIND]
+        if inquiry.network not in known:
+            raise KeyError(f"no {kind} is named {inquiry.network!r}; there are {known}")
+        if inquiry.network in self._worker.networks or not question.needs_owner:
+            return await self._answer_here(inquiry)
+        question.parameters.model_validate(inquiry.parameters)
+        return await self.relay.ask(inquiry)
+
+    async def _answer_here(self, inquiry: Inquiry) -> Reply:
+        kind = self._worker.settings.networks[inquiry.network].KIND
+        question = {each.name: each for each in QUESTIONS[kind]}[inquiry.question]
+        asked = question.parameters.model_validate(inquiry.parameters)
+        answer = await question.function(self._subjects[inquiry.network], asked)
+        return Reply(200, answer if isinstance(answer, bytes) else to_json(answer))
+
+
+async def _replied(answering: Awaitable[Reply]) -> Reply:
+    try:
+        return await answering
+    except ValidationError as error:
+        faults = {fault["loc"][0]: fault["msg"] for fault in error.errors()}
+        status, reason = 400, "; ".join(f"{name}: {cause}" for name, cause in faults.items())
+    except KeyError as error:
+        status, reason = 404, str(error.args[0])
+    except TidewalkError as error:
+        status, reason = {InputError: 400, LimitError: 422}.get(type(error), 503), str(error)
+    except RedisError:
+        status, reason = 503, "Redis fails, and this worker needs it for this question"
+    except Exception:
+        log.exception("a question failed")
+        status, reason = 500, "the question failed; the worker's log says why"
+    return Reply(status, to_json({"error": reason}))

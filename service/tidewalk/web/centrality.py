@@ -1,0 +1,104 @@
+"""Classic centrality of a graph or a space as it stands. The stream waits only for a copy."""
+
+import asyncio
+import io
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from tidewalk.core.centrality import Measure
+from tidewalk.core.ids import Ids
+from tidewalk.core.state import State, load_state
+from tidewalk.errors import LimitError
+from tidewalk.graph.evolving import EvolvingGraph
+from tidewalk.space.network import ProximityNetwork
+from tidewalk.web import measuring
+from tidewalk.web.questions import Node, Scores, Subject, Top, in_thread, scores
+
+MAX_SIZE = 2_000_000  # nodes and edges together
+_PIECE = 20_000  # ids looked up in one hold of the GIL
+
+
+class Measuring(Top):
+    measure: Measure
+    node: Node | None = Field(None, description="Return this node's value alone.")
+
+
+class Centrality(Scores):
+    node_count: int
+    edge_count: int
+
+
+class _Copy(NamedTuple):
+    nodes: NDArray[Any]
+    sources: NDArray[Any]
+    targets: NDArray[Any]
+    directed: bool
+
+
+async def centrality(subject: Subject, asked: Measuring) -> Centrality:
+    """Degree, betweenness, closeness or eigenvector centrality, scaled as networkx scales it.
+
+    Weights play no part. It is computed afresh, one request at a time, and may take minutes.
+    """
+    async with subject.measuring:
+        copy = await subject.ask(_copy)
+        wanted = None if asked.node is None else np.flatnonzero(copy.nodes == asked.node)
+        if wanted is not None and not len(wanted):
+            raise KeyError(f"there is no node {asked.node!r} at present")
+        values = await _measure(await in_thread(_task, copy, asked.measure))
+    if wanted is None:
+        wanted = (await in_thread(lambda: np.argsort(-values, kind="stable")))[: asked.count]
+    return {
+        "nodes": scores(zip(copy.nodes[wanted].tolist(), values[wanted].tolist(), strict=True)),
+        "node_count": len(copy.nodes),
+        "edge_count": len(copy.sources),
+    }
+
+
+def _copy(engine: EvolvingGraph | ProximityNetwork) -> _Copy:
+    stats = engine.stats()
+    size = sum(stats.get(name, 0) for name in ("nodes", "edges", "objects", "open_contacts"))
+    if size > MAX_SIZE:
+        raise LimitError(
+            f"centrality is limited to {MAX_SIZE:,} nodes and edges, and this network has {size:,}"
+        )
+    if isinstance(engine, EvolvingGraph):
+        return _Copy(engine.nodes(), *engine.edges()[:2], engine.options.directed)
+    whole = engine.snapshot(MAX_SIZE)
+    return _Copy(whole.objects["node"], whole.contacts["a"], whole.contacts["b"], directed=False)
+
+
+def _task(copy: _Copy, measure: str) -> bytes:
+    ids = Ids()
+
+    def numbered(names: NDArray[Any]) -> NDArray[Any]:
+        pieces = np.array_split(names, len(names) // _PIECE + 1)
+        return np.concatenate([ids.admit(piece.tolist()) for piece in pieces])
+
+    numbered(copy.nodes)
+    meta = {"measure": measure, "node_count": len(copy.nodes), "directed": copy.directed}
+    ends = {"sources": numbered(copy.sources), "targets": numbered(copy.targets)}
+    return measuring.packed(State(meta, ends))
+
+
+async def _measure(task: bytes) -> NDArray[np.float64]:
+    pipe = asyncio.subprocess.PIPE
+    # With -P, no module in the worker's folder can stand in for a library.
+    command = (sys.executable, "-P", "-m", measuring.__name__)
+    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
+    try:
+        output, _ = await process.communicate(task)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()  # the asker may have hung up
+    if process.returncode:
+        raise LimitError(f"the measuring process ended with status {process.returncode}")
+    result = load_state(io.BytesIO(output))
+    if "refusal" in result.meta:
+        raise LimitError(result.meta["refusal"])
+    return result.arrays["values"]

@@ -1,0 +1,32 @@
+// Numbers and times as people read them. A missing value is a dash.
+
+const formatter = (options) => {
+  const format = new Intl.NumberFormat("en", options);
+  return (value) => (value == null ? "–" : format.format(value));
+};
+
+export const whole = formatter({ maximumFractionDigits: 0 });
+export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
+export const cosine = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const tenths = formatter({ maximumFractionDigits: 1 });
+
+export const amount = (value) => (value < 10 ? tenths : value < 1e6 ? whole : compact)(value);
+
+export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+const UNITS = [["years", 31557600], ["days", 86400], ["h", 3600], ["min", 60]];
+
+export function duration(seconds) {
+  if (seconds == null) return "–";
+  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
+  return `${amount(seconds / size)} ${unit}`;
+}
+
+export const distance = (metres) =>
+  metres < 1000 ? `${compact(metres)} m` : `${whole(metres / 1000)} km`;
+
+export function instant(seconds) {
+  const date = new Date(1000 * seconds);
+  return isNaN(date) ? "–" : `${date.toISOString().slice(0, 19).replace("T", " ")} UTC`;
+}

@@ -1,0 +1,59 @@
+// The page: its header, and the view that the address names.
+
+import { usePoll } from "./api.js";
+import { GraphView } from "./graph-view.js";
+import { remember } from "./history.js";
+import { OperationsView } from "./operations-view.js";
+import { Badge, Banner, linkTo } from "./parts.js";
+import { SpaceView } from "./space-view.js";
+import { html, render, useEffect, useMemo, useState } from "./vendor/libraries.js";
+
+const VIEWS = { space: SpaceView, graph: GraphView };
+const DISCONNECTED =
+  "The worker does not answer, so nothing here is current. Check that `tidewalk serve` or " +
+  "`tidewalk demo` still runs at this address. The page reconnects by itself.";
+
+function useAddress() {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => addEventListener("hashchange", () => setHash(location.hash)), []);
+  return new URLSearchParams(hash.slice(1));
+}
+
+function Page() {
+  const address = useAddress();
+  const { answer: overview, error, status } = usePoll("api/networks", () => 1000, { impatient: true });
+  const networks = useMemo(() => {
+    remember(overview?.networks ?? []);
+    return Object.keys(VIEWS).flatMap((kind) => overview?.networks.filter((each) => each.kind === kind) ?? []);
+  }, [overview]);
+  const network = address.has("operations")
+    ? undefined
+    : (networks.find(({ name }) => name === address.get("network")) ?? networks[0]);
+  const title = `${network?.name ?? "Operations"} · tidewalk`;
+  useEffect(() => void (overview && (document.title = title)), [title, !overview]);
+  const tab = (each) => html`
+    <a href=${linkTo(each)} aria-current=${each === network ? "page" : null}>
+      <span class="dot ${error ? "unowned" : each.phase}" title=${each.phase} />${each.name}<small>${each.kind}</small>
+    </a>
+  `;
+  return html`
+    <header>
+      <a class="brand" href="#"><img src="dashboard/logo.svg" alt="" width="28" height="28" />tidewalk</a>
+      <nav>
+        ${networks.map(tab)}
+        ${overview && html`<a href="#operations" aria-current=${network ? null : "page"}>Operations</a>`}
+      </nav>
+      <a class="api" href="openapi.json">API</a>
+      <${Badge} state=${error ? "disconnected" : overview ? "live" : "connecting"} />
+    </header>
+    ${error && html`<${Banner} tone="disconnected" title="Disconnected." text=${status ? error : DISCONNECTED} />`}
+    ${network?.advice && html`<${Banner} tone="advice" title="Check a setting:" text=${network.advice} />`}
+    <main class=${error ? "stale" : ""}>
+      ${network
+        ? html`<${VIEWS[network.kind]} key=${network.name} network=${network} node=${address.get("node")} />`
+        : overview && html`<${OperationsView} overview=${{ ...overview, networks }} />`}
+    </main>
+  `;
+}
+
+render(html`<${Page} />`, document.body);

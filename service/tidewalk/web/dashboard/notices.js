@@ -1,0 +1,71 @@
+// What to say, and what to do, when a network has nothing to show.
+
+import { counted } from "./format.js";
+import { Badge, Message } from "./parts.js";
+import { html } from "./vendor/libraries.js";
+
+const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+
+/** `{title, text, command}` for a network that is not running. */
+export function trouble({ name, phase, reason, skippable }) {
+  if (phase === "halted") {
+    const command = skippable && `tidewalk skip ${name}`;
+    return { title: `${name} is halted`, text: sentence(reason), command };
+  }
+  if (phase === "recovering") {
+    const text = reason
+      ? `${sentence(reason)} It tries again every few seconds.`
+      : "A worker is loading its checkpoint and replaying its journal. It goes on by itself.";
+    return { title: `${name} is recovering`, text };
+  }
+  if (phase === "unowned") {
+    const text =
+      "A worker that has just started compiles its engines first, which can take half a minute. " +
+      "If this lasts, check that the workers reach Kafka and Redis, or start another.";
+    return { title: `No worker runs ${name} yet`, text, command: "tidewalk serve" };
+  }
+}
+
+function emptiness({ name, kind, follows, input_topic, events, rejected, engine }) {
+  if (follows && !engine.edges) {
+    const text = `Its edges are the contacts of ${follows}, which has had none yet.`;
+    return { title: "Waiting for contacts", text };
+  }
+  if (engine.edges) {
+    return { title: "Learning the first vectors", text: "They appear when the first refresh ends." };
+  }
+  if (engine.known_objects) {
+    const text =
+      "An object shows between two final pings at most `max_gap` apart. Send later pings, " +
+      "or a watermark to make the latest ones final.";
+    return { title: "No object is present", text };
+  }
+  const [noun, example] =
+    kind === "graph"
+      ? ["edges", '{"source": "a", "target": "b"}']
+      : ["pings", '{"id": "bus-7", "time": 1700000000, "lat": 43.7, "lon": -79.4}'];
+  const refusals = rejected ? `${counted(rejected, "event")} rejected so far; Operations says why. ` : "";
+  return {
+    title: `No ${noun} ${events > rejected ? "at present" : "yet"}`,
+    text: `${refusals}Send messages such as \`${example}\` to \`${input_topic}\`, or replay a file:`,
+    command: `tidewalk replay ${noun}.csv --to ${name}`,
+  };
+}
+
+export function Notice({ network, picture }) {
+  const empty = picture ? !picture.nodes.length : !network.engine.objects && !network.engine.edges;
+  const notice = trouble(network) ?? (empty && emptiness(network));
+  if (!notice && picture) return null;
+  const waiting = { title: "Drawing", text: "The picture comes when the step in hand ends." };
+  const { title, text, command } = notice || waiting;
+  return html`
+    <div class="notice ${notice ? "" : "late"}" role="status">
+      <div>
+        <${Badge} state=${network.phase} />
+        <h2>${title}</h2>
+        <p><${Message} text=${text} /></p>
+        ${command && html`<pre>${command}</pre>`}
+      </div>
+    </div>
+  `;
+}

@@ -1,0 +1,106 @@
+import { amount, duration, percent, whole } from "./format.js";
+import { levels, rates } from "./history.js";
+import { trouble } from "./notices.js";
+import { Badge, Banner, Figures, linkTo } from "./parts.js";
+import { Trend } from "./trend.js";
+import { html } from "./vendor/libraries.js";
+
+const REJECTS_EACH = 5;
+
+export function OperationsView({ overview }) {
+  return html`
+    <div class="operations">
+      ${overview.networks.map((network) => html`<${Health} key=${network.name} network=${network} now=${overview.time} />`)}
+      <div class="pair">
+        <${Workers} overview=${overview} />
+        <${Rejects} networks=${overview.networks} />
+      </div>
+    </div>
+  `;
+}
+
+function Health({ network, now }) {
+  const { name, kind, phase, advice, checkpoint_trouble } = network;
+  const problem = trouble(network);
+  const live = phase === "running";
+  return html`
+    <section class="card health">
+      <div class="facts">
+        <div class="heading">
+          <h2><a href=${linkTo(network)}>${name}</a></h2>
+          <${Badge} state=${phase} />
+          <span class="note">${kind} · reads ${network.input_topic}</span>
+        </div>
+        ${phase !== "unowned" && html`<${Figures} rows=${figures(network, now)} />`}
+      </div>
+      <${Trend} title="Events a second" card=${false} live=${live} series=${rates(network, (status) => status.events)} />
+      <${Trend} title="Messages behind" card=${false} live=${live} series=${levels(network, (status) => status.lag)} />
+      ${problem && html`<${Banner} tone=${phase} title="${problem.title}." text=${problem.text} />`}
+      ${advice && html`<${Banner} tone="advice" title="Check a setting:" text=${advice} />`}
+      ${checkpoint_trouble && html`<${Banner} tone="advice" title="Checkpoints:" text=${checkpoint_trouble} />`}
+    </section>
+  `;
+}
+
+function figures(network, now) {
+  const { engine } = network;
+  const age = (time) => duration(time == null ? null : Math.max(now - time, 0));
+  const published = Object.values(network.published).reduce((sum, count) => sum + count, 0);
+  const ofKind =
+    network.kind === "space"
+      ? [
+          ["Clock age", age(network.clock)],
+          ["Gaps bridged", percent(engine.bridged_share), Boolean(network.advice)],
+          ["Late pings", amount(engine.late), engine.late > 0],
+        ]
+      : [
+          ["Changes waiting", amount(engine.pending_changes)],
+          ["Waiting for", duration(network.stale_seconds)],
+          ["Last refresh", engine.refreshes ? `${whole(1000 * engine.refresh_seconds)} ms` : "–"],
+        ];
+  return [
+    ["Events", amount(network.events)],
+    ["Published", amount(published)],
+    ["Rejected", amount(network.rejected), network.rejected > 0],
+    ["Checkpoint age", age(network.checkpoint_at), Boolean(network.checkpoint_trouble)],
+    ...ofKind,
+    ["Journal", `${amount(network.journal_bytes / 1e6)} MB`],
+  ];
+}
+
+function Workers({ overview }) {
+  const owned = overview.networks.filter(({ owner }) => owner);
+  const owners = [...new Set([overview.worker, ...owned.map(({ owner }) => owner)])].sort();
+  const row = (worker) => html`
+    <tr>
+      <td>${worker} ${worker === overview.worker && html`<span class="note">this one</span>`}</td>
+      <td>${owned.filter(({ owner }) => owner === worker).map(({ name }) => name).join(", ") || "nothing"}</td>
+    </tr>
+  `;
+  return html`
+    <section class="card workers">
+      <h2>Who owns what</h2>
+      <table><tr><th>Worker</th><th>Networks</th></tr>${owners.map(row)}</table>
+    </section>
+  `;
+}
+
+function Rejects({ networks }) {
+  const rows = networks.flatMap(({ name, latest_rejects }) =>
+    latest_rejects.slice(-REJECTS_EACH).reverse().map(
+      ({ reason, partition, offset }) =>
+        html`<tr><td>${name}</td><td>${reason}</td><td class="note">${partition} : ${offset}</td></tr>`,
+    ),
+  );
+  return html`
+    <section class="card rejects">
+      <h2>Latest rejects</h2>
+      ${rows.length > 0 && html`<table><tr><th>Network</th><th>Reason</th><th>Partition : offset</th></tr>${rows}</table>`}
+      <p class="note">
+        ${rows.length
+          ? html`<code>tidewalk tail NETWORK rejected</code> prints them, with the original messages.`
+          : "None. A message that cannot be used shows here, with the reason."}
+      </p>
+    </section>
+  `;
+}

@@ -1,0 +1,61 @@
+// A figure, and a chart of how it came to be.
+
+import { amount, compact } from "./format.js";
+import { html, uPlot, useEffect, useRef, useState } from "./vendor/libraries.js";
+
+const LEAST_SECONDS = 20;
+
+export function Trend({ title, series, live, format = amount, card = true }) {
+  const holder = useRef();
+  const chart = useRef();
+  const [pointed, setPointed] = useState(null);
+  useEffect(() => {
+    const plot = (chart.current = new uPlot(options(holder.current, setPointed), series, holder.current));
+    const sizes = new ResizeObserver(([{ contentRect }]) => plot.setSize(contentRect));
+    sizes.observe(holder.current);
+    return () => {
+      sizes.disconnect();
+      plot.destroy();
+    };
+  }, []);
+  const [times, values] = series;
+  useEffect(() => chart.current.setData(series), [times.at(-1)]);
+  return html`
+    <section class=${card ? "trend card" : "trend"}>
+      <div class="heading">
+        <h2>${title}</h2>
+        <strong>${format(pointed === null ? (live ? values.at(-1) : null) : values[pointed])}</strong>
+      </div>
+      <div class="chart" ref=${holder}></div>
+    </section>
+  `;
+}
+
+function options(holder, onPoint) {
+  const colour = (name) => () => getComputedStyle(holder).getPropertyValue(name);
+  const axis = { stroke: colour("--faint"), font: "11px Inter, sans-serif", ticks: { show: false } };
+  const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
+  function wash({ ctx, bbox }) {
+    const gradient = ctx.createLinearGradient(0, bbox.top, 0, bbox.top + bbox.height);
+    gradient.addColorStop(0, `${colour("--sea")()}48`);
+    gradient.addColorStop(1, `${colour("--sea")()}04`);
+    return gradient;
+  }
+  return {
+    width: holder.clientWidth,
+    height: holder.clientHeight,
+    padding: [8, 2, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, drag: { x: false } },
+    hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx)] },
+    scales: {
+      x: { range: ({ data: [times] }) => [Math.min(times[0], times.at(-1) - LEAST_SECONDS), times.at(-1)] },
+      y: { range: (_, low, high) => [0, 1.15 * high || 1] },
+    },
+    axes: [
+      { ...axis, size: 20, gap: 6, space: 90, grid: { show: false }, values: (_, ticks) => ticks.map(clock) },
+      { ...axis, size: 36, space: 22, grid: { stroke: colour("--rule"), width: 1 }, values: (_, ticks) => ticks.map(compact) },
+    ],
+    series: [{}, { stroke: colour("--sea"), width: 1.75, fill: wash, points: { show: false } }],
+  };
+}

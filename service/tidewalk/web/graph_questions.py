@@ -1,0 +1,85 @@
+"""What a graph is asked. Vectors and ranks are those last published."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from tidewalk.events.outputs import Embedding
+from tidewalk.stream.graph_machine import GraphMachine
+from tidewalk.stream.network import NotRunning
+from tidewalk.stream.published import Published
+from tidewalk.web.questions import (
+    AboutNode,
+    Answer,
+    Scores,
+    Subject,
+    Top,
+    TopForNode,
+    in_thread,
+    scores,
+)
+
+
+class Leading(Top):
+    measure: Literal["pagerank", "degree"] = "pagerank"
+
+
+class Neighbours(Scores):
+    total: int
+
+
+async def vector(subject: Subject, asked: AboutNode) -> Embedding:
+    """A node's vector, as on the topic `embeddings`."""
+    return await _look_up(subject, asked.node, lambda known: known.embedding(asked.node))
+
+
+async def similar(subject: Subject, asked: TopForNode) -> Scores:
+    """The most similar nodes, by the cosine of their vectors."""
+    found = await _look_up(
+        subject, asked.node, lambda known: known.similar(asked.node, asked.count)
+    )
+    return {"nodes": scores(found)}
+
+
+async def likely_links(subject: Subject, asked: TopForNode) -> Scores:
+    """The most similar nodes to which this one has no edge yet."""
+    linked = dict(await subject.ask(lambda graph: graph.neighbours(asked.node)))
+    found = await _look_up(
+        subject, asked.node, lambda known: known.similar(asked.node, asked.count, linked)
+    )
+    return {"nodes": scores(found)}
+
+
+async def neighbours(subject: Subject, asked: TopForNode) -> Neighbours:
+    """The nodes that this one has an edge to, by weight."""
+    linked = await subject.ask(lambda graph: graph.neighbours(asked.node))
+    return {"nodes": scores(linked[: asked.count]), "total": len(linked)}
+
+
+async def moved_most(subject: Subject, asked: Top) -> Scores:
+    """The nodes whose vectors turned furthest in the last refresh, by cosine distance."""
+    return {"nodes": scores(await subject.ask(lambda graph: graph.moved_most(asked.count)))}
+
+
+async def leaders(subject: Subject, asked: Leading) -> Scores:
+    """The nodes with the highest PageRank or degree, as on the topic `centrality`."""
+    return {
+        "nodes": scores(await in_thread(published(subject).leaders, asked.measure, asked.count))
+    }
+
+
+def published(subject: Subject) -> Published:
+    machine = subject.network.machine
+    assert isinstance(machine, GraphMachine)
+    return machine.published
+
+
+async def _look_up(subject: Subject, node: str, question: Callable[[Published], Answer]) -> Answer:
+    try:
+        return await in_thread(question, published(subject))
+    except KeyError:
+        # The engine says why there is no vector, or else the step in hand has just made one.
+        await subject.ask(lambda graph: graph.vector(node))
+    try:
+        return await in_thread(question, published(subject))
+    except KeyError:
+        raise NotRunning(f"{subject.name} is about to publish its vectors again") from None

@@ -1,0 +1,30 @@
+"""The process that measures centrality: a state on its input, and another on its output.
+
+rustworkx keeps the GIL while it works, so in a thread it would silence a worker's heartbeats.
+"""
+
+import io
+import os
+import sys
+
+from tidewalk.core.centrality import centrality
+from tidewalk.core.state import State, load_state, write_state
+from tidewalk.errors import LimitError
+
+
+def packed(state: State) -> bytes:
+    file = io.BytesIO()
+    write_state(state, file)
+    return file.getvalue()
+
+
+def measure(task: State) -> State:
+    try:
+        return State({}, {"values": centrality(**task.meta, **task.arrays)})
+    except LimitError as error:
+        return State({"refusal": str(error)}, {})
+
+
+if __name__ == "__main__":
+    os.nice(19)  # the stream comes first
+    sys.stdout.buffer.write(packed(measure(load_state(io.BytesIO(sys.stdin.buffer.read())))))

@@ -1,0 +1,113 @@
+"""What a question is. The routes, the relay and the OpenAPI document all follow from this."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any, NamedTuple, TypeVar, get_type_hints
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from tidewalk.events.inputs import MAX_ID_LENGTH
+from tidewalk.stream.network import Network, NotRunning
+from tidewalk.stream.worker import Worker
+
+Answer = TypeVar("Answer")
+
+Node = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, description="The node's id.")]
+Count = Annotated[int, Field(ge=1, le=100_000, description="The most rows to return.")]
+
+# Apart from the loop's own threads, so that no queue of questions delays a status or a checkpoint.
+_THREADS = ThreadPoolExecutor(4, "tidewalk-web")
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class AboutNode(Parameters):
+    node: Node
+
+
+class Top(Parameters):
+    count: Count = 10
+
+
+class TopForNode(Top, AboutNode):
+    pass
+
+
+class Score(TypedDict):
+    node: str
+    value: float
+
+
+class Scores(TypedDict):
+    nodes: Annotated[list[Score], Field(description="Highest value first.")]
+
+
+def scores(ranking: Iterable[tuple[Any, float]]) -> list[Score]:
+    return [Score(node=str(node), value=value) for node, value in ranking]
+
+
+def to_json(answer: Any) -> bytes:
+    return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+async def in_thread(work: Callable[..., Answer], *arguments: Any) -> Answer:
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
+
+
+class Subject:
+    """The network that a question is about, as one worker sees it."""
+
+    def __init__(self, worker: Worker, name: str) -> None:
+        self.worker, self.name = worker, name
+        self.measuring = asyncio.Lock()
+        self.drawing = asyncio.Lock()
+        self.picture, self.picture_until = b"", 0.0
+
+    @property
+    def network(self) -> Network:
+        if self.name not in self.worker.networks:
+            raise NotRunning(f"{self.name} is moving to another worker")
+        return self.worker.networks[self.name]
+
+    async def ask(self, question: Callable[[Any], Answer]) -> Answer:
+        """Call `question` on the engine, between two steps."""
+        try:
+            return await self.network.ask(question)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise NotRunning(f"{self.name} is moving to another worker") from None
+
+
+class Question(NamedTuple):
+    """`function(subject, parameters)` returns the answer, or else its JSON as bytes.
+
+    Its name gives the path, and its docstring and type hints the documentation.
+    """
+
+    function: Callable[[Subject, Any], Awaitable[Any]]
+    needs_owner: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__.replace("_", "-")
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @property
+    def parameters(self) -> type[Parameters]:
+        model: type[Parameters] = self.function.__annotations__["asked"]
+        return model
+
+    @property
+    def answer(self) -> Any:
+        hint = get_type_hints(self.function, include_extras=True)["return"]
+        return hint.__metadata__[0] if hasattr(hint, "__metadata__") else hint

@@ -127,6 +127,27 @@ def large():
     record("files-large", figures)
 
 
+def lists():
+    figures = []
+    for seconds in (60, 600):
+        with tempfile.TemporaryDirectory() as name:
+            pings, out = Path(name, "pings.parquet"), Path(name)
+            cars(seconds).write_parquet(pings)
+            command("contacts", pings, "--radius", RADIUS, "--max-gap", MAX_GAP, "--out", out)
+            count = pl.scan_csv(out / "contacts.csv").select(pl.len()).collect().item()
+            for verb, flags in (("sweep", ["--out", out / "swept"]), ("trace", ["--from", 0])):
+                wall, _, peak = command(verb, out / "contacts.csv", *flags)
+                figures.append(
+                    {
+                        "command": f"`{verb}`",
+                        "contacts": f"{count:,}",
+                        "seconds": f"{wall:.1f}",
+                        "peak memory, MiB": f"{peak:,.0f}",
+                    }
+                )
+    record("files-lists", figures)
+
+
 def small():
     with tempfile.TemporaryDirectory() as name:
         pings, edges, out = Path(name, "pings.csv"), Path(name, "edges.csv"), Path(name, "out")
@@ -156,4 +177,4 @@ def small():
 
 
 if __name__ == "__main__":
-    run(small, large)
+    run(small, large, lists)

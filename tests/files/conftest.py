@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from tidewalk.cli.main import main
-from tidewalk.files.contact_lists import read_contacts
+from tidewalk.files.contact_lists import ContactList
 from tidewalk.files.edges import Edges
 from tidewalk.files.options import ReadOptions
 from tidewalk.files.pings import Pings
@@ -46,7 +46,7 @@ def read(save):
             batches = [batch.drop("time", "origin") for batch in Edges(paths, reader, weights)]
             rows = [row for batch in batches for row in batch.rows()]
         else:
-            rows = read_contacts(paths, reader, slot).rows()
+            rows = pl.concat(ContactList(paths, reader, slot)).rows()
         reader.rejects.write(Path("rejects-under-test.csv"))
         rejects = pl.read_csv("rejects-under-test.csv").select("line", "reason").rows()
         return SimpleNamespace(rows=rows, rejects=rejects, said="\n".join(said))

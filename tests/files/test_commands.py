@@ -273,7 +273,7 @@ def test_a_command_runs_in_a_terminal(save):
     with subprocess.Popen(line, stdout=terminal, stderr=terminal, env=environment) as process:
         os.close(terminal)
         shown = b""
-        with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as output:
+        with contextlib.suppress(OSError), os.fdopen(screen, "rb", buffering=0) as output:
             while more := output.read(4096):
                 shown += more
     assert process.returncode == 0

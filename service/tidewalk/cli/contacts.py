@@ -99,21 +99,15 @@ def _default_gap(pings: "Pings") -> float:
 
 
 def _results(pings: "Pings", options: "SpaceOptions", rejects: "Rejects") -> Iterator["Results"]:
-    from tidewalk.files.progress import progress
+    from tidewalk.files.progress import with_progress
     from tidewalk.space.network import ProximityNetwork
 
-    pushed = 0
-    with progress("finding contacts") as report:
-        space = ProximityNetwork(**options.model_dump())
-        for batch in pings:
-            times = batch["time"].to_numpy()
-            position: dict[str, Any] = {axis: batch[axis].to_numpy() for axis in pings.axes}
-            results = space.push(batch["id"], times, **position)
-            rejects.add_refused(batch, *(column.tolist() for column in results.rejected.values()))
-            yield from (results, space.advance(float(times[-1])))
-            pushed += len(batch)
-            report(pushed / len(pings))
-        yield space.finish()
+    space = ProximityNetwork(**options.model_dump())
+    for batch in with_progress("finding contacts", pings, len(pings)):
+        results = space.push(batch)
+        rejects.add_refused(batch, *(column.tolist() for column in results.rejected.values()))
+        yield from (results, space.advance(batch["time"][-1]))
+    yield space.finish()
     for name, meaning in _NOTES.items():
         if count := space.stats()[name]:
             say(f"{meaning}: {count:,.0f}")
@@ -136,9 +130,7 @@ def _reported(
     report = NetworkReport(first, last + held, pings.axes)
     for batch in pings:
         report.add_pings(batch)
-    for rows in results:
-        report.add(rows)
-        yield rows
+    yield from report.watching(results)
     facts = [
         f"{len(pings):,} pings",
         f"radius {options.radius:,.12g} m",

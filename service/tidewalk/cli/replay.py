@@ -1,6 +1,6 @@
 """`tidewalk replay`: sends files to a network's input topic."""
 
-from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,6 @@ from tidewalk.cli.options import with_settings
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from tidewalk.files.reader import Reader
     from tidewalk.settings import Settings
 
@@ -45,6 +43,7 @@ def replay(
     from tidewalk.files.edges import Edges, as_messages
     from tidewalk.files.outputs import Outputs
     from tidewalk.files.pings import Pings
+    from tidewalk.files.progress import with_progress
     from tidewalk.settings import SpaceSettings
     from tidewalk.stream.send import send_events
 
@@ -61,20 +60,6 @@ def replay(
     if reader.rejects:
         with Outputs(files) as outputs:
             reader.rejects.write(outputs.draft(rejected))
-    send_events(settings, name, _with_progress(frames, count, ending))
+    send_events(settings, name, chain(with_progress("sending", frames, count), ending))
     say(f"sent {counted(count, 'event')} to {settings.input_topic(name)}")
     say(reader.rejects.summary(rejected))
-
-
-def _with_progress(
-    frames: Iterable["pl.DataFrame"], count: int, ending: list["pl.DataFrame"]
-) -> Iterator["pl.DataFrame"]:
-    from tidewalk.files.progress import progress
-
-    sent = 0
-    with progress("sending") as report:
-        for frame in frames:
-            yield frame
-            sent += len(frame)
-            report(sent / count)
-    yield from ending

@@ -11,7 +11,6 @@ from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
     from tidewalk.files.reader import Reader
-    from tidewalk.space.tables import Results
 
 
 @click.command()
@@ -29,11 +28,11 @@ def sweep(
     report: str | None,
 ) -> None:
     """Find degrees, triangles and components in contact lists (a,b,start,end)."""
-    from tidewalk.files.contact_lists import read_contacts
+    from tidewalk.files.contact_lists import ContactList
     from tidewalk.files.network import NetworkFiles
     from tidewalk.files.outputs import Outputs
-    from tidewalk.files.progress import progress
-    from tidewalk.space.contact_list import sweep_contacts
+    from tidewalk.files.progress import with_progress
+    from tidewalk.files.sweeping import sweep_batches
 
     with (
         Outputs(files) as outputs,
@@ -41,22 +40,17 @@ def sweep(
     ):
         page = shared.draft_report(outputs, report, out)
         rejected = outputs.draft(out / "rejected.csv")
-        rows = read_contacts(files, reader, slot)
-        with progress("sweeping"):
-            start, end = rows["start"].to_numpy(), rows["end"].to_numpy()
-            results = sweep_contacts(rows["a"], rows["b"], start, end, triangles=triangles)
-            tables.write([results])
-        reader.rejects.write(rejected)
+        rows = ContactList(files, reader, slot)
+        results = sweep_batches(with_progress("sweeping", rows, len(rows)), triangles)
         if page:
-            _report(page, files, results, [f"slots of {slot:g} s"] if slot else [])
+            from tidewalk.files.report.network import NetworkReport
+
+            shown = NetworkReport(rows.first, rows.last)
+            tables.write(shown.watching(results))
+            shown.write(page, list(files), [f"slots of {slot:g} s"] if slot else [])
+        else:
+            tables.write(results)
+        reader.rejects.write(rejected)
     say(f"{counted(len(rows), 'row')} gave {tables.summary()}")
     say(reader.rejects.summary(out / "rejected.csv"))
     say(outputs.summary())
-
-
-def _report(page: Path, files: tuple[Path, ...], results: "Results", facts: list[str]) -> None:
-    from tidewalk.files.report.network import NetworkReport
-
-    report = NetworkReport(results.contacts["start"].min(), results.contacts["end"].max())
-    report.add(results)
-    report.write(page, list(files), facts)

@@ -7,7 +7,6 @@ import click
 
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
-from tidewalk.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,22 +36,19 @@ def trace(
     out: Path | None,
 ) -> None:
     """List who could have been reached from a node, in contact lists (a,b,start,end)."""
-    from tidewalk.files.contact_lists import read_contacts
+    from tidewalk.files.contact_lists import ContactList
     from tidewalk.files.outputs import Outputs
+    from tidewalk.files.progress import with_progress
+    from tidewalk.files.sweeping import trace_batches
     from tidewalk.files.tables import CsvFile, ParquetFile
     from tidewalk.files.times import parse_time
-    from tidewalk.space.tracing import reachable
 
     began = None if since is None else parse_time(since, reader.options)
     rejected = (out.parent if out else Path()) / "rejected.csv"
     with Outputs(files) as outputs:
         draft = outputs.draft(out) if out else None
-        contacts = read_contacts(files, reader, slot)
-        try:
-            reached = reachable(contacts, node, began).to_polars()
-        except KeyError:
-            example = f"whose ids are like {contacts['a'][0]!r}"
-            raise InputError(f"{node!r} is in none of the contacts, {example}") from None
+        contacts = ContactList(files, reader, slot)
+        reached = trace_batches(with_progress("tracing", contacts, len(contacts)), node, began)
         if draft:
             kind = ParquetFile if draft.suffix.lower() == ".parquet" else CsvFile
             with kind(draft, reached.columns) as table:

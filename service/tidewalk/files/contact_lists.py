@@ -1,40 +1,47 @@
 """Lists of contacts: intervals, or the slots that proximity badges record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.files.ordered import OrderedRows
 from tidewalk.files.reader import Reader
 from tidewalk.files.shapes import CONTACTS, SLOTS
 
 
-def read_contacts(paths: Sequence[Path], reader: Reader, slot: float | None) -> pl.DataFrame:
-    """The columns `a`, `b`, `start` and `end`. With `slot`, a row t,i,j covers [t − slot, t)."""
+class ContactList:
+    """Iterates over batches of `a`, `b`, `start` and `end`, in order of their starts.
 
-    def check(rows: pl.DataFrame) -> pl.DataFrame:
-        if slot is not None:
-            rows = rows.select("origin", a="i", b="j", start=_slot_start(slot), end="t")
+    With `slot`, the files have rows t,i,j, each of which covers [t − slot, t).
+    """
+
+    def __init__(self, paths: Sequence[Path], reader: Reader, slot: float | None) -> None:
+        self._reader, self._slot = reader, slot
+        self._rows = OrderedRows("start", ids=("a", "b"))
+        self.first, self.last = float("inf"), float("-inf")
+        for rows in reader.rows(paths, CONTACTS if slot is None else SLOTS, self._check):
+            self._rows.add(rows)
+            self.first = rows["start"].to_numpy().min(initial=self.first)
+            self.last = rows["end"].to_numpy().max(initial=self.last)
+        if not len(self):
+            raise InputError("there are no contacts to read")
+
+    def __len__(self) -> int:
+        return self._rows.count
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return (batch.drop("origin") for batch in self._rows)
+
+    def _check(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self._slot is not None:
+            # 0.3 − 0.1 is not 0.2 in floats, and slots that failed to touch would not merge.
+            t = pl.col("t")
+            rows = rows.with_columns(a="i", b="j", start=(t - self._slot).round(6), end=t.round(6))
         a, b, start, end = map(pl.col, CONTACTS.fields)
-        return reader.rejects.sift(
+        return self._reader.rejects.sift(
             rows,
             (a.cast(pl.String) == b.cast(pl.String), "both ids are the same", a),
             (end <= start, "end is not after start", pl.format("{} {}", start, end)),
-        ).select(a, b, start, end)
-
-    blocks = list(reader.rows(paths, CONTACTS if slot is None else SLOTS, check))
-    if not sum(map(len, blocks)):
-        raise InputError("there are no contacts to read")
-    contacts = pl.concat(blocks, how="vertical_relaxed")
-    if pl.String in contacts.dtypes:
-        return contacts.cast({"a": pl.String, "b": pl.String})
-    return contacts
-
-
-def _slot_start(slot: float) -> pl.Expr:
-    # 0.3 − 0.1 is not 0.2 in floats, and slots that fail to touch would not merge.
-    time = pl.col("t")
-    start = time - slot
-    nearest = time.sort().gather(time.sort().search_sorted(start - 1e-6).clip(0, pl.len() - 1))
-    return pl.when((nearest - start).abs() < min(1e-6, slot / 2)).then(nearest).otherwise(start)
+        ).select(a, b, start, end, "origin")

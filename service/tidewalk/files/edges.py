@@ -28,13 +28,11 @@ class Edges:
 
     def __init__(self, paths: Sequence[Path], reader: Reader, weights: str = "strict") -> None:
         self._reader, self._weights = reader, weights
-        self._rows = OrderedRows("time")
+        self._rows = OrderedRows("time", ids=("source", "target"))
         self._timed: bool | None = None
         self._negative = 0
-        self.text_ids = False
         for rows in reader.rows(paths, EDGES, self._check):
             self._rows.add(rows)
-            self.text_ids |= pl.String in (rows["source"].dtype, rows["target"].dtype)
         if weights == "strict" and self._negative > max(10, len(self) / 100):
             raise InputError(_negative_weights(self._negative))
 
@@ -42,9 +40,7 @@ class Edges:
         return self._rows.count
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        kind = pl.String if self.text_ids else pl.Int64
-        for batch in self._rows:
-            yield batch.cast({"source": kind, "target": kind})
+        return iter(self._rows)
 
     def _check(self, rows: pl.DataFrame) -> pl.DataFrame:
         timed = "time" in rows.columns

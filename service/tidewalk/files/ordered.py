@@ -25,8 +25,10 @@ class OrderedRows:
     Memory holds one run while adding, and about a page of each run while reading.
     """
 
-    def __init__(self, key: str) -> None:
-        self._key = key
+    def __init__(self, key: str, ids: tuple[str, ...] = ()) -> None:
+        """The columns in `ids` come back as text if any of them ever held text."""
+        self._key, self._ids = key, ids
+        self._id_type: type[pl.DataType] = pl.Int64
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._pages: list[_Page] = []
@@ -34,6 +36,10 @@ class OrderedRows:
         self.count = 0
 
     def add(self, rows: pl.DataFrame) -> None:
+        if rows.is_empty():
+            return
+        if any(rows[column].dtype == pl.String for column in self._ids):
+            self._id_type = pl.String
         self._run.append(rows)
         self.count += len(rows)
         if sum(map(len, self._run)) >= RUN_ROWS:
@@ -50,7 +56,7 @@ class OrderedRows:
             fresh += len(held[-1])
             if following and fresh < max(BATCH_ROWS, carried):
                 continue
-            rows = self._sorted(held)
+            rows = self._sorted(held).cast(dict.fromkeys(self._ids, self._id_type))
             ready = self._count_before(rows, *following.first) if following else len(rows)
             yield from rows[:ready].iter_slices(2 * BATCH_ROWS)
             held, fresh, carried = [rows[ready:]], 0, len(rows) - ready

@@ -21,17 +21,14 @@ class Pings:
 
     def __init__(self, paths: Sequence[Path], reader: Reader) -> None:
         self._reader = reader
-        self._rows = OrderedRows("time")
-        self._text_ids = False
+        self._rows = OrderedRows("time", ids=("id",))
         self._judged = -1  # the last file whose coordinates were judged as a whole
         self.axes: tuple[str, ...] = ()
         self._first, self.last = float("inf"), float("-inf")
         for rows in reader.rows(paths, PINGS, self._check):
-            if len(rows):
-                self._rows.add(rows)
-                self._text_ids |= rows["id"].dtype == pl.String
-                first, last = rows.select(pl.min("time"), last=pl.max("time")).row(0)
-                self._first, self.last = min(self._first, first), max(self.last, last)
+            self._rows.add(rows)
+            self._first = rows["time"].to_numpy().min(initial=self._first)
+            self.last = rows["time"].to_numpy().max(initial=self.last)
         if not len(self):
             raise InputError("there are no pings to read")
 
@@ -39,8 +36,7 @@ class Pings:
         return self._rows.count
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        for batch in self._rows:
-            yield batch.cast({"id": pl.String if self._text_ids else pl.Int64})
+        return iter(self._rows)
 
     def period(self) -> tuple[float, float]:
         """The first and last time, but for a few far outside the rest, as from an unset clock."""

@@ -3,10 +3,13 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from typing import TypeVar
 
 LOG_SECONDS = 10
+
+Batch = TypeVar("Batch", bound=Sized)
 
 
 @contextmanager
@@ -14,6 +17,16 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share done: a bar in a terminal, rare lines in a log."""
     with (_bar if sys.stderr.isatty() else _log)(label) as report:
         yield report
+
+
+def with_progress(label: str, batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
+    """Passes on batches that have so many rows in all."""
+    done = 0
+    with progress(label) as report:
+        for batch in batches:
+            yield batch
+            done += len(batch)
+            report(done / rows)
 
 
 @contextmanager

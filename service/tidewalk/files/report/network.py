@@ -1,5 +1,6 @@
 """The report on a proximity network, gathered while its results stream past."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -26,7 +27,13 @@ class NetworkReport:
     def add_pings(self, pings: pl.DataFrame) -> None:
         self._pings.add(*(pings[axis].to_numpy() for axis in self._east_north))
 
-    def add(self, results: Results) -> None:
+    def watching(self, calls: Iterable[Results]) -> Iterator[Results]:
+        """Passes results on, and takes note of them."""
+        for results in calls:
+            self._add(results)
+            yield results
+
+    def _add(self, results: Results) -> None:
         contacts, components = results.contacts, results.components
         self._count += contacts.rows
         self._largest = int(components["size"].max(initial=self._largest))

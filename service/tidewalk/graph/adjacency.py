@@ -39,8 +39,8 @@ EDGE = np.dtype(
     align=True,
 )
 ARC = np.dtype([("node", np.int32), ("edge", np.int32)], align=True)
-_COUNTS = ("nodes", "edges", "records", "free", "changed_nodes", "changed_edges", "changes")
-COUNTS = np.dtype([(name, np.int64) for name in _COUNTS], align=True)
+COUNT_NAMES = ("nodes", "edges", "records", "free", "changed_nodes", "changed_edges", "changes")
+COUNTS = np.dtype([(name, np.int64) for name in COUNT_NAMES], align=True)
 
 # Record 0 is never used. It ends every chain, and stands for any absent edge with its weights of 0.
 NO_EDGE = 0
@@ -170,15 +170,24 @@ def sum_weights(graph: Adjacency, nodes: Ints) -> None:
 
 
 @kernel
-def changed_mass(graph: Adjacency) -> float:
-    """How many edges have changed, where a new weight counts by its relative difference."""
-    mass = 0.0
-    for place in range(graph.counts[0]["changed_edges"]):
-        edge = graph.edges[graph.changed_edges[place]]
-        old, new = edge["old_weight"], edge["weight"]
-        if old != new:
-            mass += abs(new - old) / max(old, new)
-    return mass
+def survey(graph: Adjacency) -> tuple[float, float, bool]:
+    """Prepare a repair, and tell what it must deal with.
+
+    That is the edges gained and the edges lost, where a new weight counts by its relative
+    difference, and whether any node came, went or was a dead end.
+    """
+    nodes = graph.changed_nodes[: graph.counts[0]["changed_nodes"]]
+    sum_weights(graph, nodes)
+    gained, lost, at_nodes = 0.0, 0.0, False
+    for node in nodes:
+        at_nodes |= graph.nodes[node]["restart"] or graph.nodes[node]["was_dead_end"]
+    for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
+        old, new = graph.edges[index]["old_weight"], graph.edges[index]["weight"]
+        if new > old:
+            gained += (new - old) / new
+        elif new < old:
+            lost += (old - new) / old
+    return gained, lost, at_nodes
 
 
 @kernel

@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from tidewalk.core.state import State
 from tidewalk.graph import repair
-from tidewalk.graph.adjacency import Adjacency, changed_mass, sum_weights
+from tidewalk.graph.adjacency import Adjacency, survey
 from tidewalk.graph.arrays import Ints
 from tidewalk.graph.chance import Dice
 from tidewalk.graph.index import add_cut_suffixes, build_index, remove_cut_suffixes
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.steps import STOP, Bias
 from tidewalk.graph.walks import (
+    CURSOR,
+    GROUP,
     Suffixes,
     Walks,
     draw_cut_suffixes,
@@ -19,9 +22,9 @@ from tidewalk.graph.walks import (
 )
 
 # Shortcuts for large batches, each taken from where it is the cheaper way to the same distribution.
-REDRAW_ABOVE = 1.5  # changed edges that a walk expects to cross: draw all walks anew
-SWEEP_ABOVE = 0.3  # postings to read, as a share of all steps: search the walks themselves
-REINDEX_ABOVE = 0.12  # steps cut off, as a share of all steps: build the index anew
+REDRAW_ABOVE = 1.3  # changed edges that a walk expects to cross, lost ones twice: draw all anew
+SWEEP_ABOVE = 0.4  # postings to read, as a share of all steps: search the walks themselves
+REINDEX_ABOVE = 0.08  # steps cut off, as a share of all steps: build the index anew
 
 
 class Corpus:
@@ -32,7 +35,13 @@ class Corpus:
         self._bias = None if options.p == options.q == 1 else Bias(1 / options.p, 1 / options.q)
         nothing = np.zeros(0, np.int32)
         self.walks = Walks(
-            options.walk_length, options.walks_per_node, nothing, no_suffixes(0), nothing, dice
+            length=options.walk_length,
+            per_node=options.walks_per_node,
+            steps=nothing,
+            cuts=no_suffixes(0),
+            forced=nothing,
+            cursors=np.zeros(GROUP, CURSOR),
+            dice=dice,
         )
         self.index = build_index(nothing, 0, 0)
         self.untrained = no_suffixes(0)
@@ -55,18 +64,37 @@ class Corpus:
 
     def repair(self, graph: Adjacency, slot_count: int) -> None:
         """Follow the changes that the graph has logged."""
-        _, edge_count, _, _, changed_nodes, _, _ = graph.counts.item()
-        sum_weights(graph, graph.changed_nodes[:changed_nodes])
-        mass = changed_mass(graph)
-        self.novelty = min(self.novelty + mass / max(edge_count, 1), 1.0)
+        gained, lost, at_nodes = survey(graph)
+        edge_count = max(graph.counts.item()[1], 1)
+        self.novelty = min(self.novelty + (gained + lost) / edge_count, 1.0)
         # This choice must not depend on the walks, or it would favour some of them.
-        if mass * (self.walks.length - 1) > REDRAW_ABOVE * edge_count:
+        if (gained + 2 * lost) * (self.walks.length - 1) > REDRAW_ABOVE * max(
+            edge_count, slot_count
+        ):
             self.redraw(graph, slot_count)
             return
         if slot_count > self.slot_count and self._add_slots(slot_count):
             self._reindex()
-        self._cut(graph)
-        if self.walks.cuts.totals[1] > REINDEX_ABOVE * self.step_count:
+        postings = self.index.postings
+        if at_nodes:
+            repair.cut_at_nodes(graph, self.walks, postings)
+        if self._bias:
+            repair.cut_biased_steps(graph, self.walks, postings, self._bias)
+        else:
+            if lost:
+                self._cut_lost_steps(graph)
+            if gained:
+                repair.cut_claimed_steps(graph, self.walks, postings)
+        self._rewrite(graph)
+
+    def _cut_lost_steps(self, graph: Adjacency) -> None:
+        budget = int(SWEEP_ABOVE * self.step_count)
+        if not repair.cut_lost_steps(graph, self.walks, self.index.postings, budget):
+            sieve = np.zeros(64 << int(graph.counts[0]["changed_edges"]).bit_length(), np.bool_)
+            repair.sweep_lost_steps(graph, self.walks, len(self.rows), sieve)
+
+    def _rewrite(self, graph: Adjacency) -> None:
+        if self.walks.cuts.totals.item(1) > REINDEX_ABOVE * self.step_count:
             draw_cut_suffixes(graph, self.walks, self._bias)
             self._reindex()
         else:
@@ -84,8 +112,16 @@ class Corpus:
         self._reindex()
         self._finish()
 
-    def restore(self, rows: Ints, untrained: Ints) -> None:
-        """Take over stored walks, and the lengths of their untrained suffixes."""
+    def state(self) -> State:
+        untrained = self.untrained.lengths[: len(self.rows)]
+        return State(
+            {"novelty": self.novelty, "repaired_walks": self.repaired_walks},
+            {"walks": self.rows.copy(), "untrained": untrained.copy()},
+        )
+
+    def restore(self, state: State) -> None:
+        self.novelty, self.repaired_walks = state.meta["novelty"], state.meta["repaired_walks"]
+        rows, untrained = state.arrays["walks"], state.arrays["untrained"]
         self._add_slots(len(rows) // self.walks.per_node)
         self.rows[:] = rows
         self._reindex()
@@ -94,16 +130,9 @@ class Corpus:
         self.untrained.walks[: len(walks)] = walks
         self.untrained.totals[:] = len(walks), untrained.sum()
 
-    def _cut(self, graph: Adjacency) -> None:
-        walks, postings = self.walks, self.index.postings
-        repair.cut_at_nodes(graph, walks, postings)
-        if self._bias:
-            repair.cut_biased_steps(graph, walks, postings, self._bias)
-            return
-        if not repair.cut_lost_steps(graph, walks, postings, int(SWEEP_ABOVE * self.step_count)):
-            sieve = np.zeros(64 << int(graph.counts[0]["changed_edges"]).bit_length(), np.bool_)
-            repair.sweep_lost_steps(graph, walks, len(self.rows), sieve)
-        repair.cut_claimed_steps(graph, walks, postings)
+    def mark_trained(self) -> None:
+        self.untrained.lengths[self.untrained.walks[: self.untrained.totals[0]]] = 0
+        self.untrained.totals[:] = self.novelty = 0
 
     def _finish(self) -> None:
         self.repaired_walks += self.walks.cuts.totals.item(0)

@@ -1,32 +1,36 @@
 """The nodes' vectors, and the refresh that trains them on what has changed in the walks."""
 
+import time
 import uuid
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.core.ids import Ids
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
+from tidewalk.core.state import State
 from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.corpus import Corpus
 from tidewalk.graph.lanes import aligned_rows
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.skipgram import Lesson, Model, NativeTrainer
 from tidewalk.graph.steps import STOP
-from tidewalk.graph.walks import take_walks
+from tidewalk.graph.topology import Topology
 from tidewalk.graph.word2vec import GensimTrainer, read_vectors
 
 # Weight decay keeps the vectors' norms bounded however long the stream.
 DECAY = 0.045
 # A graph that is wholly new is learnt at this many times the usual rate.
 FIRST_BUILD_BOOST = 3
+_STORED = ("has_vector", "vectors", "contexts")
 _NOISE_PER_NODE = 8
+_WALKS_AT_A_TIME = 500_000  # a few seconds' training, after which Python can be interrupted
+_MIN_TIMED_TOKENS = 100_000
 
 
 class Trainer(Protocol):
-    tokens_per_second: float  # a first guess
+    tokens_per_second: float  # a guess, until a large refresh has been timed
 
     def train(self, model: Model, lesson: Lesson, generator: np.random.Generator) -> None:
         """Update the model in place, and of `vectors` only the rows that the lesson reaches."""
@@ -46,6 +50,7 @@ class Embedding:
         empty = aligned_rows(0, options.dimensions)
         self.model = Model(empty, empty, np.zeros(0, np.int32))
         self.has_vector = np.zeros(0, np.bool_)
+        self.newcomers: set[int] = set()  # slots, among them all that are owed a vector
         self.name = uuid.uuid4().hex[:12]
         self.tokens_trained = 0
         self.last_moves = np.zeros(0, np.int32), np.zeros(0, np.float32)
@@ -73,20 +78,32 @@ class Embedding:
     def forget(self, slots: Ints) -> None:
         self.has_vector[slots[slots < len(self.has_vector)]] = False
 
-    def refresh(self, corpus: Corpus, newcomers: Ints, ids: Ids) -> Ints:
+    def state(self, slot_count: int) -> State:
+        self.reserve(slot_count)
+        arrays = {name: getattr(self, name)[:slot_count].copy() for name in _STORED}
+        return State({"model": self.name, "tokens_trained": self.tokens_trained}, arrays)
+
+    def restore(self, state: State) -> None:
+        self.name, self.tokens_trained = state.meta["model"], state.meta["tokens_trained"]
+        linked = state.arrays["linked"]
+        self.reserve(len(linked))
+        for name in _STORED:
+            getattr(self, name)[: len(linked)] = state.arrays[name]
+        self.newcomers = set(np.flatnonzero(linked & ~state.arrays["has_vector"]).tolist())
+
+    def refresh(self, corpus: Corpus, topology: Topology) -> Ints:
         """Give the newcomers vectors, train, and return the slots whose vectors have moved."""
         self.reserve(corpus.slot_count)
-        tokens = corpus.untrained.totals.item(1)
         lesson = self._plan(corpus)
         count = _find_reached(lesson, self._options.window, self._seen, self._reached)
         reached = self._reached[:count]
         known = reached[self.has_vector[reached]]
         before = self.model.vectors[known]
-        self._initialise(newcomers, ids)
+        newcomers = self._welcome(topology)
         if count:
-            self._update_noise(corpus, tokens)
-            self.trainer.train(self.model, lesson, self._generator)
-            self.tokens_trained += tokens
+            self._update_noise(corpus)
+            self._train(lesson, corpus.untrained.totals.item(1))
+        corpus.mark_trained()
         after = self.model.vectors[known]
         moved = (before != after).any(axis=1)
         self.last_moves = known[moved], _cosine_distances(before, after)[moved]
@@ -98,28 +115,40 @@ class Embedding:
         Training on all of them thus has word2vec's schedule, and on a few a steady rate.
         """
         cover = corpus.untrained.totals.item(1) / max(corpus.step_count, 1)
-        walks, lengths = take_walks(corpus.untrained, self._generator)
+        walks = self._generator.permutation(corpus.untrained.walks[: corpus.untrained.totals[0]])
+        lengths = corpus.untrained.lengths[walks]
         rate = self._options.learning_rate * (1 + (FIRST_BUILD_BOOST - 1) * corpus.novelty)
-        corpus.novelty = 0.0
         return Lesson(corpus.rows, walks, lengths, rate * (1 + cover), rate * (1 - cover), DECAY)
 
-    def _initialise(self, slots: Ints, ids: Ids) -> None:
-        if not len(slots):
-            return
+    def _train(self, lesson: Lesson, tokens: int) -> None:
+        start = time.perf_counter()
+        for first in range(0, len(lesson.walks), _WALKS_AT_A_TIME):
+            self.trainer.train(self.model, lesson.part(first, _WALKS_AT_A_TIME), self._generator)
+        self.tokens_trained += tokens
+        if tokens > _MIN_TIMED_TOKENS:
+            self.trainer.tokens_per_second = tokens / (time.perf_counter() - start)
+
+    def _welcome(self, topology: Topology) -> Ints:
+        """Give a starting vector to each node that has had an edge and has none."""
+        slots: Ints = np.array(sorted(self.newcomers), np.int32)
+        self.newcomers = set()
+        slots = slots[topology.graph.nodes["linked"][slots] & ~self.has_vector[slots]]
         dimensions = self._options.dimensions
         noise = self._generator.random((len(slots), dimensions), np.float32)
-        self.vectors[slots] = (2 * noise - 1) / dimensions
+        # Longer than word2vec's, or the decay would slow their start.
+        self.vectors[slots] = (2 * noise - 1) * (0.4 / dimensions**0.5)
         self.contexts[slots] = 0
         self.has_vector[slots] = True
         if self._warm:
-            for slot, name in zip(slots, ids.texts(slots), strict=True):
+            for slot, name in zip(slots, topology.ids.texts(slots), strict=True):
                 if name in self._warm:
                     self.vectors[slot] = self._warm[name]
+        return slots
 
-    def _update_noise(self, corpus: Corpus, tokens: int) -> None:
+    def _update_noise(self, corpus: Corpus) -> None:
         """word2vec's visits^¾. It takes a pass over the nodes, so it waits until that is cheap."""
         size = max(_NOISE_PER_NODE * corpus.slot_count, 1024)
-        self._noise_age += tokens
+        self._noise_age += corpus.untrained.totals.item(1)
         if self._noise_age < size and len(self.model.noise):
             return
         self._noise_age = 0

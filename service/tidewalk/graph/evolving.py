@@ -1,5 +1,6 @@
 """`EvolvingGraph`: a graph, random walks that follow it, and embeddings that follow the walks."""
 
+import itertools
 import os
 import time
 from typing import Any, Self
@@ -19,14 +20,13 @@ from tidewalk.graph.embedding import Embedding
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.policy import RefreshPolicy
 from tidewalk.graph.queries import GraphQueries
-from tidewalk.graph.stored import FORMAT, KIND
+from tidewalk.graph.stored import FORMAT, KIND, check_bounds
 from tidewalk.graph.topology import Topology, bad_weights
 from tidewalk.graph.updates import Ledger, Updates
 
 # Deleted edges and nodes hold memory until a repair. One is forced when they exceed the living
 # ones by this many.
 _MAX_REMAINS = 100_000
-_MIN_TIMED_TOKENS = 100_000
 
 
 class EvolvingGraph(GraphQueries):
@@ -45,7 +45,6 @@ class EvolvingGraph(GraphQueries):
         self._embedding = Embedding(self.options, self._generator)
         self._ledger = Ledger(self.options, self._topology, self._embedding)
         self._policy = RefreshPolicy(self.options)
-        self._newcomers: set[int] = set()
         # Readings of the counters of changes and repaired walks, from which the new ones follow.
         self._changes_at_refresh = self._changes_at_poll = self._repaired_at_poll = 0
         self._refresh_seconds = 0.0
@@ -94,7 +93,7 @@ class EvolvingGraph(GraphQueries):
         if self._holds_too_many_remains(len(changes.op)):
             self.repair()
         refused, linked, deleted = self._topology.apply(changes)
-        self._newcomers.update(linked)
+        self._embedding.newcomers.update(linked)
         if deleted:
             slots = np.array(deleted, np.int32)
             self._embedding.forget(slots)
@@ -116,30 +115,18 @@ class EvolvingGraph(GraphQueries):
 
     def refresh(self) -> NDArray[Any]:
         """Train on what has changed, and return the ids whose vectors moved or are new."""
-        start, trained = time.perf_counter(), self._embedding.tokens_trained
         self._policy.refreshed()
         if not self._pending_changes:
             return self._topology.ids.names(np.zeros(0, np.int32))
+        start = time.perf_counter()
         self.repair()
-        moved = self._embedding.refresh(self._corpus, self._take_newcomers(), self._topology.ids)
+        moved = self._embedding.refresh(self._corpus, self._topology)
         self._ledger.note_moved(moved)
-        self._changes_at_refresh, self._repaired_at_poll = (
-            self._changes,
-            self._corpus.repaired_walks,
-        )
-        self.version += 1
+        self._changes_at_refresh = self._changes
+        self._repaired_at_poll = self._corpus.repaired_walks
         self._refresh_seconds = time.perf_counter() - start
-        if (tokens := self._embedding.tokens_trained - trained) > _MIN_TIMED_TOKENS:
-            self._embedding.trainer.tokens_per_second = tokens / self._refresh_seconds
+        self.version += 1
         return self._topology.ids.names(moved)
-
-    def _take_newcomers(self) -> NDArray[np.int32]:
-        slots = np.array(sorted(self._newcomers), np.int32)
-        self._newcomers = set()
-        self._embedding.reserve(self._corpus.slot_count)
-        return slots[
-            self._topology.graph.nodes["linked"][slots] & ~self._embedding.has_vector[slots]
-        ]
 
     @property
     def _changes(self) -> int:
@@ -205,33 +192,23 @@ class EvolvingGraph(GraphQueries):
     def state(self) -> State:
         """A copy of everything but the index, which follows from the walks."""
         self.repair()
-        corpus, embedding, count = self._corpus, self._embedding, self._corpus.slot_count
-        embedding.reserve(count)
-        source, target, weight = self._topology.edges()
         meta = {
             "kind": KIND,
             "format": FORMAT,
             "options": self.options.model_dump(mode="json", exclude={"warm_start"}),
-            "model": self.model,
             "version": self.version,
             "pending_changes": self._pending_changes,
-            "novelty": corpus.novelty,
-            "repaired_walks": corpus.repaired_walks,
-            "tokens_trained": embedding.tokens_trained,
             "tombstones": list(self._ledger.tombstones),
         }
-        arrays = {
-            "edges.source": source,
-            "edges.target": target,
-            "edges.weight": weight,
-            "linked": self._topology.graph.nodes["linked"][:count].copy(),
-            "walks": corpus.rows.copy(),
-            "untrained": corpus.untrained.lengths[: len(corpus.rows)].copy(),
-            "has_vector": embedding.has_vector[:count].copy(),
-            "vectors": embedding.vectors[:count].copy(),
-            "contexts": embedding.contexts[:count].copy(),
-        }
-        return State(meta, arrays | self._topology.ids.arrays())
+        state, corpus = State(meta, {}), self._corpus
+        for part in (
+            self._topology.state(),
+            corpus.state(),
+            self._embedding.state(corpus.slot_count),
+        ):
+            state.meta.update(part.meta)
+            state.arrays.update(part.arrays)
+        return state
 
     @classmethod
     def from_state(cls, state: State, **options: Any) -> Self:
@@ -244,28 +221,16 @@ class EvolvingGraph(GraphQueries):
                 raise InputError(
                     f"this graph was built with {name} = {stored[name]}, which is fixed"
                 )
-        graph._restore(state.meta, state.arrays)
+        graph._restore(state)
         return graph
 
-    def _restore(self, meta: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
-        topology, corpus, embedding = self._topology, self._corpus, self._embedding
-        topology.ids = Ids.from_arrays(arrays)
-        count = topology.ids.slot_count
-        present = np.flatnonzero(arrays["walks"][:: self.options.walks_per_node, 0] >= 0)
-        edges = (arrays[f"edges.{column}"] for column in ("source", "target", "weight"))
-        topology.restore(*edges, slots=present.astype(np.int32))
-        topology.graph.nodes["linked"][:count] = arrays["linked"]
-        corpus.restore(arrays["walks"], arrays["untrained"])
-        embedding.reserve(count)
-        embedding.has_vector[:count] = arrays["has_vector"]
-        embedding.vectors[:count], embedding.contexts[:count] = (
-            arrays["vectors"],
-            arrays["contexts"],
-        )
-        embedding.name, self.version = meta["model"], meta["version"]
-        embedding.tokens_trained, corpus.novelty = meta["tokens_trained"], meta["novelty"]
-        corpus.repaired_walks = self._repaired_at_poll = meta["repaired_walks"]
-        self._newcomers = set(np.flatnonzero(arrays["linked"] & ~arrays["has_vector"]).tolist())
+    def _restore(self, state: State) -> None:
+        meta, corpus = state.meta, self._corpus
+        self._topology.ids = Ids.from_arrays(state.arrays)
+        check_bounds(state, self._topology.ids.slot_count)
+        for part in (self._topology, corpus, self._embedding):
+            part.restore(state)
+        self.version, self._repaired_at_poll = meta["version"], corpus.repaired_walks
         self._changes_at_poll = self._changes
         self._changes_at_refresh = self._changes - meta["pending_changes"]
         self._ledger.tombstones = dict.fromkeys(meta["tombstones"])
@@ -295,15 +260,11 @@ def warm_up(options: GraphOptions) -> None:
     """Compile all that a graph with these options runs, or load it from the cache."""
     chosen = options.model_dump(include={"directed", "p", "q", "trainer"})
     graph = EvolvingGraph(**chosen, walks_per_node=8, walk_length=3, dimensions=4, max_edges=100)
-    spokes = [(hub, spoke) for hub in (0, 1) for spoke in range(2, 42)]
-    # A first build, then a repair through the index, then one that searches the walks.
-    for add, delete in (
-        (spokes, []),
-        (spokes + [(0, 1)], spokes[:1]),
-        ([], [(0, 1), *spokes[:20]]),
-    ):
-        graph.add_edges(add)
-        graph.delete_edges(delete)
+    clique = list(itertools.combinations(range(14), 2))
+    # A first build, a repair through the index, and one that sweeps the walks.
+    for added, deleted in ((clique, []), ([*clique, (0, 14)], []), ([], clique[:10])):
+        graph.add_edges(added)
+        graph.delete_edges(deleted)
         graph.refresh()
     graph.take_updates()
     graph.similar(0)

@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, extend, remove_at, reserve, sized_lists
-from tidewalk.graph.arrays import Ints
+from tidewalk.graph.arrays import Ints, wide
+from tidewalk.graph.lanes import prefetch
 from tidewalk.graph.steps import STOP
 from tidewalk.graph.walks import Walks
+
+_GROUP = 16
 
 
 class Index(NamedTuple):
@@ -50,15 +53,38 @@ def _post_visits(steps: Ints, places: Ints, starts: NDArray[np.int64], items: In
 @kernel
 def remove_cut_suffixes(index: Index, walks: Walks) -> None:
     postings, cuts = index.postings, walks.cuts
-    for walk in cuts.walks[: cuts.totals[0]]:
+    for member in range(cuts.totals[0]):
+        if member % _GROUP == 0:
+            _prefetch_postings(
+                index, walks, cuts.walks[member : min(member + _GROUP, cuts.totals[0])]
+            )
+        walk = cuts.walks[member]
         end = (walk + 1) * walks.length
         for step in range(end - cuts.lengths[walk], end):
-            node = np.int64(walks.steps[step])
+            node = wide(walks.steps[step])
             if node == STOP:
                 break
             span, place = postings.spans[node], index.places[step]
             index.places[postings.items[span["start"] + span["size"] - 1]] = place
             remove_at(postings, node, span["start"] + place)
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _prefetch_postings(index: Index, walks: Walks, group: Ints) -> None:
+    """Removal follows a chain of three loads for each step. This starts each link for all steps."""
+    for walk in group:
+        for step in (
+            (walk + 1) * walks.length - walks.cuts.lengths[walk],
+            (walk + 1) * walks.length - 1,
+        ):
+            prefetch(walks.steps, step)
+            prefetch(index.places, step)
+    for walk in group:
+        end = (walk + 1) * walks.length
+        for step in range(end - walks.cuts.lengths[walk], end):
+            span = index.postings.spans[max(walks.steps[step], 0)]
+            prefetch(index.postings.items, span["start"] + span["size"] - 1)
+            prefetch(index.postings.items, span["start"] + index.places[step])
 
 
 @kernel
@@ -68,11 +94,11 @@ def add_cut_suffixes(index: Index, walks: Walks) -> bool:
     for walk in cuts.walks[: cuts.totals[0]]:
         end = (walk + 1) * walks.length
         for step in range(end - cuts.lengths[walk], end):
-            node = np.int64(walks.steps[step])
+            node = wide(walks.steps[step])
             if node == STOP:
                 break
             span = postings.spans[node]
-            if span["size"] == span["capacity"] and not reserve(postings, node, np.int64(1)):
+            if span["size"] == span["capacity"] and not reserve(postings, node, wide(1)):
                 return False
             index.places[step] = span["size"]
             postings.items[extend(postings, node)] = step

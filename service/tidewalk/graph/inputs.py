@@ -1,4 +1,4 @@
-"""Turns what Python users hold (pairs, arrays, data frames, networkx graphs, events) into Changes."""
+"""Changes from what Python users hold: pairs, arrays, data frames, networkx graphs and events."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -45,10 +45,9 @@ def event_changes(events: Any, options: GraphOptions) -> Changes:
         ops = np.array([_op(name) for name in names], np.uint8)
         return Changes(ops, source, target, _weight_column(weights, len(ops), options))
     rows = [_event_row(event) for event in ([events] if isinstance(events, Mapping) else events)]
-    ops, source, target, weights = ([row[column] for row in rows] for column in range(4))
-    return Changes(
-        np.array(ops, np.uint8), source, target, _weight_column(weights, len(rows), options)
-    )
+    codes, source, target, weights = ([row[column] for row in rows] for column in range(4))
+    ops = np.array(codes, np.uint8)
+    return Changes(ops, source, target, _weight_column(weights, len(rows), options))
 
 
 def _op(name: Any) -> Op:
@@ -116,6 +115,8 @@ def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:
     weights = None
     if any(len(row) == 3 for row in rows):
         weights = [row[2] if len(row) == 3 else None for row in rows]
+        # networkx's `edges(data=True)` has the attributes in this place.
+        weights = [cell.get("weight") if isinstance(cell, dict) else cell for cell in weights]
     return [row[0] for row in rows], [row[1] for row in rows], weights
 
 

@@ -41,10 +41,11 @@ def aligned_rows(count: int, dimensions: int) -> Vectors:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Of `array[row, column]`, the first three arguments."""
+    """Of the element that the leading arguments name: an array, and an index for each axis."""
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, arguments[0])
-    indices = [context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (1, 2)]
+    axes = range(1, kind.ndim + 1)
+    indices = [context.cast(builder, arguments[i], signature.args[i], types.intp) for i in axes]
     return cgutils.get_item_pointer(context, builder, kind, array, indices)
 
 
@@ -73,16 +74,16 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @_operation
-def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """Start to fetch `array[row, column]` into the cache, to be written to."""
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch `array[index]` into the cache. An index out of range does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *map(_INT, (1, 3, 1))])
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *map(_INT, (0, 3, 1))])
 
-    return types.void(array, row, column), emit
+    return types.void(array, index), emit
 
 
 @_operation
@@ -98,11 +99,13 @@ def spread(_: Any, number: Any) -> Any:
 
 
 @_operation
-def at_least(_: Any, values: Any, floor: Any) -> Any:
+def clip(_: Any, values: Any, lowest: Any, highest: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+        value, low, high = arguments
+        value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
+        return builder.select(builder.fcmp_ordered("<", value, high), value, high)
 
-    return _lanes(values, floor), emit
+    return _lanes(values, lowest, highest), emit
 
 
 @_operation

@@ -1,7 +1,6 @@
-"""PageRank by power iteration, as networkx defines it: by weight, with dead ends jumping anywhere."""
+"""PageRank by power iteration, as networkx has it: by weight, and from a dead end to any node."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidewalk.core.jit import kernel
 from tidewalk.graph.arrays import Floats, Ints
@@ -51,8 +50,6 @@ def _shares(
 
 
 @kernel
-def _flow(
-    tails: Ints, heads: Ints, shares: Floats, ranks: Floats, into: NDArray[np.float64]
-) -> None:
+def _flow(tails: Ints, heads: Ints, shares: Floats, ranks: Floats, into: Floats) -> None:
     for edge in range(len(tails)):
         into[heads[edge]] += shares[edge] * ranks[tails[edge]]

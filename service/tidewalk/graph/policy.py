@@ -68,10 +68,12 @@ class RefreshPolicy:
 
     def _repairs_call_for_it(self, repaired: int, walk_count: int) -> bool:
         """EvoNRL's rule: a peak in the repaired walks, or a running total past the cutoff."""
-        if repaired:
+        cutoff = self._options.adaptive_cutoff * walk_count
+        self._repaired += repaired
+        # A bulk load in the history would hide every peak after it.
+        if 0 < repaired < cutoff:
             if len(self._repairs) >= _MIN_HISTORY:
                 mean, deviation = np.mean(self._repairs), np.std(self._repairs)
                 self._peaked |= bool(repaired > mean + self._options.adaptive_peak * deviation)
             self._repairs.append(repaired)
-            self._repaired += repaired
-        return self._peaked or self._repaired >= self._options.adaptive_cutoff * walk_count
+        return self._peaked or self._repaired >= cutoff

@@ -19,10 +19,13 @@ from numpy.typing import NDArray
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, bounds
 from tidewalk.graph.adjacency import Adjacency, find_edge, pair_hash
-from tidewalk.graph.arrays import Ints
+from tidewalk.graph.arrays import Ints, wide
 from tidewalk.graph.chance import uniform
-from tidewalk.graph.steps import STOP, Bias, draw_biased_step, factor
-from tidewalk.graph.walks import ANY, Walks, include
+from tidewalk.graph.lanes import prefetch
+from tidewalk.graph.steps import STOP, Bias, draw_biased_arc, factor
+from tidewalk.graph.walks import ANY, GROUP, Walks, include
+
+_AHEAD = 48  # postings whose steps are on their way into the cache
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
@@ -31,6 +34,13 @@ def _cut_after(walks: Walks, step: int, following: int) -> None:
     walk = step // walks.length
     if include(walks.cuts, walk, (walk + 1) * walks.length - step - 1):
         walks.forced[walk] = following
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _visit(walks: Walks, postings: Lists, posting: int, end: int) -> int:
+    """The step that a posting names, for a loop that reads the steps of postings up to `end`."""
+    prefetch(walks.steps, postings.items[min(posting + _AHEAD, end - 1)])
+    return wide(postings.items[posting])
 
 
 @kernel
@@ -44,13 +54,13 @@ def cut_whole_walks(walks: Walks, nodes: Ints) -> None:
 def cut_at_nodes(graph: Adjacency, walks: Walks, postings: Lists) -> None:
     """Cut the walks of nodes that came or went, and those that stopped where they can now go on."""
     for place in range(graph.counts[0]["changed_nodes"]):
-        node = np.int64(graph.changed_nodes[place])
+        node = wide(graph.changed_nodes[place])
         if graph.nodes[node]["restart"]:
             cut_whole_walks(walks, graph.changed_nodes[place : place + 1])
         if graph.nodes[node]["was_dead_end"] and graph.arcs.spans[2 * node]["size"]:
             start, end = bounds(postings, node)
             for posting in range(start, end):
-                _cut_after(walks, np.int64(postings.items[posting]), np.int64(ANY))
+                _cut_after(walks, wide(postings.items[posting]), wide(ANY))
 
 
 @kernel
@@ -75,9 +85,9 @@ def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int)
         if postings.spans[far]["size"] < postings.spans[near]["size"]:
             near, far, leaves, arrives = far, near, arrives, leaves
         remains = edge["weight"] / edge["old_weight"]
-        start, end = bounds(postings, np.int64(near))
+        start, end = bounds(postings, wide(near))
         for posting in range(start, end):
-            step = np.int64(postings.items[posting])
+            step = _visit(walks, postings, posting, end)
             # A match across the end of a walk cuts off nothing.
             if arrives and step and walks.steps[step - 1] == far:
                 _lose(walks, step - 1, remains)
@@ -89,7 +99,7 @@ def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int)
 @kernel(no_cpython_wrapper=True, forceinline=True)
 def _lose(walks: Walks, step: int, remains: float) -> None:
     if uniform(walks.dice) >= remains:
-        _cut_after(walks, step, np.int64(ANY))
+        _cut_after(walks, step, wide(ANY))
 
 
 @kernel
@@ -108,7 +118,7 @@ def sweep_lost_steps(graph: Adjacency, walks: Walks, count: int, sieve: NDArray[
         for step in range(walk * walks.length, (walk + 1) * walks.length - 1):
             node, following = steps[step], steps[step + 1]
             if sieve[pair_hash(node, following) & mask] and following != STOP:
-                edge = graph.edges[find_edge(graph, np.int64(node), np.int64(following))]
+                edge = graph.edges[find_edge(graph, wide(node), wide(following))]
                 _lose(walks, step, edge["weight"] / edge["old_weight"])
                 if walks.cuts.lengths[walk] >= (walk + 1) * walks.length - step - 1:
                     break
@@ -119,27 +129,38 @@ def cut_claimed_steps(graph: Adjacency, walks: Walks, postings: Lists) -> None:
     """Let each heavier edge claim its share of the visits to its ends. Lost steps come first.
 
     The edges of a node claim in turn, each by its share of the mass that the earlier ones left.
-    Geometric skips read only the postings that are claimed.
     """
     for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
         edge = graph.edges[index]
         gain = edge["weight"] - edge["old_weight"]
         if gain <= 0:
             continue
-        node, following = np.int64(edge["source"]), np.int64(edge["target"])
+        node, following = wide(edge["source"]), wide(edge["target"])
         for _ in range(1 if graph.directed else 2):
             record = graph.nodes[node]
             mass = gain / record["heaviest"]
             share = mass / record["unclaimed"] if mass < record["unclaimed"] else 1.0
             record["unclaimed"] -= mass
-            start, end = bounds(postings, node)
-            posting, scale = float(start - 1), 1 / math.log1p(-share)
-            while True:
-                posting += 1 + np.floor(math.log(1 - uniform(walks.dice)) * scale)
-                if not posting < end:
-                    break
-                _cut_after(walks, np.int64(postings.items[int(posting)]), following)
+            _claim(walks, postings, node, following, share)
             node, following = following, node
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _claim(walks: Walks, postings: Lists, node: int, following: int, share: float) -> None:
+    """Geometric skips read only the postings that are claimed, a group at a time."""
+    start, end = bounds(postings, node)
+    posting, scale, count = float(start - 1), 1 / math.log1p(-share), GROUP
+    while count == GROUP:
+        count = 0
+        while count < GROUP:
+            posting += 1 + np.floor(math.log(1 - uniform(walks.dice)) * scale)
+            if not posting < end:
+                break
+            prefetch(postings.items, int(posting))
+            walks.cursors[count]["step"] = int(posting)
+            count += 1
+        for cursor in walks.cursors[:count]:
+            _cut_after(walks, wide(postings.items[cursor["step"]]), following)
 
 
 @kernel
@@ -149,12 +170,13 @@ def cut_biased_steps(graph: Adjacency, walks: Walks, postings: Lists, bias: Bias
     So every step from a changed node is checked, and unless q is 1 the step after it as well.
     """
     for node in graph.changed_nodes[: graph.counts[0]["changed_nodes"]]:
-        start, end = bounds(postings, np.int64(node))
+        start, end = bounds(postings, wide(node))
         for posting in range(start, end):
-            step = np.int64(postings.items[posting])
-            if _check_step(graph, walks, bias, step) and bias.outward != 1:
-                if not graph.nodes[walks.steps[step + 1]]["changed"]:  # or it has its own turn
-                    _check_step(graph, walks, bias, step + 1)
+            step = _visit(walks, postings, posting, end)
+            goes_on = _check_step(graph, walks, bias, step)
+            # If the next node has changed too, its step has a turn of its own.
+            if goes_on and bias.outward != 1 and not graph.nodes[walks.steps[step + 1]]["changed"]:
+                _check_step(graph, walks, bias, step + 1)
 
 
 @kernel(no_cpython_wrapper=True)
@@ -163,13 +185,13 @@ def _check_step(graph: Adjacency, walks: Walks, bias: Bias, step: int) -> bool:
     walk, position = divmod(step, walks.length)
     if walks.cuts.lengths[walk] >= walks.length - position - 1 or walks.steps[step + 1] == STOP:
         return False
-    previous = np.int64(walks.steps[step - 1] if position else STOP)
-    node, stored = np.int64(walks.steps[step]), np.int64(walks.steps[step + 1])
+    previous = wide(walks.steps[step - 1] if position else STOP)
+    node, stored = wide(walks.steps[step]), wide(walks.steps[step + 1])
     if uniform(walks.dice) >= _growth(graph, bias, previous, node, stored):
-        _cut_after(walks, step, np.int64(ANY))
+        _cut_after(walks, step, wide(ANY))
         return False
     # A fresh draw falls in the new mass with just the share that this mass has of the whole.
-    fresh = draw_biased_step(graph, bias, previous, node, walks.dice)
+    fresh = wide(graph.arcs.items[draw_biased_arc(graph, bias, previous, node, walks.dice)]["node"])
     if uniform(walks.dice) >= 1 / _growth(graph, bias, previous, node, fresh):
         _cut_after(walks, step, fresh)
         return False
@@ -179,6 +201,8 @@ def _check_step(graph: Adjacency, walks: Walks, bias: Bias, step: int) -> bool:
 @kernel(no_cpython_wrapper=True)
 def _growth(graph: Adjacency, bias: Bias, previous: int, node: int, following: int) -> float:
     """A step's mass now, divided by its former mass."""
+    if not graph.directed and not graph.nodes[following]["changed"]:
+        return 1.0
     edge = graph.edges[find_edge(graph, node, following)]
     growth: float = edge["weight"] / edge["old_weight"]
     if previous == STOP or not graph.nodes[previous]["changed"]:

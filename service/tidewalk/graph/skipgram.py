@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.jit import kernel
-from tidewalk.graph.arrays import Ints, Vectors
+from tidewalk.graph.arrays import Ints, Vectors, wide
 from tidewalk.graph.chance import Dice, below, new_dice
 from tidewalk.graph.lanes import (
     LANES,
     aligned_rows,
-    at_least,
+    clip,
     load,
     prefetch,
     spread,
@@ -27,6 +27,9 @@ from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.steps import STOP
 
 _BLOCK = 6  # targets that are scored together: the centre and five negatives
+# The steps of a window's members add up, and overshoot where a few nodes fill it, as in a star.
+_WINDOW_RATE = 0.4
+_LARGEST = 16  # no number in a vector gets past this, even from a warm start far out of scale
 _TOKENS_PER_THREAD = 5_000  # fewer do not pay for starting one
 
 
@@ -47,6 +50,12 @@ class Lesson(NamedTuple):
     first_rate: float
     last_rate: float
     decay: float  # both vectors of a related pair shrink by this times the rate
+
+    def part(self, first: int, count: int) -> "Lesson":
+        end = min(first + count, len(self.walks))
+        slope = (self.last_rate - self.first_rate) / len(self.walks)
+        rates = self.first_rate + slope * first, self.first_rate + slope * end
+        return Lesson(self.rows, self.walks[first:end], self.lengths[first:end], *rates, self.decay)
 
 
 class _Scratch(NamedTuple):
@@ -112,14 +121,14 @@ def _train(
     _draw_negatives(model, scratch.targets, negatives, dice)
     for turn in range(first, len(lesson.walks), every):
         walk, fresh = lesson.walks[turn], length - lesson.lengths[turn]
-        prefetch(rows, lesson.walks[min(turn + every, len(lesson.walks) - 1)], 0)
+        prefetch(rows[lesson.walks[min(turn + every, len(lesson.walks) - 1)]], 0)
         end = length
         while end and rows[walk, end - 1] == STOP:
             end -= 1
         for centre in range(max(fresh - window, 0), end):
             reach = 1 + below(dice, window)
             low = max(centre - reach, 0) if centre >= fresh else fresh
-            count = np.int64(0)
+            count = wide(0)
             for position in range(low, min(centre + reach + 1, end)):
                 if position != centre:
                     scratch.members[count] = rows[walk, position]
@@ -129,14 +138,14 @@ def _train(
                 _prefetch_row(model.vectors, rows[walk, min(centre + window + 1, end - 1)])
                 _draw_negatives(model, scratch.targets, negatives, dice)
                 scratch.targets[0, 0] = rows[walk, centre]
-                rate = lesson.first_rate + slope * (turn + 0.5)
+                rate = min(lesson.first_rate + slope * (turn + 0.5), _WINDOW_RATE / max(count, 5))
                 _train_window(model, scratch, count, negatives, rate, rate * lesson.decay)
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
 def _prefetch_row(matrix: Vectors, row: int) -> None:
     for column in range(0, matrix.shape[1], LANES):
-        prefetch(matrix, row, column)
+        prefetch(matrix[row], column)
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
@@ -167,10 +176,8 @@ def _train_window(
 @kernel(no_cpython_wrapper=True, forceinline=True)
 def _sigmoid(scores: Any) -> Any:
     """By e^x ≈ ((1 + x/16) / (1 − x/16))^8. Unlike a table, it reaches 0 and 1 exactly."""
-    one, zero, scaled = spread(1), spread(0), scores * spread(1 / 16)
-    up, down = at_least(one + scaled, zero), at_least(one - scaled, zero)
-    share = up / (up + down)
-    up, down = share, one - share
+    one, scaled = spread(1), clip(scores * spread(1 / 16), spread(-1), spread(1))
+    up, down = one + scaled, one - scaled
     for _ in range(3):
         up, down = up * up, down * down
     return up / (up + down)
@@ -217,7 +224,8 @@ def _descend(
             move0, move1, move2 = move0 + by0 * vector, move1 + by1 * vector, move2 + by2 * vector
             move3, move4, move5 = move3 + by3 * vector, move4 + by4 * vector, move5 + by5 * vector
             vector = vector * spread(1 - decay) + by0 * old0 + by1 * old1 + by2 * old2
-            store(vectors, node, column, vector + by3 * old3 + by4 * old4 + by5 * old5)
+            vector = vector + by3 * old3 + by4 * old4 + by5 * old5
+            store(vectors, node, column, clip(vector, spread(-_LARGEST), spread(_LARGEST)))
         # A node can be a target twice, so each move is added to the row as it is by then.
         store(contexts, targets[0], column, load(contexts, targets[0], column) + move0)
         store(contexts, targets[1], column, load(contexts, targets[1], column) + move1)

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import bounds
 from tidewalk.graph.adjacency import Adjacency, find_edge
+from tidewalk.graph.arrays import wide
 from tidewalk.graph.chance import Dice, below, uniform
 
 STOP = -1
@@ -20,21 +19,20 @@ class Bias(NamedTuple):
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
-def draw_step(graph: Adjacency, node: int, dice: Dice) -> int:
-    """A neighbour, in proportion to weight, or STOP at a dead end."""
+def draw_arc(graph: Adjacency, node: int, dice: Dice) -> int:
+    """The index of a way out, in proportion to weight, or STOP at a dead end."""
     low, end = bounds(graph.arcs, 2 * node)
     if low == end:
         return STOP
     if graph.nodes[node]["weighted_arcs"] == 0:
-        low += below(dice, end - low)
-    else:
-        point = uniform(dice) * graph.cumulative[end - 1]
-        left = end - low
-        while left > 1:
-            half = left >> 1
-            low += half if graph.cumulative[low + half - 1] <= point else 0
-            left -= half
-    return np.int64(graph.arcs.items[low]["node"])
+        return low + below(dice, end - low)
+    point = uniform(dice) * graph.cumulative[end - 1]
+    left = end - low
+    while left > 1:
+        half = left >> 1
+        low += half if graph.cumulative[low + half - 1] <= point else 0
+        left -= half
+    return low
 
 
 @kernel(no_cpython_wrapper=True)
@@ -52,29 +50,30 @@ def _factor_now(graph: Adjacency, bias: Bias, previous: int, following: int) -> 
 
 
 @kernel(no_cpython_wrapper=True)
-def draw_biased_step(graph: Adjacency, bias: Bias, previous: int, node: int, dice: Dice) -> int:
-    """A step from `node` for a walk that came from `previous`, which is STOP at its start."""
+def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, dice: Dice) -> int:
+    """Like `draw_arc`, for a walk that came from `previous`, which is STOP at its start."""
     start, end = bounds(graph.arcs, 2 * node)
     lowest, highest = min(1.0, bias.outward), max(1.0, bias.outward)
     for _ in range(8 + end - start):
-        following = draw_step(graph, node, dice)
+        drawn = draw_arc(graph, node, dice)
         if previous == STOP or end - start <= 1:
-            return following
+            return drawn
+        following = wide(graph.arcs.items[drawn]["node"])
         height = uniform(dice) * max(highest, bias.back)
         if following == previous:
             if height < bias.back:
-                return following
+                return drawn
         elif height < lowest or (
             height < highest and height < _factor_now(graph, bias, previous, following)
         ):
-            return following
+            return drawn
     # Rejection has by now cost as much as weighing every neighbour.
     total = 0.0
     for index in range(start, end):
         arc = graph.arcs.items[index]
         mass = graph.edges[arc["edge"]]["weight"] / graph.nodes[node]["heaviest"]
-        mass *= _factor_now(graph, bias, previous, np.int64(arc["node"]))
+        mass *= _factor_now(graph, bias, previous, wide(arc["node"]))
         total += mass
         if uniform(dice) * total < mass:
-            following = np.int64(arc["node"])
-    return following
+            drawn = index
+    return drawn

@@ -6,9 +6,28 @@ import numpy as np
 
 from tidewalk.core.ids import Ids
 from tidewalk.core.state import State
+from tidewalk.errors import InputError
 from tidewalk.graph.index import build_index
+from tidewalk.graph.steps import STOP
 
 KIND, FORMAT = "graph", 1
+
+
+def check_bounds(state: State, slot_count: int) -> None:
+    """The compiled code trusts these numbers as indices."""
+    options, arrays = state.meta["options"], state.arrays
+    walk_count, length = slot_count * options["walks_per_node"], options["walk_length"]
+    ranges = {
+        "walks": (STOP, slot_count - 1),
+        "edges.source": (0, slot_count - 1),
+        "edges.target": (0, slot_count - 1),
+        "untrained": (0, length),
+    }
+    if arrays["walks"].shape != (walk_count, length) or len(arrays["untrained"]) != walk_count:
+        raise InputError("this graph's state is damaged: its walks do not fit its nodes")
+    for name, (lowest, highest) in ranges.items():
+        if arrays[name].size and not lowest <= arrays[name].min() <= arrays[name].max() <= highest:
+            raise InputError(f"this graph's state is damaged: {name} is out of range")
 
 
 def postings_by_node(state: State) -> Iterator[tuple[str, bytes]]:

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.ids import Ids
+from tidewalk.core.state import State
 from tidewalk.errors import InputError, LimitError
 from tidewalk.graph import adjacency, edits
 from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.options import GraphOptions
 
+_COUNT_PLACES = {name: place for place, name in enumerate(adjacency.COUNT_NAMES)}
 _SETS_EDGE = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT])
 _CREATES_NODES = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT, Op.ADD_NODE])
 
@@ -29,8 +31,9 @@ class Topology:
         self.graph = adjacency.empty_adjacency(options.directed)
 
     def count(self, name: str) -> int:
-        """One of `adjacency.COUNTS`."""
-        return int(self.graph.counts[0][name])
+        """One of `adjacency.COUNT_NAMES`."""
+        count: int = self.graph.counts.item()[_COUNT_PLACES[name]]
+        return count
 
     def slot(self, node: Any) -> int:
         slot = int(self.ids.find([node])[0])
@@ -75,11 +78,24 @@ class Topology:
         if gone := adjacency.settle(self.graph):
             self.ids.release(self.graph.changed_nodes[:gone])
 
-    def restore(self, source: Ints, target: Ints, weights: Floats, slots: Ints) -> None:
-        """Fill an empty graph with these edges and nodes, whose ids are known already."""
-        ops = np.repeat(np.array([Op.ADD_NODE, Op.ADD], np.uint8), [len(slots), len(source)])
-        ends = np.column_stack([np.append(slots, source), np.append(slots, target)])
-        self._edit(ops, ends, np.append(np.ones(len(slots)), weights))
+    def state(self) -> State:
+        """Of a settled graph."""
+        arrays = self.ids.arrays()
+        arrays["edges.source"], arrays["edges.target"], arrays["edges.weight"] = self.edges()
+        arrays["linked"] = self.graph.nodes["linked"][: self.ids.slot_count].copy()
+        return State({}, arrays)
+
+    def restore(self, state: State) -> None:
+        """Fill an empty graph, whose ids are those of the state."""
+        arrays = state.arrays
+        slots = np.delete(np.arange(self.ids.slot_count, dtype=np.int32), arrays["ids.free"])
+        source, target = (np.append(slots, arrays[f"edges.{end}"]) for end in ("source", "target"))
+        # Each node comes in as a self-loop, which adds no edge.
+        weights = np.append(np.ones(len(slots)), arrays["edges.weight"])
+        self._edit(
+            np.full(len(source), Op.ADD, np.uint8), np.column_stack([source, target]), weights
+        )
+        self.graph.nodes["linked"][: self.ids.slot_count] = arrays["linked"]
         adjacency.sum_weights(self.graph, slots)
         self.settle()
 

@@ -102,11 +102,13 @@ class Ledger:
         return slots, vectors
 
     def _take_tombstones(self) -> NDArray[Any]:
-        ids, names = self._topology.ids, np.array(list(self.tombstones), object)
+        ids = self._topology.ids
+        names: NDArray[Any] = np.array(list(self.tombstones), object)
         self.tombstones = {}
         slots = ids.find(names)
         # A node that is back with an edge needs none: a new vector replaces its old one.
-        names = names[(slots < 0) | ~self._topology.graph.nodes["linked"][slots]]
+        gone: NDArray[np.bool_] = (slots < 0) | ~self._topology.graph.nodes["linked"][slots]
+        names = names[gone]
         return names.astype(np.int64) if ids.numeric else names
 
     def _take_ranks(self) -> Ints:

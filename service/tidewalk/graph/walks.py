@@ -7,14 +7,16 @@ from numpy.typing import NDArray
 
 from tidewalk.core.jit import kernel
 from tidewalk.graph.adjacency import Adjacency
-from tidewalk.graph.arrays import Ints
+from tidewalk.graph.arrays import Ints, Records, wide
 from tidewalk.graph.chance import Dice
-from tidewalk.graph.steps import STOP, Bias, draw_biased_step, draw_step
+from tidewalk.graph.lanes import prefetch
+from tidewalk.graph.steps import STOP, Bias, draw_arc, draw_biased_arc
 
 ANY = -1  # in `Walks.forced`: the step after the cut is drawn like any other
 
-# Walks advance together in groups of this size, so that their cache misses overlap.
-_GROUP = 128
+# Walks are drawn in groups that advance together, so that their cache misses overlap.
+GROUP = 64
+CURSOR = np.dtype([("step", np.int64), ("end", np.int64), ("arc", np.int64)], align=True)
 
 
 class Suffixes(NamedTuple):
@@ -33,6 +35,7 @@ class Walks(NamedTuple):
     steps: Ints  # STOP from a dead end on
     cuts: Suffixes  # what the repair under way must draw again
     forced: Ints  # by walk: the node that follows the cut, or ANY
+    cursors: Records  # scratch for a group
     dice: Dice
 
 
@@ -49,21 +52,10 @@ def extended(array: NDArray[Any], length: int) -> NDArray[Any]:
     return longer
 
 
-def take_walks(
-    suffixes: Suffixes, generator: np.random.Generator
-) -> tuple[Ints, NDArray[np.uint16]]:
-    """Empty the set, and return its walks in random order with their suffixes' lengths."""
-    walks = generator.permutation(suffixes.walks[: suffixes.totals[0]])
-    lengths = suffixes.lengths[walks]
-    suffixes.lengths[walks] = 0
-    suffixes.totals[:] = 0
-    return walks, lengths
-
-
 @kernel(no_cpython_wrapper=True, forceinline=True)
 def include(suffixes: Suffixes, walk: int, length: int) -> bool:
     """Add a suffix, unless the walk has one at least as long in the set."""
-    known = np.int64(suffixes.lengths[walk])
+    known = wide(suffixes.lengths[walk])
     if length <= known:
         return False
     if known == 0:
@@ -77,8 +69,8 @@ def include(suffixes: Suffixes, walk: int, length: int) -> bool:
 @kernel
 def move_suffixes(source: Suffixes, target: Suffixes) -> None:
     for member in range(source.totals[0]):
-        walk = np.int64(source.walks[member])
-        include(target, walk, np.int64(source.lengths[walk]))
+        walk = wide(source.walks[member])
+        include(target, walk, wide(source.lengths[walk]))
         source.lengths[walk] = 0
     source.totals[0] = source.totals[1] = 0
 
@@ -86,25 +78,58 @@ def move_suffixes(source: Suffixes, target: Suffixes) -> None:
 @kernel
 def draw_cut_suffixes(graph: Adjacency, walks: Walks, bias: Bias | None) -> None:
     """Simulate every cut walk from its cut on, on the graph as it stands."""
-    cuts, steps, length = walks.cuts, walks.steps, walks.length
-    for first in range(0, cuts.totals[0], _GROUP):
-        group = cuts.walks[first : min(first + _GROUP, cuts.totals[0])]
-        for position in range(length):
-            for walk in group:
-                kept = length - cuts.lengths[walk]
-                if position < kept:
-                    continue
-                step = walk * length + position
-                if position == 0:
-                    origin = walk // walks.per_node
-                    steps[step] = origin if graph.nodes[origin]["present"] else STOP
-                elif position == kept and walks.forced[walk] != ANY:
-                    steps[step] = walks.forced[walk]
-                elif steps[step - 1] == STOP:
-                    steps[step] = STOP
-                elif bias is None:
-                    steps[step] = draw_step(graph, np.int64(steps[step - 1]), walks.dice)
+    steps, cursors, arcs = walks.steps, walks.cursors, graph.arcs.items
+    for first in range(0, walks.cuts.totals[0], GROUP):
+        active = _start_group(graph, walks, first)
+        while active:
+            for cursor in cursors[:active]:
+                step, node = cursor["step"], wide(steps[cursor["step"]])
+                if bias is None:
+                    cursor["arc"] = draw_arc(graph, node, walks.dice)
                 else:
-                    previous = np.int64(steps[step - 2] if position > 1 else STOP)
-                    node = np.int64(steps[step - 1])
-                    steps[step] = draw_biased_step(graph, bias, previous, node, walks.dice)
+                    is_first = cursor["end"] - step == walks.length
+                    previous = wide(STOP if is_first else steps[step - 1])
+                    cursor["arc"] = draw_biased_arc(graph, bias, previous, node, walks.dice)
+                prefetch(arcs, cursor["arc"])
+            going_on = 0
+            for cursor in cursors[:active]:
+                step, end = cursor["step"] + 1, cursor["end"]
+                if cursor["arc"] == STOP:
+                    _stop(steps, step, end)
+                    continue
+                steps[step] = node = arcs[cursor["arc"]]["node"]
+                prefetch(graph.arcs.spans, 2 * node)
+                cursors[going_on]["step"], cursors[going_on]["end"] = step, end
+                going_on += step + 1 < end
+            active = going_on
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
+def _start_group(graph: Adjacency, walks: Walks, first: int) -> int:
+    """Point a cursor at the last known step of each walk that needs more. Returns their number."""
+    cuts, active = walks.cuts, 0
+    for member in range(first, min(first + GROUP, cuts.totals[0])):
+        if member + GROUP < cuts.totals[0]:
+            prefetch(walks.steps, (cuts.walks[member + GROUP] + 1) * walks.length - 1)
+            prefetch(walks.steps, cuts.walks[member + GROUP] * walks.length)
+        walk = cuts.walks[member]
+        end = (walk + 1) * walks.length
+        step = end - cuts.lengths[walk]
+        if cuts.lengths[walk] == walks.length:
+            if not graph.nodes[walk // walks.per_node]["present"]:
+                _stop(walks.steps, step, end)
+                continue
+            walks.steps[step] = walk // walks.per_node
+        elif walks.forced[walk] != ANY:
+            walks.steps[step] = walks.forced[walk]
+        else:
+            step -= 1
+        walks.cursors[active]["step"], walks.cursors[active]["end"] = step, end
+        active += step + 1 < end
+    return active
+
+
+@kernel(no_cpython_wrapper=True)
+def _stop(steps: Ints, first: int, end: int) -> None:
+    for step in range(first, end):
+        steps[step] = STOP

@@ -1,5 +1,6 @@
 """Everything that goes through gensim, which is slow to import and so loads on first use."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,8 @@ class GensimTrainer:
     def __init__(self, options: GraphOptions) -> None:
         from gensim.models import Word2Vec
 
+        # It would warn at each refresh of too little data, and of a rate that goes up again.
+        logging.getLogger(Word2Vec.__module__).setLevel(logging.ERROR)
         self._word2vec = Word2Vec(
             sg=1,
             window=options.window,
@@ -66,8 +69,6 @@ class GensimTrainer:
         word2vec = self._word2vec
         self._share(model)
         sentences = _Sentences(lesson, word2vec.window)
-        # gensim warns of a rate above that of the call before.
-        word2vec.min_alpha_yet_reached = lesson.first_rate
         word2vec.train(
             sentences,
             total_examples=len(lesson.walks),

@@ -1,0 +1,245 @@
+"""The graph engine's timing targets, in CPU seconds on one thread unless a row says otherwise.
+
+python benchmarks/graph_speed.py [PART ...] [--record]
+"""
+
+import itertools
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from graph_tasks import TITLES, build, fresh_walks, load, retrain, word2vec
+from harness import record, run, seconds
+from tidewalk import EvolvingGraph
+from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.evolving import warm_up
+from tidewalk.graph.options import GraphOptions
+
+
+def duration(time):
+    scale, unit = next((s, u) for s, u in ((1, "s"), (1e-3, "ms"), (0, "µs")) if time >= s)
+    return f"{time / (scale or 1e-6):.3g} {unit}"
+
+
+def times(ratio):
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+
+
+def row(measure, ours, theirs, target=None):
+    verdict = "" if target is None else f"≥ {target:,}×, {met(theirs / ours >= target)}"
+    cells = (measure, duration(ours), duration(theirs), times(theirs / ours), verdict)
+    return dict(zip(("measure", "tidewalk", "baseline", "ratio", "target"), cells, strict=True))
+
+
+def met(condition):
+    return "met" if condition else "missed"
+
+
+def cost_of_changes(graph, edges, size, rounds, then):
+    """Delete random batches of edges and add them again, calling `then` after each change.
+
+    Returns mean seconds as [[deleting, `then`], [adding, `then`]].
+    """
+    generator, spent = np.random.default_rng(size), np.zeros((2, 2))
+    for _ in range(rounds):
+        batch = edges[generator.choice(len(edges), size, replace=False)]
+        for costs, change in zip(spent, (graph.delete_edges, graph.add_edges), strict=True):
+            start = time.process_time()
+            change(batch)
+            changed = time.process_time()
+            then()
+            costs += changed - start, time.process_time() - changed
+    return spent / rounds
+
+
+def against_retraining():
+    rows = []
+    for name in ("cora", "blogcatalog"):
+        edges = load(name).edges
+        retraining = seconds(lambda edges=edges: retrain(edges))
+        ours = seconds(lambda edges=edges: build(edges))
+        rows.append(row(f"first build, {TITLES[name]}", ours, retraining, 6))
+    graph = build(edges)
+    for label, size, rounds, target in (
+        ("one edge", 1, 1000, 20_000),
+        ("0.1% of the edges", len(edges) // 1000, 20, 300),
+    ):
+        costs = cost_of_changes(graph, edges, size, rounds, graph.refresh).sum(axis=1)
+        for verb, cost in zip(("deleted", "added"), costs, strict=True):
+            rows.append(row(f"{label} {verb}, until vectors are fresh", cost, retraining, target))
+    record("graph-against-retraining", rows)
+
+
+def training():
+    edges, rows = load("blogcatalog").edges, []
+    walks = fresh_walks(edges)
+    tokens = sum(map(len, walks))
+    theirs = seconds(lambda: word2vec(walks, sample=0))
+
+    def refresh_seconds(**options):
+        graph = EvolvingGraph(**options)
+        graph.add_edges(edges)
+        graph.repair()
+        return seconds(graph.refresh, time.perf_counter)
+
+    ours = refresh_seconds(walks_per_node=10, walk_length=80)
+    one, two = (min(refresh_seconds(threads=threads) for _ in range(3)) for threads in (1, 2))
+    for label, spent, comparison in (
+        ("gensim, 10 × 80", theirs, ""),
+        ("tidewalk, 10 × 80", ours, f"{times(theirs / ours)} gensim"),
+        ("tidewalk, defaults", one, ""),
+        (
+            "the same on two threads",
+            two,
+            f"{times(one / two)} one (≥ 1.6×, {met(one / two >= 1.6)})",
+        ),
+    ):
+        rows.append({"trainer": label, "tokens/s": f"{tokens / spent:,.0f}", "ratio": comparison})
+    record("graph-training", rows)
+
+
+def walked(edges, **options):
+    graph = EvolvingGraph(**options)
+    graph.add_edges(edges)
+    graph.repair()
+    return graph
+
+
+def drawing_anew(graph):
+    """The engine's own fastest way to draw and index all walks, into memory that it has already."""
+    corpus, adjacency = graph._corpus, graph._topology.graph
+    return min(seconds(lambda: corpus.redraw(adjacency, corpus.slot_count)) for _ in range(5))
+
+
+def repair():
+    edges = load("blogcatalog").edges
+    graph = walked(edges)
+    anew, rows = drawing_anew(graph), []
+    costs = cost_of_changes(graph, edges, 1, 3000, graph.repair)
+    for label, (change, repairing) in zip(("deletion", "addition"), costs, strict=True):
+        rows.append(row(f"repair after one {label}", repairing, anew, 1000))
+        rows.append(row("the same with the call that makes the change", change + repairing, anew))
+    graph = walked(edges, walks_per_node=10, walk_length=80)
+    for size, wharf in ((10, 2.3), (1000, 7.6)):
+        cost = cost_of_changes(graph, edges, size, 10, graph.repair)[1].sum()
+        rows.append(row(f"{size:,} new edges at 10 × 80, against Wharf", cost, wharf))
+    graph = walked(edges, p=0.5, q=2)
+    cost = cost_of_changes(graph, edges, 1, 100, graph.repair)[:, 1].mean()
+    rows.append(row("repair after one change, p = 0.5 and q = 2", cost, drawing_anew(graph)))
+    record("graph-repair", rows)
+
+
+def batches():
+    edges, rows = load("blogcatalog").edges, []
+    graph = walked(edges)
+    for share in (0.0001, 0.001, 0.003, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.5):
+        size = int(share * len(edges))
+        repairs = [cost_of_changes(graph, edges, size, 1, graph.repair)[:, 1] for _ in range(5)]
+        deleting, adding = np.min(repairs, axis=0) / drawing_anew(graph)
+        rows.append(
+            {
+                "edges in the batch": f"{share:.2%}",
+                "deleted": times(deleting),
+                "added": times(adding),
+                "at most 1.2×": met(max(deleting, adding) <= 1.2),
+            }
+        )
+    record("graph-batches", rows)
+
+
+def power_law_edges(nodes):
+    """Chung and Lu's model with exponent 2.5, and ten distinct edges a node."""
+    generator, count = np.random.default_rng(0), 10 * nodes
+    ends = np.sort((generator.random((count + count // 10, 2)) ** 3 * nodes).astype(np.int64))
+    keys = np.unique((ends @ [nodes, 1])[ends[:, 0] != ends[:, 1]])
+    edges = np.column_stack(np.divmod(generator.permutation(keys)[:count], nodes))
+    return generator.permutation(nodes)[edges]
+
+
+def peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def at_scale(nodes):
+    warm_up(GraphOptions())
+    edges, graph = power_law_edges(nodes), EvolvingGraph()
+    graph.add_nodes(np.arange(nodes))
+    loading = sum(seconds(lambda b=b: graph.add_edges(b)) for b in np.array_split(edges, 10))
+    walking = seconds(graph.repair)
+    corpus = graph._corpus
+    if "--whole" not in sys.argv:
+        # Training on all walks takes minutes, and the cost of a later change does not depend on it.
+        corpus.mark_trained()
+        graph.delete_edges(edges[:: len(edges) // 10_000])
+    training = seconds(graph.refresh)
+    tokens = graph.stats()["tokens_trained"]
+    graph.add_edges(edges[:: len(edges) // 10_000])
+    graph.refresh()
+    change = cost_of_changes(graph, edges, 1, 500, graph.refresh).sum(axis=1).mean()
+    arrays = (corpus.rows, corpus.index.places[: corpus.step_count], *corpus.index.postings)
+    by_walk = (*corpus.walks.cuts, *corpus.untrained, corpus.walks.forced)
+    held = sum(array.nbytes for array in arrays) + sum(
+        a[: len(corpus.rows)].nbytes for a in by_walk
+    )
+    step_bytes = held / corpus.step_count
+    return change, {
+        "nodes": f"{nodes:,}",
+        "adding the edges": duration(loading),
+        "walks and index": duration(walking),
+        "tokens/s in training": f"{tokens / training:,.0f}",
+        "bytes a step": f"{step_bytes:.1f} (≤ 14, {met(step_bytes <= 14)})",
+        "peak of the process": f"{peak_bytes() / 1e9:.1f} GB",
+        "one change, until vectors are fresh": duration(change),
+    }
+
+
+def scale():
+    """Needs 16 GB. With --whole the first build trains on all walks, which adds five minutes."""
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        (small, first), (large, second) = pool.map(at_scale, (100_000, 1_000_000))
+    ratio = f", {times(large / small)} (≤ 5×, {met(large / small <= 5)})"
+    second["one change, until vectors are fresh"] += ratio
+    record("graph-scale", [first, second])
+
+
+def service_calls():
+    edges = power_law_edges(100_000)
+    names = np.array([f"user-{node}" for node in range(100_000)], object)[edges]
+    graph = build(names, walks_per_node=4)
+    graph.take_updates()
+
+    def events_per_second(size, rounds):
+        batches = [
+            Changes(np.full(size, op, np.uint8), *rows.T.tolist(), np.full(size, np.nan))
+            for rows in np.split(names[: size * rounds], rounds)
+            for op in (Op.DELETE, Op.ADD)
+        ]
+        spent = seconds(lambda: [graph.apply_changes(batch) for batch in batches])
+        return f"{2 * size * rounds / spent:,.0f} events/s"
+
+    rows = {
+        f"`apply_changes`, {size:,} a call": events_per_second(size, rounds)
+        for size, rounds in ((1, 5000), (100, 1000), (20_000, 10))
+    }
+    graph.refresh()
+    nodes = itertools.cycle(names[:, 0])
+    for query in (graph.similar, graph.likely_links):
+        worst = max(seconds(lambda query=query: query(next(nodes))) for _ in range(100))
+        rows[f"`{query.__name__}`, slowest of 100"] = (
+            f"{duration(worst)} (≤ 20 ms, {met(worst <= 0.02)})"
+        )
+    rows['`centrality("pagerank")`'] = duration(seconds(lambda: graph.centrality("pagerank")))
+    record(
+        "graph-service-calls", [{"call": call, "figure": figure} for call, figure in rows.items()]
+    )
+
+
+if __name__ == "__main__":
+    warm_up(GraphOptions(p=2))
+    warm_up(GraphOptions())
+    run(against_retraining, training, repair, batches, service_calls, scale)

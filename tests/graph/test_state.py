@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from tests.graph.oracle import arcs_of, random_events
+from tidewalk import EvolvingGraph
+from tidewalk.core.state import State
+from tidewalk.errors import InputError
+
+
+@pytest.fixture(params=[False, True], ids=["undirected", "directed"])
+def graph(request):
+    """Trained, with further changes waiting."""
+    generator = np.random.default_rng(6)
+    graph = EvolvingGraph(directed=request.param, walks_per_node=4, walk_length=6, dimensions=10)
+    graph.apply(random_events(generator, 500, 40))
+    graph.refresh()
+    graph.apply(random_events(generator, 3, 40))
+    graph.add_edges([(1, 100)])
+    graph.add_nodes([200])
+    graph.delete_nodes([2])
+    return graph
+
+
+def test_a_loaded_graph_equals_the_saved_one(graph, tmp_path):
+    graph.save(tmp_path / "graph.npz")
+    loaded = EvolvingGraph.load(tmp_path / "graph.npz")
+    assert (loaded.options, loaded.model) == (graph.options, graph.model)
+    assert loaded.stats() == graph.stats() | {"refresh_seconds": 0}
+    assert arcs_of(loaded) == arcs_of(graph)
+    assert loaded.walks() == graph.walks()
+    np.testing.assert_equal(loaded.state().arrays, graph.state().arrays)
+
+
+def test_a_loaded_graph_trains_on_what_was_waiting(graph):
+    loaded = EvolvingGraph.from_state(graph.state())
+    assert loaded.refresh_due(0)
+    assert 100 in loaded.refresh()
+    graph.refresh()
+    assert loaded.stats()["tokens_trained"] == graph.stats()["tokens_trained"]
+    assert sorted(loaded.take_updates().nodes) == sorted(graph.vector_table()[0])
+
+
+def test_a_state_shares_no_memory_with_either_graph(graph):
+    state = graph.state()
+    copy = {name: array.copy() for name, array in state.arrays.items()}
+    for going_on in (graph, EvolvingGraph.from_state(state)):
+        going_on.apply(random_events(np.random.default_rng(7), 100, 50))
+        going_on.refresh()
+    np.testing.assert_equal(state.arrays, copy)
+
+
+def test_an_empty_graph_can_be_restored():
+    graph = EvolvingGraph.from_state(EvolvingGraph().state())
+    assert not len(graph.take_updates().ranked)
+    graph.add_edges([("a", "b")])
+    assert sorted(graph.refresh()) == ["a", "b"]
+
+
+def test_only_options_that_the_state_can_follow_may_change(graph):
+    assert EvolvingGraph.from_state(graph.state(), window=2, dimensions=10).options.window == 2
+    with pytest.raises(InputError, match="built with walk_length = 6"):
+        EvolvingGraph.from_state(graph.state(), walk_length=7)
+
+
+@pytest.mark.parametrize(
+    ("meta", "message"), [({"kind": "space"}, "not a graph"), ({"format": 99}, "upgrade")]
+)
+def test_a_foreign_state_is_refused(graph, meta, message):
+    state = graph.state()
+    with pytest.raises(InputError, match=message):
+        EvolvingGraph.from_state(State(state.meta | meta, state.arrays))
+
+
+@pytest.mark.parametrize("name", ["walks", "edges.target", "untrained"])
+def test_a_state_that_points_outside_itself_is_refused(graph, name):
+    state = graph.state()
+    state.arrays[name].flat[1] = 5000
+    with pytest.raises(InputError, match="damaged"):
+        EvolvingGraph.from_state(state)
+
+
+def test_as_changes_rebuilds_nodes_and_edges(graph):
+    rebuilt = EvolvingGraph(directed=graph.options.directed)
+    assert rebuilt.apply_changes(graph.as_changes()) == []
+    assert arcs_of(rebuilt) == arcs_of(graph)
+    assert sorted(rebuilt.nodes()) == sorted(graph.nodes())

@@ -1,6 +1,7 @@
 """Sending the simulations' events, and saying in the terminal what comes of them."""
 
 import asyncio
+import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -60,7 +61,8 @@ def _rate(status: Status, before: Status | None) -> str:
 
 
 def _graph_news(graph: EvolvingGraph) -> str:
-    ((node, _),) = graph.moved_most(1) or [(graph.vector_table()[0][0], 0)]
+    # A lone taxi belongs to no group, so its nearest would show nothing.
+    node = random.choice([name for name in graph.vector_table()[0] if not name.startswith("taxi")])
     nearest = ", ".join(str(other) for other, _ in graph.similar(node, 2))
     return f"{graph.node_count:,} embeddings, {graph.edge_count:,} edges | {node} is near {nearest}"
 

@@ -26,16 +26,19 @@ _CIRCLES = (
     ("gull", "tern", "puffin", "petrel"),
     ("newt", "toad", "frog", "axolotl"),
 )
-_TRAITS = "bold brisk calm deft eager fair glad keen kind lucky merry nimble odd proud quick quiet"
+_TRAITS = (
+    "bold brisk calm deft eager fair fond glad hardy jolly keen kind "
+    "lucky merry nimble odd proud quick quiet shy sly spry wary wise"
+)
 _TIES = 5  # that each member keeps up
 _OUTSIDE_SHARE = 0.06
-_MOVING_AT_ONCE, _MAX_AWAY = 6, 30
+_MOVING_AT_ONCE, _MAX_AWAY = 4, 30
 
 _CONVOYS = "amber birch cedar dune ember fern garnet hazel indigo jade kelp lilac"
 _LONERS = 70
 _COLUMNS, _ROWS, _BLOCK_METRES = 13, 7, 150
 _BRIDGES = (1, 4, 6, 9, 11)  # the columns whose streets cross the river
-_SPACING_METRES = 21
+_SPACING_METRES, _LANE_METRES = 15, 7
 _LATITUDE, _LONGITUDE, _METRES_PER_DEGREE = 43.66, -79.39, 111_200
 
 
@@ -57,12 +60,12 @@ class Social:
 
     def tick(self, now: float) -> list[Event]:
         if not self._moving:
-            events = [event for name in self._members * _TIES for event in self._retie(name)]
+            events = [event for name in self._members for event in self._retie(name)]
             self._move_one()
             return events
-        if self._random.random() < 0.5:
+        if self._random.random() < 0.3:
             self._move_one()
-        restless = self._random.sample(self._members, self._random.randint(2, 8))
+        restless = self._random.sample(self._members, self._random.randint(4, 12))
         return [event for name in (*self._moving, *restless) for event in self._retie(name)]
 
     def _move_one(self) -> None:
@@ -81,7 +84,7 @@ class Social:
                 self._ties[name].appendleft(other)
 
     def _retie(self, name: str) -> list[Event]:
-        """Make a new tie, and drop the oldest ones beyond the usual number."""
+        """Make a new tie or more, and drop the oldest ones beyond the usual number."""
         anywhere, ties = self._random.random() < _OUTSIDE_SHARE, self._ties[name]
         strangers = [
             other
@@ -91,9 +94,12 @@ class Social:
         ]
         if not strangers:
             return []
-        ties += self._random.choices(strangers, [self._appeal[other] for other in strangers])
+        wanted = max(_TIES - len(ties), 1)
+        appeal = [self._appeal[other] for other in strangers]
+        made = dict.fromkeys(self._random.choices(strangers, appeal, k=wanted))
+        ties += made
         dropped = [ties.popleft() for _ in range(len(ties) - _TIES)]
-        return [{"source": name, "target": ties[-1]}] + [
+        return [{"source": name, "target": other} for other in made] + [
             {"op": "delete", "source": name, "target": other} for other in dropped
         ]
 
@@ -126,10 +132,11 @@ _STREETS = _streets()
 
 
 class _Party:
-    """Vehicles in single file, on a route that is made up crossing by crossing."""
+    """Vehicles in two staggered files, on a route that is made up crossing by crossing."""
 
     def __init__(self, names: list[str], chance: random.Random) -> None:
         self._names, self._random = names, chance
+        self._lane = _LANE_METRES if len(names) > 1 else 0
         self._speed = chance.uniform(14, 26)
         start = chance.choice(list(_STREETS))
         self._route = deque([start, chance.choice(_STREETS[start])])
@@ -142,17 +149,17 @@ class _Party:
             self._leg(1)
             self._route.popleft()
         return {
-            name: self._at(self._travelled + rank * _SPACING_METRES)
+            name: self._at(self._travelled + rank * _SPACING_METRES, (-1) ** rank * self._lane)
             for rank, name in enumerate(reversed(self._names))
         }
 
-    def _at(self, metres: float) -> complex:
+    def _at(self, metres: float, aside: float) -> complex:
         for index in itertools.count():
             start, way = self._leg(index)
             if metres <= abs(way):
                 break
             metres -= abs(way)
-        return start + way * metres / abs(way)
+        return start + way / abs(way) * complex(metres, aside)
 
     def _leg(self, index: int) -> tuple[complex, complex]:
         """Where a leg of the route starts, and the way to its end."""
@@ -170,7 +177,7 @@ class Fleet:
     def __init__(self) -> None:
         chance = random.Random(0)
         convoys = [
-            [f"{convoy}-{number + 1}" for number in range(chance.randint(7, 12))]
+            [f"{convoy}-{number + 1}" for number in range(chance.randint(8, 13))]
             for convoy in _CONVOYS.split()
         ]
         loners = [[f"taxi-{number + 1}"] for number in range(_LONERS)]

@@ -18,7 +18,7 @@ MAX_SHOWN = 10_000
 MAX_SHARE = 0.03  # of one core
 
 _SPACE_SECONDS, _GRAPH_SECONDS = 0.25, 1.0  # the least time between two pictures
-_LEADERS = 8
+_LEADERS = 10
 _LANDMARKS = 1000
 _NEAREST_LANDMARKS = 6
 _BLOCK = 500  # rows whose similarities to the landmarks fit in the cache

@@ -1,7 +1,7 @@
 // Shows a scene on a canvas: pans, zooms, follows the nodes, and finds the one under the pointer.
 //
 // A scene has `nodes`, their places `x` and `y`, `indexOf` (a Map), `advance(now)`, which says
-// whether anything moved, `bounds`, and `draw(context, view)`.
+// whether anything moved, `bounds`, the nodes to be `labelled`, and `draw(context, view)`.
 
 import { drawFocus } from "./paint.js";
 import { select, zoom, zoomIdentity } from "./vendor/libraries.js";
@@ -11,7 +11,7 @@ const REACH = 16; // pixels within which the pointer finds a node
 const EASING_MS = 250;
 
 export class Camera {
-  focus = { node: null, related: [], labelled: [] };
+  focus = { node: null, related: [] };
   #view = { width: 0, height: 0, transform: zoomIdentity, x: [], y: [] };
   #following = true;
   #placed = false;

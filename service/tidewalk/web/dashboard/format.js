@@ -8,6 +8,7 @@ const formatter = (options) => {
 export const whole = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
+export const share = formatter({ style: "percent", minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
 export const cosine = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const tenths = formatter({ maximumFractionDigits: 1 });
 

@@ -2,16 +2,16 @@
 // every other node sits among its own. The layout carries on from picture to picture, so it is
 // steady, and a node travels only when its vector does.
 
-import { clear, drawDots, drawLinks, hue } from "./paint.js";
+import { clear, COLOURS, drawDots, drawLinks } from "./paint.js";
+import { Regions } from "./regions.js";
 import { Scene } from "./scene.js";
 import { forceLink, forceManyBody, forceSimulation, forceX, forceY } from "./vendor/libraries.js";
 
-const HUES = 36;
+const GRAVITY = 0.07;
 const FIRST_HEAT = 1;
 const LATER_HEAT = 0.08;
 const HURRY_MS = 24; // of each frame, while the layout is hot
 const GLIDE_MS = 300;
-const SMOOTHING_ROUNDS = 12;
 
 export class GraphScene extends Scene {
   #simulation = forceSimulation()
@@ -19,7 +19,9 @@ export class GraphScene extends Scene {
     .alphaDecay(0.02)
     .alphaMin(0.02)
     .force("repel", forceManyBody().strength(-14).theta(1.2));
+  #regions = new Regions();
   #bodies = new Map();
+  #unfolding = false;
   #picture = null;
   #goal = [[], []];
   #groups = [];
@@ -29,7 +31,9 @@ export class GraphScene extends Scene {
 
   constructor(aspect) {
     super();
-    this.#simulation.force("x", forceX().strength(0.05 / aspect)).force("y", forceY().strength(0.05 * aspect));
+    // Uneven gravity gives the layout the shape of the stage.
+    this.#simulation.force("x", forceX().strength(GRAVITY / aspect ** 0.68));
+    this.#simulation.force("y", forceY().strength(GRAVITY * aspect ** 0.68));
   }
 
   show(picture) {
@@ -47,6 +51,8 @@ export class GraphScene extends Scene {
     this.#simulation.alpha(Math.max(this.#simulation.alpha(), FIRST_HEAT * newcomers, LATER_HEAT));
     this.#bodies = new Map(bodies.map((body, index) => [nodes[index], body]));
     this.#picture = picture;
+    // Regions found while the layout is still unfolding mean nothing.
+    this.#unfolding ||= newcomers > 0.5;
     this.admit(nodes);
     this.#place(performance.now());
     this.#colour();
@@ -70,7 +76,7 @@ export class GraphScene extends Scene {
   draw(context, view) {
     clear(context, view);
     drawLinks(context, view, this.#groups, 0.3);
-    const size = (index) => Math.min(0.35 + 0.6 * Math.sqrt(this.#picture.rank[index]), 3);
+    const size = (index) => Math.min(0.4 + 0.7 * Math.sqrt(this.#picture.rank[index]), 3);
     drawDots(context, view, this.#groups, size);
   }
 
@@ -90,25 +96,18 @@ export class GraphScene extends Scene {
     this.#restAt = now + 6 * GLIDE_MS;
   }
 
-  /** A node's hue is the direction in which its cluster lies, so it is as steady as the layout. */
   #colour() {
     const { nearest, landmarks } = this.#picture;
-    const mean = (places) => (own, index) =>
-      nearest[index].reduce((sum, other) => sum + places[other], own) / (nearest[index].length + 1);
-    let [x, y] = this.#goal.map((places) => places.slice(0, landmarks));
-    for (let round = 0; round < SMOOTHING_ROUNDS; round++) [x, y] = [x.map(mean(x)), y.map(mean(y))];
-    this.#groups = Array.from({ length: HUES }, (_, step) => ({
-      colour: hue((360 * step) / HUES),
-      nodes: [],
-      links: [],
-    }));
+    if (this.#unfolding) this.#regions = new Regions();
+    this.#unfolding &&= this.#simulation.alpha() > LATER_HEAT;
+    const colours = this.#regions.colour(this.#picture, this.#simulation.nodes(), this.indexOf);
+    this.#groups = COLOURS.map((colour) => ({ colour, nodes: [], links: [] }));
     nearest.forEach((others, index) => {
-      const landmark = index < landmarks ? index : others[0];
-      const turn = Math.atan2(y[landmark], x[landmark]) / (2 * Math.PI) + 1;
-      const group = this.#groups[Math.round(turn * HUES) % HUES];
+      const group = this.#groups[colours[index < landmarks ? index : others[0]]];
       group.nodes.push(index);
       if (index < landmarks) for (const other of others.slice(0, 3)) group.links.push(index, other);
     });
+    this.labelled = this.#regions.capitals;
     this.#colouredAt = performance.now();
   }
 }

@@ -1,5 +1,5 @@
 import { usePicture, useQuestion } from "./api.js";
-import { cosine, counted, percent, whole } from "./format.js";
+import { cosine, counted, share, whole } from "./format.js";
 import { GraphScene } from "./graph-scene.js";
 import { levels, rates } from "./history.js";
 import { Chips, Details, Leaders, Ranking, Search } from "./parts.js";
@@ -8,7 +8,7 @@ import { Trend } from "./trend.js";
 import { html } from "./vendor/libraries.js";
 
 const MEASURES = {
-  pagerank: ["PageRank", percent, "The share of its time that a random walk spends there."],
+  pagerank: ["PageRank", share, "Its share of a random walk's time."],
   degree: ["Degree", whole, "The number of its edges."],
 };
 const TRENDS = [
@@ -24,7 +24,7 @@ export function GraphView({ network, node }) {
   const picture = usePicture(network);
   const { answer: similar, error } = useQuestion(network, "similar", { node, count: 8 });
   const { answer: linked } = useQuestion(network, "neighbours", { node, count: 24 });
-  const focus = { node, related: names(similar?.nodes), labelled: names(picture?.leaders.pagerank) };
+  const focus = { node, related: names(similar?.nodes) };
   const sampled =
     picture?.nodes.length < picture?.node_count &&
     `A sample: ${whole(picture.nodes.length)} of ${whole(picture.node_count)} vectors. Search finds any node.`;
@@ -34,7 +34,7 @@ export function GraphView({ network, node }) {
     <div class="network">
       <${Stage} network=${network} picture=${picture} focus=${focus} sampled=${sampled}
         newScene=${(aspect) => new GraphScene(aspect)} caption=${caption(network)}
-        legend="Nodes with similar vectors lie together. Size is PageRank." />
+        legend="Similar vectors lie together, joined by lines. Size is PageRank." />
       <aside class="panel">
         <${Search} network=${network} nodes=${picture?.nodes} noun="a node" />
         ${node

@@ -3,18 +3,22 @@
 export const BACKGROUND = "#0a1820";
 const INK = "#f2f7f9";
 const ROUND_UP_TO = 2500; // more dots than this in sight are squares, which draw far faster
+const HALOS_UP_TO = 1000;
 const LABEL_LETTERS = 28;
 
-export const hue = (degrees) => `oklch(0.79 0.145 ${degrees})`;
+export const COLOURS = [
+  "#35d0dc", "#ff8f66", "#8bdc6f", "#b79bff", "#f5cf55", "#62aeff",
+  "#ff85b8", "#3fd6a4", "#ffb870", "#e88cf0", "#c8e6f5", "#c9d94e",
+];
 
 export function clear(context, view) {
   context.fillStyle = BACKGROUND;
   context.fillRect(0, 0, view.width, view.height);
 }
 
-const inSight = (view, index) =>
-  view.x[index] > -20 && view.x[index] < view.width + 20 &&
-  view.y[index] > -20 && view.y[index] < view.height + 20;
+const inSight = (view, index, margin = 8) =>
+  view.x[index] > -margin && view.x[index] < view.width + margin &&
+  view.y[index] > -margin && view.y[index] < view.height + margin;
 
 /** A `group` is one colour's `{colour, nodes, links}`; `links` has two indexes for each. */
 export function drawLinks(context, view, groups, opacity) {
@@ -37,12 +41,29 @@ export function drawLinks(context, view, groups, opacity) {
   context.globalAlpha = 1;
 }
 
+/** A wash of each group's colour, within `radius` pixels of its nodes. */
+export function drawHalos(context, view, groups, radius) {
+  const seen = groups.map(({ nodes }) => nodes.filter((index) => inSight(view, index, radius)));
+  if (radius < 3 || seen.flat().length > HALOS_UP_TO) return;
+  context.globalAlpha = 0.13;
+  groups.forEach(({ colour }, group) => {
+    context.beginPath();
+    for (const index of seen[group]) {
+      context.moveTo(view.x[index] + radius, view.y[index]);
+      context.arc(view.x[index], view.y[index], radius, 0, 2 * Math.PI);
+    }
+    context.fillStyle = colour;
+    context.fill();
+  });
+  context.globalAlpha = 1;
+}
+
 /** `sizeOf(index)` scales a dot, whose usual size depends on how crowded the view is. */
 export function drawDots(context, view, groups, sizeOf) {
   const { x, y } = view;
   const seen = groups.map(({ nodes }) => nodes.filter((index) => inSight(view, index)));
   const count = seen.reduce((sum, nodes) => sum + nodes.length, 0);
-  const usual = Math.min(Math.max(Math.sqrt((view.width * view.height) / count) / 11, 1), 3.4);
+  const usual = Math.min(Math.max(Math.sqrt((view.width * view.height) / count) / 13, 1), 3.6);
   groups.forEach(({ colour }, group) => {
     context.fillStyle = colour;
     for (const index of seen[group]) {
@@ -88,7 +109,7 @@ export function drawFocus(context, view, scene, focus, pointed) {
     disc(context, x[index], y[index], 9);
     context.stroke();
   }
-  drawLabels(context, view, scene, [...ringed, ...(focus.node ? [] : shown(focus.labelled))]);
+  drawLabels(context, view, scene, [...ringed, ...(focus.node ? [] : shown(scene.labelled))]);
 }
 
 /** Earlier labels win over later ones that they would touch. */

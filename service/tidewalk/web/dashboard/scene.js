@@ -8,6 +8,7 @@ export class Scene {
   x = new Float64Array();
   y = new Float64Array();
   bounds = null;
+  labelled = [];
 
   /** Take on new nodes. Those that were here keep their places, and the others get NaN. */
   admit(nodes) {

@@ -1,14 +1,13 @@
 // A space's objects, in metres with y downwards, gliding from one picture to the next.
 
-import { drawDots, drawLinks, hue } from "./paint.js";
+import { COLOURS, drawDots, drawHalos, drawLinks } from "./paint.js";
 import { Scene } from "./scene.js";
 import { Tracks } from "./tracks.js";
 import { geoAzimuthalEquidistant, geoCentroid, geoDistance } from "./vendor/libraries.js";
 
 const EARTH_METRES = 6371009;
 const RECENTRE_RADIANS = 0.1;
-const ALONE = "#64808e";
-const COLOURS = [195, 40, 140, 300, 90, 250, 0, 168, 65, 330].map(hue);
+const ALONE = "#7893a1";
 const LONGEST_GLIDE_MS = 2500;
 const CALM = matchMedia("(prefers-reduced-motion: reduce)");
 
@@ -53,8 +52,11 @@ export class SpaceScene extends Scene {
 
   draw(context, view) {
     this.#tracks.draw(context, view);
-    drawLinks(context, view, this.#groups, 0.85);
-    drawDots(context, view, this.#groups, (index) => (this.#picture.component[index] ? 1 : 0.72));
+    if (!this.#picture) return;
+    // At half the radius, two halos touch exactly when their objects are in contact.
+    drawHalos(context, view, this.#groups.slice(1), (view.transform.k * this.#picture.radius) / 2);
+    drawLinks(context, view, this.#groups, 0.6);
+    drawDots(context, view, this.#groups, (index) => (this.#picture.component[index] ? 0.85 : 0.68));
   }
 
   /** A projection about the objects' own middle needs no care at the poles or the antimeridian. */

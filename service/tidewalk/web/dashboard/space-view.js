@@ -20,7 +20,7 @@ const TRENDS = { objects: "Objects", open_contacts: "Contacts", triangles: "Tria
 export function SpaceView({ network, node }) {
   const picture = usePicture(network);
   const { answer: standing, error } = useQuestion(network, "node", { node });
-  const focus = { node, related: standing?.neighbours ?? [], labelled: [] };
+  const focus = { node, related: standing?.neighbours ?? [] };
   const trend = ([figure, title]) => html`
     <${Trend} title=${title} live=${network.phase === "running"}
       series=${levels(network, (status) => status.engine[figure])} />

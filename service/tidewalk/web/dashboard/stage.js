@@ -8,7 +8,7 @@ import { html, useEffect, useRef, useState } from "./vendor/libraries.js";
 
 const SCALE_PIXELS = 110;
 
-/** `newScene(aspect)` makes the scene. `focus` is `{node, related, labelled}`. */
+/** `newScene(aspect)` makes the scene. `focus` is `{node, related}`. */
 export function Stage({ network, picture, newScene, focus, caption, sampled, legend, inMetres }) {
   const canvas = useRef();
   const camera = useRef();

@@ -2,7 +2,7 @@
 
 import { clear } from "./paint.js";
 
-const COLOUR = "#152a35";
+const COLOUR = "#132733";
 const MAX_OBJECTS = 2000; // the tracks of more would only fill the background
 const MAX_SEGMENTS = 20000;
 const SEGMENTS_PER_FRAME = 3000;
@@ -42,7 +42,7 @@ export class Tracks {
       clear(layer, view);
       [this.#paintedFor, this.#unpainted] = [wanted, [...this.#segments.values()]];
     }
-    Object.assign(layer, { strokeStyle: COLOUR, lineWidth: Math.min(view.width / 150, 7), lineCap: "round" });
+    Object.assign(layer, { strokeStyle: COLOUR, lineWidth: Math.min(view.width / 120, 9), lineCap: "round" });
     for (const [x0, y0, x1, y1] of this.#unpainted.splice(-SEGMENTS_PER_FRAME)) {
       layer.beginPath();
       layer.moveTo(...view.transform.apply([x0, y0]));

@@ -31,10 +31,15 @@ export function Trend({ title, series, live, format = amount, card = true }) {
   `;
 }
 
+/** A label too near the right edge would be cut off, so it is left out. */
+function clocks(plot, ticks) {
+  const fits = (tick) => plot.valToPos(tick, "x") < plot.bbox.width / devicePixelRatio - 24;
+  return ticks.map((tick) => (fits(tick) ? new Date(1000 * tick).toLocaleTimeString("en-GB") : ""));
+}
+
 function options(holder, onPoint) {
   const colour = (name) => () => getComputedStyle(holder).getPropertyValue(name);
   const axis = { stroke: colour("--faint"), font: "11px Inter, sans-serif", ticks: { show: false } };
-  const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
   function wash({ ctx, bbox }) {
     const gradient = ctx.createLinearGradient(0, bbox.top, 0, bbox.top + bbox.height);
     gradient.addColorStop(0, `${colour("--sea")()}48`);
@@ -53,7 +58,7 @@ function options(holder, onPoint) {
       y: { range: (_, low, high) => [0, 1.15 * high || 1] },
     },
     axes: [
-      { ...axis, size: 20, gap: 6, space: 90, grid: { show: false }, values: (_, ticks) => ticks.map(clock) },
+      { ...axis, size: 20, gap: 6, space: 90, grid: { show: false }, values: clocks },
       { ...axis, size: 36, space: 22, grid: { stroke: colour("--rule"), width: 1 }, values: (_, ticks) => ticks.map(compact) },
     ],
     series: [{}, { stroke: colour("--sea"), width: 1.75, fill: wash, points: { show: false } }],

@@ -106,7 +106,8 @@ services:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
     ports: ["127.0.0.1:3000:3000"]
     volumes:
-      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
+      - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
       - ./deploy/grafana/tidewalk.json:/etc/grafana/dashboards/tidewalk.json:ro
       - grafana-password:/secrets:ro
       - grafana:/var/lib/grafana

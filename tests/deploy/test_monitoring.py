@@ -35,9 +35,9 @@ def page(live):
     """/metrics, once both running networks have had input and left a checkpoint."""
     site = live.site
     site.send(live.graph, [{"source": "x", "target": "y"}])
-    # Far from anything else, and later than the examples' watermark.
-    ping = {"lat": 10, "lon": 10, "time": site.status(live.space)["reported_at"] + 60}
-    site.send(live.space, [[*(ping | {"id": id} for id in "xy"), {"watermark": ping["time"]}]])
+    # Long ago, so that the examples' pings are not late if they come after these.
+    ping = {"lat": 10, "lon": 10, "time": 1_700_000_000}
+    site.send(live.space, [ping | {"id": "x"}, {"watermark": ping["time"]}])
     for name in (live.graph, live.space):
         site.wait(lambda name=name: site.status(name)["checkpoint_at"])
     site.wait(lambda: site.status(live.graph)["published"])

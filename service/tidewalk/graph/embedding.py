@@ -130,9 +130,8 @@ class Embedding:
 
     def _welcome(self, topology: Topology) -> Ints:
         """Give a starting vector to each node that has had an edge and has none."""
-        slots: Ints = np.array(sorted(self.newcomers), np.int32)
-        self.newcomers = set()
-        slots = slots[topology.graph.nodes["linked"][slots] & ~self.has_vector[slots]]
+        noted, self.newcomers = np.array(sorted(self.newcomers), np.int32), set()
+        slots: Ints = noted[topology.graph.nodes["linked"][noted] & ~self.has_vector[noted]]
         dimensions = self._options.dimensions
         noise = self._generator.random((len(slots), dimensions), np.float32)
         # Longer than word2vec's, or the decay would slow their start.

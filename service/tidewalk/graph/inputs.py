@@ -76,6 +76,8 @@ def _weight_column(weights: Any, count: int, options: GraphOptions) -> Floats:
         column = np.broadcast_to(np.asarray(weights, np.float64), count)
     except (TypeError, ValueError) as error:
         raise InputError(f"the weights must be {count} numbers, or one: {error}") from error
+    if hasattr(weights, "to_numpy"):
+        return column  # in a frame, NaN is a blank cell
     for row in np.flatnonzero(np.isnan(column)):
         if not isinstance(weights, list) or weights[row] is not None:
             raise InputError(f"row {row}: a weight must be positive and finite, not nan")
@@ -84,10 +86,7 @@ def _weight_column(weights: Any, count: int, options: GraphOptions) -> Floats:
 
 def _frame_columns(frame: Any) -> tuple[Any, Any, Any]:
     by_name = {str(column).lower(): column for column in frame.columns}
-    weights = None
-    if "weight" in by_name:
-        # pandas holds a blank cell as NaN, which alone differs from itself.
-        weights = [cell if cell == cell else None for cell in frame[by_name["weight"]].to_numpy()]
+    weights = frame[by_name["weight"]] if "weight" in by_name else None
     others = tuple(name for name in by_name if name != "weight")
     for ends in (*_END_COLUMNS, others):
         if len(ends) == 2 and set(ends) <= set(by_name):

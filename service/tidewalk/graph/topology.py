@@ -112,18 +112,17 @@ class Topology:
 
     def _admit(self, changes: Changes, ends: Ints, creates: NDArray[np.bool_]) -> None:
         """Give slots to the new ids of rows that create nodes, in the order of their mention."""
-        unknown = ends < 0
-        names, wanted = _pairs(changes), unknown & creates[:, None]
-        new, limit = names[wanted], self._options.node_limit
-        if len(self.ids) + len(new) > limit and len(self.ids) + len(set(map(str, new))) > limit:
+        unknown, names = ends < 0, _pairs(changes)
+        new, limit = names[unknown & creates[:, None]], self._options.node_limit
+        try:
+            self.ids.admit(list(dict.fromkeys(new)) if new.dtype == object else new, limit)
+        except LimitError:
             raise LimitError(
                 f"this change would take the graph past {limit:,} nodes; raise max_nodes, and keep "
                 "nodes × walks_per_node × walk_length under 2.1 billion"
-            )
-        ends[wanted] = self.ids.admit(new)
-        # A later row may delete what an earlier one has just brought.
-        others = unknown & ~wanted
-        ends[others] = self.ids.find(names[others])
+            ) from None
+        # This includes the rows that delete what an earlier one has just brought.
+        ends[unknown] = self.ids.find(names[unknown])
 
     def _check_edge_limit(self, changes: Changes, ends: Ints, adds: NDArray[np.bool_]) -> None:
         """Deletions in the same batch are not credited."""
@@ -159,10 +158,13 @@ def bad_weights(ops: NDArray[np.uint8], weights: Floats) -> list[tuple[int, str]
 
 def _pairs(changes: Changes) -> NDArray[Any]:
     """Both id columns as one array of [rows, 2], each id of the type that it came in."""
-    source, target = (
-        np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
-        for column in (changes.source, changes.target)
-    )
+    source, target = _array(changes.source), _array(changes.target)
     pairs = np.empty((len(source), 2), source.dtype if source.dtype == target.dtype else object)
     pairs[:, 0], pairs[:, 1] = source, target
     return pairs
+
+
+def _array(column: Any) -> NDArray[Any]:
+    if hasattr(column, "to_numpy"):
+        column = column.to_numpy()
+    return column if isinstance(column, np.ndarray) else np.array(column, object)

@@ -16,7 +16,7 @@ import pytest
 from gensim.models import KeyedVectors
 
 from tidewalk import ProximityNetwork
-from tidewalk.files import ordered, progress
+from tidewalk.files import ordered, progress, text
 from tidewalk.space.tables import TABLES
 
 # b passes a between 40 and 60 s. Later, c passes b's resting place.
@@ -66,6 +66,15 @@ def test_a_shuffled_file_in_many_batches_equals_one_push(run, monkeypatch, suffi
         written = getattr(pl, f"read_{suffix}")(f"out/{name}.{suffix}")
         assert table.rows > 10
         assert np.allclose(sorted(written.rows()), sorted(table.to_polars().rows()), rtol=1e-12)
+
+
+def test_a_text_id_far_down_makes_all_ids_text_in_parquet(run, save, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 100)
+    for name in ("RUN_ROWS", "PAGE_ROWS", "BATCH_ROWS"):
+        monkeypatch.setattr(ordered, name, 8)
+    numbered = "".join(f"1,2,{2 * t},{2 * t + 1}\n" for t in range(50))
+    run("sweep", save(f"{numbered}1,bus,200,201\n"), "--format", "parquet", "--out", "out")
+    assert pl.read_parquet("out/contacts.parquet")["b"].to_list() == ["2"] * 50 + ["bus"]
 
 
 def test_a_gap_that_bridges_nothing_is_warned_about(run, save):
@@ -181,13 +190,13 @@ def test_control_characters_in_a_file_do_not_reach_the_terminal(run, save):
 def test_the_three_vector_formats_hold_the_same_vectors(run, save):
     for name in ("v.txt", "v.bin", "v.parquet"):
         assert "gave 12 vectors" in run("embed", save(RING), *SMALL, "--out", name)
-    text = KeyedVectors.load_word2vec_format("v.txt")
+    plain = KeyedVectors.load_word2vec_format("v.txt")
     binary = KeyedVectors.load_word2vec_format("v.bin", binary=True)
     table = pl.read_parquet("v.parquet")
-    assert text.index_to_key == binary.index_to_key == list(map(str, table["node"]))
-    assert text.vectors.shape == (12, 8)
-    assert np.array_equal(text.vectors, binary.vectors)
-    assert np.array_equal(text.vectors, table["vector"].to_numpy())
+    assert plain.index_to_key == binary.index_to_key == list(map(str, table["node"]))
+    assert plain.vectors.shape == (12, 8)
+    assert np.array_equal(plain.vectors, binary.vectors)
+    assert np.array_equal(plain.vectors, table["vector"].to_numpy())
     assert files_here() == ["data.csv", "v.bin", "v.parquet", "v.txt"]
 
 

@@ -18,3 +18,12 @@ def data_folder():
     if not os.environ.get("TIDEWALK_DATA"):
         pytest.skip("TIDEWALK_DATA does not name the folder of public data sets")
     return Path(os.environ["TIDEWALK_DATA"])
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="Run the fault tests at full length.")
+
+
+@pytest.fixture(scope="session")
+def long_run(request):
+    return request.config.getoption("--long")

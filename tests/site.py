@@ -17,7 +17,7 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 TIDEWALK = str(Path(sys.executable).with_name("tidewalk"))
-PATIENCE = 240  # seconds; a first worker may have to compile the engines
+PATIENCE = 150  # seconds; a first worker may have to compile the engines
 SMALL_GRAPH = {"dimensions": 8, "walks_per_node": 4, "walk_length": 6, "refresh_seconds": 0.2}
 
 
@@ -82,12 +82,12 @@ class Site:
 
     def graph(self, name="graph", **options):
         """Declare a network, or declare it anew. Returns its name, which no other test has."""
-        return self._declare("graphs", name, SMALL_GRAPH | options)
+        return self.declare("graphs", name, SMALL_GRAPH | options)
 
     def space(self, name="space", **options):
-        return self._declare("spaces", name, {"radius": 50, "max_gap": 10} | options)
+        return self.declare("spaces", name, {"radius": 50, "max_gap": 10} | options)
 
-    def _declare(self, table, name, options):
+    def declare(self, table, name, options):
         name = f"{name}-{self._tag}"
         self.configure(**{table: self.settings[table] | {name: options}})
         return name
@@ -117,7 +117,7 @@ class Site:
     def wait_status(self, name, **expected):
         def probe():
             status = self.status(name)
-            return expected.items() <= (status | status.get("engine", {})).items() and status
+            return expected.items() <= (status.get("engine", {}) | status).items() and status
 
         return self.wait(probe)
 
@@ -151,12 +151,16 @@ class Site:
             producer.produce(self.input_topic(name), value, partition=partition)
         assert producer.flush(PATIENCE) == 0
 
-    def records(self, name, suffix, isolation="read_committed"):
+    def records(self, name, suffix):
         """Every message that a topic holds now."""
         partitions = self.partitions(f"tidewalk.{name}.{suffix}")
         if not partitions:
             return []
-        options = {"group.id": "tests", "enable.auto.commit": False, "isolation.level": isolation}
+        options = {
+            "group.id": "tests",
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",
+        }
         options |= {"enable.partition.eof": True, "fetch.wait.max.ms": 10}
         consumer = Consumer(self.client | options | {"auto.offset.reset": "earliest"})
         consumer.assign([TopicPartition(each.topic, each.partition, -2) for each in partitions])

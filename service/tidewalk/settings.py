@@ -59,7 +59,8 @@ class GraphSettings(GraphOptions, Source):
         {}, description="The topic's name, or dotted path, for each of tidewalk's fields."
     )
     follows: NetworkName | None = Field(
-        None, description="A space whose contacts are the edges, weighted by seconds together."
+        None,
+        description="Of a graph: a space whose contacts are the edges, weighted by seconds together.",
     )
 
     @property
@@ -75,7 +76,7 @@ class SpaceSettings(SpaceOptions, Source):
         {}, description="The topic's name, or dotted path, for each of tidewalk's fields."
     )
     centrality_seconds: float = Field(
-        1.0, ge=0, description="An object's centrality is published at most this often."
+        1.0, ge=0, description="Of a space: centrality is published at most this often."
     )
 
     @property

@@ -234,7 +234,7 @@ def test_replay_sends_pings_in_order_and_closes_them(run, save, sent):
     assert "sent 2 events to tidewalk.fleet.pings" in run("replay", pings, "--to", "fleet")
     assert sent == [
         *({"id": 7, "time": t, "lat": 5, "lon": 6} for t in (10, 20)),
-        {"watermark": 50},
+        {"watermark": 51},
     ]
     assert rows("rejected.csv")[0][2] == "time is in the future"
 

@@ -1,5 +1,7 @@
 """The entry point: finds a command by name, and turns known errors into one line."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -36,3 +38,6 @@ class Commands(click.Group):
 @click.version_option(package_name="tidewalk")
 def main() -> None:
     """Live embeddings and exact proximity networks, from Kafka topics or from files."""
+    # Imports and batches make many objects and few cycles, so collecting often only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -53,7 +53,8 @@ def replay(
         pings = Pings(files, reader)
         count, frames = len(pings), (batch.select("id", "time", *pings.axes) for batch in pings)
         if watermark:
-            ending.append(pl.DataFrame({"watermark": [pings.last + network.max_gap]}))
+            # A ping exactly max_gap after the last one could still continue its track.
+            ending.append(pl.DataFrame({"watermark": [pings.last + network.max_gap + 1]}))
     else:
         edges = Edges(files, reader, weights if network.weighted else "ignore")
         count, frames = len(edges), (as_messages(batch) for batch in edges)

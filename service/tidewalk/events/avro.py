@@ -20,7 +20,7 @@ class AvroToJson:
         self._deserialize = AvroDeserializer(SchemaRegistryClient({"url": registry_url}))
 
     def __call__(self, value: bytes) -> bytes:
-        import httpx
+        import httpx2
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
         try:
@@ -30,7 +30,7 @@ class AvroToJson:
                 raise InputError("the registry does not know this message's schema") from None
             status = error.http_status_code
             raise ConnectionError(f"the schema registry answers with status {status}") from None
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise ConnectionError(f"cannot reach the schema registry: {error}") from None
         except Exception as error:  # the decoder fails in many ways on arbitrary bytes
             raise InputError(f"not valid Avro: {error or type(error).__name__}") from None

@@ -5,6 +5,7 @@ rebalance, and can repeat results. Each network puts whole batches on its agent'
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -22,6 +23,7 @@ class _WithoutKafka(faust.App.BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _WithoutKafka
+    logger = logging.getLogger("faust")
 
     def _create_directories(self) -> None:
         """All state is in Redis and Kafka."""

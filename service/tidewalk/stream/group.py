@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from aiokafka import ConsumerRebalanceListener
-from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from aiokafka.errors import KafkaError
 
 from tidewalk.settings import topic_name
 from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.sharing import Assignor
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         session_ms = int(self._kafka.settings.session_seconds * 1000)
         async with self._kafka.consumer(
             group_id=self._kafka.settings.kafka_group,
-            # The assignor remembers the last assignment on its class.
-            partition_assignment_strategy=(type("Sticky", (StickyPartitionAssignor,), {}),),
+            partition_assignment_strategy=(Assignor(),),
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1000, session_ms // 3),
             rebalance_timeout_ms=session_ms,
@@ -50,5 +49,5 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Any) -> None:
         self._consumer.pause(*assigned)
-        self._own({self._names[each.topic] for each in assigned if each.partition == 0})
+        self._own({self._names[each.topic] for each in assigned})
         self.settled.set()

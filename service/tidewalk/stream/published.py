@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 
 
 class Published:
-    """The engine's thread writes, and any thread may read. A node without a vector is a KeyError."""
+    """The engine's thread writes, and any may read. A node without a vector is a KeyError."""
 
     def __init__(self, dimensions: int) -> None:
         self._lock = threading.Lock()

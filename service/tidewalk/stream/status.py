@@ -25,8 +25,12 @@ class Status(BaseModel):
     reason: str | None = Field(None, description="Why it is halted, or why it is recovering.")
     skippable: bool = Field(False, description="Whether `tidewalk skip` would end the halt.")
     reported_at: float | None = None
+    stepped_at: float | None = Field(None, description="When it last committed a step.")
     step_seconds: float = Field(0, description="How long the step in hand has taken so far.")
+    waiting_seconds: float = Field(0, description="How long it has waited since its engine worked.")
     lag: int = Field(0, description="Input messages not yet read.")
+    offsets: list[int] = Field([], description="The next offset of each input partition.")
+    busy: bool = Field(True, description="Whether more will be published without further input.")
     messages: int = 0
     events: int = 0
     rejected: int = 0

@@ -40,10 +40,9 @@ class Tenure:
     keeper: Keeper
     status: Status
     in_thread: InThread
-    busy: bool = True
 
     async def fetch(self) -> Batch:
-        seconds = _BUSY_POLL_SECONDS if self.busy else _IDLE_POLL_SECONDS
+        seconds = _BUSY_POLL_SECONDS if self.status.busy else _IDLE_POLL_SECONDS
         return await self.intake.fetch(seconds, self.machine.waiting)
 
     async def step(self, batch: Batch) -> None:
@@ -53,7 +52,7 @@ class Tenure:
         if step:
             await self._commit(step, entry)
             self.status.messages += len(batch.records)
-        self._show(figures | {"lag": batch.lag})
+        self._show(figures | {"lag": batch.lag, "offsets": batch.position.offsets})
         # 3. The state is now wholly committed, so a copy of it may go to Redis.
         await self.keeper.between_steps()
 
@@ -69,8 +68,8 @@ class Tenure:
             log.exception("%s: the engine failed", self.machine.name)
             remedy = "`tidewalk skip` rejects the batch that it failed on"
             raise Halt(f"the engine failed with {error!r}; {remedy}", batch) from None
-        self.busy = self.machine.busy
-        return step, pack(step.work.entry) if step else b"", self.machine.summary()
+        figures = self.machine.summary() | {"busy": self.machine.busy}
+        return step, pack(step.work.entry) if step else b"", figures
 
     async def skip(self, halt: Halt) -> None:
         step = await self.in_thread(self.machine.skip, halt)
@@ -88,6 +87,7 @@ class Tenure:
             self._count(piece)
         status = self.status
         status.steps += 1
+        status.stepped_at = time.time()
         status.events += step.work.events
         status.rejected += len(step.work.faults)
         latest = [_without_original(each) for each in step.rejected[-_LATEST_REJECTS:]]
@@ -151,6 +151,7 @@ async def take_over(
         position = machine.position or await edge_position(kafka, consumer, topic)
         intake = Intake(kafka, consumer, topic, position)
         keeper = Keeper(kafka, checkpoints, journal, recovered, in_thread, networks_here)
+        status.busy = True
         status.recoveries += 1
         status.recovery_seconds = time.monotonic() - started
         yield Tenure(machine, publisher, journal, intake, keeper, status, in_thread)

@@ -115,7 +115,7 @@ class Worker:
 
 @asynccontextmanager
 async def connected_worker(kafka: Kafka) -> AsyncIterator[Worker]:
-    """A worker that is ready to run. Raises TidewalkError if the servers or the settings are wrong."""
+    """A worker that is ready to run, or TidewalkError if the servers or settings are wrong."""
     settings = kafka.settings
     settings.require_networks()
     async with kafka:

@@ -1,0 +1,30 @@
+import pytest
+
+from scripts import brokers
+from tests.faults.load import Load
+from tests.site import Site
+
+# Checkpoints and trimming come as often as they may, so that faults meet them.
+EAGER = {"checkpoint_seconds": 0, "journal_bytes": 50_000}
+
+
+def load_on(site, **options):
+    site.configure(**EAGER)
+    return Load(site, [site.graph()], [site.space(history=0)], **options)
+
+
+@pytest.fixture
+def load(site):
+    return load_on(site)
+
+
+@pytest.fixture
+def own_redis(local_programs, tmp_path):
+    with brokers.Redis(tmp_path / "redis") as redis:
+        yield redis
+
+
+@pytest.fixture
+def load_on_own_redis(servers, own_redis, tmp_path):
+    with Site(tmp_path, servers.kafka, own_redis.address) as site:
+        yield load_on(site)

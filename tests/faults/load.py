@@ -1,0 +1,107 @@
+"""A seeded stream of edge events and pings, in which things come and go, with some bad messages."""
+
+import itertools
+import json
+import random
+import threading
+import time
+
+import numpy as np
+
+START = 1_700_000_000
+
+
+class PlainGraph:
+    """What the edge events mean, as slowly and plainly as can be."""
+
+    def __init__(self):
+        self.neighbours, self.linked = {}, set()
+
+    def apply(self, event):
+        op, graph = event.get("op", "add"), self.neighbours
+        if op == "delete_node":
+            for other in graph.pop(event["node"], ()):
+                del graph[other][event["node"]]
+            self.linked.discard(event["node"])
+            return
+        a, b = event["source"], event["target"]
+        if op == "delete":
+            graph.get(a, {}).pop(b, None)
+            graph.get(b, {}).pop(a, None)
+            return
+        old = graph.setdefault(a, {}).get(b)
+        graph.setdefault(b, {})[a] = graph[a][b] = (old or 0) + 1 if op == "increment" else old or 1
+        self.linked |= {a, b}
+
+    @property
+    def edges(self):
+        pairs = ((a, b, weight) for a, own in self.neighbours.items() for b, weight in own.items())
+        return {(a, b): weight for a, b, weight in pairs if a < b}
+
+
+def edge_ticks(nodes, rng):
+    """Each tick, the oldest of `nodes` nodes is deleted and a new one may be linked."""
+    for first in itertools.count():
+        events = [{"op": "delete_node", "node": f"n{first - 1}"}]
+        for _ in range(nodes // 5):
+            a, b = rng.sample(range(first, first + nodes), 2)
+            op = rng.choice(["add", "increment", "increment", "delete"])
+            events.append({"op": op, "source": f"n{a}", "target": f"n{b}"})
+        yield events
+
+
+def ping_ticks(objects, rng):
+    """A ping a second from each object. Each tick, one of them is replaced by a new one."""
+    side = 45 * objects**0.5
+    places = np.array([[rng.uniform(0, side), rng.uniform(0, side)] for _ in range(objects)])
+    noise = np.random.default_rng(rng.getrandbits(32))
+    names = [f"o{index}" for index in range(objects)]
+    for second in itertools.count():
+        places = np.abs(side - np.abs(side - places - noise.normal(0, 5, places.shape)))
+        names[second % objects] = f"o{objects + second}"
+        rows = zip(names, places.round(2).tolist(), strict=True)
+        yield [{"id": name, "time": START + second, "x": x, "y": y} for name, (x, y) in rows]
+
+
+class Load:
+    """Feeds networks from a thread while the `with` block runs, and ends with a watermark."""
+
+    def __init__(self, site, graphs, spaces, size=100, tick_seconds=0.05):
+        self.site, self.graphs, self.spaces = site, graphs, spaces
+        self.plain, self.ticks, self._tick_seconds = PlainGraph(), 0, tick_seconds
+        self._edges = edge_ticks(size, random.Random(1))
+        self._pings = ping_ticks(size, random.Random(2))
+        self._producer = site.producer()
+        self._stop = threading.Event()
+
+    def __enter__(self):
+        for name in (*self.graphs, *self.spaces):
+            self.site.create_topic(self.site.input_topic(name))
+        self._thread = threading.Thread(target=self._run)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._thread.join()
+        self._send(self.spaces, [{"watermark": START + self.ticks + 100}])
+        self._send((*self.graphs, *self.spaces), ["the end"])
+        assert self._producer.flush(120) == 0
+
+    def _run(self):
+        started = time.monotonic()
+        while not self._stop.wait(started + self.ticks * self._tick_seconds - time.monotonic()):
+            edges, bad = next(self._edges), {"bad": self.ticks}
+            for event in edges:
+                self.plain.apply(event)
+            late = {"id": "slow", "time": START - 1000 + self.ticks % 900, "x": 0, "y": 0}
+            self._send(self.graphs, [*edges, bad])
+            self._send(self.spaces, [*next(self._pings), bad, late])
+            self.ticks += 1
+
+    def _send(self, names, events):
+        values = [json.dumps(event) for event in events]
+        for topic in map(self.site.input_topic, names):
+            for value in values:
+                self._producer.produce(topic, value)
+        self._producer.poll(0)

@@ -1,0 +1,95 @@
+import io
+import json
+import threading
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import fastavro
+import pytest
+
+from tests.faults.load import START
+
+POSITION = [{"name": "latitude", "type": "double"}, {"name": "longitude", "type": "double"}]
+SCHEMA = {
+    "type": "record",
+    "name": "Vehicle",
+    "fields": [
+        {"name": "plate", "type": ["null", "string"]},
+        {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}},
+        {"name": "position", "type": {"type": "record", "name": "Position", "fields": POSITION}},
+    ],
+}
+FIELDS = {"id": "plate", "time": "at", "lat": "position.latitude", "lon": "position.longitude"}
+
+
+class Registry(BaseHTTPRequestHandler):
+    """The one call of a Confluent schema registry that a reader makes."""
+
+    def do_GET(self):
+        if self.server.failing:
+            status, body = 401, {"error_code": 401, "message": "Unauthorized"}
+        elif self.path.partition("?")[0] == "/schemas/ids/1":
+            status, body = 200, {"schema": json.dumps(SCHEMA)}
+        else:
+            status, body = 404, {"error_code": 40403, "message": "Schema not found"}
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def registry():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
+        server.failing = True
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+def framed(vehicle, schema_id=1):
+    body = io.BytesIO()
+    fastavro.schemaless_writer(body, SCHEMA, vehicle)
+    return b"\0" + schema_id.to_bytes(4) + body.getvalue()
+
+
+def test_json_and_avro_topics_are_read_under_their_own_field_names(site, registry):
+    site.configure(schema_registry=f"http://user:hunter2@127.0.0.1:{registry.server_port}")
+    topic = f"vehicles-{site.settings['kafka_group']}"
+    plain = site.space("json", input_topic=f"{topic}.json", fields=FIELDS)
+    avro = site.space("avro", input_topic=f"{topic}.avro", fields=FIELDS, format="avro")
+    vehicles = [
+        {
+            "plate": plate,
+            "at": datetime.fromtimestamp(START + second, UTC),
+            "position": {"latitude": 43.7, "longitude": longitude},
+        }
+        for second in range(30)
+        for plate, longitude in (("A 1", -79.4), ("B 2", -79.4001))
+    ]
+    worker = site.start()
+    site.wait(lambda: f"{topic}.json does not exist" in (site.status(plain).get("reason") or ""))
+    for name in (plain, avro):
+        site.create_topic(site.input_topic(name))
+    site.send(plain, [json.dumps(each, default=str).encode() for each in vehicles])
+    good = framed(vehicles[0])
+    bad = [framed(vehicles[0], 2), good[:-3], b'{"json": 1}', framed(vehicles[0] | {"plate": None})]
+    site.send(avro, [*bad, *map(framed, vehicles)])
+
+    # A registry that fails says nothing about the messages, so none may be rejected for it.
+    site.wait(lambda: "registry answers with status 401" in worker.log)
+    registry.failing = False
+    for name in (plain, avro):
+        site.wait_status(name, events=60)
+    (contact,) = site.read(plain, "contacts")
+    assert (contact["a"], contact["b"], contact["time"]) == ("A 1", "B 2", START)
+    assert site.read(avro, "contacts") == [contact]
+    reasons = [each["reason"].split(":")[0] for each in site.read(avro, "rejected")]
+    assert reasons[:3] == [
+        "the registry does not know this message's schema",
+        *["not valid Avro"] * 2,
+    ]
+    assert reasons[3:] == ["plate should be a string or an integer, but is null"]
+    assert "hunter2" not in worker.log

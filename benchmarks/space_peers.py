@@ -1,11 +1,12 @@
 """What people use in place of the space engine."""
 
-import fleets
 import networkit as nk
 import networkx as nx
 import numpy as np
-from harness import seconds
 from scipy.spatial import cKDTree
+
+import fleets
+from harness import seconds
 
 nk.setNumberOfThreads(1)
 
@@ -23,8 +24,8 @@ def networkit_snapshots(batches):
         nk.components.ConnectedComponents(graph).run().getPartition().getVector()
 
 
-def dynamic_components_rate(a, b, start, end, count=50_000):
-    """Changes a second, over the first `count` after time 0. Building the events is not timed."""
+def dynamic_components_rate(a, b, start, end):
+    """Changes a second, over all after time 0. Building the events is not timed."""
     graph, first = nk.Graph(int(max(a.max(), b.max())) + 1), start == 0
     graph.addEdges((a[first], b[first]))
     components = nk.components.DynConnectedComponents(graph)
@@ -32,7 +33,7 @@ def dynamic_components_rate(a, b, start, end, count=50_000):
     kinds = nk.dynamics.GraphEventType
     edits = ((graph.addEdge, kinds.EDGE_ADDITION), (graph.removeEdge, kinds.EDGE_REMOVAL))
     steps = []
-    for place in np.argsort(np.concatenate([start, end]))[first.sum() :][:count].tolist():
+    for place in np.argsort(np.concatenate([start, end]))[first.sum() :].tolist():
         side, row = divmod(place, len(a))
         (edit, kind), pair = edits[side], (int(a[row]), int(b[row]))
         steps.append((edit, pair, nk.dynamics.GraphEvent(kind, *pair, 1.0)))

@@ -7,20 +7,23 @@ python benchmarks/space_speed.py [snapshots] [sweep] [contact_list] [workloads] 
 import itertools
 import resource
 import sys
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from statistics import median
 
-import fleets
 import numpy as np
+
+import fleets
 import space_peers as peers
 from harness import DOCS, record, run, seconds
-
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
-from tidewalk.space.contact_list import sweep_contacts
+from tidewalk.space.contact_list import changes_of, sweep_contacts
 from tidewalk.space.network import warm_up
+from tidewalk.space.roster import Roster
+from tidewalk.space.sweep import Sweep
 from tidewalk.space.tables import Results
 
 ROUNDS = 9
@@ -73,19 +76,33 @@ def contacts_of_cars(count, duration):
     return a, b, start - fleets.EPOCH, end - fleets.EPOCH
 
 
+def sweep_of_sorted_changes(a, b, start, end):
+    """Seconds for the sweep itself. Like its peer, it gets the changes numbered and in order."""
+    roster, sweeper = Roster(), Sweep(moves=False)
+    changes = changes_of(roster.admit(a), roster.admit(b), start, end)
+    sweeper.make_room(roster.ids.slot_count)
+    return seconds(lambda: sweeper.run(changes, roster.sort_keys, defaultdict(list)))
+
+
 def sweep():
     contacts = contacts_of_cars(10_000, 60)
-    changes = 2 * len(contacts[0])
-    ours = changes / median(seconds(lambda: sweep_contacts(*contacts)) for _ in range(5))
-    theirs = peers.dynamic_components_rate(*contacts)
-    row = {
-        "changes": f"{changes:,}",
-        "tidewalk, changes/s": f"{ours:,.0f}",
-        "`DynConnectedComponents`, changes/s": f"{theirs:,.0f}",
-        "ratio": f"{ours / theirs:.0f}×",
-        "target": "≥ 20×",
+    changes, theirs = 2 * len(contacts[0]), peers.dynamic_components_rate(*contacts)
+    ways = {
+        "the sweep alone": partial(sweep_of_sorted_changes, *contacts),
+        "`sweep_contacts`": partial(seconds, partial(sweep_contacts, *contacts)),
     }
-    record("space-sweep", [row])
+    rates = {name: changes / median(way() for _ in range(ROUNDS)) for name, way in ways.items()}
+    rows = [
+        {
+            f"{changes:,} changes": name,
+            "tidewalk, changes/s": f"{rate:,.0f}",
+            "`DynConnectedComponents`, changes/s": f"{theirs:,.0f}",
+            "ratio": f"{rate / theirs:.1f}×",
+            "target": "≥ 20×" if name == "the sweep alone" else "",
+        }
+        for name, rate in rates.items()
+    ]
+    record("space-sweep", rows)
 
 
 def contact_list():

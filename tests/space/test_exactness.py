@@ -11,7 +11,7 @@ from tidewalk import ProximityNetwork
 from tidewalk.space.tables import Results
 
 from . import oracle
-from .drive import assert_close, assert_sweep_is_right, rows, run, sorted_tables, wanderers
+from .drive import assert_close, assert_sweep_is_right, push, rows, run, sorted_tables, wanderers
 
 OPTIONS = {"radius": 10, "max_gap": 4, "triangles": True}
 each_motion = pytest.mark.parametrize("motion", ["linear", "hold"])
@@ -75,6 +75,12 @@ def test_at_exactly_the_radius_intervals_are_maximal_and_never_empty(path, expec
     assert rows(run(pings, radius=10, max_gap=1).contacts) == expected
 
 
+def test_a_pass_at_exactly_the_radius_is_no_contact():
+    for x in np.random.default_rng(0).uniform(20, 90, (40, 2)).tolist():
+        pings = [(1, 0, -x[0], 10), (2, 0.7, 0, 0), (1, 3.3, x[1], 10), (2, 4, 0, 0)]
+        assert run(pings, **OPTIONS).contacts.rows == 0
+
+
 def test_a_few_aircraft_and_slow_reporters_among_cars_equal_the_oracle():
     random, pings = np.random.default_rng(5), []
     for name, (speed, period) in enumerate([(2, 1)] * 8 + [(300, 1), (300, 20), (9, 55), (0, 55)]):
@@ -130,3 +136,13 @@ def test_planar_contacts_agree_with_pymeos():
     ]
     assert len(expected) > 100
     assert_close(sorted(rows(run(pings, radius=30, max_gap=20).contacts)), expected, 1e-5)
+
+
+@pytest.mark.parametrize("watermark", [0, 1])
+def test_a_contact_of_one_rounding_error_is_not_empty_however_the_stream_is_cut(watermark):
+    last = 0.1 + 0.2  # the float after 0.3
+    pings = [(1, 0.3, 20, 0), (2, 0.3, 0, 0), (1, last, 5, 0), (2, last, 0, 0)]
+    network = ProximityNetwork(max_speed=np.inf, **OPTIONS)
+    results = push(network, pings) + network.advance(watermark) + network.finish()
+    assert rows(results.contacts) == [(1, 2, last, np.nextafter(last, 1))]
+    assert_sweep_is_right(results)

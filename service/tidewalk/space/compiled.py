@@ -1,7 +1,9 @@
 """What the space engine's kernels share."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
@@ -15,6 +17,9 @@ Record = Any
 """One row of a structured array. In a kernel it is a reference: writing to it writes the array."""
 
 Point = tuple[float, float, float]
+
+widen: Callable[[Any], int] = cast(Any, np.int64)
+"""In a kernel `int` keeps an integer's width, and each width would compile its own callee."""
 
 
 def inner_kernel(function: Function) -> Function:

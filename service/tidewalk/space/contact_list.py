@@ -33,11 +33,7 @@ def sweep_contacts(a: Any, b: Any, start: Any, end: Any, triangles: bool = False
     if screen.reject_among_kept(alone := one == other, "a and b are the same id"):
         one, other, start, end = (column[~alone] for column in (one, other, start, end))
     contacts = _merged(roster, one, other, start, end)
-
-    changes = np.empty((2, len(contacts[0])), CHANGE)
-    changes["a"], changes["b"] = contacts[:2]
-    changes["time"], changes["starts"] = contacts[2:], [[1], [0]]
-    changes = in_time_order(changes.ravel())
+    changes = changes_of(*contacts)
     rows: Rows = defaultdict(list)
     sweep = Sweep(moves=False)
     sweep.make_room(roster.ids.slot_count)
@@ -49,6 +45,14 @@ def sweep_contacts(a: Any, b: Any, start: Any, end: Any, triangles: bool = False
     tables["contacts"] = Table("contacts", *map(roster.ids.names, contacts[:2]), *contacts[2:])
     tables["nodes"] = report.nodes_table(sweep, roster, np.flatnonzero(sweep.tallies["contacts"]))
     return Results(tables | screen.rejected(), roster.ids.numeric)
+
+
+def changes_of(a: Array, b: Array, start: Array, end: Array) -> Array:
+    """The starts and ends of contacts between slots, in time order."""
+    changes = np.empty((2, len(a)), CHANGE)
+    changes["a"], changes["b"] = a, b
+    changes["time"], changes["starts"] = (start, end), [[1], [0]]
+    return in_time_order(changes.ravel())
 
 
 def _merged(roster: Roster, one: Array, other: Array, start: Array, end: Array) -> list[Array]:

@@ -5,8 +5,8 @@ import numpy as np
 from tidewalk.core.jit import kernel
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, inner_kernel, prefetch
-from tidewalk.space.crossings import SLOT_BITS, TOGETHER, VERDICT_BITS
-from tidewalk.space.records import copied, layout, where
+from tidewalk.space.crossings import MOVED_OFF, SLOT_BITS, TOGETHER, VERDICT_BITS, strictly_after
+from tidewalk.space.records import copied, in_time_order, layout, where
 from tidewalk.space.roster import precedes
 from tidewalk.space.sweep import CHANGE
 
@@ -45,7 +45,7 @@ class OpenContacts:
             )
             self.count += opened
             if done == len(signals):
-                return contacts[:written], copied(changes[:written])
+                return contacts[:written], in_time_order(copied(changes[:written]))
             if self.count >= self._limit:
                 raise too_many_contacts(self._limit)
             self.restore(where(self._cells, self._cells["pair"] != 0))
@@ -79,10 +79,12 @@ def _apply(
         prefetch(sort_keys, (ahead & _SLOT_MASK) * sort_keys.shape[1])
         signal, following = signals[index], signals[min(index + 1, last)]
         pair, time = signal["key"] >> VERDICT_BITS, signal["time"]
-        if index < last and following["key"] >> VERDICT_BITS == pair and following["time"] == time:
+        verdict = signal["key"] & ((1 << VERDICT_BITS) - 1)
+        more = index < last and following["key"] >> VERDICT_BITS == pair
+        if verdict == MOVED_OFF and more and following["time"] == time:
             continue
         place = _find(cells, pair)
-        cell, starts = cells[place], signal["key"] & ((1 << VERDICT_BITS) - 1) == TOGETHER
+        cell, starts = cells[place], verdict == TOGETHER
         if starts == (cell["pair"] == pair):
             continue
         if starts:
@@ -90,6 +92,9 @@ def _apply(
                 return index, written, opened
             cell["pair"], cell["start"] = pair, time
             cell["x"], cell["y"], cell["z"] = signal["x"], signal["y"], signal["z"]
+        else:
+            # Rounding can put a start at the very instant at which one of the two leaves.
+            time = strictly_after(cell["start"], time)
         a, b = pair >> SLOT_BITS, pair & _SLOT_MASK
         a, b = (a, b) if precedes(sort_keys, a, b) else (b, a)
         contact, change = contacts[written], changes[written]

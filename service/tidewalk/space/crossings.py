@@ -8,7 +8,7 @@ from looking up any pair's state, and from meeting the segments in any particula
 import numpy as np
 
 from tidewalk.core.jit import kernel
-from tidewalk.space.compiled import Array, Point, Record, inner_kernel, prefetch
+from tidewalk.space.compiled import Array, Point, Record, inner_kernel, prefetch, widen
 from tidewalk.space.records import layout
 from tidewalk.space.segments import EXIT, HELD, ONWARD, position
 
@@ -17,11 +17,12 @@ SIGNAL = layout(time="f8", key="i8", x="f8", y="f8", z="f8")
 SLOT_BITS = 26
 VERDICT_BITS = 2
 
-# Of one pair's signals at one instant, the highest verdict counts.
-MOVED_OFF = 0  # under hold motion; the new place may be just as near
+# One pair's signals at one instant apply in this order.
+MOVED_OFF = 0  # under hold motion; void if the new place is in range too
 TOGETHER = 1
 APART = 2
 
+_GRAZE = 1e-14  # a pass that dips in by no more than rounding only touches the radius
 _LOOK_AHEAD = 16
 
 
@@ -95,7 +96,7 @@ def _signal(
         verdict = MOVED_OFF if one["kind"] == HELD or other["kind"] == HELD else APART
     else:
         return count
-    low, high = np.int64(min(one["slot"], other["slot"])), np.int64(max(one["slot"], other["slot"]))
+    low, high = widen(min(one["slot"], other["slot"])), widen(max(one["slot"], other["slot"]))
     pair = (low << SLOT_BITS | high) << VERDICT_BITS
     if piece["start"] <= meets <= piece["end"]:
         signal, here, there = signals[count], position(one, meets), position(other, meets)
@@ -128,7 +129,7 @@ def _crossings(
     drift = (after[0] - before[0], after[1] - before[1], after[2] - before[2])
     drift_squared, closing = _dot(drift, drift), -_dot(before, drift)
     discriminant = closing * closing - drift_squared * out_before
-    dips = (closing > 0) & (closing < drift_squared) & (discriminant > 0)
+    dips = (closing > 0) & (closing < drift_squared) & (discriminant > _GRAZE * closing * closing)
     if not (dips | (min(out_before, out_after) < 0)):
         if out_before != 0:
             return np.nan, np.nan
@@ -137,23 +138,23 @@ def _crossings(
     root, scale = np.sqrt(max(discriminant, 0.0)), (end - start) / drift_squared
     meets, parts = start, np.nan
     if out_before > 0:
-        meets = _after(start, _before(end, start + (closing - root) * scale))
+        meets = strictly_after(start, _strictly_before(end, start + (closing - root) * scale))
     if out_after > 0:
         parts = min(start + (closing + root) * scale, end)
         if out_before <= 0:
-            parts = _after(start, parts)
+            parts = strictly_after(start, parts)
         elif parts <= meets:
             return np.nan, np.nan
     return meets if appears or out_before >= 0 else np.nan, parts
 
 
 @inner_kernel
-def _after(bound: float, time: float) -> float:
+def strictly_after(bound: float, time: float) -> float:
     return time if time > bound else np.nextafter(bound, np.inf)
 
 
 @inner_kernel
-def _before(bound: float, time: float) -> float:
+def _strictly_before(bound: float, time: float) -> float:
     return time if time < bound else np.nextafter(bound, -np.inf)
 
 

@@ -138,15 +138,20 @@ def _file(
 @inner_kernel
 def _end_hold(grid: Grid, bucket: int, segments: Array, exit: Record) -> None:
     """Under hold motion time has no slabs, and an exit ends its object's one open segment."""
-    index = grid.buckets[bucket]
+    newer, index = 0, grid.buckets[bucket]
     while index:
-        block = grid.blocks[index]
-        for lane in range(grid.links[index]["filled"]):
+        block, link, ended, standing = grid.blocks[index], grid.links[index], False, 0
+        for lane in range(link["filled"]):
             held = segments[block["segment"][lane]]
             if block["end"][lane] == np.inf and held["slot"] == exit["slot"]:
-                block["end"][lane], held["end"] = -np.inf, exit["end"]
-                return
-        index = grid.links[index]["older"]
+                block["end"][lane], held["end"], ended = -np.inf, exit["end"], True
+            standing += block["end"][lane] == np.inf
+        if ended:
+            # Searches need not pass through a block that all have left.
+            if newer and not standing:
+                grid.links[newer]["older"] = link["older"]
+            return
+        newer, index = index, link["older"]
 
 
 @inner_kernel

@@ -6,10 +6,8 @@ that changes group is logged, so that `components.settle` can name the outcome o
 
 from typing import NamedTuple
 
-import numpy as np
-
 from tidewalk.core.lists import Lists, bounds
-from tidewalk.space.compiled import Array, inner_kernel, prefetch
+from tidewalk.space.compiled import Array, inner_kernel, prefetch, widen
 from tidewalk.space.records import layout
 
 ALONE = 0  # the group and the component of a node that has none
@@ -99,7 +97,7 @@ def part(state: Groups, neighbours: Lists, a: int, b: int) -> None:
     queue[0], queue[-1] = a, b
     state.marks[a], state.marks[b] = mark, other[0]
     while True:
-        start, end = bounds(neighbours, np.int64(queue[head]))
+        start, end = bounds(neighbours, widen(queue[head]))
         head += step
         prefetch(neighbours.items, neighbours.spans[queue[head]]["start"])
         for index in range(start, end):

@@ -66,7 +66,7 @@ class Join:
             self._rebuild(new, frontier, geographic)
         first, self._count = self._count, self._count + len(new)
         self._segments[first : self._count].view(np.uint8)[:] = new.view(np.uint8)
-        pieces = self._cut(first, self._count)
+        pieces = self._cut(first, self._count, *extent)
         count = 0
         for pairs, found in self._find_pairs(pieces):
             # Under hold motion a pair that stays in contact signals twice.
@@ -78,9 +78,9 @@ class Join:
             )
         return _in_order(self._signals[:count])
 
-    def _cut(self, first: int, last: int) -> Array:
-        """The pieces of some stored segments, valid until the next call."""
-        most = self._mesh.most_pieces(last - first, *total_extent(self._segments[first:last])[:2])
+    def _cut(self, first: int, last: int, metres: float, seconds: float) -> Array:
+        """The pieces of stored segments of this total extent, valid until the next call."""
+        most = self._mesh.most_pieces(last - first, metres, seconds)
         self._pieces = grown(self._pieces, most)
         count = cut(self._segments[:last], first, self._mesh, self._pieces)
         self._filed += count
@@ -117,14 +117,15 @@ class Join:
         room = count * 3 // 2 + len(new) + _SPARE_SEGMENTS
         if not room <= len(self._segments) <= 2 * room:
             self._segments = grown(kept, room * 5 // 4)
-        pieces = self._mesh.most_pieces(count, metres, seconds) * len(self._segments) // count
-        if not pieces <= self._grid_room <= 3 * pieces:
-            self._grid_room = pieces * 5 // 4
+        most = self._mesh.most_pieces(count, metres, seconds) * len(self._segments) // count
+        if not most <= self._grid_room <= 3 * most:
+            self._grid_room = most * 5 // 4
             self._grid = Grid.with_room(self._grid_room)
         self._grid.clear()
         self._filed, step = 0, max(len(new), _PAIRS_AT_A_TIME)
         for first in range(0, self._count, step):
-            pieces = self._cut(first, min(first + step, self._count))
+            last = min(first + step, self._count)
+            pieces = self._cut(first, last, *total_extent(self._segments[first:last])[:2])
             find_pairs(pieces, 0, self._segments, self._grid, self._mesh, _NO_PAIRS)
 
     def _suited_mesh(self, metres: float, seconds: float, new: Array, geographic: bool) -> Mesh:

@@ -53,7 +53,7 @@ def tables_of(rows: Rows, roster: Roster, geographic: bool) -> dict[str, Table]:
 
 def ended(intervals: Array) -> Array:
     """The rows that are ends, among starts and ends."""
-    return where(intervals, (intervals["end"] < np.inf) & (intervals["end"] > intervals["start"]))
+    return where(intervals, intervals["end"] < np.inf)
 
 
 def nodes_table(sweep: Sweep, roster: Roster, slots: Array) -> Table:

@@ -16,7 +16,7 @@ from tidewalk.core.lists import (
     reserve,
     with_owners,
 )
-from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch
+from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch, widen
 from tidewalk.space.components import (
     COMPONENT,
     COMPONENT_ROW,
@@ -47,7 +47,6 @@ Rows = defaultdict[str, list[Array]]
 """Records on their way to becoming tables, by name. Their nodes are still slots."""
 
 _SPARE_ROWS = 32_768
-_FITS_IN_CACHE = 50_000  # nodes
 
 
 class Sweep:
@@ -156,9 +155,9 @@ def _sweep(
         time = changes[instant]["time"]
         # Starts go first, so that a link handed from one pair to another splits nothing.
         while done < len(changes) and changes[done]["time"] == time:
-            if len(tallies) > _FITS_IN_CACHE and done + 10 < len(changes):
+            if done + 10 < len(changes):
                 _look_ahead(changes[done:], neighbours, tallies, state)
-            a, b = np.int64(changes[done]["a"]), np.int64(changes[done]["b"])
+            a, b = widen(changes[done]["a"]), widen(changes[done]["b"])
             if changes[done]["starts"]:
                 if not (reserve(neighbours, a, 1) and reserve(neighbours, b, 1)):
                     return instant, done, True

@@ -15,7 +15,7 @@ from tidewalk.core.lists import (
     with_owners,
 )
 from tidewalk.errors import LimitError
-from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.compiled import Array, Record, inner_kernel, widen
 from tidewalk.space.records import layout, order_by
 from tidewalk.space.roster import precedes
 
@@ -73,7 +73,7 @@ def _list_triangles(
     """Returns the changes done and triangles found, and True if it was `links` that was full."""
     for row in range(first, len(changes)):
         change = changes[row]
-        a, b = np.int64(change["a"]), np.int64(change["b"])
+        a, b = widen(change["a"]), widen(change["b"])
         if count + links.spans[a]["size"] > len(found):
             return row, count, False
         if not change["starts"]:

@@ -157,7 +157,9 @@ def graph(site, page):
             rows.append(row | {"refreshes meanwhile": f"{refreshes:.0f}"})
         record("web-similar", rows)
         smoothness = frames(page, owner, name, f"graph, {OBJECTS:,} of {NODES:,} vectors")
+    last_change = time.time()
     site.wait_status(name, pending_changes=0)
+    site.wait(lambda: site.status(name)["checkpoint_at"] > last_change)
     return smoothness, viewer_cost(owner, "graph", name, f"graph of {NODES:,} nodes, at rest")
 
 

@@ -1,19 +1,23 @@
 """What `serve` and `demo` share: logs, signals, and the worker with its web server."""
 
 import asyncio
+import gc
 import logging
 import signal
+import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from tidewalk.stream.kafka import Kafka
 from tidewalk.stream.worker import Worker, connected_worker
 from tidewalk.web.guard import refuse_open_address
 from tidewalk.web.server import serving
+
+_SWITCH_SECONDS = 0.0005
 
 
 def start_logging(log_format: str, level: int = logging.INFO) -> None:
@@ -54,6 +58,9 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
 async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
     """A worker that is ready to run, and the address of its dashboard."""
     refuse_open_address(kafka.settings)
+    # A query takes the GIL a dozen times, and by default waits 5 ms for a busy step each time.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # a full collection stops every thread, so it should not search the libraries
     # BLAS's own threads would spin on the cores that the engines need.
     with threadpool_limits(1, "blas"):
         async with connected_worker(kafka) as worker, serving(worker) as url:

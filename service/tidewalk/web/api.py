@@ -23,15 +23,25 @@ from tidewalk.web.walks import walks
 
 OVERVIEW_PATH = "/api/networks"
 
-_OF_GRAPHS = (graph.vector, graph.similar, graph.likely_links, graph.neighbours, graph.moved_most)
-_OF_SPACES = (space.node, space.leaders, space.reachable)
-QUESTIONS: dict[str, list[Question]] = {
+QUESTIONS = {
     "graph": [
-        *map(Question, _OF_GRAPHS),
+        Question(graph.vector),
+        Question(graph.similar),
+        Question(graph.likely_links),
+        Question(graph.leaders),
+        Question(graph.neighbours),
+        Question(graph.moved_most),
         Question(walks, needs_owner=False),
-        *map(Question, (graph.leaders, centrality, picture)),
+        Question(centrality),
+        Question(picture),
     ],
-    "space": [*map(Question, _OF_SPACES), *map(Question, (centrality, picture))],
+    "space": [
+        Question(space.node),
+        Question(space.leaders),
+        Question(space.reachable),
+        Question(centrality),
+        Question(picture),
+    ],
 }
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ def packed(state: State) -> bytes:
 
 def measure(task: State) -> State:
     try:
-        return State({}, {"values": centrality(**task.meta, **task.arrays)})
+        return State({}, {"values": centrality(**task.meta | task.arrays)})
     except LimitError as error:
         return State({"refusal": str(error)}, {})
 

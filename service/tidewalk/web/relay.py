@@ -52,7 +52,7 @@ class Relay:
         """The owner's reply, however long it takes, unless the owner goes."""
         owner = await self._owner(inquiry.network)
         channel, ticket = _channel(inquiry.network, owner), uuid.uuid4().hex
-        reply = self._awaited[ticket.encode()] = asyncio.get_running_loop().create_future()
+        reply = self._awaited[ticket.encode()] = asyncio.Future[Reply]()
         letter = {"ticket": ticket, "inbox": self._inbox, "inquiry": list(inquiry)}
         try:
             # Repeating the letter shows that the owner is still there, and makes up for a lost one.

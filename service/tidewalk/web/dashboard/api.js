@@ -58,14 +58,13 @@ export function usePoll(url, pause, { impatient = false } = {}) {
 
 /** A question about one node, asked less often the longer it takes. */
 export function useQuestion(network, question, parameters) {
-  const url = parameters.node && network.phase === "running";
-  return usePoll(url ? questionUrl(network, question, parameters) : null, (_, took) =>
-    Math.min(Math.max(1000, 50 * took), 10000),
-  );
+  const url = parameters.node ? questionUrl(network, question, parameters) : null;
+  return usePoll(url, (_, took) => Math.min(Math.max(1000, 50 * took), 10000));
 }
 
 /** The network's picture, at the pace that its owner allows. */
 export function usePicture(network) {
   const url = questionUrl(network, "picture");
-  return usePoll(url, (answer) => 1000 * answer.seconds).answer?.picture;
+  const { answer, error, status } = usePoll(url, (answer) => 1000 * answer.seconds);
+  return { picture: answer?.picture, failure: status ? error : undefined };
 }

@@ -8,7 +8,11 @@ const formatter = (options) => {
 export const whole = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
-export const share = formatter({ style: "percent", minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
+export const share = formatter({
+  style: "percent",
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+});
 export const cosine = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const tenths = formatter({ maximumFractionDigits: 1 });
 
@@ -16,7 +20,12 @@ export const amount = (value) => (value < 10 ? tenths : value < 1e6 ? whole : co
 
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-const UNITS = [["years", 31557600], ["days", 86400], ["h", 3600], ["min", 60]];
+const UNITS = [
+  ["years", 31557600],
+  ["days", 86400],
+  ["h", 3600],
+  ["min", 60],
+];
 
 export function duration(seconds) {
   if (seconds == null) return "–";
@@ -29,5 +38,5 @@ export const distance = (metres) =>
 
 export function instant(seconds) {
   const date = new Date(1000 * seconds);
-  return isNaN(date) ? "–" : `${date.toISOString().slice(0, 19).replace("T", " ")} UTC`;
+  return isNaN(date) ? "–" : `${date.toISOString().slice(0, 19).replace("T", "\u00a0")}\u00a0UTC`;
 }

@@ -43,10 +43,16 @@ export class GraphScene extends Scene {
     const known = nodes.slice(0, landmarks).map((node) => this.#bodies.get(node));
     const bodies = known.map((body, index) => body ?? beside(known[nearest[index][0]]));
     const springs = bodies.flatMap((source, index) =>
-      nearest[index].map((other, rank) => ({ source, target: bodies[other], cosine: cosines[index][rank] })),
+      nearest[index].map((other, rank) => ({
+        source,
+        target: bodies[other],
+        cosine: cosines[index][rank],
+      })),
     );
     const newcomers = known.filter((body) => !body).length / Math.max(landmarks, 1);
-    const pull = forceLink(springs).distance(12).strength(({ cosine }) => 0.02 + 0.25 * Math.max(cosine, 0) ** 4);
+    const pull = forceLink(springs)
+      .distance(12)
+      .strength(({ cosine }) => 0.02 + 0.25 * Math.max(cosine, 0) ** 4);
     this.#simulation.force("pull", null).nodes(bodies).force("pull", pull);
     this.#simulation.alpha(Math.max(this.#simulation.alpha(), FIRST_HEAT * newcomers, LATER_HEAT));
     this.#bodies = new Map(bodies.map((body, index) => [nodes[index], body]));
@@ -92,7 +98,11 @@ export class GraphScene extends Scene {
     };
     this.#goal = [nearest.map(among("x")), nearest.map(among("y"))];
     this.glide(...this.#goal, 0);
-    this.frame(bodies.map(({ x }) => x), bodies.map(({ y }) => y), 150);
+    this.frame(
+      bodies.map(({ x }) => x),
+      bodies.map(({ y }) => y),
+      150,
+    );
     this.#restAt = now + 6 * GLIDE_MS;
   }
 

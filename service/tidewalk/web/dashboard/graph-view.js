@@ -13,15 +13,15 @@ const MEASURES = {
 };
 const TRENDS = [
   ["Edges", levels, (status) => status.engine.edges],
-  ["Walks repaired a second", rates, (status) => status.engine.repaired_walks],
-  ["Refreshes a minute", rates, (status) => 60 * status.engine.refreshes],
-  ["Vectors published a second", rates, (status) => status.published.embeddings ?? 0],
+  ["Walks repaired / s", rates, (status) => status.engine.repaired_walks],
+  ["Refreshes / min", rates, (status) => 60 * status.engine.refreshes],
+  ["Vectors sent / s", rates, (status) => status.published.embeddings ?? 0],
 ];
 
 const names = (scores) => scores?.map(({ node }) => node) ?? [];
 
 export function GraphView({ network, node }) {
-  const picture = usePicture(network);
+  const { picture, failure } = usePicture(network);
   const { answer: similar, error } = useQuestion(network, "similar", { node, count: 8 });
   const { answer: linked } = useQuestion(network, "neighbours", { node, count: 24 });
   const focus = { node, related: names(similar?.nodes) };
@@ -32,20 +32,25 @@ export function GraphView({ network, node }) {
     html`<${Trend} title=${title} live=${network.phase === "running"} series=${kind(network, read)} />`;
   return html`
     <div class="network">
-      <${Stage} network=${network} picture=${picture} focus=${focus} sampled=${sampled}
+      <${Stage} network=${network} picture=${picture} failure=${failure} focus=${focus} sampled=${sampled}
         newScene=${(aspect) => new GraphScene(aspect)} caption=${caption(network)}
         legend="Similar vectors lie together, joined by lines. Size is PageRank." />
       <aside class="panel">
         <${Search} network=${network} nodes=${picture?.nodes} noun="a node" />
-        ${node
-          ? html`<${Details} network=${network} node=${node} error=${error}>
-              ${similar && html`<div class="similar">
+        ${
+          node
+            ? html`<${Details} network=${network} node=${node} error=${error}>
+              ${
+                similar &&
+                html`<div class="similar">
                 <h3>Most similar<span class="note">by cosine</span></h3>
                 <${Ranking} network=${network} scores=${similar.nodes} format=${cosine} />
-              </div>`}
+              </div>`
+              }
               ${linked && html`<${Chips} network=${network} title="Edges to" nodes=${names(linked.nodes)} total=${linked.total} />`}
             <//>`
-          : html`<${Leaders} network=${network} leaders=${picture?.leaders} measures=${MEASURES} />`}
+            : html`<${Leaders} network=${network} leaders=${picture?.leaders} measures=${MEASURES} />`
+        }
       </aside>
       <div class="trends">${TRENDS.map(trend)}</div>
     </div>
@@ -54,5 +59,7 @@ export function GraphView({ network, node }) {
 
 function caption({ engine, follows }) {
   const source = follows ? [`learnt from who travels together in ${follows}`] : [];
-  return [counted(engine.nodes, "node"), `refresh ${whole(engine.refreshes)}`, ...source].join(" · ");
+  return [counted(engine.nodes, "node"), `refresh ${whole(engine.refreshes)}`, ...source].join(
+    " · ",
+  );
 }

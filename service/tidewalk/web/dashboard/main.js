@@ -21,10 +21,16 @@ function useAddress() {
 
 function Page() {
   const address = useAddress();
-  const { answer: overview, error, status } = usePoll("api/networks", () => 1000, { impatient: true });
+  const {
+    answer: overview,
+    error,
+    status,
+  } = usePoll("api/networks", () => 1000, { impatient: true });
   const networks = useMemo(() => {
     remember(overview?.networks ?? []);
-    return Object.keys(VIEWS).flatMap((kind) => overview?.networks.filter((each) => each.kind === kind) ?? []);
+    return Object.keys(VIEWS).flatMap(
+      (kind) => overview?.networks.filter((each) => each.kind === kind) ?? [],
+    );
   }, [overview]);
   const network = address.has("operations")
     ? undefined
@@ -49,9 +55,11 @@ function Page() {
     ${error && html`<${Banner} tone="disconnected" title="Disconnected." text=${status ? error : DISCONNECTED} />`}
     ${network?.advice && html`<${Banner} tone="advice" title="Check a setting:" text=${network.advice} />`}
     <main class=${error ? "stale" : ""}>
-      ${network
-        ? html`<${VIEWS[network.kind]} key=${network.name} network=${network} node=${address.get("node")} />`
-        : overview && html`<${OperationsView} overview=${{ ...overview, networks }} />`}
+      ${
+        network
+          ? html`<${VIEWS[network.kind]} key=${network.name} network=${network} node=${address.get("node")} />`
+          : overview && html`<${OperationsView} overview=${{ ...overview, networks }} />`
+      }
     </main>
   `;
 }

@@ -6,11 +6,11 @@ import { html } from "./vendor/libraries.js";
 
 const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 
-/** `{title, text, command}` for a network that is not running. */
+/** `{title, text, samples}` for a network that is not running. */
 export function trouble({ name, phase, reason, skippable }) {
   if (phase === "halted") {
-    const command = skippable && `tidewalk skip ${name}`;
-    return { title: `${name} is halted`, text: sentence(reason), command };
+    const samples = skippable ? [`tidewalk skip ${name}`] : [];
+    return { title: `${name} is halted`, text: sentence(reason), samples };
   }
   if (phase === "recovering") {
     const text = reason
@@ -22,7 +22,7 @@ export function trouble({ name, phase, reason, skippable }) {
     const text =
       "A worker that has just started compiles its engines first, which can take half a minute. " +
       "If this lasts, check that the workers reach Kafka and Redis, or start another.";
-    return { title: `No worker runs ${name} yet`, text, command: "tidewalk serve" };
+    return { title: `No worker runs ${name} yet`, text, samples: ["tidewalk serve"] };
   }
 }
 
@@ -32,7 +32,10 @@ function emptiness({ name, kind, follows, input_topic, events, rejected, engine 
     return { title: "Waiting for contacts", text };
   }
   if (engine.edges) {
-    return { title: "Learning the first vectors", text: "They appear when the first refresh ends." };
+    return {
+      title: "Learning the first vectors",
+      text: "They appear when the first refresh ends.",
+    };
   }
   if (engine.known_objects) {
     const text =
@@ -44,27 +47,30 @@ function emptiness({ name, kind, follows, input_topic, events, rejected, engine 
     kind === "graph"
       ? ["edges", '{"source": "a", "target": "b"}']
       : ["pings", '{"id": "bus-7", "time": 1700000000, "lat": 43.7, "lon": -79.4}'];
-  const refusals = rejected ? `${counted(rejected, "event")} rejected so far; Operations says why. ` : "";
+  const refusals = rejected
+    ? `${counted(rejected, "event")} rejected so far; Operations says why. `
+    : "";
   return {
     title: `No ${noun} ${events > rejected ? "at present" : "yet"}`,
-    text: `${refusals}Send messages such as \`${example}\` to \`${input_topic}\`, or replay a file:`,
-    command: `tidewalk replay ${noun}.csv --to ${name}`,
+    text: `${refusals}Send messages like this to \`${input_topic}\`, or replay a file.`,
+    samples: [example, `tidewalk replay ${noun}.csv --to ${name}`],
   };
 }
 
-export function Notice({ network, picture }) {
+export function Notice({ network, picture, failure }) {
   const empty = picture ? !picture.nodes.length : !network.engine.objects && !network.engine.edges;
-  const notice = trouble(network) ?? (empty && emptiness(network));
+  const failed = failure && { title: "No picture", text: sentence(failure) };
+  const notice = trouble(network) ?? (empty ? emptiness(network) : failed);
   if (!notice && picture) return null;
   const waiting = { title: "Drawing", text: "The picture comes when the step in hand ends." };
-  const { title, text, command } = notice || waiting;
+  const { title, text, samples = [] } = notice || waiting;
   return html`
     <div class="notice ${notice ? "" : "late"}" role="status">
       <div>
         <${Badge} state=${network.phase} />
         <h2>${title}</h2>
         <p><${Message} text=${text} /></p>
-        ${command && html`<pre>${command}</pre>`}
+        ${samples.map((sample) => html`<pre>${sample}</pre>`)}
       </div>
     </div>
   `;

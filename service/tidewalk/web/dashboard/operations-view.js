@@ -33,7 +33,7 @@ function Health({ network, now }) {
         </div>
         ${phase !== "unowned" && html`<${Figures} rows=${figures(network, now)} />`}
       </div>
-      <${Trend} title="Events a second" card=${false} live=${live} series=${rates(network, (status) => status.events)} />
+      <${Trend} title="Events / s" card=${false} live=${live} series=${rates(network, (status) => status.events)} />
       <${Trend} title="Messages behind" card=${false} live=${live} series=${levels(network, (status) => status.lag)} />
       ${problem && html`<${Banner} tone=${phase} title="${problem.title}." text=${problem.text} />`}
       ${advice && html`<${Banner} tone="advice" title="Check a setting:" text=${advice} />`}
@@ -74,7 +74,12 @@ function Workers({ overview }) {
   const row = (worker) => html`
     <tr>
       <td>${worker} ${worker === overview.worker && html`<span class="note">this one</span>`}</td>
-      <td>${owned.filter(({ owner }) => owner === worker).map(({ name }) => name).join(", ") || "nothing"}</td>
+      <td>${
+        owned
+          .filter(({ owner }) => owner === worker)
+          .map(({ name }) => name)
+          .join(", ") || "nothing"
+      }</td>
     </tr>
   `;
   return html`
@@ -87,19 +92,24 @@ function Workers({ overview }) {
 
 function Rejects({ networks }) {
   const rows = networks.flatMap(({ name, latest_rejects }) =>
-    latest_rejects.slice(-REJECTS_EACH).reverse().map(
-      ({ reason, partition, offset }) =>
-        html`<tr><td>${name}</td><td>${reason}</td><td class="note">${partition} : ${offset}</td></tr>`,
-    ),
+    latest_rejects
+      .slice(-REJECTS_EACH)
+      .reverse()
+      .map(
+        ({ reason, partition, offset }) =>
+          html`<tr><td>${name}</td><td>${reason}</td><td class="note">${partition} : ${offset}</td></tr>`,
+      ),
   );
   return html`
     <section class="card rejects">
       <h2>Latest rejects</h2>
       ${rows.length > 0 && html`<table><tr><th>Network</th><th>Reason</th><th>Partition : offset</th></tr>${rows}</table>`}
       <p class="note">
-        ${rows.length
-          ? html`<code>tidewalk tail NETWORK rejected</code> prints them, with the original messages.`
-          : "None. A message that cannot be used shows here, with the reason."}
+        ${
+          rows.length
+            ? html`<code>tidewalk tail NETWORK rejected</code> prints them, with the original messages.`
+            : "None. A message that cannot be used shows here, with the reason."
+        }
       </p>
     </section>
   `;

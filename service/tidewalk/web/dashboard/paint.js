@@ -7,8 +7,18 @@ const HALOS_UP_TO = 1000;
 const LABEL_LETTERS = 28;
 
 export const COLOURS = [
-  "#35d0dc", "#ff8f66", "#8bdc6f", "#b79bff", "#f5cf55", "#62aeff",
-  "#ff85b8", "#3fd6a4", "#ffb870", "#e88cf0", "#c8e6f5", "#c9d94e",
+  "#35d0dc",
+  "#ff8f66",
+  "#8bdc6f",
+  "#b79bff",
+  "#f5cf55",
+  "#62aeff",
+  "#ff85b8",
+  "#3fd6a4",
+  "#ffb870",
+  "#e88cf0",
+  "#c8e6f5",
+  "#c9d94e",
 ];
 
 export function clear(context, view) {
@@ -17,8 +27,10 @@ export function clear(context, view) {
 }
 
 const inSight = (view, index, margin = 8) =>
-  view.x[index] > -margin && view.x[index] < view.width + margin &&
-  view.y[index] > -margin && view.y[index] < view.height + margin;
+  view.x[index] > -margin &&
+  view.x[index] < view.width + margin &&
+  view.y[index] > -margin &&
+  view.y[index] < view.height + margin;
 
 /** A `group` is one colour's `{colour, nodes, links}`; `links` has two indexes for each. */
 export function drawLinks(context, view, groups, opacity) {
@@ -63,7 +75,8 @@ export function drawDots(context, view, groups, sizeOf) {
   const { x, y } = view;
   const seen = groups.map(({ nodes }) => nodes.filter((index) => inSight(view, index)));
   const count = seen.reduce((sum, nodes) => sum + nodes.length, 0);
-  const usual = Math.min(Math.max(Math.sqrt((view.width * view.height) / count) / 13, 1), 3.6);
+  const spacing = Math.sqrt((view.width * view.height) / count);
+  const usual = Math.min(0.5 + spacing / 16, 3.6);
   groups.forEach(({ colour }, group) => {
     context.fillStyle = colour;
     for (const index of seen[group]) {
@@ -123,7 +136,8 @@ function drawLabels(context, view, scene, indexes) {
     const width = context.measureText(text).width + 12;
     const left = Math.min(Math.max(view.x[index] - width / 2, 4), view.width - width - 4);
     const top = view.y[index] - 32;
-    const touches = (box) => Math.abs(box.top - top) < 22 && box.left < left + width && left < box.right;
+    const touches = (box) =>
+      Math.abs(box.top - top) < 22 && box.left < left + width && left < box.right;
     if (taken.some(touches)) continue;
     taken.push({ left, top, right: left + width });
     context.beginPath();

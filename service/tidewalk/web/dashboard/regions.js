@@ -6,6 +6,7 @@ import { COLOURS } from "./paint.js";
 const SMOOTHING_ROUNDS = 10;
 // Two capitals merge within the first share of the layout's size, and a new one arises past the second.
 const [MERGE, SECEDE] = [0.075, 0.125];
+const USURP = 1.3; // a node with this many times its capital's PageRank takes the title
 
 export class Regions {
   #colours = new Map(); // of the capitals, oldest first
@@ -17,7 +18,12 @@ export class Regions {
 
   /** Each landmark's index in COLOURS, given the landmarks' places. */
   colour({ nodes, nearest, rank }, bodies, indexOf) {
-    const [x, y] = ["x", "y"].map((axis) => smoothed(bodies.map((body) => body[axis]), nearest));
+    const [x, y] = ["x", "y"].map((axis) =>
+      smoothed(
+        bodies.map((body) => body[axis]),
+        nearest,
+      ),
+    );
     const size = Math.hypot(...[x, y].map((places) => Math.max(...places) - Math.min(...places)));
     const apart = (a, b) => Math.hypot(x[a] - x[b], y[a] - y[b]);
     const capitals = new Map();
@@ -28,15 +34,21 @@ export class Regions {
       const index = indexOf.get(node);
       if (index < bodies.length && isFree(index, MERGE)) capitals.set(index, colour);
     }
-    for (const index of [...bodies.keys()].sort((a, b) => rank[b] - rank[a])) {
+    const byRank = [...bodies.keys()].sort((a, b) => rank[b] - rank[a]);
+    for (const index of byRank) {
       if (!isFree(index, SECEDE)) continue;
       capitals.set(index, leastUsed([...capitals.values()], this.#lastColours.get(nodes[index])));
     }
 
     const closest = (index) =>
       [...capitals.keys()].reduce((a, b) => (apart(index, a) <= apart(index, b) ? a : b));
-    const colours = bodies.map((_, index) => capitals.get(closest(index)));
-    this.#colours = new Map([...capitals].map(([index, colour]) => [nodes[index], colour]));
+    const homes = bodies.map((_, index) => closest(index));
+    const colours = homes.map((capital) => capitals.get(capital));
+    const heir = (capital) =>
+      byRank.find((index) => homes[index] === capital && rank[index] > USURP * rank[capital]);
+    this.#colours = new Map(
+      [...capitals].map(([capital, colour]) => [nodes[heir(capital) ?? capital], colour]),
+    );
     this.#lastColours = new Map(colours.map((colour, index) => [nodes[index], colour]));
     return colours;
   }

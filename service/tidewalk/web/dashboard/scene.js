@@ -21,7 +21,10 @@ export class Scene {
 
   /** Move every node this share of the way to its goal. */
   glide(goalX, goalY, share) {
-    for (const [places, goals] of [[this.x, goalX], [this.y, goalY]]) {
+    for (const [places, goals] of [
+      [this.x, goalX],
+      [this.y, goalY],
+    ]) {
       for (let index = 0; index < places.length; index++) {
         const way = goals[index] - places[index];
         places[index] = isNaN(way) ? goals[index] : places[index] + share * way;

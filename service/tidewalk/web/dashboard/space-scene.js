@@ -56,7 +56,9 @@ export class SpaceScene extends Scene {
     // At half the radius, two halos touch exactly when their objects are in contact.
     drawHalos(context, view, this.#groups.slice(1), (view.transform.k * this.#picture.radius) / 2);
     drawLinks(context, view, this.#groups, 0.6);
-    drawDots(context, view, this.#groups, (index) => (this.#picture.component[index] ? 0.85 : 0.68));
+    drawDots(context, view, this.#groups, (index) =>
+      this.#picture.component[index] ? 0.85 : 0.68,
+    );
   }
 
   /** A projection about the objects' own middle needs no care at the poles or the antimeridian. */

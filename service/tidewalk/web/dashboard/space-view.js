@@ -15,10 +15,15 @@ const MEASURES = {
   triangle_seconds: ["Time in triangles", duration, "Its triangles' durations, added up."],
   connected_seconds: ["Time connected", duration, "Time in one component with each other object."],
 };
-const TRENDS = { objects: "Objects", open_contacts: "Contacts", triangles: "Triangles", components: "Components" };
+const TRENDS = {
+  objects: "Objects",
+  open_contacts: "Contacts",
+  triangles: "Triangles",
+  components: "Components",
+};
 
 export function SpaceView({ network, node }) {
-  const picture = usePicture(network);
+  const { picture, failure } = usePicture(network);
   const { answer: standing, error } = useQuestion(network, "node", { node });
   const focus = { node, related: standing?.neighbours ?? [] };
   const trend = ([figure, title]) => html`
@@ -27,17 +32,19 @@ export function SpaceView({ network, node }) {
   `;
   return html`
     <div class="network">
-      <${Stage} network=${network} picture=${picture} focus=${focus} inMetres
+      <${Stage} network=${network} picture=${picture} failure=${failure} focus=${focus} inMetres
         newScene=${() => new SpaceScene()}
         caption=${picture && caption(picture)} sampled=${picture && sampling(picture)}
-        legend="Lines are contacts, colours are components, and grey objects are alone." />
+        legend="Lines are contacts, and colours components." />
       <aside class="panel">
         <${Search} network=${network} nodes=${picture?.nodes} noun="an object" />
-        ${node
-          ? html`<${Details} network=${network} node=${node} error=${error}>
+        ${
+          node
+            ? html`<${Details} network=${network} node=${node} error=${error}>
               ${standing && html`<${Standing} network=${network} standing=${standing} />`}
             <//>`
-          : html`<${Leaders} network=${network} leaders=${picture?.leaders} measures=${MEASURES} />`}
+            : html`<${Leaders} network=${network} leaders=${picture?.leaders} measures=${MEASURES} />`
+        }
       </aside>
       <div class="trends">${Object.entries(TRENDS).map(trend)}</div>
     </div>
@@ -51,7 +58,9 @@ function sampling({ nodes, node_count, a, contact_count }) {
   if (nodes.length < node_count) {
     return `A sample: the ${whole(nodes.length)} objects nearest the middle. Figures count them all.`;
   }
-  return a.length < contact_count && `A sample: ${whole(a.length)} of ${whole(contact_count)} contacts.`;
+  return (
+    a.length < contact_count && `A sample: ${whole(a.length)} of ${whole(contact_count)} contacts.`
+  );
 }
 
 function Standing({ network, standing }) {

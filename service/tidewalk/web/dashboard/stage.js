@@ -8,14 +8,28 @@ import { html, useEffect, useRef, useState } from "./vendor/libraries.js";
 
 const SCALE_PIXELS = 110;
 
+// A scene outlives its view, so that a layout or tracks are as they were on coming back.
+const scenes = new Map();
+
 /** `newScene(aspect)` makes the scene. `focus` is `{node, related}`. */
-export function Stage({ network, picture, newScene, focus, caption, sampled, legend, inMetres }) {
+export function Stage({
+  network,
+  picture,
+  failure,
+  newScene,
+  focus,
+  caption,
+  sampled,
+  legend,
+  inMetres,
+}) {
   const canvas = useRef();
   const camera = useRef();
   const [scale, setScale] = useState(null);
   useEffect(() => {
     const { clientWidth, clientHeight } = canvas.current;
-    camera.current = new Camera(canvas.current, newScene(clientWidth / clientHeight), {
+    if (!scenes.has(network.name)) scenes.set(network.name, newScene(clientWidth / clientHeight));
+    camera.current = new Camera(canvas.current, scenes.get(network.name), {
       onPick: (node) => (location.hash = linkTo(network, node)),
       onScale: inMetres ? setScale : () => {},
     });
@@ -30,7 +44,9 @@ export function Stage({ network, picture, newScene, focus, caption, sampled, leg
   return html`
     <section class="stage">
       <canvas ref=${canvas} role="img" aria-label="A picture of ${network.name}" />
-      ${drawn && html`
+      ${
+        drawn &&
+        html`
         <div class="caption">
           <h1>${network.name}</h1>
           <p class="note">${caption}</p>
@@ -45,8 +61,9 @@ export function Stage({ network, picture, newScene, focus, caption, sampled, leg
           <p>${legend} <span class="hint">Click one for its details.</span></p>
           ${scale && html`<${ScaleBar} pixelsPerMetre=${scale} />`}
         </div>
-      `}
-      <${Notice} network=${network} picture=${picture} />
+      `
+      }
+      <${Notice} network=${network} picture=${picture} failure=${failure} />
     </section>
   `;
 }

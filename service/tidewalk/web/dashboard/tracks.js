@@ -1,8 +1,8 @@
-// Where objects have been since the page was opened. There is no map, so they draw their own.
+// Where objects have been since the view was opened. There is no map, so they draw their own.
 
 import { clear } from "./paint.js";
 
-const COLOUR = "#132733";
+const COLOUR = "#162c39";
 const MAX_OBJECTS = 2000; // the tracks of more would only fill the background
 const MAX_SEGMENTS = 20000;
 const SEGMENTS_PER_FRAME = 3000;
@@ -42,7 +42,11 @@ export class Tracks {
       clear(layer, view);
       [this.#paintedFor, this.#unpainted] = [wanted, [...this.#segments.values()]];
     }
-    Object.assign(layer, { strokeStyle: COLOUR, lineWidth: Math.min(view.width / 120, 9), lineCap: "round" });
+    Object.assign(layer, {
+      strokeStyle: COLOUR,
+      lineWidth: Math.min(view.width / 120, 9),
+      lineCap: "round",
+    });
     for (const [x0, y0, x1, y1] of this.#unpainted.splice(-SEGMENTS_PER_FRAME)) {
       layer.beginPath();
       layer.moveTo(...view.transform.apply([x0, y0]));

@@ -4,17 +4,25 @@ import { amount, compact } from "./format.js";
 import { html, uPlot, useEffect, useRef, useState } from "./vendor/libraries.js";
 
 const LEAST_SECONDS = 20;
+const SCHEME = matchMedia("(prefers-color-scheme: dark)");
 
 export function Trend({ title, series, live, format = amount, card = true }) {
   const holder = useRef();
   const chart = useRef();
   const [pointed, setPointed] = useState(null);
   useEffect(() => {
-    const plot = (chart.current = new uPlot(options(holder.current, setPointed), series, holder.current));
+    const plot = (chart.current = new uPlot(
+      options(holder.current, setPointed),
+      series,
+      holder.current,
+    ));
     const sizes = new ResizeObserver(([{ contentRect }]) => plot.setSize(contentRect));
     sizes.observe(holder.current);
+    const repaint = () => plot.redraw();
+    SCHEME.addEventListener("change", repaint);
     return () => {
       sizes.disconnect();
+      SCHEME.removeEventListener("change", repaint);
       plot.destroy();
     };
   }, []);
@@ -39,7 +47,11 @@ function clocks(plot, ticks) {
 
 function options(holder, onPoint) {
   const colour = (name) => () => getComputedStyle(holder).getPropertyValue(name);
-  const axis = { stroke: colour("--faint"), font: "11px Inter, sans-serif", ticks: { show: false } };
+  const axis = {
+    stroke: colour("--faint"),
+    font: "11px Inter, sans-serif",
+    ticks: { show: false },
+  };
   function wash({ ctx, bbox }) {
     const gradient = ctx.createLinearGradient(0, bbox.top, 0, bbox.top + bbox.height);
     gradient.addColorStop(0, `${colour("--sea")()}48`);
@@ -54,12 +66,23 @@ function options(holder, onPoint) {
     cursor: { y: false, drag: { x: false } },
     hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx)] },
     scales: {
-      x: { range: ({ data: [times] }) => [Math.min(times[0], times.at(-1) - LEAST_SECONDS), times.at(-1)] },
+      x: {
+        range: ({ data: [times] }) => [
+          Math.min(times[0], times.at(-1) - LEAST_SECONDS),
+          times.at(-1),
+        ],
+      },
       y: { range: (_, low, high) => [0, 1.15 * high || 1] },
     },
     axes: [
-      { ...axis, size: 20, gap: 6, space: 90, grid: { show: false }, values: clocks },
-      { ...axis, size: 36, space: 22, grid: { stroke: colour("--rule"), width: 1 }, values: (_, ticks) => ticks.map(compact) },
+      { ...axis, size: 20, gap: 6, space: 64, grid: { show: false }, values: clocks },
+      {
+        ...axis,
+        size: 36,
+        space: 22,
+        grid: { stroke: colour("--rule"), width: 1 },
+        values: (_, ticks) => ticks.map(compact),
+      },
     ],
     series: [{}, { stroke: colour("--sea"), width: 1.75, fill: wash, points: { show: false } }],
   };

@@ -110,3 +110,29 @@ def test_the_quick_stable_order_equals_numpys(spread):
     keys = np.random.default_rng(0).integers(0, 500, 5000) * 1e-7 * bool(spread)
     keys[0] = spread
     assert stable_order(keys).tolist() == np.argsort(keys, kind="stable").tolist()
+
+
+@pytest.mark.parametrize(("motion", "ends"), [("linear", (4, 24)), ("hold", (6, 34))])
+def test_discarding_what_is_unsettled_gets_a_restored_network_past_a_crowd(motion, ends):
+    space = ProximityNetwork(radius=10, max_gap=10, motion=motion, max_contacts=9, events=True)
+    push(space, [(name, time, 0, 0) for time in (0, 4) for name in "ab"])
+    space.advance(6)
+    push(space, [(f"crowd-{n}", time, 0, 0) for time in (7, 8) for n in range(9)])
+    state = space.state()
+    with pytest.raises(LimitError):
+        space.advance(20)
+    space = ProximityNetwork.from_state(state)
+    results = space.discard_unsettled()
+    assert rows(results.components) == [(1, 0, ends[0], 2)]
+    assert (space.stats()["open_contacts"], space.stats()["known_objects"]) == (0, 2)
+    results += push(space, [(name, time, 0, 0) for time in (20, 24) for name in "ab"])
+    results += space.finish()
+    assert rows(results.contacts) == [("a", "b", 0, ends[0]), ("a", "b", 20, ends[1])]
+
+
+def test_objects_that_have_left_do_not_use_up_max_objects():
+    space = ProximityNetwork(radius=1, max_gap=2, lateness=0, max_objects=100)
+    for second in range(300):
+        ids = np.arange(5) + 5 * second
+        space.push(ids, np.full(5, second), x=ids * 10, y=ids)
+    assert space.stats()["pings"] == 1500

@@ -52,6 +52,10 @@ class Clock:
         return max(float(self.hands["time"][0]), self.watermark)
 
     @property
+    def reached(self) -> float:
+        return float(self.hands["reached"][0])
+
+    @property
     def latest(self) -> float:
         """The time of the latest accepted ping."""
         return float(self.leaders["time"][0])

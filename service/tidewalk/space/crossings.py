@@ -31,7 +31,7 @@ def signal_pairs(
     pairs: Array, found: int, pieces: Array, segments: Array, radius: float, signals: Array
 ) -> int:
     """Write the signals, two at most, of each pair of a piece and a segment, and count them."""
-    # Most pairs stay in or stay out. Sifting those off without a branch halves the work.
+    # Most pairs stay in or stay out. Sifting those off without a branch is much quicker.
     eventful = count = 0
     for index in range(found):
         ahead = min(index + _LOOK_AHEAD, found - 1)
@@ -129,7 +129,8 @@ def _crossings(
     drift = (after[0] - before[0], after[1] - before[1], after[2] - before[2])
     drift_squared, closing = _dot(drift, drift), -_dot(before, drift)
     discriminant = closing * closing - drift_squared * out_before
-    dips = (closing > 0) & (closing < drift_squared) & (discriminant > _GRAZE * closing * closing)
+    noise = _GRAZE * drift_squared * _dot(before, before)
+    dips = (closing > 0) & (closing < drift_squared) & (discriminant > noise)
     if not (dips | (min(out_before, out_after) < 0)):
         if out_before != 0:
             return np.nan, np.nan

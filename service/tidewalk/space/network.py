@@ -47,7 +47,7 @@ class ProximityNetwork(Queries):
         self.coordinates: Coordinates | None = None  # those of the first accepted ping
         self._pipeline = Pipeline(self.options, events)
         self._turnover = Turnover(self._pipeline)
-        self._counts = dict.fromkeys(("pings", "rejected", "late", "strays"), 0)
+        self._counts = dict.fromkeys(("pings", "rejected", "late"), 0)
         self._halted: str | None = None
         self._pipeline.make_room()
 
@@ -106,6 +106,14 @@ class ProximityNetwork(Queries):
         results.nodes = report.nodes_table(pipeline.sweep, pipeline.roster, seen)
         return results
 
+    def discard_unsettled(self) -> Results:
+        """Drop the pings that are not yet final and end every contact, then take pings again.
+
+        This gets a restored network past the crowd or the flood that halted it.
+        """
+        self._require_running()
+        return self._run({}, dismiss=True)
+
     def _accept(self, screen: intake.Screen, ids: Any, pings: Array, ceiling: float) -> Array:
         """The pings that are neither turned away nor late, with their slots, in time order."""
         pipeline, options = self._pipeline, self.options
@@ -122,21 +130,20 @@ class ProximityNetwork(Queries):
         together = not pipeline.events
         pings = in_time_order(pings) if together else pings
         overtaken = pipeline.clock.tick(pings, pipeline.tracks.total("present"), ceiling, together)
-        if strays := screen.reject_among_kept(overtaken, _LATE):
+        if screen.reject_among_kept(overtaken, _LATE):
             pings = where(pings, ~overtaken)
-        self._counts["late"] += late + strays
-        self._counts["strays"] += strays
+        self._counts["late"] += late + int(np.count_nonzero(overtaken))
         return pings if together else in_time_order(pings)
 
-    def _run(self, tables: dict[str, Table]) -> Results:
+    def _run(self, tables: dict[str, Table], dismiss: bool = False) -> Results:
         pipeline = self._pipeline
         try:
-            rows = pipeline.run()
+            rows = pipeline.dismiss() if dismiss else pipeline.run()
         except LimitError as error:
             self._halted = str(error)  # the stages no longer agree with each other
             raise
         tables |= report.tables_of(rows, pipeline.roster, pipeline.geographic)
-        if forgotten := self._turnover.forget_departed(self._counts["strays"]):
+        if (forgotten := self._turnover.forget_departed(at_once=dismiss)) is not None:
             tables["nodes"] = forgotten
         return Results(tables, pipeline.roster.ids.numeric)
 
@@ -163,6 +170,11 @@ class ProximityNetwork(Queries):
         pipeline = self._pipeline
         return pipeline.clock.time if pipeline.frontier < math.inf else pipeline.swept_until
 
+    @property
+    def reached(self) -> float:
+        """Where the clock would be if no `ceiling` held it back."""
+        return self._pipeline.clock.reached
+
     def advice(self) -> str | None:
         """A warning, with the value to use, if `max_gap` is too short for the pings' rhythm."""
         return self._pipeline.tracks.advice()
@@ -184,7 +196,7 @@ class ProximityNetwork(Queries):
             "components": sweep.count("open_components"),
             "buffered_pings": pipeline.waiting.count,
             "unswept_changes": pipeline.unswept.count,
-            **{name: self._counts[name] for name in ("pings", "rejected", "late")},
+            **self._counts,
             "duplicates": tracks.total("duplicates"),
             "too_fast": tracks.total("too_fast"),
             "bridged_share": tracks.bridged_share(),

@@ -65,6 +65,16 @@ class Pipeline:
             self._step(steps[-1] if steps else np.empty(0, PING), watermark, rows)
         return rows
 
+    def dismiss(self) -> Rows:
+        """Drop the pings that wait, and let every object leave by the watermark."""
+        rows: Rows = defaultdict(list)
+        self.waiting, cutoff = TimeQueue(PING), self.clock.watermark
+        if self.tracks.total("present"):
+            self.clock.advance(math.nextafter(cutoff, math.inf))
+            exits = self.tracks.extend(np.empty(0, PING), math.inf, self.geographic, cutoff)
+            self._absorb(exits, self.clock.watermark, rows)
+        return rows
+
     def make_room(self) -> None:
         self.tracks.tracks = grown(self.tracks.tracks, self.roster.ids.slot_count)
         self.sweep.make_room(self.roster.ids.slot_count)
@@ -75,7 +85,11 @@ class Pipeline:
         return max(_STEP, self.tracks.total("present"))
 
     def _step(self, pings: Array, watermark: float, rows: Rows) -> None:
-        segments = self.tracks.extend(pings, watermark, self.geographic)
+        self._absorb(
+            self.tracks.extend(pings, watermark, self.geographic, math.inf), watermark, rows
+        )
+
+    def _absorb(self, segments: Array, watermark: float, rows: Rows) -> None:
         if len(segments):
             signals = self.join.signals(segments, self.frontier, self.geographic)
             if len(signals):

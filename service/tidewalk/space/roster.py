@@ -18,12 +18,13 @@ _LONGEST_PREFIX = 54  # longer ids that agree this far sort by their hashes
 
 
 class Roster:
-    STORED = ("sort_keys", "longest_id")
+    STORED = ("sort_keys", "longest_id", "admitted")
 
     def __init__(self) -> None:
         self.ids = Ids()
         self.sort_keys = np.zeros((0, 2), np.uint64)
         self.longest_id = 20  # in bytes
+        self.admitted = 0  # ever
 
     def admit(self, ids: Any, limit: int | None = None) -> Array:
         """The slot of each id, new ones included."""
@@ -33,6 +34,7 @@ class Roster:
         except LimitError:
             raise LimitError(f"more than {limit:,} objects; raise max_objects") from None
         if len(self.ids) > known:
+            self.admitted += len(self.ids) - known
             self.sort_keys = grown(self.sort_keys, self.ids.slot_count)
             unkeyed = np.sort(slots[self.sort_keys[slots, 0] == 0])
             self._make_keys(unkeyed[np.diff(unkeyed, prepend=-1) != 0])

@@ -43,6 +43,7 @@ class _Rules(NamedTuple):
     max_speed: float
     max_length: float
     hold: bool
+    cutoff: float
 
 
 class Tracks:
@@ -61,14 +62,16 @@ class Tracks:
     def total(self, name: str) -> int:
         return int(self.totals[name][0])
 
-    def extend(self, pings: Array, watermark: float, geographic: bool) -> Array:
+    def extend(self, pings: Array, watermark: float, geographic: bool, cutoff: float) -> Array:
         """The segments made final by all the pings before `watermark`, given in time order.
 
-        The result is valid until the next call.
+        No hold lasts past `cutoff`. The result is valid until the next call.
         """
         options = self._options
         longest = geodesy.LONGEST_CHORD if geographic else math.inf
-        rules = _Rules(options.max_gap, options.max_speed, longest, options.motion == "hold")
+        rules = _Rules(
+            options.max_gap, options.max_speed, longest, options.motion == "hold", cutoff
+        )
         points = geodesy.to_points(pings["first"], pings["second"], geographic)
         self._segments = grown(self._segments, 2 * len(pings) + self.total("present"))
         count = _extend(
@@ -175,7 +178,7 @@ def _expire(tracks: Array, total: Record, rules: _Rules, now: float, segments: A
     while total["oldest"] >= 0:
         slot = total["oldest"]
         track = tracks[slot]
-        left = track["time"] + rules.max_gap if rules.hold else track["time"]
+        left = min(track["time"] + rules.max_gap, rules.cutoff) if rules.hold else track["time"]
         if left > now if rules.hold else now - left <= rules.max_gap:
             return
         _exit(track, slot, left, total, segments)

@@ -24,7 +24,9 @@ class Turnover:
         self.published = np.zeros(
             (0, len(_ALONE)), np.int64
         )  # all zero, which no node is, for never
-        self.looked_at = 0  # the count of departures when they were last looked through
+        self.looked_at = (
+            0  # the count of arrivals and departures at the last look for whom to forget
+        )
         # The id and the integrals of each node that was forgotten with news unpublished.
         self.farewells: list[list[Any]] = []
 
@@ -51,26 +53,24 @@ class Turnover:
         standing = np.column_stack([*sweep.standing(slots), sweep.tallies["contacts"][slots]])
         return standing, (standing != self.published[slots]).any(axis=1)
 
-    def forget_departed(self, strays: int) -> Table | None:
-        """Free the objects absent longest, past `max_departed`, and return their `nodes` rows.
-
-        `strays` counts the ids that ever got a slot with a ping that then proved late.
-        """
+    def forget_departed(self, at_once: bool) -> Table | None:
+        """Free the objects absent longest, past `max_departed`, and return their `nodes` rows."""
         pipeline, options = self._pipeline, self._pipeline.options
-        departures = pipeline.tracks.total("departures") + strays
-        # Looking passes over all objects and waiting pings, so enough must have left to pay for it.
-        due = max(
-            options.max_departed // 4, (len(pipeline.roster.ids) + pipeline.waiting.count) // 64
-        )
-        if departures - self.looked_at <= due or math.inf in (options.lateness, pipeline.frontier):
+        # Those who have left must not use up the room for those who come.
+        kept = min(options.max_departed, options.max_objects // 4)
+        turnover = pipeline.tracks.total("departures") + pipeline.roster.admitted
+        # Looking passes over all objects and waiting pings, so enough must have changed to pay.
+        enough = max(kept // 4, (len(pipeline.roster.ids) + pipeline.waiting.count) // 64)
+        due = at_once or turnover - self.looked_at > enough
+        if not due or math.inf in (options.lateness, pipeline.frontier):
             return None
-        self.looked_at = departures
+        self.looked_at = turnover
         idle = self._idle_slots()
         tracks = pipeline.tracks.tracks.take(idle)
         absent = idle[tracks["state"] == ABSENT]
         by_age = pipeline.roster.in_id_order(absent)
         by_age = by_age[np.argsort(pipeline.tracks.tracks["time"][by_age], kind="stable")]
-        gone = by_age[: max(len(by_age) - options.max_departed, 0)]
+        gone = by_age[: max(len(by_age) - kept, 0)]
         totals = report.nodes_table(pipeline.sweep, pipeline.roster, gone)
         if pipeline.events:
             self._keep_farewells(gone[self._news(gone)[1]])
@@ -87,8 +87,11 @@ class Turnover:
         """The objects that no stage has anything of, but their totals."""
         pipeline = self._pipeline
         tracks = pipeline.tracks.tracks[: pipeline.roster.ids.slot_count]
-        past = tracks["time"] + pipeline.options.max_gap < pipeline.frontier
+        alone = pipeline.sweep.tallies["degree"][: len(tracks)] == 0
+        past = alone & (tracks["time"] < pipeline.frontier)
         idle = (tracks["state"] == UNSEEN) | ((tracks["state"] == ABSENT) & past)
+        if not idle.any():
+            return np.zeros(0, np.int64)
         idle[pipeline.waiting.everything()["slot"]] = False
         history = pipeline.history.everything()
         idle[history["a"]] = idle[history["b"]] = False

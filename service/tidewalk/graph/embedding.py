@@ -20,9 +20,11 @@ from tidewalk.graph.topology import Topology
 from tidewalk.graph.word2vec import GensimTrainer, read_vectors
 
 # Weight decay keeps the vectors' norms bounded however long the stream.
-DECAY = 0.045
+DECAY = 0.05
 # A graph that is wholly new is learnt at this many times the usual rate.
-FIRST_BUILD_BOOST = 3
+FIRST_BUILD_BOOST = 7.5
+# Negatives are drawn by visits to this power. word2vec's 0.75 predicts links less well.
+NOISE_POWER = 0.5
 _STORED = ("has_vector", "vectors", "contexts")
 _NOISE_PER_NODE = 8
 _WALKS_AT_A_TIME = 500_000  # a few seconds' training, after which Python can be interrupted
@@ -145,14 +147,14 @@ class Embedding:
         return slots
 
     def _update_noise(self, corpus: Corpus) -> None:
-        """word2vec's visits^¾. It takes a pass over the nodes, so it waits until that is cheap."""
+        """This takes a pass over the nodes, so it waits until training has cost far more."""
         size = max(_NOISE_PER_NODE * corpus.slot_count, 1024)
         self._noise_age += corpus.untrained.totals.item(1)
         if self._noise_age < size and len(self.model.noise):
             return
         self._noise_age = 0
         slots = np.flatnonzero(self.has_vector).astype(np.int32)
-        mass = np.cumsum(corpus.index.postings.spans["size"][slots] ** 0.75)
+        mass = np.cumsum(corpus.index.postings.spans["size"][slots] ** NOISE_POWER)
         ends = (mass * (size / mass[-1]) + self._generator.random()).astype(np.int64)
         self.model = self.model._replace(noise=np.repeat(slots, np.diff(ends, prepend=0)))
 

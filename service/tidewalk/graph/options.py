@@ -34,7 +34,10 @@ class GraphOptions(BaseModel):
     window: int = Field(5, ge=1, le=100, description="Steps within which nodes count as related.")
     negatives: int = Field(5, ge=1, le=100, description="Negative samples for each related pair.")
     learning_rate: float = Field(
-        0.01, gt=0, le=0.05, description="Learning rate of a small refresh; a first build has more."
+        0.004,
+        gt=0,
+        le=0.05,
+        description="Learning rate of a small refresh; a first build has more.",
     )
     trainer: Literal["native", "gensim"] = Field(
         "native", description="The skip-gram implementation."

@@ -96,8 +96,9 @@ def service(servers, tmp_path_factory):
         yield service
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """Not kept for longer, since Playwright occupies this thread's event loop."""
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         unavailable("the dashboard's tests need chromium")
     expect.set_options(timeout=30_000)

@@ -6,6 +6,7 @@ rustworkx keeps the GIL while it works, so in a thread it would silence a worker
 import io
 import os
 import sys
+from typing import Any
 
 from tidewalk.core.centrality import centrality
 from tidewalk.core.state import State, load_state, write_state
@@ -19,8 +20,9 @@ def packed(state: State) -> bytes:
 
 
 def measure(task: State) -> State:
+    arguments: dict[str, Any] = task.meta | task.arrays
     try:
-        return State({}, {"values": centrality(**task.meta | task.arrays)})
+        return State({}, {"values": centrality(**arguments)})
     except LimitError as error:
         return State({"refusal": str(error)}, {})
 

@@ -76,7 +76,7 @@ export function drawDots(context, view, groups, sizeOf) {
   const seen = groups.map(({ nodes }) => nodes.filter((index) => inSight(view, index)));
   const count = seen.reduce((sum, nodes) => sum + nodes.length, 0);
   const spacing = Math.sqrt((view.width * view.height) / count);
-  const usual = Math.min(0.5 + spacing / 16, 3.6);
+  const usual = Math.min(0.9 + spacing / 19, 3.6);
   groups.forEach(({ colour }, group) => {
     context.fillStyle = colour;
     for (const index of seen[group]) {

@@ -8,7 +8,7 @@ order of the changes. The work is in proportion to the nodes that moved, whateve
 from typing import NamedTuple
 
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.groups import ALONE, Groups, move
+from tidewalk.space.groups import ALONE, Groups, leave
 from tidewalk.space.records import layout
 from tidewalk.space.roster import precedes
 
@@ -53,7 +53,7 @@ def settle(state: Groups, components: Components, time: float) -> None:
     for place in range(counts["touched"]):
         group = state.groups[state.touched[place]]
         if group["size"] == 1:
-            move(state, group["member"], ALONE)
+            leave(state, group["member"])
     for place in range(counts["moved"]):
         member = state.members[state.moved[place]]
         group = state.groups[member["group"]]

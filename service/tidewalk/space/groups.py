@@ -7,7 +7,7 @@ that changes group is logged, so that `components.settle` can name the outcome o
 from typing import NamedTuple
 
 from tidewalk.core.lists import Lists, bounds
-from tidewalk.space.compiled import Array, inner_kernel, prefetch, widen
+from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch, widen
 from tidewalk.space.records import layout
 
 ALONE = 0  # the group and the component of a node that has none
@@ -79,11 +79,16 @@ def unite(state: Groups, a: int, b: int) -> None:
         small, large, a, b = large, small, b, a
     if large == ALONE:
         large = _new_group(state)
-        move(state, b, large)
-    for _ in range(max(state.groups[small]["size"], 1)):
-        following = state.members[a]["next"]
-        move(state, a, large)
-        a = following
+        _enter(state, b, large)
+    if small == ALONE:
+        _enter(state, a, large)
+        return
+    source, target = _touched(state, small), _touched(state, large)
+    for _ in range(source["size"]):
+        _relabel(state, a, large)
+        a = state.members[a]["next"]
+    _splice(state.members, a, b)
+    source["size"], target["size"] = 0, target["size"] + source["size"]
 
 
 @inner_kernel
@@ -115,43 +120,59 @@ def part(state: Groups, neighbours: Lists, a: int, b: int) -> None:
         (mark, first, head, tail, step), other = other, (mark, first, head, tail, step)
     group = _new_group(state) if tail != first + step else ALONE
     for place in range(first, tail, step):
-        move(state, queue[place], group)
+        leave(state, queue[place])
+        if group != ALONE:
+            _enter(state, queue[place], group)
 
 
 @inner_kernel
-def move(state: Groups, node: int, to: int) -> None:
-    members, counts = state.members, state.counts[0]
-    member = members[node]
+def leave(state: Groups, node: int) -> None:
+    """Take a node out of its group."""
+    members, member = state.members, state.members[node]
+    origin = _touched(state, member["group"])
+    origin["size"] -= 1
+    origin["member"] = members[member["previous"]]["next"] = member["next"]
+    members[member["next"]]["previous"] = member["previous"]
+    _relabel(state, node, ALONE)
+
+
+@inner_kernel
+def _enter(state: Groups, node: int, index: int) -> None:
+    """Put a node that is alone into a group."""
+    group = _touched(state, index)
+    state.members[node]["next"] = state.members[node]["previous"] = node
+    if group["size"]:
+        _splice(state.members, node, group["member"])
+    group["member"] = node
+    group["size"] += 1
+    _relabel(state, node, index)
+
+
+@inner_kernel
+def _splice(members: Array, one: int, other: int) -> None:
+    """Make one ring of the two that these nodes are in."""
+    after_one, after_other = members[one]["next"], members[other]["next"]
+    members[one]["next"], members[after_other]["previous"] = after_other, one
+    members[other]["next"], members[after_one]["previous"] = after_one, other
+
+
+@inner_kernel
+def _relabel(state: Groups, node: int, group: int) -> None:
+    member, counts = state.members[node], state.counts[0]
     state.moved[counts["moved"]] = node
     counts["moved"] += 1 - member["moved"]
-    member["moved"] = 1
-    if member["group"] != ALONE:
-        _touch(state, member["group"])
-        origin = state.groups[member["group"]]
-        origin["size"] -= 1
-        origin["member"] = members[member["previous"]]["next"] = member["next"]
-        members[member["next"]]["previous"] = member["previous"]
-    member["group"] = to
-    if to == ALONE:
-        return
-    _touch(state, to)
-    group = state.groups[to]
-    if group["size"] == 0:
-        group["member"] = member["next"] = node
-    anchor = members[group["member"]]
-    following = anchor["next"]
-    member["next"], member["previous"] = following, group["member"]
-    anchor["next"] = members[following]["previous"] = node
-    group["size"] += 1
+    member["moved"], member["group"] = 1, group
 
 
 @inner_kernel
-def _touch(state: Groups, index: int) -> None:
+def _touched(state: Groups, index: int) -> Record:
+    """A group, which is noted as changed in this instant."""
     group, counts = state.groups[index], state.counts[0]
     if not group["touched"]:
         group["touched"], group["arrivals"], group["strangers"], group["winner"] = 1, -1, 0, ALONE
         state.touched[counts["touched"]] = index
         counts["touched"] += 1
+    return group
 
 
 @inner_kernel

@@ -47,6 +47,7 @@ Rows = defaultdict[str, list[Array]]
 """Records on their way to becoming tables, by name. Their nodes are still slots."""
 
 _SPARE_ROWS = 32_768
+_FAR_BEYOND_CACHE = 50_000  # nodes; with fewer, fetching their neighbours does not pay
 
 
 class Sweep:
@@ -186,6 +187,8 @@ def _look_ahead(coming: Array, neighbours: Lists, tallies: Array, state: Groups)
         prefetch(neighbours.items, neighbours.spans[node]["start"])
         prefetch(state.groups, state.members[node]["group"])
         prefetch(state.marks, node)
+    if len(tallies) < _FAR_BEYOND_CACHE:
+        return
     for node in (coming[3]["a"], coming[3]["b"]):
         span = neighbours.spans[node]
         for other in neighbours.items[span["start"] : span["start"] + min(span["size"], 8)]:

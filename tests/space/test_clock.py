@@ -51,6 +51,13 @@ def test_a_burst_from_a_fast_clock_leaves_the_clock_alone():
     assert report(space, "bc", 110).rejected.rows == 0
 
 
+def test_a_fast_device_read_ahead_of_the_others_vouches_only_for_max_lone():
+    space = network()
+    report(space, "bc", 100)
+    push(space, [("a", 2000 + second, 0, 0) for second in range(5000)], max_lone=30)
+    assert space.reached == 100
+
+
 def test_a_fast_device_left_alone_moves_the_clock_by_no_more_than_the_time_that_passes():
     space = network()
     push(space, [("fast", 1800, 0, 0), ("b", 0, 0, 0), ("c", 0, 0, 0)])

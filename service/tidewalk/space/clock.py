@@ -27,10 +27,18 @@ LEADER = layout(time="f8", slot="i8")
 HANDS = layout(time="f8", watermark="f8", reached="f8", agreed="f8", alone="f8")
 
 
+class Restraint(NamedTuple):
+    """Holds the clock back while pings may be arriving out of order, as over several partitions."""
+
+    ceiling: float  # the clock does not pass it
+    max_lone: float  # a lone device vouches for no more seconds than this in one call
+
+
 class _Rules(NamedTuple):
     max_gap: float
     lateness: float
     ceiling: float
+    max_lone: float
     together: bool
 
 
@@ -66,7 +74,7 @@ class Clock:
     def advance(self, watermark: float) -> None:
         self.hands["watermark"] = max(watermark, self.watermark)
 
-    def tick(self, pings: Array, present: int, ceiling: float, together: bool) -> Array:
+    def tick(self, pings: Array, present: int, restraint: Restraint, together: bool) -> Array:
         """Move on with these pings, and tell which of them were late.
 
         They came one after another, or else `together`, and are then given in time order.
@@ -74,14 +82,14 @@ class Clock:
         quorum = min(max(present // _OBJECTS_PER_VOTE, 2), _MAX_QUORUM)
         self.leaders[quorum:] = (-math.inf, -1)
         options, late = self._options, np.empty(len(pings), bool)
-        rules = _Rules(options.max_gap, options.allowed_lateness, float(ceiling), together)
+        rules = _Rules(options.max_gap, options.allowed_lateness, *restraint, together)
         _tick(self.hands, self.leaders[:quorum], rules, pings, late)
         return late
 
 
 @kernel
 def _tick(all_hands: Array, leaders: Array, rules: _Rules, pings: Array, late: Array) -> None:
-    hands, quorum_heard = all_hands[0], False
+    hands, quorum_heard, lone = all_hands[0], False, rules.max_lone
     for row in range(len(pings)):
         time = pings[row]["time"]
         late[row] = time < hands["watermark"]
@@ -95,7 +103,10 @@ def _tick(all_hands: Array, leaders: Array, rules: _Rules, pings: Array, late: A
         elif lead == -np.inf:
             hands["agreed"] = time
         elif time > lead and not (rules.together and quorum_heard):
-            _follow_leader(hands, rules, time, time - lead)
+            # A longer step may be a jump of the device's clock, which says nothing of the others'.
+            step = min(time - lead, rules.max_gap, lone)
+            lone -= step
+            _follow_leader(hands, rules, time, step)
         _move(hands, rules)
     _move(hands, rules)
 
@@ -115,8 +126,7 @@ def _rank(leaders: Array, slot: int, time: float) -> None:
 
 @inner_kernel
 def _follow_leader(hands: Record, rules: _Rules, time: float, step: float) -> None:
-    # A longer step may be a jump of the device's clock, which says nothing about the others'.
-    hands["alone"] += min(step, rules.max_gap)
+    hands["alone"] += step
     patience = rules.max_gap + max(rules.max_gap, rules.lateness)
     estimate = min(hands["agreed"] + hands["alone"], time)
     if time - estimate > rules.lateness:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError, LimitError
 from tidewalk.space import intake, report
+from tidewalk.space.clock import Restraint
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.pipeline import Pipeline, restore_arrays, stored_arrays
@@ -63,13 +64,14 @@ class ProximityNetwork(Queries):
         id: str | None = None,
         now: float | None = None,
         ceiling: float = math.inf,
+        max_lone: float = math.inf,
     ) -> Results:
         """Take pings, as columns or as a pandas or polars frame in place of `ids`.
 
         With a frame, `id` and the other arguments name its columns, unless these are called id,
         time, and x and y or lat and lon. Times are epoch seconds or datetimes. `now` stands in for
-        the wall clock, and the clock does not pass `ceiling`. A bad row comes back in `rejected`,
-        and a bad column raises InputError.
+        the wall clock; `ceiling` and `max_lone` are those of `clock.Restraint`. A bad row comes
+        back in `rejected`, and a bad column raises InputError.
         """
         self._require_running()
         given = {"id": ids, "time": times, "x": x, "y": y, "lat": lat, "lon": lon}
@@ -80,7 +82,8 @@ class ProximityNetwork(Queries):
         coordinates: Coordinates = "geographic" if geographic else "planar"
         if self.coordinates not in (None, coordinates):
             screen.reject(screen.kept, f"this space is {self.coordinates}, and the ping is not")
-        pings = self._accept(screen, given["id"], pings, ceiling)
+        restraint = Restraint(float(ceiling), float(max_lone))
+        pings = self._accept(screen, given["id"], pings, restraint)
         if len(pings):
             self.coordinates, self._pipeline.geographic = coordinates, geographic
         self._pipeline.waiting.add(pings)
@@ -114,7 +117,7 @@ class ProximityNetwork(Queries):
         self._require_running()
         return self._run({}, dismiss=True)
 
-    def _accept(self, screen: intake.Screen, ids: Any, pings: Array, ceiling: float) -> Array:
+    def _accept(self, screen: intake.Screen, ids: Any, pings: Array, restraint: Restraint) -> Array:
         """The pings that are neither turned away nor late, with their slots, in time order."""
         pipeline, options = self._pipeline, self.options
         late = screen.reject(pings["time"] < pipeline.clock.watermark, _LATE)
@@ -129,7 +132,9 @@ class ProximityNetwork(Queries):
         # In time order, no row of a call can make another of the same call late.
         together = not pipeline.events
         pings = in_time_order(pings) if together else pings
-        overtaken = pipeline.clock.tick(pings, pipeline.tracks.total("present"), ceiling, together)
+        overtaken = pipeline.clock.tick(
+            pings, pipeline.tracks.total("present"), restraint, together
+        )
         if screen.reject_among_kept(overtaken, _LATE):
             pings = where(pings, ~overtaken)
         self._counts["late"] += late + int(np.count_nonzero(overtaken))

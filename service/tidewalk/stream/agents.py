@@ -11,13 +11,14 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import faust
+from faust.app.base import BootStrategy
 
 from tidewalk.settings import Settings
 from tidewalk.stream.intake import Batch
 from tidewalk.stream.tenure import Tenure
 
 
-class _WithoutKafka(faust.App.BootStrategy):
+class _WithoutKafka(BootStrategy):
     enable_kafka = False
 
 

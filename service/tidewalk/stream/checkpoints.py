@@ -58,7 +58,7 @@ class Checkpoints:
 
         def attempt(pipeline: Any) -> None:
             old = self._head(pipeline)
-            new = {"format": FORMAT} | change(old)
+            new: dict[str, Any] = {"format": FORMAT} | change(old)
             pipeline.multi()
             if dropped := _generations(old) - _generations(new):
                 pipeline.unlink(*self._keys(dropped))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -10,7 +11,14 @@ from typing import Any, Self
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.errors import (
+    KafkaError,
+    SaslAuthenticationFailed,
+    TopicAlreadyExistsError,
+    UnsupportedSaslMechanismError,
+    for_code,
+)
 
 from tidewalk.errors import TidewalkError
 from tidewalk.settings import Settings, topic_name
@@ -46,21 +54,34 @@ class Kafka:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await self._client.bootstrap()
-        except (KafkaError, TimeoutError) as error:
+        except (KafkaError, TimeoutError):
             await self._client.close()
-            raise TidewalkError(self._unreachable(error)) from None
+            raise TidewalkError(await self._why_unreachable()) from None
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()
 
-    def _unreachable(self, error: Exception) -> str:
-        address = self.settings.kafka
-        if "auth" in type(error).__name__.lower() or "sasl" in type(error).__name__.lower():
-            return f"Kafka at {address} refuses the sign-in; check kafka_username and its password"
+    async def _why_unreachable(self) -> str:
+        """Bootstrapping keeps its errors to itself, so one broker is tried once more."""
+        address, options = self.settings.kafka, dict(self._options)
+        (host, port, _), *_ = collect_hosts(options.pop("bootstrap_servers"))
+        try:
+            (await create_conn(host, port, request_timeout_ms=3000, **options)).close()
+        except (SaslAuthenticationFailed, UnsupportedSaslMechanismError):
+            return (
+                f"Kafka at {address} refuses the sign-in; "
+                "check kafka_username, kafka_password and kafka_sasl_mechanism"
+            )
+        except ssl.SSLCertVerificationError as error:
+            return f"cannot trust Kafka at {address}: {error.verify_message}; see kafka_ca_file"
+        except (ConnectionRefusedError, socket.gaierror):
+            return f"cannot reach Kafka at {address}; check that it runs there"
+        except (KafkaError, OSError):
+            pass
         return (
-            f"cannot reach Kafka at {address}; check that it runs there, and that kafka_tls, "
-            "kafka_ca_file and the sign-in are what it expects"
+            f"cannot reach Kafka at {address}; check that it runs there, "
+            "and whether it expects kafka_tls, a client certificate or a sign-in"
         )
 
     @asynccontextmanager

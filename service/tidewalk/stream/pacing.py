@@ -57,6 +57,14 @@ class Pacer:
         if not self._seen or self._seen[-1][1:] != (reached, watermark):
             self._seen.append((now, reached, watermark))
 
+    def max_lone(self, now: float) -> float:
+        """How far a lone device may move the clock with the batch about to be read.
+
+        A device also seems alone while its partition is read ahead of the others. So it counts
+        only at about the pace of real time.
+        """
+        return 2 * (now - self._last_read)
+
     def limits(self, caught_up: list[float]) -> tuple[float, float]:
         """The clock's ceiling, and the watermark that holds on every partition."""
         partitions = [self._partition(index) for index in range(len(caught_up))]

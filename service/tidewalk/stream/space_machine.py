@@ -64,8 +64,9 @@ class SpaceMachine(Machine):
         wall, now = time.time(), time.monotonic()
         decoded = self._decoder.decode([record.value for record in batch.records])
         calls = dict(self._calls(decoded, wall))
-        ceiling = math.inf
+        ceiling = max_lone = math.inf
         if len(batch.caught_up) > 1:
+            max_lone = min(self._pacer.max_lone(now), self.engine.options.max_gap)
             ceiling = self._pace(batch, decoded, calls, now)
         if ceiling > self._ceiling and not calls:
             calls[0] = columns.pings([])
@@ -74,7 +75,7 @@ class SpaceMachine(Machine):
         if not (batch.records or calls or centrality):
             return None
 
-        meta = {"now": wall, "ceiling": ceiling, "centrality": centrality}
+        meta = {"now": wall, "ceiling": ceiling, "max_lone": max_lone, "centrality": centrality}
         meta["watermark_seen"] = self._watermark_seen
         results, outputs = self._perform(list(calls.values()), meta)
         for first_row, result in zip(calls, results, strict=True):
@@ -85,13 +86,10 @@ class SpaceMachine(Machine):
         if centrality:
             self._centrality_at = now
         if len(batch.caught_up) > 1:
-            self._pacer.note(self._reached(), self._watermark_seen, now)
+            self._pacer.note(self.engine.reached, self._watermark_seen, now)
         return Work(
             _entry(list(calls.values()), meta), len(decoded.events), decoded.faults, outputs
         )
-
-    def _reached(self) -> float:
-        return float(self.engine._pipeline.clock.hands["reached"][0])
 
     def _calls(self, decoded: Decoded, wall: float) -> Iterator[tuple[int, Call]]:
         """Each call with the row of its first event."""
@@ -122,7 +120,7 @@ class SpaceMachine(Machine):
                 last = zip(columns.ids(recent, "id"), columns.times(recent, "time"), strict=True)
                 self._pacer.read(partition, stop - start, last, now)
             start = stop
-        self._pacer.note(self._reached(), self._watermark_seen, now)
+        self._pacer.note(self.engine.reached, self._watermark_seen, now)
         ceiling, watermark = self._pacer.limits(batch.caught_up)
         if watermark > self._watermark_applied:
             calls[len(decoded.events)] = watermark
@@ -138,8 +136,8 @@ class SpaceMachine(Machine):
                 self._watermark_applied = max(self._watermark_applied, call)
                 results.append(self.engine.advance(call))
             else:
-                where: dict[str, Any] = call.position | {"ceiling": self._ceiling}
-                results.append(self.engine.push(call.ids, call.times, now=meta["now"], **where))
+                timing: dict[str, Any] = {key: meta[key] for key in ("now", "ceiling", "max_lone")}
+                results.append(self.engine.push(call.ids, call.times, **call.position, **timing))
         tables = [
             (suffix, result[table], key)
             for result in results
@@ -179,7 +177,7 @@ class SpaceMachine(Machine):
 
 def _entry(calls: list[Call], meta: dict[str, Any]) -> State:
     listed: list[Any] = []
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for index, call in enumerate(calls):
         if isinstance(call, float):
             listed.append(call)

@@ -190,7 +190,7 @@ def at_scale(nodes):
         "nodes": f"{nodes:,}",
         "adding the edges": duration(loading),
         "walks and index": duration(walking),
-        "tokens/s in training": f"{tokens / training:,.0f}",
+        "tokens/s in a refresh": f"{tokens / training:,.0f}",
         "bytes a step": f"{step_bytes:.1f} (≤ 14, {met(step_bytes <= 14)})",
         "peak of the process": f"{peak_bytes() / 1e9:.1f} GB",
         "one change, until vectors are fresh": duration(change),

@@ -7,7 +7,7 @@ from tests.graph.oracle import PlainGraph, p_value, random_events
 from tidewalk import EvolvingGraph
 from tidewalk.graph import repair
 
-# Some 500 comparisons are made, so a correct rule fails one with a chance of 1 in 2,000 seeds.
+# Some 400 comparisons are made, so a correct rule fails one with a chance of 1 in 2,500 seeds.
 SIGNIFICANCE = 1e-6
 BIASES = [(1, 1), (0.25, 3), (4, 0.3), (0.5, 1)]
 KITE = [(0, 1), (1, 2), (2, 0), (2, 3), (3, 4)]

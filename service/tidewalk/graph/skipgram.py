@@ -60,7 +60,7 @@ class Lesson(NamedTuple):
 
 class _Scratch(NamedTuple):
     members: Ints  # the nodes in the window
-    targets: Ints  # [2, whole blocks]: this window's centre and negatives, and the next one's
+    targets: Ints  # [3, whole blocks]: the centre and negatives; see `_draw_negatives`
     gradients: Vectors  # a row for each member, a lane for each target of a block
     lanes: Vectors  # the block's labels, and its rates
 
@@ -93,11 +93,11 @@ class NativeTrainer:
     ) -> None:
         window, negatives = self._options.window, self._options.negatives
         # Padding keeps what a thread writes all the time off the cache lines of the others.
-        numbers = np.zeros(4 * LANES + 2 * window + 2 * (negatives + _BLOCK), np.int32)
+        numbers = np.zeros(4 * LANES + 2 * window + 3 * (negatives + _BLOCK), np.int32)
         targets = (negatives // _BLOCK + 1) * _BLOCK
         scratch = _Scratch(
             members=numbers[LANES : LANES + 2 * window],
-            targets=numbers[-LANES - 2 * targets : -LANES].reshape(2, targets),
+            targets=numbers[-LANES - 3 * targets : -LANES].reshape(3, targets),
             gradients=aligned_rows(2 * window, LANES),
             lanes=aligned_rows(2, LANES),
         )
@@ -118,10 +118,11 @@ def _train(
     """Train on each pair of nearby positions of which at least one is in the suffix."""
     rows, window, length = lesson.rows, len(scratch.members) // 2, lesson.rows.shape[1]
     slope = (lesson.last_rate - lesson.first_rate) / len(lesson.walks)
-    _draw_negatives(model, scratch.targets, negatives, dice)
+    for _ in range(2):
+        _draw_negatives(model, scratch.targets, negatives, dice)
     for turn in range(first, len(lesson.walks), every):
         walk, fresh = lesson.walks[turn], length - lesson.lengths[turn]
-        prefetch(rows[lesson.walks[min(turn + every, len(lesson.walks) - 1)]], 0)
+        _look_ahead(model, lesson, turn + every, every, window)
         end = length
         while end and rows[walk, end - 1] == STOP:
             end -= 1
@@ -149,12 +150,29 @@ def _prefetch_row(matrix: Vectors, row: int) -> None:
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
+def _look_ahead(model: Model, lesson: Lesson, turn: int, every: int, window: int) -> None:
+    """Fetch the vectors that a coming turn begins with, and the walk of the turn after it."""
+    if turn + every < len(lesson.walks):
+        length, later = lesson.rows.shape[1], lesson.rows[lesson.walks[turn + every]]
+        prefetch(later, 0)
+        prefetch(later, length - 1)
+        fresh = length - lesson.lengths[turn]
+        for position in range(max(fresh - window, 0), min(fresh + window, length)):
+            _prefetch_row(model.vectors, lesson.rows[lesson.walks[turn], position])
+
+
+@kernel(no_cpython_wrapper=True, forceinline=True)
 def _draw_negatives(model: Model, targets: Ints, negatives: int, dice: Dice) -> None:
-    """Negatives are drawn a window ahead, so that their rows arrive in time."""
+    """Row 0 has this window's negatives, row 1 the next one's, and row 2 places in the noise.
+
+    What each row leads to is fetched while the window before is trained.
+    """
     for target in range(1, negatives + 1):
         targets[0, target] = targets[1, target]
-        targets[1, target] = model.noise[below(dice, len(model.noise))]
+        targets[1, target] = model.noise[targets[2, target]]
+        targets[2, target] = below(dice, len(model.noise))
         _prefetch_row(model.contexts, targets[1, target])
+        prefetch(model.noise, targets[2, target])
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)

@@ -20,7 +20,7 @@ import space_peers as peers
 from harness import DOCS, record, run, seconds
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
-from tidewalk.space.contact_list import changes_of, sweep_contacts
+from tidewalk.space.contact_list import Contacts, changes_of, sweep_contacts
 from tidewalk.space.network import warm_up
 from tidewalk.space.roster import Roster
 from tidewalk.space.sweep import Sweep
@@ -79,7 +79,8 @@ def contacts_of_cars(count, duration):
 def sweep_of_sorted_changes(a, b, start, end):
     """Seconds for the sweep itself. Like its peer, it gets the changes numbered and in order."""
     roster, sweeper = Roster(), Sweep(moves=False)
-    changes = changes_of(roster.admit(a), roster.admit(b), start, end)
+    contacts = Contacts(roster.admit(a), roster.admit(b), start, end)
+    changes = changes_of(contacts, contacts)
     sweeper.make_room(roster.ids.slot_count)
     return seconds(lambda: sweeper.run(changes, roster.sort_keys, defaultdict(list)))
 

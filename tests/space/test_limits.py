@@ -6,6 +6,7 @@ import pytest
 
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
+from tidewalk.space import join
 from tidewalk.space.records import TimeQueue, layout, stable_order
 from tidewalk.space.tables import Results
 
@@ -36,6 +37,21 @@ def test_a_crowd_past_the_limit_is_refused_and_halts_the_network(count):
     for call in (space.finish, space.state, lambda: space.advance(99)):
         with pytest.raises(LimitError, match=r"more than 100,000 contacts at once.*max_contacts"):
             call()
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+@pytest.mark.parametrize("lattice", [False, True])
+def test_contacts_that_come_and_go_in_one_call_do_not_add_up_to_the_limit(
+    monkeypatch, lattice, motion
+):
+    pings = wanderers(3, seconds=300, side=25, lattice=lattice)
+    options = {"radius": 10, "max_gap": 4, "motion": motion, "triangles": True}
+    expected = run(pings, **options)
+    # Small buffers stand in for a crowd of thousands.
+    monkeypatch.setattr(join, "_SPARE_SIGNALS", 0)
+    monkeypatch.setattr(join, "_PAIRS_AT_A_TIME", 64)
+    assert expected.contacts.rows > 10 * 66
+    assert sorted_tables(run(pings, max_contacts=66, **options)) == sorted_tables(expected)
 
 
 def test_listing_too_many_triangles_is_refused():

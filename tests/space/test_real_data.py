@@ -1,8 +1,12 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from tidewalk import ProximityNetwork
 from tidewalk.space.contact_list import sweep_contacts
+from tidewalk.space.tables import Results
+
+from .drive import push, run, sorted_tables
 
 
 def harbour(data_folder, max_gap):
@@ -25,6 +29,22 @@ def test_too_short_a_max_gap_for_the_harbour_gets_advice(data_folder):
     contacts, advice = harbour(data_folder, max_gap=60)
     assert contacts.rows == 0
     assert 450 <= float(advice.split()[-1]) <= 900
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+def test_pedestrians_pushed_live_with_restarts_give_the_tables_of_the_whole_file(
+    data_folder, motion
+):
+    frame, name, x, y = np.loadtxt(data_folder / "tracks" / "students003.txt", unpack=True)
+    pings = list(zip(name.astype(int), frame / 25, x, y, strict=True))
+    options = {"radius": 1.5, "max_gap": 1.2, "motion": motion, "triangles": True}
+    space, calls = ProximityNetwork(events=True, **options), []
+    for first in range(0, len(pings), 97):
+        calls.append(push(space, pings[first : first + 97]))
+        space = ProximityNetwork.from_state(space.state())
+    live = Results.joined([*calls, space.finish()])
+    assert live.contacts.rows > 2000
+    assert sorted_tables(live) == sorted_tables(run(pings, **options))
 
 
 def test_the_hospital_ward_has_its_papers_contacts_and_known_totals(data_folder):

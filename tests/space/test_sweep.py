@@ -1,11 +1,13 @@
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tidewalk.errors import InputError
-from tidewalk.space.contact_list import sweep_contacts
+from tidewalk.space.contact_list import ContactSweep, sweep_contacts
+from tidewalk.space.tables import Results
 
 from . import oracle
 from .drive import assert_sweep_is_right, rows, sorted_tables
@@ -68,6 +70,32 @@ def test_unusable_rows_are_rejected_with_their_reasons():
         (3, "the id is blank, or neither a string nor an integer"),
         (4, "the start or the end is blank"),
     ]
+
+
+def test_a_batch_prolongs_an_open_contact_but_cannot_go_back_before_an_earlier_batch():
+    batched = ContactSweep()
+    calls = [
+        *batched.push([1, 2], [2, 3], [0, 5], [5, 6]),
+        *batched.push([2, 1], [1, 3], [5, 4], [8, 9]),
+    ]
+    results = Results.joined([*calls, *batched.finish()])
+    assert rows(results.contacts) == [(1, 2, 0, 8), (2, 3, 5, 6)]
+    assert results.rejected["row"].tolist() == [1]
+
+
+def test_a_ring_whose_links_break_in_turn_stays_whole_for_longer_than_the_marks_last():
+    # Every break is searched round the ring, and the marks' 16 bits run out several times.
+    start = np.arange(100_000)
+    results = sweep_contacts(start % 7, (start + 1) % 7, start, start + 6.5)
+    assert results.components["size"].tolist() == [2, 3, 4, 5, 6, 7, 6, 5, 4, 3, 2]
+    assert set(results.nodes["triangle_seconds"]) == {0}
+
+
+def test_an_instant_with_more_rows_than_are_copied_is_not_overwritten_by_the_next():
+    a, start = np.tile(np.arange(70_000), 2), np.repeat([0, 2], 70_000)
+    results = sweep_contacts(a, a + 70_000, start, start + 1)
+    for table in (results.degrees, results.memberships):
+        assert np.bincount(table["end"].astype(int)).tolist() == [0, 140_000, 0, 140_000]
 
 
 def test_no_contacts_give_empty_tables():

@@ -7,7 +7,7 @@ order of the changes. The work is in proportion to the nodes that moved, whateve
 
 from typing import NamedTuple
 
-from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch
 from tidewalk.space.groups import ALONE, Groups, leave
 from tidewalk.space.records import layout
 from tidewalk.space.roster import precedes
@@ -55,6 +55,7 @@ def settle(state: Groups, components: Components, time: float) -> None:
         if group["size"] == 1:
             leave(state, group["member"])
     for place in range(counts["moved"]):
+        prefetch(components.sort_keys, state.moved[place] * components.sort_keys.shape[1])
         member = state.members[state.moved[place]]
         group = state.groups[member["group"]]
         member["next_arrival"], group["arrivals"] = group["arrivals"], state.moved[place]
@@ -248,10 +249,8 @@ def _tidy(state: Groups, components: Components, index: int) -> None:
     former = components.records[group["component"]]
     former["heir"] = former["overlap"] = 0
     if group["component"] != ALONE and former["size"] == 0:
-        former["tally_least"], counts["free_component"] = (
-            counts["free_component"],
-            group["component"],
-        )
+        former["tally_least"] = counts["free_component"]
+        counts["free_component"] = group["component"]
         counts["open_components"] -= 1
     group["component"], group["touched"] = group["winner"], 0
     if group["size"] == 0:

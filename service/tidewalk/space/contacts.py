@@ -5,7 +5,14 @@ import numpy as np
 from tidewalk.core.jit import kernel
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, inner_kernel, prefetch
-from tidewalk.space.crossings import MOVED_OFF, SLOT_BITS, TOGETHER, VERDICT_BITS, strictly_after
+from tidewalk.space.crossings import (
+    MOVED_OFF,
+    SLOT_BITS,
+    TOGETHER,
+    VERDICT_BITS,
+    VERDICT_MASK,
+    strictly_after,
+)
 from tidewalk.space.records import copied, in_time_order, layout, where
 from tidewalk.space.roster import precedes
 from tidewalk.space.sweep import CHANGE
@@ -79,7 +86,7 @@ def _apply(
         prefetch(sort_keys, (ahead & _SLOT_MASK) * sort_keys.shape[1])
         signal, following = signals[index], signals[min(index + 1, last)]
         pair, time = signal["key"] >> VERDICT_BITS, signal["time"]
-        verdict = signal["key"] & ((1 << VERDICT_BITS) - 1)
+        verdict = signal["key"] & VERDICT_MASK
         more = index < last and following["key"] >> VERDICT_BITS == pair
         if verdict == MOVED_OFF and more and following["time"] == time:
             continue

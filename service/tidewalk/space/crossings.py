@@ -16,6 +16,7 @@ from tidewalk.space.segments import EXIT, HELD, ONWARD, position
 SIGNAL = layout(time="f8", key="i8", x="f8", y="f8", z="f8")
 SLOT_BITS = 26
 VERDICT_BITS = 2
+VERDICT_MASK = (1 << VERDICT_BITS) - 1
 
 # One pair's signals at one instant apply in this order.
 MOVED_OFF = 0  # under hold motion; void if the new place is in range too
@@ -33,14 +34,18 @@ def signal_pairs(
     """Write the signals, two at most, of each pair of a piece and a segment, and count them."""
     # Most pairs stay in or stay out. Sifting those off without a branch is much quicker.
     eventful = count = 0
+    previous = (-1, -1)
     for index in range(found):
         ahead = min(index + _LOOK_AHEAD, found - 1)
         prefetch(segments, pairs[1, ahead])
         prefetch(segments, pieces[pairs[0, ahead]]["segment"])
-        piece, segment = pairs[0, index], pairs[1, index]
+        piece, segment = widen(pairs[0, index]), widen(pairs[1, index])
         pairs[0, eventful], pairs[1, eventful] = piece, segment
         one = segments[pieces[piece]["segment"]]
-        eventful += _may_signal(one, segments[segment], radius, pieces[piece])
+        # A segment's pieces are filed side by side, and so are often found one after another.
+        fresh = (piece != previous[0]) | (segment != previous[1])
+        eventful += fresh & _may_signal(one, segments[segment], radius, pieces[piece])
+        previous = (piece, segment)
     for index in range(eventful):
         piece = pieces[pairs[0, index]]
         one, other = segments[piece["segment"]], segments[pairs[1, index]]

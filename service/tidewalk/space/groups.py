@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from tidewalk.core.lists import Lists, bounds
 from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch, widen
+from tidewalk.space.neighbours import prefetch_neighbours
 from tidewalk.space.records import layout
 
 ALONE = 0  # the group and the component of a node that has none
+
+_LAST_MARK = 65_534  # marks have 16 bits, so that those of a million nodes keep to the cache
 
 # `next` and `previous` ring a group's members. `component` is the node's as of the last instant:
 # it `joined` then, when the component's integral stood at `joined_integral`.
@@ -84,9 +87,12 @@ def unite(state: Groups, a: int, b: int) -> None:
         _enter(state, a, large)
         return
     source, target = _touched(state, small), _touched(state, large)
-    for _ in range(source["size"]):
-        _relabel(state, a, large)
-        a = state.members[a]["next"]
+    # Going round the ring both ways at once halves the wait for memory.
+    forward, backward = a, widen(state.members[a]["previous"])
+    for _ in range((source["size"] + 1) // 2):
+        _relabel(state, forward, large)
+        _relabel(state, backward, large)
+        forward, backward = state.members[forward]["next"], state.members[backward]["previous"]
     _splice(state.members, a, b)
     source["size"], target["size"] = 0, target["size"] + source["size"]
 
@@ -94,17 +100,15 @@ def unite(state: Groups, a: int, b: int) -> None:
 @inner_kernel
 def part(state: Groups, neighbours: Lists, a: int, b: int) -> None:
     """An edge is gone: search from both ends in turn, until they meet or one side runs out."""
-    counts, queue = state.counts[0], state.queue
-    counts["stamp"] += 2
+    queue, stamp = state.queue, fresh_marks(state)
     # One side's queue grows up from the front, and the other's down from the back.
-    mark, first, head, tail, step = counts["stamp"] - 1, 0, 0, 1, 1
-    other = (counts["stamp"], len(queue) - 1, len(queue) - 1, len(queue) - 2, -1)
+    mark, first, head, tail, step = stamp - 1, 0, 0, 1, 1
+    other = (stamp, len(queue) - 1, len(queue) - 1, len(queue) - 2, -1)
     queue[0], queue[-1] = a, b
     state.marks[a], state.marks[b] = mark, other[0]
     while True:
         start, end = bounds(neighbours, widen(queue[head]))
         head += step
-        prefetch(neighbours.items, neighbours.spans[queue[head]]["start"])
         for index in range(start, end):
             node = neighbours.items[index]
             seen = state.marks[node]
@@ -112,17 +116,30 @@ def part(state: Groups, neighbours: Lists, a: int, b: int) -> None:
                 return
             state.marks[node] = mark
             queue[tail] = node
-            prefetch(neighbours.spans, node)
-            prefetch(state.members, node)
+            prefetch_neighbours(neighbours, node)
             tail += step * (seen != mark)
         if head == tail:
             break
         (mark, first, head, tail, step), other = other, (mark, first, head, tail, step)
+    for place in range(first, tail, step):
+        prefetch(state.members, queue[place])
     group = _new_group(state) if tail != first + step else ALONE
     for place in range(first, tail, step):
         leave(state, queue[place])
         if group != ALONE:
             _enter(state, queue[place], group)
+
+
+@inner_kernel
+def fresh_marks(state: Groups) -> int:
+    """A mark that no node has, and nor has the one below it."""
+    counts = state.counts[0]
+    if counts["stamp"] >= _LAST_MARK:
+        for node in range(len(state.marks)):
+            state.marks[node] = 0
+        counts["stamp"] = 0
+    counts["stamp"] += 2
+    return int(counts["stamp"])
 
 
 @inner_kernel

@@ -10,7 +10,7 @@ from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts import too_many_contacts
-from tidewalk.space.crossings import SIGNAL, signal_pairs
+from tidewalk.space.crossings import SIGNAL, TOGETHER, VERDICT_MASK, signal_pairs
 from tidewalk.space.grid import Grid, find_pairs
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.pieces import PIECE, Mesh, cut, sort_by_cell
@@ -20,8 +20,10 @@ from tidewalk.space.segments import SEGMENT, keep_current, total_extent
 _SPARE_SEGMENTS = 4096
 _SLAB_DURATIONS = 32  # a slab is this many mean segments long, so that few lie in two
 _PIECE_LENGTHS = 1.6  # and a piece at most this many, so that few are cut
-_WORTH_SORTING = 32_768  # fewer segments than this keep to the cache in any order
+_WORTH_SORTING = 2048  # fewer segments than this seldom search the same cells
 _PAIRS_AT_A_TIME = 16_384
+_SPARE_SIGNALS = 1_000_000
+_PARTS = 8
 _NO_PAIRS = np.zeros((2, 0), np.uint32)
 
 
@@ -56,8 +58,35 @@ class Join:
         """Take what `current` gave. With no room to spare, the next call builds the grid."""
         self._segments, self._count = copied(segments), len(segments)
 
-    def signals(self, new: Array, frontier: float, geographic: bool) -> Array:
-        """The signals of new segments, in time order. None may start before `frontier`."""
+    def signals(self, new: Array, frontier: float, geographic: bool) -> Iterator[Array]:
+        """The signals of new segments, none of which may start before `frontier`.
+
+        They come in lots of bounded size, each in time order, and each pair's lots in time order.
+        """
+        first, pieces = self._append(new, frontier, geographic)
+        # Under hold motion a pair that stays in contact signals twice.
+        most, count = 2 * self._options.max_contacts + _SPARE_SIGNALS, 0
+        for pairs, found in self._find_pairs(pieces):
+            if count > most:
+                break
+            self._signals = grown(self._signals, count + 2 * found)
+            count += signal_pairs(
+                pairs, found, pieces, self._segments, self._mesh.radius, self._signals[count:]
+            )
+        else:
+            yield _in_order(self._signals[:count])
+            return
+        # Either a crowd is past the limit, or a lawful number of contacts keep coming and going.
+        starts = np.count_nonzero(self._signals["key"][:count] & VERDICT_MASK == TOGETHER)
+        parts = self._parts(new)
+        if starts > 0.9 * count or len(parts) == 1:
+            raise too_many_contacts(self._options.max_contacts)
+        self._count, self._filed = first, self._grid_room  # a full grid is built again
+        for part in parts:
+            yield from self.signals(part, frontier, geographic)
+
+    def _append(self, new: Array, frontier: float, geographic: bool) -> tuple[int, Array]:
+        """Store new segments. Returns where the first is, and their pieces."""
         extent = total_extent(new)[:2]
         if (
             self._count + len(new) > len(self._segments)
@@ -66,17 +95,15 @@ class Join:
             self._rebuild(new, frontier, geographic)
         first, self._count = self._count, self._count + len(new)
         self._segments[first : self._count].view(np.uint8)[:] = new.view(np.uint8)
-        pieces = self._cut(first, self._count, *extent)
-        count = 0
-        for pairs, found in self._find_pairs(pieces):
-            # Under hold motion a pair that stays in contact signals twice.
-            if count > 2 * self._options.max_contacts + 1_000_000:
-                raise too_many_contacts(self._options.max_contacts)
-            self._signals = grown(self._signals, count + 2 * found)
-            count += signal_pairs(
-                pairs, found, pieces, self._segments, self._mesh.radius, self._signals[count:]
-            )
-        return _in_order(self._signals[:count])
+        return first, self._cut(first, self._count, *extent)
+
+    def _parts(self, segments: Array) -> list[Array]:
+        """Under hold motion an instant is never divided: its exits and arrivals cancel out."""
+        cuts = np.arange(1, _PARTS) * len(segments) // _PARTS
+        if self._options.motion == "hold":
+            starts, times = segments["start"], segments["start"][cuts]
+            cuts = np.union1d(starts.searchsorted(times), starts.searchsorted(times, "right"))
+        return [part for part in np.split(segments, cuts) if len(part)]
 
     def _cut(self, first: int, last: int, metres: float, seconds: float) -> Array:
         """The pieces of stored segments of this total extent, valid until the next call."""

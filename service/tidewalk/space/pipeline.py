@@ -91,9 +91,9 @@ class Pipeline:
 
     def _absorb(self, segments: Array, watermark: float, rows: Rows) -> None:
         if len(segments):
-            signals = self.join.signals(segments, self.frontier, self.geographic)
-            if len(signals):
-                self._note_contacts(signals, rows)
+            for signals in self.join.signals(segments, self.frontier, self.geographic):
+                if len(signals):
+                    self._note_contacts(signals, rows)
         self.frontier = self.tracks.frontier(watermark)
         self.history.trim(self.swept_until)
         changes = self.unswept.take_before(self.frontier)

@@ -132,10 +132,8 @@ class Queries:
         time = self._pipeline.frontier
         segments = self._pipeline.join.covering(time)
         shares = (time - segments["start"]) / (segments["end"] - segments["start"])
-        origins = corners(segments, 0)
-        return segments["slot"].astype(np.int64), origins + (
-            corners(segments, 1) - origins
-        ) * shares
+        origins, targets = corners(segments, 0), corners(segments, 1)
+        return segments["slot"].astype(np.int64), origins + (targets - origins) * shares
 
     def _contacts_among(self, slots: Array) -> tuple[Array, Array]:
         """Each open contact between two of these nodes, as their two places in `slots`."""

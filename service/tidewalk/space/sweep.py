@@ -5,17 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from tidewalk.core.jit import kernel
-from tidewalk.core.lists import (
-    Lists,
-    bounds,
-    empty_lists,
-    extend,
-    grown,
-    remove_at,
-    repacked,
-    reserve,
-    with_owners,
-)
+from tidewalk.core.lists import Lists, bounds, empty_lists, extend, grown, remove_at, reserve
 from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch, widen
 from tidewalk.space.components import (
     COMPONENT,
@@ -25,7 +15,8 @@ from tidewalk.space.components import (
     Components,
     settle,
 )
-from tidewalk.space.groups import COUNTS, GROUP, MEMBER, Groups, part, unite
+from tidewalk.space.groups import COUNTS, GROUP, MEMBER, Groups, fresh_marks, part, unite
+from tidewalk.space.neighbours import item_indices, prefetch_neighbours, rehomed
 from tidewalk.space.records import copied, layout
 
 CHANGE = layout(time="f8", a="u4", b="u4", starts="i8")
@@ -47,6 +38,7 @@ Rows = defaultdict[str, list[Array]]
 """Records on their way to becoming tables, by name. Their nodes are still slots."""
 
 _SPARE_ROWS = 32_768
+_TOO_MANY_TO_COPY = 131_072
 _FAR_BEYOND_CACHE = 50_000  # nodes; with fewer, fetching their neighbours does not pay
 
 
@@ -71,12 +63,12 @@ class Sweep:
             return
         self.tallies, self.members = grown(self.tallies, nodes), grown(self.members, nodes)
         room = self._room = len(self.members)
-        self.neighbours = with_owners(self.neighbours, room)
+        self.neighbours = rehomed(self.neighbours, room)
         # Within an instant, the groups and components that end are held beside those that begin.
         self.groups = grown(self.groups, 2 * room + 2)
         self.components = grown(self.components, room + 2)
         moved, touched, queue = (np.zeros(len(self.groups), np.uint32) for _ in range(3))
-        marks = np.zeros(room, np.int64)
+        marks = np.zeros(room, np.uint16)
         self._state = Groups(self.members, self.groups, self.counts, marks, moved, touched, queue)
         # An instant writes at most one row for each node to each of these.
         rows = 4 * room + _SPARE_ROWS
@@ -89,20 +81,27 @@ class Sweep:
 
     def run(self, changes: Array, sort_keys: Array, rows: Rows) -> None:
         """Apply whole instants of changes, given in time order."""
-        degree_rows, *outputs = self._outputs.values()
-        components = Components(self.components, sort_keys, *outputs)
         instant = done = 0
         while instant < len(changes):
+            degree_rows, *outputs = self._outputs.values()
+            components = Components(self.components, sort_keys, *outputs)
             instant, done, cramped = _sweep(
                 changes, instant, done, self.neighbours, self.tallies, self._state, components,
                 degree_rows,
             )  # fmt: skip
             if cramped:
-                self.neighbours = repacked(self.neighbours, 4, slack=1.0, spare=1.0)
-            for name, output in self._outputs.items():
-                if count := self.count(name):
-                    rows[name].append(copied(output[:count]))
-                    self.counts[name] = 0
+                self.neighbours = rehomed(self.neighbours, self._room)
+            for name in self._outputs:
+                if self.count(name):
+                    rows[name].append(self._take_rows(name))
+
+    def _take_rows(self, name: str) -> Array:
+        output, count = self._outputs[name], self.count(name)
+        self.counts[name] = 0
+        if count < _TOO_MANY_TO_COPY:
+            return copied(output[:count])
+        self._outputs[name] = np.empty_like(output)
+        return output[:count]
 
     def forget(self, slots: Array) -> None:
         """Clear the totals of nodes that have no contact."""
@@ -131,9 +130,7 @@ class Sweep:
     def edges(self, slots: Array) -> tuple[Array, Array]:
         """Each of these nodes, repeated for each of its neighbours, and those neighbours."""
         spans = self.neighbours.spans.take(slots)
-        sizes = spans["size"]
-        shifts = np.repeat(spans["start"] - (np.cumsum(sizes) - sizes), sizes)
-        return np.repeat(slots, sizes), self.neighbours.items[shifts + np.arange(len(shifts))]
+        return np.repeat(slots, spans["size"]), self.neighbours.items[item_indices(spans)]
 
 
 @kernel
@@ -157,7 +154,7 @@ def _sweep(
         # Starts go first, so that a link handed from one pair to another splits nothing.
         while done < len(changes) and changes[done]["time"] == time:
             if done + 10 < len(changes):
-                _look_ahead(changes[done:], neighbours, tallies, state)
+                _look_ahead(changes[done:], neighbours, tallies, state, components)
             a, b = widen(changes[done]["a"]), widen(changes[done]["b"])
             if changes[done]["starts"]:
                 if not (reserve(neighbours, a, 1) and reserve(neighbours, b, 1)):
@@ -177,25 +174,24 @@ def _sweep(
 
 
 @inner_kernel
-def _look_ahead(coming: Array, neighbours: Lists, tallies: Array, state: Groups) -> None:
+def _look_ahead(
+    coming: Array, neighbours: Lists, tallies: Array, state: Groups, components: Components
+) -> None:
     """Fetch what the coming changes will touch. Each stage reads what the one before fetched."""
     for node in (coming[9]["a"], coming[9]["b"]):
-        prefetch(neighbours.spans, node)
+        prefetch_neighbours(neighbours, node)
         prefetch(tallies, node)
         prefetch(state.members, node)
-    for node in (coming[6]["a"], coming[6]["b"]):
-        prefetch(neighbours.items, neighbours.spans[node]["start"])
-        prefetch(state.groups, state.members[node]["group"])
-        prefetch(state.marks, node)
-    if len(tallies) < _FAR_BEYOND_CACHE:
-        return
-    for node in (coming[3]["a"], coming[3]["b"]):
-        span = neighbours.spans[node]
-        for other in neighbours.items[span["start"] : span["start"] + min(span["size"], 8)]:
-            prefetch(state.marks, other)
-            prefetch(tallies, other)
-            prefetch(neighbours.spans, other)
-            prefetch(state.members, other)
+    for node in (coming[4]["a"], coming[4]["b"]):
+        member = state.members[node]
+        prefetch(state.groups, member["group"])
+        prefetch(components.records, member["component"])
+        if len(tallies) > _FAR_BEYOND_CACHE:
+            start, end = bounds(neighbours, widen(node))
+            for other in neighbours.items[start : min(end, start + 8)]:
+                prefetch(state.marks, other)
+                prefetch(tallies, other)
+                prefetch_neighbours(neighbours, other)
 
 
 @inner_kernel
@@ -237,7 +233,7 @@ def _count_triangles(
         _add_triangles(tallies[a], time, common)
         _add_triangles(tallies[b], time, common)
         return common
-    stamp = counts["stamp"] = counts["stamp"] + 1
+    stamp = fresh_marks(state)
     for index in range(a_start, a_end):
         state.marks[neighbours.items[index]] = stamp
     for index in range(b_start, b_end):

@@ -21,12 +21,10 @@ class Turnover:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self.published = np.zeros(
-            (0, len(_ALONE)), np.int64
-        )  # all zero, which no node is, for never
-        self.looked_at = (
-            0  # the count of arrivals and departures at the last look for whom to forget
-        )
+        # Each node's standing as last published. No node's is all zero, so that means never.
+        self.published = np.zeros((0, len(_ALONE)), np.int64)
+        # The count of arrivals and departures at the last look for whom to forget.
+        self.looked_at = 0
         # The id and the integrals of each node that was forgotten with news unpublished.
         self.farewells: list[list[Any]] = []
 

@@ -112,7 +112,12 @@ class Site:
         return json.loads(self.redis.get(f"tidewalk:{name}:status") or "{}")
 
     def wait(self, probe, seconds=PATIENCE):
-        return eventually(probe, self._state_of_affairs, seconds)
+        def while_no_worker_has_failed():
+            for worker in self.workers:
+                assert worker.process.poll() != 1, worker.log
+            return probe()
+
+        return eventually(while_no_worker_has_failed, self._state_of_affairs, seconds)
 
     def wait_status(self, name, **expected):
         def probe():

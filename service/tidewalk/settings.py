@@ -1,8 +1,10 @@
 """Settings: `tidewalk.toml`, then `TIDEWALK_*` variables, then flags."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -34,9 +36,33 @@ EdgeField = Literal["op", "source", "target", "weight", "node"]
 PingField = Literal["id", "time", "lat", "lon", "x", "y", "watermark"]
 
 
+def _names_a_host(url: str, *schemes: str) -> bool:
+    """False too if an unescaped password has cut the URL short, and would show as its host."""
+    try:
+        parts = urlsplit(url)
+        stray = "@" in parts.path + parts.query + parts.fragment
+        return parts.scheme in schemes and bool(parts.hostname) and parts.port != 0 and not stray
+    except ValueError:
+        return False
+
+
+def _brokers(addresses: str) -> str:
+    for address in addresses.split(","):
+        if re.search("[/@]", address) or not _names_a_host(f"kafka://{address.strip()}", "kafka"):
+            raise ValueError("should be HOST:PORT, with commas between several")
+    return addresses
+
+
 def _redis_url(url: SecretStr) -> SecretStr:
-    if not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
-        raise ValueError("should start with redis://, rediss:// or unix://")
+    text = url.get_secret_value()
+    if not (text.startswith("unix://") or _names_a_host(text, "redis", "rediss")):
+        raise ValueError("should be redis://HOST:PORT, with any password percent-encoded")
+    return url
+
+
+def _registry_url(url: SecretStr) -> SecretStr:
+    if not _names_a_host(url.get_secret_value(), "http", "https"):
+        raise ValueError("should be http[s]://HOST:PORT, with any password percent-encoded")
     return url
 
 
@@ -60,7 +86,7 @@ class GraphSettings(GraphOptions, Source):
     )
     follows: NetworkName | None = Field(
         None,
-        description="Of a graph: a space whose contacts are the edges, weighted by seconds together.",
+        description="Of a graph: a space whose contacts are its edges, weighted by seconds.",
     )
 
     @property
@@ -91,10 +117,8 @@ NetworkSettings = GraphSettings | SpaceSettings
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    kafka: str = Field(
-        "localhost:9092",
-        pattern=r"^(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(, *(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?)*$",  # noqa: E501
-        description="Brokers, as HOST:PORT with commas between them.",
+    kafka: Annotated[str, AfterValidator(_brokers)] = Field(
+        "localhost:9092", description="Brokers, as HOST:PORT with commas between them."
     )
     kafka_group: str = Field(
         "tidewalk", min_length=1, description="The consumer group in which workers share networks."
@@ -112,7 +136,7 @@ class Settings(BaseModel):
         SecretStr("redis://localhost:6379"),
         description="`redis://[USER:PASSWORD@]HOST:PORT[/DB]`, or `rediss://` for TLS.",
     )
-    schema_registry: SecretStr | None = Field(
+    schema_registry: Annotated[SecretStr, AfterValidator(_registry_url)] | None = Field(
         None, description="`http[s]://[USER:PASSWORD@]HOST:PORT`, for Avro input."
     )
 
@@ -218,7 +242,5 @@ def _describe(fault: Any) -> str:
     place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     if fault["type"] == "extra_forbidden":
         return f"there is no setting named {place}"
-    if fault["loc"] == ("kafka",):
-        return "kafka: should be HOST:PORT, with commas between several"
     cause = fault["msg"].removeprefix("Value error, ")
     return f"{place}: {cause}" if place else cause

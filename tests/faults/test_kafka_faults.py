@@ -13,17 +13,23 @@ def set_topic_option(site, topic, name, value):
     site.admin.incremental_alter_configs([resource])[resource].result()
 
 
-def test_a_kafka_restart_under_load_loses_nothing(local_programs, servers, tmp_path):
+def test_a_long_kafka_outage_loses_nothing(
+    local_programs, servers, tmp_path
+):
     with (
         brokers.Kafka(tmp_path / "kafka") as kafka,
         Site(tmp_path, kafka.address, servers.redis) as site,
     ):
         with load_on(site) as load:
+            idle = site.graph("idle")
             site.start()
             moments.wait_for_steps(site, (*load.graphs, *load.spaces))
             kafka.stop()
+            site.wait_status(idle, phase="recovering")
             kafka.start()
             moments.wait_for_steps(site, (*load.graphs, *load.spaces))
+            site.send(idle, [{"source": 1, "target": 2}])
+            site.wait_status(idle, edges=1)
         assert_nothing_lost_or_repeated(load)
 
 

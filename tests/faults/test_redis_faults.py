@@ -57,6 +57,7 @@ class Trouble:
     def full(self, worker):
         self.redis.config_set("maxmemory", 1)
         self.site.wait(lambda: "no checkpoint" in worker.log)
+        assert "Redis is full" in self.site.run("status", ok=False)
         moments.wait_for_steps(self.site, self.names)
         worker.kill()
         self.redis.config_set("maxmemory", 0)

@@ -144,17 +144,27 @@ def test_a_graph_that_follows_a_space_finds_the_groups_that_travel_together(site
     site.wait(lambda: site.status(graph)["offsets"][0] > ends and not site.status(graph)["busy"])
     worker.stop()
 
-    together = {}
-    for a, b, start, end in contacts_on_topic(site, space):
+    def weights():
+        rows = zip(*(column.tolist() for column in stored_graph(site, graph).edges()), strict=True)
+        return {(min(a, b), max(a, b)): weight for a, b, weight in rows}
+
+    together, contacts = {}, contacts_on_topic(site, space)
+    for a, b, start, end in contacts:
         together[a, b] = together.get((a, b), 0) + max(end - start, 1)
-    rows = zip(*(column.tolist() for column in stored_graph(site, graph).edges()), strict=True)
-    assert {(min(a, b), max(a, b)): weight for a, b, weight in rows} == pytest.approx(together)
+    assert weights() == pytest.approx(together)
     assert any(groups[int(a)] != groups[int(b)] for a, b in together)
     published = site.latest(graph, "embeddings")
     vectors = np.array([published[str(index)]["vector"] for index in range(48)])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     nearest = np.argsort(-vectors @ vectors.T)[:, 1:6]
     assert (groups[nearest] == groups[:, None]).all()
+
+    # The space publishes its contacts again after a reset, and they must not count twice.
+    site.run("reset", space, "--yes")
+    worker = site.start()
+    site.wait_status(graph, events=len(contacts) * 2, busy=False)
+    worker.stop()
+    assert weights() == pytest.approx(together)
 
 
 def test_real_files_replay_whole_with_a_worker_killed_halfway(site, data_folder):

@@ -93,3 +93,7 @@ def test_json_and_avro_topics_are_read_under_their_own_field_names(site, registr
     ]
     assert reasons[3:] == ["plate should be a string or an integer, but is null"]
     assert "hunter2" not in worker.log
+
+    site.admin.delete_topics([f"{topic}.json"])[f"{topic}.json"].result()
+    site.wait_status(plain, phase="recovering")
+    assert site.partitions(f"{topic}.json") == []

@@ -40,9 +40,20 @@ def test_a_device_with_a_slow_clock_does_not_hold_a_partition_that_is_read_to_it
     pacer = Pacer()
     for now in range(20):
         pacer.read(0, 3, fleet_at(5000 + now), now)
-        pacer.read(1, 1, [("slow", now)], now)
+        pacer.read(1, 64, [("slow", now)], now)
         pacer.note(5000 + now, -math.inf, now)
     assert pacer.limits([19, 19])[0] == 5019 - QUIET_SECONDS
+
+
+def test_a_burst_from_a_fast_clock_does_not_free_its_partition():
+    pacer = Pacer()
+    pacer.read(0, 1, [("fast", 9000)], now=0)
+    pacer.read(1, 3, fleet_at(500), now=0)
+    assert pacer.limits([UNREAD, UNREAD])[0] == -math.inf
+    pacer.read(0, 3, fleet_at(100), now=0)
+    pacer.read(0, MAX_READ_AHEAD, [("fast", 9000)] * 64, now=0)
+    assert pacer.limits([UNREAD, UNREAD])[0] == 100
+    assert pacer.waiting == set()
 
 
 def test_a_watermark_waits_until_the_other_partitions_have_been_read():

@@ -23,9 +23,16 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--redis", metavar="URL", help="The Redis server.")
     @functools.wraps(command)
     def with_flags(config: Path | None, **arguments: Any) -> None:
+        from aiokafka.errors import KafkaError
+        from redis import RedisError
+
         from tidewalk.settings import load_settings
 
         flags = {name: arguments.pop(name, None) for name in _FLAGS}
-        command(settings=load_settings(config, **flags), **arguments)
+        try:
+            command(settings=load_settings(config, **flags), **arguments)
+        except (KafkaError, RedisError) as error:
+            server = "Kafka" if isinstance(error, KafkaError) else "Redis"
+            raise click.ClickException(f"{server} fails: {error}") from error
 
     return with_flags

@@ -26,9 +26,12 @@ def reset(settings: "Settings", network: str, from_now: bool, yes: bool) -> None
 
     topic, client = settings.input_topic(network), redis.connect(settings)
     start = "with the next message on" if from_now else "from the oldest message still on"
+    also = "".join(
+        f" and {graph}, which follows it" for graph in operate.followers(settings, network)
+    )
     if not yes:
         click.confirm(
-            f"Forget all state of {network}, and start again {start} {topic}?", abort=True
+            f"Forget all state of {network}{also}, and start again {start} {topic}?", abort=True
         )
     asyncio.run(operate.reset(settings, client, network, from_now))
     click.echo(f"{network} is reset, and starts again {start} {topic}")

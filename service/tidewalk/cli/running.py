@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
@@ -50,6 +51,9 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
             loop.add_signal_handler(each, stop)
         with suppress(asyncio.CancelledError):
             await task
+        # All is saved and closed. A normal exit would wait for any thread that still trains.
+        sys.stdout.flush()
+        os._exit(0)
 
     asyncio.run(guarded())
 

@@ -22,11 +22,12 @@ def status(settings: "Settings", as_json: bool) -> None:
     from pydantic import TypeAdapter
 
     from tidewalk.stream import redis
-    from tidewalk.stream.status import Status, read_statuses
+    from tidewalk.stream.status import Status, read_statuses, require_room
 
     settings.require_networks()
     kinds = {name: network.KIND for name, network in settings.networks.items()}
-    statuses = read_statuses(redis.connect(settings), kinds)
+    require_room(client := redis.connect(settings))
+    statuses = read_statuses(client, kinds)
     if as_json:
         click.echo(TypeAdapter(list[Status]).dump_json(statuses, indent=2))
     else:

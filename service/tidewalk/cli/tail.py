@@ -44,7 +44,8 @@ def tail(
         out, shown = sys.stdout.buffer, 0
         async with Kafka(settings) as kafka:
             kafka.check_crcs = False  # the demo's broker gives its commit markers none
-            topic = topic_name(network, suffix)
+            is_input = suffix not in SUFFIXES and network in settings.networks
+            topic = settings.input_topic(network) if is_input else topic_name(network, suffix)
             async with aclosing(follow_topic(kafka, topic, not new, follow)) as batches:
                 async for records in batches:
                     for record in records[: count and count - shown]:

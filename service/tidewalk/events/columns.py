@@ -7,11 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.events.decode import Decoded
-from tidewalk.events.inputs import EdgeEvent
+from tidewalk.events.inputs import MILLISECONDS_FROM, EdgeEvent
 from tidewalk.graph.changes import Changes, Op
-
-# As seconds this is the year 5138, and as milliseconds 1973.
-MILLISECONDS_FROM = 1e11
 
 _OPS = {None: Op.ADD, "remove": Op.DELETE} | {op.name.lower(): op for op in Op}
 

@@ -7,10 +7,13 @@ from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
 MAX_ID_LENGTH = 256
+# As seconds this is the year 5138, and as milliseconds 1973.
+MILLISECONDS_FROM = 1e11
 
 
 def _epoch_seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return min(seconds, MILLISECONDS_FROM - 1)  # a date is never taken for milliseconds
 
 
 Id = Annotated[

@@ -78,4 +78,8 @@ class Agents:
         job = _Job(tenure, batch)
         channel = self._edges if tenure.machine.name in self._settings.graphs else self._pings
         await channel.put(job)
-        await (await job.started)
+        try:
+            await (await job.started)
+        finally:
+            if not job.started.cancelled():
+                job.started.result().cancel()  # in case this was cancelled just as the step began

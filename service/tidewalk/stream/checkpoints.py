@@ -41,8 +41,10 @@ class Checkpoints:
         return kept
 
     def _head(self, client: Any) -> dict[str, Any]:
-        text = client.get(self._head_key)
-        head: dict[str, Any] = json.loads(text) if text else {"format": FORMAT, "kept": []}
+        try:
+            head: dict[str, Any] = json.loads(client.get(self._head_key) or "")
+        except ValueError:
+            return {"kept": []}  # none, or damaged
         if head["format"] > FORMAT:
             raise Halt(f"the checkpoint has format {head['format']}; upgrade tidewalk here")
         return head
@@ -68,7 +70,8 @@ class Checkpoints:
 
         self._client.transaction(attempt, self._head_key)
 
-    def save(self, state: State, place: Place, postings: Iterable[tuple[str, bytes]] = ()) -> None:
+    def save(self, state: State, place: Place, postings: Iterable[tuple[str, bytes]] = ()) -> bool:
+        """False if another owner's checkpoint came between."""
         generation = uuid.uuid4().hex[:12]
         self._change_head(lambda head: {"kept": head["kept"][:1], "writing": generation})
         try:
@@ -85,8 +88,9 @@ class Checkpoints:
             self._change_head(lambda head: _switched(head, manifest))
         finally:
             # A full Redis takes no write but this one, and needs it most.
-            if generation not in (each["generation"] for each in self.manifests()):
+            if not (kept := generation in (each["generation"] for each in self.manifests())):
                 self._client.unlink(*self._keys([generation]))
+        return kept
 
     def _write(self, hash_key: str, fields: Iterable[tuple[str, Any]]) -> int:
         count = 0
@@ -121,8 +125,8 @@ class Checkpoints:
         return array if zlib.crc32(target) == layout["crc32"] else None
 
     def clear(self) -> None:
-        head = json.loads(self._client.get(self._head_key) or '{"kept": []}')
-        self._client.unlink(self._head_key, *self._keys(_generations(head)))
+        generations = _generations(self._head(self._client))
+        self._client.unlink(self._head_key, *self._keys(generations))
 
 
 def _generations(head: dict[str, Any]) -> set[str]:

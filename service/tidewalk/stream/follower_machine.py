@@ -7,6 +7,7 @@ import numpy as np
 
 from tidewalk.core.state import State
 from tidewalk.events.decode import Decoded
+from tidewalk.events.encode import Messages
 from tidewalk.events.outputs import ContactEvent
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.settings import Settings
@@ -57,6 +58,10 @@ class FollowerMachine(GraphMachine):
             sources, targets, seconds = map(list, zip(*spent, strict=True))
             ops = np.full(len(spent), Op.INCREMENT, np.uint8)
             self.engine.apply_changes(Changes(ops, sources, targets, np.array(seconds)))
+
+    def _give_way(self, past_limit: bool) -> list[Messages]:
+        self._counted_until = {}  # their ends may be among what is skipped
+        return []
 
     def _own_state(self) -> State:
         contacts = [(*pair, since) for pair, since in self._counted_until.items()]

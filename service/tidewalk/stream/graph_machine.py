@@ -11,7 +11,7 @@ from tidewalk.events.encode import Messages, embedding_messages, rank_messages, 
 from tidewalk.events.inputs import GRAPH_EVENTS
 from tidewalk.graph.changes import Changes
 from tidewalk.graph.evolving import EvolvingGraph
-from tidewalk.settings import Settings
+from tidewalk.settings import GraphSettings, Settings
 from tidewalk.stream.intake import MAX_MESSAGES, Batch
 from tidewalk.stream.kafka import COMPACTED
 from tidewalk.stream.machine import Machine, Work, pack_json, unpack_json
@@ -27,6 +27,7 @@ class GraphMachine(Machine):
 
     EVENTS = GRAPH_EVENTS
     engine: EvolvingGraph
+    _network: GraphSettings
 
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
@@ -35,10 +36,10 @@ class GraphMachine(Machine):
         self._fresh_at = time.monotonic()
 
     def _new_engine(self, options: dict[str, Any]) -> EvolvingGraph:
-        return EvolvingGraph(**options)
+        return EvolvingGraph(**options, warm_start=self._network.warm_start)
 
     def _restored_engine(self, state: State, changeable: dict[str, Any]) -> EvolvingGraph:
-        return EvolvingGraph.from_state(state, **changeable)
+        return EvolvingGraph.from_state(state, **changeable, warm_start=self._network.warm_start)
 
     @property
     def busy(self) -> bool:

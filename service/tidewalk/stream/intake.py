@@ -113,18 +113,21 @@ class Intake:
 
         Silence proves nothing: a partition's broker may be slow, or away.
         """
+        self._note_caught_up()
         if (now := time.monotonic()) > self._surveyed + _SURVEY_SECONDS:
             ends = await self._consumer.end_offsets(self._partitions)
             self._surveyed, self._ends = now, [ends[each] for each in self._partitions]
+            self._note_caught_up()
+
+    def _note_caught_up(self) -> None:
         for index, (offset, end) in enumerate(zip(self._offsets, self._ends, strict=True)):
             if offset >= end:
                 self._caught_up[index] = self._surveyed
 
     def _lag(self) -> int:
-        return sum(
-            max((self._consumer.last_stable_offset(partition) or 0) - offset, 0)
-            for partition, offset in zip(self._partitions, self._offsets, strict=True)
-        )
+        fetched = (self._consumer.last_stable_offset(each) or 0 for each in self._partitions)
+        ends = map(max, fetched, self._ends)
+        return sum(max(end - offset, 0) for end, offset in zip(ends, self._offsets, strict=True))
 
     async def _halt(self) -> Exception:
         first = await edge_position(self._kafka, self._consumer, self._topic)

@@ -5,9 +5,11 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
+import aiokafka.client
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -19,6 +21,7 @@ from aiokafka.errors import (
     UnsupportedSaslMechanismError,
     for_code,
 )
+from aiokafka.protocol.metadata import MetadataRequest
 
 from tidewalk.errors import TidewalkError
 from tidewalk.settings import Settings, topic_name
@@ -38,6 +41,8 @@ _SET_ON_TOPIC = 1
 
 # aiokafka logs every retry. Whatever it gives up on is raised, and reported once.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+# Its clients would have the broker create any topic that they miss, and have no option against it.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 class Kafka:
@@ -100,8 +105,7 @@ class Kafka:
             await consumer.start()
             yield consumer
         finally:
-            with suppress(KafkaError, TimeoutError):
-                await asyncio.wait_for(consumer.stop(), 5)
+            await _stop(consumer, consumer._client)
 
     @asynccontextmanager
     async def producer(self, **options: Any) -> AsyncIterator[Any]:
@@ -113,12 +117,7 @@ class Kafka:
             await producer.start()
             yield producer
         finally:
-            # stop() retries undelivered batches for as long as the broker is away.
-            with suppress(Exception):
-                await asyncio.wait_for(producer.stop(), 1)
-            if sender := producer._sender.sender_task:
-                sender.cancel()
-            await producer.client.close()
+            await _stop(producer, producer.client)
 
     async def describe(self, topic: str) -> TopicFacts | None:
         return await describe(self._client, topic)
@@ -169,6 +168,22 @@ class Kafka:
     async def trim(self, topic: str, before_offset: int) -> None:
         async with self._admin() as admin:
             await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(before_offset)})
+
+
+async def _stop(user: Any, client: Any) -> None:
+    """Stop a consumer or a producer, whatever state it is in.
+
+    While the broker is away `stop` may wait for ever, or raise CancelledError of its own accord.
+    """
+    stopping = asyncio.create_task(user.stop())
+    stopping.add_done_callback(lambda task: task.cancelled() or task.exception())
+    try:
+        await asyncio.wait([stopping], timeout=2)
+    finally:
+        stopping.cancel()
+        if isinstance(user, AIOKafkaProducer) and user._sender.sender_task:
+            user._sender.sender_task.cancel()
+        await client.close()
 
 
 async def _configure(admin: Any, topic: str, needed: dict[str, str]) -> None:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 
 from aiokafka.errors import KafkaError
-from redis import RedisError
 
 from tidewalk.core.state import State
 from tidewalk.graph.stored import postings_by_node
@@ -18,6 +17,7 @@ from tidewalk.stream.kafka import Kafka
 from tidewalk.stream.recovery import InThread, Recovered
 
 MAX_SHARE = 0.1  # of a worker's time
+_MAX_RETRY_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -73,23 +73,25 @@ class Keeper:
         return self._saving
 
     async def _save(self, state: State, place: Place, base: int | None, started: float) -> None:
-        name, trouble = self._machine.name, None
+        name = self._machine.name
         postings = postings_by_node(state) if name in self._kafka.settings.graphs else ()
+        trouble, pause = None, self._kafka.settings.checkpoint_seconds
         try:
-            await asyncio.to_thread(self._checkpoints.save, state, place, postings)
-            self._saved_place, self.saved_at = place, time.time()
-        except RedisError as error:
-            cause = str(error).rpartition("caused error: ")[2]
-            trouble = f"no checkpoint, so recovery will take longer; Redis fails: {cause}"
+            if await asyncio.to_thread(self._checkpoints.save, state, place, postings):
+                self._saved_place, self.saved_at = place, time.time()
+            cost = time.monotonic() - started
+            self.seconds += cost
+            pause = max(pause, cost * self._networks_here() / MAX_SHARE)
+        except Exception as error:
+            cause = str(error).rpartition("caused error: ")[2] or repr(error)
+            trouble = f"no checkpoint, so recovery will take longer: {cause}"
+            pause = max(pause, min((time.monotonic() - started) / MAX_SHARE, _MAX_RETRY_SECONDS))
+        self._next_at = started + pause
         try:
             if base is not None:
                 await self._kafka.trim(topic_name(name, "journal"), base)
-        except KafkaError as error:
-            trouble = f"the journal could not be trimmed: {error}"
+        except (KafkaError, TimeoutError) as error:
+            trouble = f"the journal could not be trimmed: {error!r}"
         if trouble and trouble != self.trouble:
             log.warning("%s: %s", name, trouble)
         self.trouble = trouble
-        cost = time.monotonic() - started
-        self.seconds += cost
-        pause = cost * self._networks_here() / MAX_SHARE
-        self._next_at = started + max(self._kafka.settings.checkpoint_seconds, pause)

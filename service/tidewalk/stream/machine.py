@@ -60,7 +60,7 @@ class Machine(ABC):
         self.position: Position | None = None
         self._wanted = self._terms = terms_of(settings, name)
         self._terms_journalled = False
-        network = settings.network(name)
+        self._network = network = settings.network(name)
         registry = settings.schema_registry if network.format == "avro" else None
         to_json = AvroToJson(registry.get_secret_value()) if registry else None
         self._decoder = Decoder(self.EVENTS, network.fields, settings.max_message_bytes, to_json)
@@ -90,9 +90,9 @@ class Machine(ABC):
         """Partitions that should not be read for now."""
         return ()
 
-    def _give_way(self) -> Work:
-        """Drop whatever the engine holds that would halt it again."""
-        return Work(State({}, {}))
+    def _give_way(self, past_limit: bool) -> list[Messages]:
+        """Input is being skipped: drop whatever depends on it, or would halt the network again."""
+        return []
 
     def _own_state(self) -> State:
         """What must be stored beside the engine's state."""
@@ -113,8 +113,8 @@ class Machine(ABC):
         assert halt.obstacle
         reason = f"skipped by an operator: {str(halt).partition(';')[0]}"
         faults = [Fault(index, None, reason) for index in range(len(halt.obstacle.records))]
-        work = self._give_way() if halt.past_limit else Work(State({}, {}))
-        return self._step(work._replace(faults=faults), halt.obstacle)
+        entry = State({"skipped_past_limit": halt.past_limit}, {})
+        return self._step(Work(entry, 0, faults, self._give_way(halt.past_limit)), halt.obstacle)
 
     def _step(self, work: Work, batch: Batch) -> Step:
         self.position = batch.position
@@ -128,7 +128,9 @@ class Machine(ABC):
         # A step is done again under the settings that it was first done under.
         self._follow(entry.meta.get("terms", self._terms))
         self.position = Position(*entry.meta["position"])
-        if entry.meta.keys() - {"position", "terms"}:
+        if "skipped_past_limit" in entry.meta:
+            self._give_way(entry.meta["skipped_past_limit"])
+        elif entry.meta.keys() - {"position", "terms"}:
             self._redo(entry)
 
     def resume(self) -> None:

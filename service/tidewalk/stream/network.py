@@ -21,6 +21,7 @@ from tidewalk.stream.tenure import Tenure, take_over
 
 # Longer than a heartbeat, so that a fenced worker hears of its loss before it fences back.
 _RETRY_SECONDS = 2.0
+_MAX_RETRY_SECONDS = 15.0
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class Network:
         self._tenure: Tenure | None = None
         self._orders: asyncio.Queue[Order] = asyncio.Queue()
         self._stopping = False
+        self._pause, self._steps_at_failure = _RETRY_SECONDS, -1
         self._last_offset = -1  # of the journal, when the last tenure ended
         self._step_started: float | None = None
         self._worked_at = -math.inf
@@ -104,7 +106,10 @@ class Network:
                 await self._own(skipping)
             except Halt as halt:
                 skipping = await self._wait_halted(halt)
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
+                # Only `stop` may end this loop, whatever a library lets escape.
+                if self._task.cancelling():
+                    raise
                 await self._wait_failed(error)
 
     async def _own(self, skipping: tuple[Halt, int] | None) -> None:
@@ -144,10 +149,10 @@ class Network:
             return None
         return halt, self._last_offset
 
-    async def _wait_failed(self, error: Exception) -> None:
+    async def _wait_failed(self, error: BaseException) -> None:
         if isinstance(error, KafkaError):
             reason = f"Kafka fails: {str(error) or type(error).__name__}"
-        elif isinstance(error, TimeoutError):
+        elif isinstance(error, TimeoutError | asyncio.CancelledError):
             reason = "Kafka did not answer in time"
         else:
             reason = str(error)
@@ -156,5 +161,11 @@ class Network:
             log.warning("%s: will recover: %s", self.name, reason, exc_info=not expected)
         self._status.phase, self._status.reason = "recovering", reason
         if not self._stopping:
-            await asyncio.sleep(_RETRY_SECONDS)
+            # The pause grows for as long as no step succeeds.
+            progressed = self._status.steps > self._steps_at_failure
+            self._steps_at_failure = self._status.steps
+            self._pause = (
+                _RETRY_SECONDS if progressed else min(1.5 * self._pause, _MAX_RETRY_SECONDS)
+            )
+            await asyncio.sleep(self._pause)
             await self._host.group_settled()

@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any
 
 from aiokafka.errors import KafkaError
+from redis.exceptions import OutOfMemoryError
 
 from tidewalk.core.state import State
 from tidewalk.errors import TidewalkError
@@ -14,24 +16,37 @@ from tidewalk.stream.intake import edge_position
 from tidewalk.stream.journal import Journal, pack
 from tidewalk.stream.kafka import Kafka
 from tidewalk.stream.publisher import fencing_publisher
-from tidewalk.stream.status import Status, give_order, read_statuses
+from tidewalk.stream.status import Status, give_order, read_statuses, require_room
 
 _RESET_ATTEMPTS = 3
-_SKIP_SECONDS = 20
+_SKIP_SECONDS = 60
+
+
+def followers(settings: Settings, name: str) -> list[str]:
+    return [graph for graph, options in settings.graphs.items() if options.follows == name]
 
 
 async def reset(settings: Settings, client: Any, name: str, from_now: bool) -> None:
-    """Forget a network's state, whether or not a worker is running it."""
+    """Forget a network's state, whether or not a worker is running it.
+
+    A graph that follows it starts again too, and with the contacts published from here on.
+    """
     async with Kafka(settings) as kafka:
-        await kafka.create_topics(name)
-        position = None
-        if from_now:
-            async with kafka.consumer() as consumer:
-                position = await edge_position(kafka, consumer, settings.input_topic(name), True)
-        offset = await _journal_reset(kafka, name, pack(State({"position": position}, {})))
-        await kafka.trim(topic_name(name, "journal"), offset)
-    Checkpoints(client, name).clear()
-    give_order(client, name, "recover")
+        starts = {name: from_now} | dict.fromkeys(followers(settings, name), True)
+        for each, at_end in starts.items():
+            await kafka.create_topics(each)
+            position = None
+            if at_end:
+                async with kafka.consumer() as consumer:
+                    position = await edge_position(
+                        kafka, consumer, settings.input_topic(each), True
+                    )
+            offset = await _journal_reset(kafka, each, pack(State({"position": position}, {})))
+            await kafka.trim(topic_name(each, "journal"), offset)
+    for each in starts:
+        Checkpoints(client, each).clear()
+        with suppress(OutOfMemoryError):  # the owner then finds out at its next step
+            give_order(client, each, "recover")
 
 
 async def _journal_reset(kafka: Kafka, name: str, entry: bytes) -> int:
@@ -50,6 +65,7 @@ async def _append_reset(kafka: Kafka, name: str, entry: bytes) -> int:
 
 def skip(settings: Settings, client: Any, name: str) -> Status:
     """Have a halted network's owner pass over its obstacle. Returns the status that it had."""
+    require_room(client)
     kinds = {name: settings.network(name).KIND}
     (halted,) = read_statuses(client, kinds)
     if halted.phase != "halted":
@@ -60,7 +76,7 @@ def skip(settings: Settings, client: Any, name: str) -> Status:
     deadline = time.monotonic() + _SKIP_SECONDS
     while time.monotonic() < deadline:
         (now,) = read_statuses(client, kinds)
-        if now.phase != "halted" or now.recoveries > halted.recoveries:
+        if now.owner == halted.owner and now.steps > halted.steps:
             return halted
         time.sleep(0.2)
-    raise TidewalkError(f"{halted.owner} has not taken the order; see `tidewalk status`")
+    raise TidewalkError(f"{halted.owner} has not skipped yet; see `tidewalk status`")

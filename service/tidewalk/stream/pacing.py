@@ -7,12 +7,14 @@ from collections.abc import Iterable
 
 QUIET_SECONDS = 3.0  # well above any producer's linger
 RECENT_PINGS = 64
+_WITNESSES = 9
 MAX_READ_AHEAD = 500_000
 
 
 class _Partition:
     def __init__(self) -> None:
-        self.recent: deque[tuple[str, float]] = deque(maxlen=RECENT_PINGS)
+        self.devices: dict[str, float] = {}  # those heard last, with their times
+        self.pings = 0
         self.progress = -math.inf
         self.watermark = -math.inf
         self.last_read = -math.inf
@@ -41,10 +43,14 @@ class Pacer:
     def read(self, index: int, count: int, last: Iterable[tuple[str, float]], now: float) -> None:
         """`count` pings were read from a partition, ending with these (id, time)."""
         partition = self._partition(index)
-        partition.recent.extend(last)
+        for device, time in last:
+            partition.devices.pop(device, None)
+            partition.devices[device] = time
+        partition.devices = dict(list(partition.devices.items())[-_WITNESSES:])
+        partition.pings += count
         # The middle device speaks for the partition, so one with a wrong clock does not.
-        middle = statistics.median_low(dict(partition.recent).values())
-        partition.progress = max(partition.progress, middle)
+        if len(partition.devices) > 1 or partition.pings >= RECENT_PINGS:
+            partition.progress = statistics.median_low(partition.devices.values())
         partition.ahead.append((partition.progress, count))
         partition.last_read = self._last_read = now
 
@@ -74,7 +80,7 @@ class Pacer:
         ceiling, watermark = (min(column) for column in zip(*each, strict=True))
         self.waiting = set()
         for index, partition in enumerate(partitions):
-            while partition.ahead and partition.ahead[0][0] <= ceiling:
+            while partition.ahead and min(partition.ahead[0][0], partition.progress) <= ceiling:
                 partition.ahead.popleft()
             if sum(count for _, count in partition.ahead) > MAX_READ_AHEAD / len(partitions):
                 self.waiting.add(index)

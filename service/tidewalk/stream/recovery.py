@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from redis import RedisError
 
+from tidewalk.errors import TidewalkError
 from tidewalk.settings import Settings
 from tidewalk.stream.checkpoints import Checkpoints
 from tidewalk.stream.follower_machine import FollowerMachine
@@ -43,6 +44,7 @@ async def recover(
     in_thread: InThread,
 ) -> Recovered:
     """Publishes nothing. Raises Halt unless every step ever taken is accounted for."""
+    in_thread = _halting(in_thread)
     machine = await in_thread(new_machine, name, settings)
     start = await reader.start()
     checkpointed, saved = await _restore(machine, reader, start, checkpoints, in_thread)
@@ -67,6 +69,23 @@ async def recover(
         raise Halt.until_reset("part of the journal was deleted, and no checkpoint covers it")
     await in_thread(machine.resume)
     return Recovered(machine, place, checkpointed, saved, just_reset)
+
+
+def _halting(in_thread: InThread) -> InThread:
+    """What fails on stored state would fail in the same way the next time."""
+
+    async def call(*arguments: Any) -> Any:
+        try:
+            return await in_thread(*arguments)
+        except (Halt, RedisError):
+            raise
+        except TidewalkError as error:
+            raise Halt(str(error)) from None
+        except Exception as error:
+            log.exception("recovery failed")
+            raise Halt.until_reset(f"the stored state fails to load with {error!r}") from None
+
+    return call
 
 
 async def _restore(

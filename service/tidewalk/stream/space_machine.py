@@ -68,8 +68,8 @@ class SpaceMachine(Machine):
         if len(batch.caught_up) > 1:
             max_lone = min(self._pacer.max_lone(now), self.engine.options.max_gap)
             ceiling = self._pace(batch, decoded, calls, now)
-        if ceiling > self._ceiling and not calls:
-            calls[0] = columns.pings([])
+        if ceiling > self._ceiling and all(isinstance(call, float) for call in calls.values()):
+            calls = {-1: columns.pings([])} | calls  # only a push tells the engine its ceiling
         due = now >= self._centrality_at + self._centrality_seconds
         centrality = due and bool(self._centrality_changed or calls)
         if not (batch.records or calls or centrality):
@@ -116,8 +116,9 @@ class SpaceMachine(Machine):
         for partition, stop_message in batch.shares():
             stop = bisect_left(messages, stop_message)
             recent = decoded.events[max(start, stop - RECENT_PINGS) : stop]
-            if recent := [event for event in recent if "time" in event]:
-                last = zip(columns.ids(recent, "id"), columns.times(recent, "time"), strict=True)
+            recent = [event for event in recent if "time" in event]
+            heard = zip(columns.ids(recent, "id"), columns.times(recent, "time"), strict=True)
+            if last := [ping for ping in heard if ping[1] <= time.time() + MAX_AHEAD]:
                 self._pacer.read(partition, stop - start, last, now)
             start = stop
         self._pacer.note(self.engine.reached, self._watermark_seen, now)
@@ -136,8 +137,9 @@ class SpaceMachine(Machine):
                 self._watermark_applied = max(self._watermark_applied, call)
                 results.append(self.engine.advance(call))
             else:
-                timing: dict[str, Any] = {key: meta[key] for key in ("now", "ceiling", "max_lone")}
-                results.append(self.engine.push(call.ids, call.times, **call.position, **timing))
+                named: dict[str, Any] = {key: meta[key] for key in ("now", "ceiling", "max_lone")}
+                named |= call.position
+                results.append(self.engine.push(call.ids, call.times, **named))
         tables = [
             (suffix, result[table], key)
             for result in results
@@ -149,18 +151,16 @@ class SpaceMachine(Machine):
         return results, [table_messages(*table) for table in tables if encode]
 
     def _redo(self, entry: State) -> None:
-        if entry.meta.get("give_way"):
-            self._give_way()
-        else:
-            self._perform(_calls_of(entry), entry.meta, encode=False)
+        self._perform(_calls_of(entry), entry.meta, encode=False)
 
-    def _give_way(self) -> Work:
+    def _give_way(self, past_limit: bool) -> list[Messages]:
+        if not past_limit:
+            return []
         results = self.engine.discard_unsettled()
         self._centrality_changed = True
-        outputs = [
-            table_messages(suffix, results[table], key) for suffix, (table, key) in _STREAMS.items()
+        return [
+            table_messages(suffix, results[name], key) for suffix, (name, key) in _STREAMS.items()
         ]
-        return Work(State({"give_way": True}, {}), outputs=outputs)
 
     def _own_state(self) -> State:
         watermarks = [self._watermark_seen, self._watermark_applied]

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
+from redis.exceptions import OutOfMemoryError
 
+from tidewalk.errors import TidewalkError
 from tidewalk.events.outputs import Rejected
 from tidewalk.stream.redis import key
 
@@ -12,6 +14,7 @@ LIFETIME_SECONDS = 6
 _ORDER_SECONDS = 30
 
 Order = Literal["skip", "recover"]
+_ORDERS: dict[bytes, Order] = {b"skip": "skip", b"recover": "recover"}
 Phase = Literal["recovering", "running", "halted", "unowned"]
 
 
@@ -56,8 +59,10 @@ def report(client: Any, statuses: list[Status]) -> dict[str, Order]:
     for status in statuses:
         pipeline.set(key(status.name, "status"), status.model_dump_json(), ex=LIFETIME_SECONDS)
         pipeline.getdel(key(status.name, "order"))
-    orders = zip(statuses, pipeline.execute()[1::2], strict=True)
-    return {status.name: order.decode() for status, order in orders if order}
+    orders: Iterable[tuple[Status, Any]] = zip(
+        statuses, pipeline.execute(raise_on_error=False)[1::2], strict=True
+    )
+    return {status.name: _ORDERS[order] for status, order in orders if order in _ORDERS}
 
 
 def withdraw(client: Any, names: Iterable[str]) -> None:
@@ -72,6 +77,16 @@ def read_statuses(client: Any, kinds: dict[str, str]) -> list[Status]:
         Status.model_validate_json(text) if text else Status(name=name, kind=kind)
         for (name, kind), text in zip(kinds.items(), texts, strict=True)
     ]
+
+
+def require_room(client: Any) -> None:
+    """A full Redis takes no reports, and every network would seem to have no owner."""
+    try:
+        client.set(key("", "probe"), "", px=1)
+    except OutOfMemoryError:
+        raise TidewalkError(
+            "Redis is full, so workers cannot report; raise its maxmemory"
+        ) from None
 
 
 def give_order(client: Any, name: str, order: Order) -> None:

@@ -139,6 +139,7 @@ async def take_over(
 ) -> AsyncIterator[Tenure]:
     name, settings, started = status.name, kafka.settings, time.monotonic()
     await kafka.create_topics(name)
+    await kafka.partitions(topic := settings.input_topic(name))
     async with fencing_publisher(kafka, name) as publisher, kafka.consumer() as consumer:
         journal = Journal(publisher)
         async with kafka.consumer(fetch_max_wait_ms=20) as journal_consumer:
@@ -147,7 +148,6 @@ async def take_over(
         journal.place, machine = recovered.place, recovered.machine
         if recovered.just_reset:
             await _empty_compacted_topics(kafka, publisher, name)
-        topic = settings.input_topic(name)
         position = machine.position or await edge_position(kafka, consumer, topic)
         intake = Intake(kafka, consumer, topic, position)
         keeper = Keeper(kafka, checkpoints, journal, recovered, in_thread, networks_here)

@@ -1,6 +1,5 @@
 """The settings that a network's state was made under, and which of them may change."""
 
-from pathlib import Path
 from typing import Any
 
 from tidewalk.graph.options import GraphOptions
@@ -15,8 +14,8 @@ Terms = dict[str, dict[str, Any]]
 def terms_of(settings: Settings, name: str) -> Terms:
     network = settings.network(name)
     model = GraphOptions if name in settings.graphs else SpaceOptions
-    given = {option: getattr(network, option) for option in model.model_fields}
-    options = {key: str(each) if isinstance(each, Path) else each for key, each in given.items()}
+    # A file's path may differ from worker to worker, and no replay depends on it.
+    options = {key: getattr(network, key) for key in model.model_fields if key != "warm_start"}
     fixed = {"kind": network.KIND, "input_topic": settings.input_topic(name)}
     return {"options": options, "fixed": fixed | {key: options[key] for key in sorted(model.FIXED)}}
 
@@ -26,5 +25,6 @@ def refuse_changes(name: str, stored: Terms, wanted: Terms) -> None:
         if (new := wanted["fixed"].get(setting, old)) != old:
             raise Halt(
                 f"{name} has stored state with {setting} = {old!r}, which cannot become {new!r}; "
-                f"set it back, give the network a new name, or run `tidewalk reset {name}`"
+                "set it back, give the network a new name, "
+                f"or stop its workers and run `tidewalk reset {name}`"
             )

@@ -8,10 +8,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka.errors import KafkaError
 from redis import RedisError
 
-from tidewalk.errors import TidewalkError
 from tidewalk.stream import redis, status
 from tidewalk.stream.agents import Agents
 from tidewalk.stream.checkpoints import Checkpoints
@@ -120,13 +118,10 @@ async def connected_worker(kafka: Kafka) -> AsyncIterator[Worker]:
     settings.require_networks()
     async with kafka:
         with await asyncio.to_thread(redis.connect, settings) as client:
-            try:
-                for name in settings.networks:
-                    # A worker with wrong settings must not take networks from the healthy ones.
-                    for manifest in Checkpoints(client, name).manifests()[:1]:
-                        stored = manifest["meta"]["service"]["terms"]
-                        refuse_changes(name, stored, terms_of(settings, name))
-                    await kafka.create_topics(name)
-            except (KafkaError, RedisError) as error:
-                raise TidewalkError(f"cannot prepare the network {name}: {error}") from None
+            for name in settings.networks:
+                # A worker with wrong settings must not take networks from the healthy ones.
+                for manifest in Checkpoints(client, name).manifests()[:1]:
+                    stored = manifest["meta"]["service"]["terms"]
+                    refuse_changes(name, stored, terms_of(settings, name))
+                await kafka.create_topics(name)
             yield Worker(kafka, client)

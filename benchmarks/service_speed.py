@@ -1,0 +1,281 @@
+"""The whole service, through real Kafka and Redis, with default settings.
+
+uv run --group benchmarks python benchmarks/service_speed.py [PART ...] [--record]
+"""
+
+import itertools
+import os
+import subprocess
+import tempfile
+import time
+
+import numpy as np
+import orjson
+import psutil
+
+import fleets
+import service_peers as peers
+import service_rig as rig
+from harness import record, run
+from tests.site import TIDEWALK
+
+FAUST_MESSAGES = 100_000
+
+
+def drain(site, workers, loads, counts):
+    """(wall, each worker's CPU) seconds from the release of a backlog until all is published."""
+    before = {name: site.wait_status(name, phase="running", busy=False) for name in loads}
+    with rig.held_back(site, loads):
+        cpu = [rig.cpu_seconds(worker.process) for worker in workers]
+    started = time.time()
+    done = [
+        site.wait_status(name, messages=before[name]["messages"] + count, busy=False)
+        for name, count in counts.items()
+    ]
+    assert not any(status["rejected"] for status in done)
+    used = [rig.cpu_seconds(each.process) - old for each, old in zip(workers, cpu, strict=True)]
+    return max(status["stepped_at"] for status in done) - started, used, done
+
+
+def rate_row(what, count, wall, cpu, ours=None):
+    row = {"what": what, "a second": f"{count / wall:,.0f}", "a CPU second": f"{count / cpu:,.0f}"}
+    ratios = ours and f"{ours[0] * wall / count:.1f}×, {ours[1] * cpu / count:.1f}×"
+    return row | {"tidewalk's ratio (wall, CPU)": ratios or ""}
+
+
+def pings():
+    seconds = 300
+    count = seconds * rig.CARS
+    with rig.default_site(*SERVERS) as site:
+        name = site.space()
+        wall, (cpu,), (status,) = drain(
+            site, [site.start()], {name: rig.car_pings(seconds)}, {name: count}
+        )
+        site.workers[0].stop()
+        faust = peers.plain_faust_agent(SERVERS[0].address, site.input_topic(name), FAUST_MESSAGES)
+        geo = peers.redis_geo_loop(site.redis, rig.car_frames(15), fleets.RADIUS)
+    ours, out = (count / wall, count / cpu), sum(status["published"].values()) / count
+    share = status["checkpoint_seconds"] / wall
+    record(
+        "service-pings",
+        [
+            rate_row(
+                f"tidewalk: {out:.2f} messages out for a ping; checkpoints take {share:.1%}",
+                *(count, wall, cpu),
+            ),
+            rate_row("a Faust agent that counts", FAUST_MESSAGES, *faust, ours),
+            rate_row("Redis `GEOADD` + `GEOSEARCH`", 15 * rig.CARS, *geo, ours),
+        ],
+    )
+
+
+def built_graph(site, edges):
+    name = rig.default_graph(site)
+    drain(site, [site.start()], {name: rig.lines(edges)}, {name: len(edges)})
+    return name
+
+
+def edges():
+    if (graph := rig.blogcatalog()) is None:
+        return print("edges: skipped without TIDEWALK_DATA")
+    count = 10_000_000
+    with rig.default_site(*SERVERS) as site:
+        name = built_graph(site, graph)
+        refreshes = site.status(name)["engine"]["refreshes"]
+        wall, (cpu,), (status,) = drain(
+            site, site.workers, {name: rig.churn(graph, count)}, {name: count}
+        )
+        site.workers[0].stop()
+        faust = peers.plain_faust_agent(SERVERS[0].address, site.input_topic(name), FAUST_MESSAGES)
+    refreshes = status["engine"]["refreshes"] - refreshes
+    ours = count / wall, count / cpu
+    return record(
+        "service-edges",
+        [
+            rate_row(f"tidewalk, with {refreshes:.0f} refreshes in {wall:.0f} s", count, wall, cpu),
+            rate_row("a Faust agent that counts", FAUST_MESSAGES, *faust, ours),
+        ],
+    )
+
+
+def percentiles(seconds):
+    median, high = np.percentile(seconds, [50, 99])
+    return {"median": f"{median * 1000:,.0f} ms", "p99": f"{high * 1000:,.0f} ms"}
+
+
+def staleness():
+    """Ten times a second the event is a new node's first edge, and its vector is waited for."""
+    if (graph := rig.blogcatalog()) is None:
+        return print("staleness: skipped without TIDEWALK_DATA")
+    rows = []
+    with rig.default_site(*SERVERS) as site:
+        name = built_graph(site, graph)
+        for rate, seconds in ((100, 30), (1_000, 30), (10_000, 30), (100_000, 30)):
+            messages = list(
+                itertools.islice(rig.churn(graph, rate * seconds, rate), rate * seconds)
+            )
+            probes = {f"probe-{rate}-{row}": row for row in range(0, len(messages), rate // 10)}
+            for probe, row in probes.items():
+                messages[row] = {"source": probe, "target": row % 10_000}
+            goal = site.status(name)["messages"] + len(messages)
+            with rig.arrivals(site, name, "embeddings") as seen:
+                start = time.time()
+                rig.send_on_time(site, name, zip(itertools.count(start, 1 / rate), messages))
+                site.wait_status(name, messages=goal, busy=False)
+            first = {key.decode(): at for at, key, _ in reversed(seen)}
+            waits = [first[probe] - start - row / rate for probe, row in probes.items()]
+            rows.append({"events a second": f"{rate:,}"} | percentiles(waits))
+    return record("service-staleness", rows)
+
+
+def contact_latency():
+    """Pings carry the wall time. A contact is final `lateness` after both objects' next pings."""
+    seconds, lateness = 40, 5
+    batches = list(itertools.islice(fleets.unsynchronised(rig.CARS), seconds))
+    phase = np.empty(rig.CARS)
+    phase[batches[0]["ids"]] = batches[0]["times"] - fleets.EPOCH
+    with rig.default_site(*SERVERS) as site:
+        name = site.space()
+        site.start()
+        site.wait_status(name, phase="running")
+        with rig.arrivals(site, name, "contacts") as seen:
+            start = int(time.time()) + 4
+            timed = []
+            for batch in batches:
+                times = batch["times"] - fleets.EPOCH + start
+                frame = rig.pl.DataFrame(
+                    {"id": batch["ids"], "time": times, "x": batch["x"], "y": batch["y"]}
+                )
+                timed += zip(times.tolist(), rig.lines(frame), strict=True)
+            rig.send_on_time(site, name, timed)
+            time.sleep(2)
+    waits = []
+    for at, _, value in seen:
+        event = orjson.loads(value)
+        phases = phase[[int(event["a"]), int(event["b"])]] + start
+        if event["time"] > start + 2:  # the first contacts start with the pings themselves
+            waits.append(at - lateness - (phases + np.ceil(event["time"] - phases)).max())
+    record("service-latency", [{"contact events": f"{len(waits):,}"} | percentiles(waits)])
+
+
+def two_workers():
+    seconds, rates = 150, []
+    count = seconds * rig.CARS
+    for workers in (1, 2):
+        with rig.default_site(*SERVERS) as site:
+            names = [site.space(f"fleet{index}") for index in range(workers)]
+            started = [site.start() for _ in names]
+            site.wait(
+                lambda site=site, names=names, started=started: all(
+                    any(worker.owns(site.status(name)) for name in names) for worker in started
+                )
+            )
+            loads = {name: rig.car_pings(seconds) for name in names}
+            wall, used, _ = drain(site, started, loads, dict.fromkeys(names, count))
+            rates.append((workers, workers * count / wall, count / max(used)))
+    rows = [
+        {
+            "workers": workers,
+            "pings a second in all": f"{total:,.0f}",
+            "the slower worker's, a CPU second": f"{each:,.0f} ({each / rates[0][2]:.0%})",
+        }
+        for workers, total, each in rates
+    ]
+    record("service-workers", rows)
+
+
+def life_cycle():
+    figures = {}
+    with rig.default_site(*SERVERS) as site:
+        names = [rig.default_graph(site), site.space()]
+        started, worker = time.monotonic(), site.start()
+        for name in names:
+            site.wait(lambda name=name: f"{name}: running" in worker.log)
+        figures["`serve` until a graph and a space run"] = f"{time.monotonic() - started:.1f} s"
+        time.sleep(3)
+        cpu = rig.cpu_seconds(worker.process)
+        time.sleep(20)
+        figures["that worker, idle"] = (
+            f"{(rig.cpu_seconds(worker.process) - cpu) / 20:.1%} of a core"
+        )
+        figures["its memory"] = (
+            f"{psutil.Process(worker.process.pid).memory_info().rss / 2**20:.0f} MiB"
+        )
+    with rig.default_site(*SERVERS) as site:
+        names = [rig.default_graph(site, f"graph{index}") for index in range(6)]
+        names += [site.space(f"space{index}") for index in range(6)]
+        workers = [site.start() for _ in range(3)]
+
+        def run_by(workers):
+            statuses = [each for each in map(site.status, names) if each.get("phase") == "running"]
+            return all(sum(map(one.owns, statuses)) == 12 // len(workers) for one in workers)
+
+        site.wait(lambda: run_by(workers))
+        for name in names[6:]:
+            site.send(name, rig.car_pings(30, 1000))
+        for name in names[:6]:
+            site.send(name, ({"source": n, "target": n * 7 % 1000} for n in range(1000)))
+        for name in names:
+            site.wait(lambda name=name: site.status(name)["messages"])
+        started = time.monotonic()
+        workers[0].kill()
+        site.wait(lambda: run_by(workers[1:]))
+        takeover = "3 workers, 12 networks: from a kill until all run again"
+        figures[takeover] = f"{time.monotonic() - started:.1f} s"
+    record("service-life", [{"what": what, "measured": text} for what, text in figures.items()])
+
+
+def recovery():
+    rows = []
+    for cars in (10_000, 100_000):
+        with rig.default_site(*SERVERS) as site:
+            name = site.space()
+            drain(site, [site.start()], {name: rig.car_pings(30, cars)}, {name: 30 * cars})
+            rows.append({"network": f"{cars:,} cars"} | recoveries(site, name))
+    for nodes in (10_000, 100_000):
+        with rig.default_site(*SERVERS) as site:
+            ends = np.random.default_rng(0).integers(nodes, size=(5 * nodes, 2))
+            name = built_graph(site, rig.pl.DataFrame(ends, ["source", "target"], orient="row"))
+            rows.append({"network": f"{nodes:,} nodes"} | recoveries(site, name))
+    record("service-recovery", rows)
+
+
+def recoveries(site, name):
+    site.workers[-1].stop()
+    worker = site.start()
+    site.wait(lambda: worker.owns(site.status(name)) and site.status(name)["phase"] == "running")
+    keys = site.redis.keys(f"tidewalk:{name}:*")
+    stored = sum(site.redis.memory_usage(key, samples=0) for key in keys)
+    memory = psutil.Process(worker.process.pid).memory_info().rss
+    return {
+        "recovery from a checkpoint": f"{site.status(name)['recovery_seconds']:.1f} s",
+        "worker": f"{memory / 2**20:,.0f} MiB",
+        "Redis": f"{stored / 2**20:,.0f} MiB",
+    }
+
+
+def demo():
+    rows = []
+    with tempfile.TemporaryDirectory() as cache:
+        for run_name in ("first run, compiling", "later runs"):
+            started, waited = time.monotonic(), {}
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            with subprocess.Popen(
+                [TIDEWALK, "demo"], env=environment, stdout=subprocess.PIPE, text=True
+            ) as process:
+                for line in process.stdout:
+                    if (network := line.partition(":")[0]) in ("social", "fleet"):
+                        waited.setdefault(network, time.monotonic() - started)
+                    if len(waited) == 2:
+                        break
+                process.terminate()
+            first, both = sorted(waited.values())
+            rows.append(
+                {"": run_name, "first result": f"{first:.1f} s", "both agents": f"{both:.1f} s"}
+            )
+    record("service-demo", rows)
+
+
+if __name__ == "__main__":
+    with rig.servers() as SERVERS:
+        run(pings, edges, staleness, contact_latency, two_workers, life_cycle, recovery, demo)

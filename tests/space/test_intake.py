@@ -142,3 +142,24 @@ def test_every_table_turns_into_a_frame_with_its_declared_columns(name, pings):
         assert list(frame.columns) == [column.name for column in COLUMNS[name]]
         assert len(frame) == table.rows
     assert table.to_polars().null_count().row(0) == tuple(table.to_pandas().isna().sum())
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        ([pd.Timestamp("2020-01-01"), pd.NaT], "blank"),
+        (pd.Series(["2020-01-01", "9999-12-31"], dtype="datetime64[us, UTC]"), "future"),
+    ],
+)
+def test_a_placeholder_among_datetimes_is_rejected(times, cause):
+    results = ProximityNetwork(radius=1, max_gap=1).push([1, 2], times, x=[0, 0], y=[0, 0])
+    [(row, reason)] = rows(results.rejected)
+    assert row == 1 and cause in reason
+
+
+def test_results_from_before_and_after_the_first_string_id_join_as_strings():
+    space = ProximityNetwork(radius=1, max_gap=5, motion="hold", events=True)
+    results = push(space, [(1, 0, 0, 0), (2, 0, 0, 0)]) + space.advance(9)
+    results += push(space, [("a", 10, 0, 0), (2, 10, 0, 0)]) + space.finish()
+    members = results.component_events.to_polars()["members"].to_list()
+    assert members == [["1", "2"], ["1", "2"], ["2", "a"], ["2", "a"]]

@@ -137,3 +137,8 @@ def test_tracing_from_before_the_history_is_refused():
     assert space.reachable(1).rows == 0
     with pytest.raises(InputError, match="kept back to 3"):
         space.reachable(1, 0)
+
+
+def test_a_contact_with_a_blank_time_passes_nothing_on():
+    contacts = {"a": [1, 1, 1], "b": [2, 3, 4], "start": [None, 0, 0], "end": [1, None, 1]}
+    assert reachable(contacts, 1)["node"].tolist() == [4]

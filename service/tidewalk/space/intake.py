@@ -114,7 +114,7 @@ def to_numbers(column: Any, name: str, count: int) -> Array:
 def to_seconds(column: Any, name: str, count: int) -> Array:
     """Epoch seconds from numbers or datetimes. A datetime without a zone is in UTC."""
     if getattr(getattr(column, "dtype", None), "tz", None):
-        column = np.asarray(column, "datetime64[ns]")
+        column = np.asarray(column, f"datetime64[{column.dtype.unit}]")
     values = np.asarray(column)
     if values.dtype.kind == "M":
         # Whole seconds apart from the rest, so that the sum is the float nearest to the instant.
@@ -128,9 +128,10 @@ def to_seconds(column: Any, name: str, count: int) -> Array:
 
 
 def _seconds(time: Any) -> Any:
-    if isinstance(time, datetime):
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-    return time
+    if not isinstance(time, datetime):
+        return time
+    blank = time != time  # pandas' NaT is a datetime too
+    return None if blank else (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
 
 
 def to_instant(time: Any, name: str) -> float:

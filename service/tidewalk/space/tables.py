@@ -243,4 +243,6 @@ def _joined(column: Column, parts: list[NDArray[Any]], numeric_ids: bool) -> NDA
     if column.kind == "id" and not numeric_ids:
         parts = [part if part.dtype == object else part.astype(str) for part in parts]
         return np.concatenate(parts, dtype=object)
+    if column.kind == "ids" and not numeric_ids:
+        return np.fromiter((list(map(str, ids)) for ids in chain(*parts)), object)
     return np.concatenate(parts)

@@ -28,7 +28,8 @@ def reachable(contacts: Any, node: Any, since: Any = None) -> Table:
 
 def trace(roster: Roster, contacts: tuple[Array, ...], source: int, since: float) -> Table:
     """`reachable` for the columns a, b, start and end, whose nodes are slots of `roster`."""
-    a, b, start, end = (column[contacts[3] > since] for column in contacts)
+    usable = contacts[3] > np.maximum(contacts[2], since)  # and so neither time is blank
+    a, b, start, end = (column[usable] for column in contacts)
     # Nodes are numbered in id order, so that of two equally good chains the same one always wins.
     slots = roster.in_id_order(roster.taken_slots())
     numbers = np.zeros(len(roster.sort_keys), np.int64)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tidewalk.errors import InputError
+from tidewalk.files.outputs import Outputs
 
 
 def test_each_bad_ping_is_rejected_with_its_line_and_reason(read):
@@ -90,6 +91,15 @@ REFUSED = [
     ("edges", "ada\nbo\n", "has no columns"),
     ("contacts", "t,i,j\n20,1,2\n", "--slot"),
     ("contacts", "20 1 2\n", "--slot"),
+    ("pings", "id,time,x,y\n1,1.71975E+12,5,5\n", "time .* rounded by a spreadsheet"),
+    ("pings", "id,date,time,x,y\n1,2024-06-30,115900,5,5\n", "look like times of day"),
+    (
+        "pings",
+        "id,day,time,x,y\n1,Mon,70,5,5\n1,Mon,90,5,5\n1,Tue,80,5,5\n",
+        "look like times of day",
+    ),
+    ("edges", ",0,1\n0,10,20\n1,20,30\n", "pandas' numbers"),
+    ("edges", "1500000000 1 2\n1500000020 1 3\n", "column 1 looks like times"),
 ]
 
 
@@ -113,6 +123,7 @@ def test_slow_things_in_a_small_room_can_be_declared_metres(read):
         ),
         ("plain.csv.gz", b"id,time,x,y\n", "cannot be read"),
         ("book.xlsx", b"PK", "save the sheet as CSV"),
+        ("club.gml", b"graph [\nnode [\nid 0\n]\n]\n", "list of edges"),
         ("day.zip", b"PK", "unpack"),
         ("text.parquet", b"id,time,x,y\n1,2,3,4\n", "(?i)parquet"),
         ("array.json", b'[{"id": 1}]', "not JSON Lines"),
@@ -136,8 +147,42 @@ def test_degrees_and_metres_do_not_mix(read, save):
 
 @pytest.mark.parametrize(
     ("fields", "message"),
-    [("id=ship", "names a column 'ship'"), ("id=9", "names a column '9'"), ("z=x", "no field 'z'")],
+    [
+        ("id=ship", "names a column 'ship'"),
+        ("id=9", "names a column '9'"),
+        ("z=x", "no field 'z'"),
+        ("x=y,y=y", "both x and y from 'y'"),
+        ("id,frame,x,y", "--frame-rate"),
+    ],
 )
 def test_wrong_fields_are_named(read, fields, message):
     with pytest.raises(InputError, match=message):
         read("pings", "id,time,x,y\n1,0,5,5\n", fields=fields)
+
+
+def test_slots_with_the_time_last_are_refused_until_their_columns_are_named(read):
+    text = "1 2 1500000020\n"
+    with pytest.raises(InputError, match="column 3 looks like times"):
+        read("contacts", text, slot=20)
+    assert read("contacts", text, slot=20, fields="i,j,t").rows == [(1, 2, 15e8, 15e8 + 20)]
+
+
+def test_seconds_beside_dates_are_read_if_they_count_on_or_are_declared(read):
+    counting = "id,day,time,x,y\n1,Mon,180,5,5\n1,Tue,86580,5,5\n"
+    assert [row[1] for row in read("pings", counting).rows] == [180, 86580]
+    declared = read("pings", "id,date,time,x,y\n1,2024-06-30,100,5,5\n", fields="date=")
+    assert declared.rows == [(1, 100, 5, 5)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [(("--since", "2024"), "in the 1970s"), (("--out", "reached.json"), ".csv or .parquet")],
+)
+def test_trace_refuses_a_year_for_a_time_and_a_format_it_cannot_write(run, save, flags, words):
+    path = save("a,b,start,end\n1,2,1500000000,1500000020\n")
+    assert words in run("trace", path, "--from", 1, *flags, fails=True)
+
+
+def test_standard_output_is_no_place_for_a_draft():
+    with pytest.raises(InputError, match="not a regular file"):
+        Outputs([]).draft(Path("/dev/stdout"))

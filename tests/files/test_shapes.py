@@ -229,3 +229,28 @@ def test_fields_name_columns_by_name_position_or_order(read, fields):
 
 def test_an_empty_field_leaves_a_column_out(read):
     assert read("edges", "from,to,action\n1,2,like\n", fields="op=").rows == [("add", 1, 2, None)]
+
+
+def test_a_matrix_market_file_s_size_is_no_edge(read):
+    text = "%%MatrixMarket matrix coordinate pattern general\n% note\n9 8 2\n2 1\n3 2\n"
+    assert read("edges", text, "graph.mtx").rows == [("add", 2, 1, None), ("add", 3, 2, None)]
+
+
+def test_contacts_times_of_day_are_joined_to_their_date(read):
+    result = read("contacts", "date,a,b,start,end\n2024-06-30,1,2,12:00,12:05\n")
+    assert result.rows == [(1, 2, 1719748800, 1719749100)]
+
+
+def test_parquet_durations_and_categories_are_read(read):
+    rows = pl.DataFrame({"id": ["a"], "time": [1200], "x": ["500"], "y": [7]})
+    rows.cast({"time": pl.Duration("ms"), "x": pl.Categorical}).write_parquet("pings.parquet")
+    assert read("pings", [Path("pings.parquet")]).rows == [("a", 1.2, 500, 7)]
+
+
+def test_a_comma_may_follow_the_date(read):
+    assert read("pings", 'id,time,x,y\n1,"6/30/2024, 12:00:00 PM",500,7\n').rows[0][1] == 1719748800
+
+
+def test_embed_counts_the_edges_from_a_node_to_itself(run, save):
+    path = save("source,target\n1,1\n1,b\n2,2\n")
+    assert "do not follow: 2\n" in run("embed", path, "--out", "vectors.txt", "--dimensions", 4)

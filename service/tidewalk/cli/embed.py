@@ -93,6 +93,8 @@ def _learn(graph: "EvolvingGraph", edges: "Edges", rejects: "Rejects", out: Path
     from tidewalk.files.progress import progress
     from tidewalk.files.vectors import vector_keys
 
+    if edges.loops:
+        say(f"edges from a node to itself, which walks do not follow: {edges.loops:,}")
     for batch in edges:
         refused = graph.apply_changes(as_changes(batch))
         rejects.add_refused(batch, [row for row, _ in refused], [reason for _, reason in refused])

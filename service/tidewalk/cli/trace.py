@@ -41,13 +41,20 @@ def trace(
     from tidewalk.files.progress import with_progress
     from tidewalk.files.sweeping import trace_batches
     from tidewalk.files.tables import CsvFile, ParquetFile
-    from tidewalk.files.times import parse_time
+    from tidewalk.files.times import CALENDAR_FROM, parse_time
 
+    if out and out.suffix.lower() not in (".csv", ".parquet"):
+        raise click.BadParameter(f"{out} does not end in .csv or .parquet", param_hint="--out")
     began = None if since is None else parse_time(since, reader.options)
     rejected = (out.parent if out else Path()) / "rejected.csv"
     with Outputs(files) as outputs:
         draft = outputs.draft(out) if out else None
         contacts = ContactList(files, reader, slot)
+        if began and began < CALENDAR_FROM < contacts.first:
+            raise click.BadParameter(
+                f"{since} would be epoch seconds, in the 1970s; give a date such as 2024-06-30",
+                param_hint="--since",
+            )
         reached = trace_batches(with_progress("tracing", contacts, len(contacts)), node, began)
         if draft:
             kind = ParquetFile if draft.suffix.lower() == ".parquet" else CsvFile

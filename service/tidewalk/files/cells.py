@@ -96,18 +96,22 @@ class CellParser:
                 parse = parse_numbers if field in self._needed else _parse_optional_numbers
                 return partial(parse, mark=self._mark)
             case "time":
-                return self._time_parser(field, sample[field])
+                return self._time_parser(field, sample)
         return _parse_words
 
-    def _time_parser(self, field: str, sample: pl.Series) -> times.Parser:
-        options, column = self._options, self._source.taken[field]
-        parser = times.time_parser(sample, options, self._mark, self._day_first)
+    def _time_parser(self, field: str, sample: pl.DataFrame) -> times.Parser:
+        options, column, cells = self._options, self._source.taken[field], sample[field]
+        times.refuse_rounded(cells)
+        parser = times.time_parser(cells, options, self._mark, self._day_first)
         # An edge's time only puts it in order, so its unit does not matter.
         if field in self._needed and not (options.time_format or options.frame_rate):
             if plain(column).startswith("frame"):
                 raise InputError(f"the column {column!r} counts frames; give --frame-rate")
-            if parse_numbers(sample.head(10), self._mark).count():
-                times.refuse_spreadsheet_days(parser(sample), column)
+            if parse_numbers(cells.head(10), self._mark).count():
+                seconds = parser(cells)
+                times.refuse_spreadsheet_days(seconds, column)
+                if "date" in sample.columns:
+                    times.refuse_numbered_clocks(seconds, sample["date"], column)
         return parser
 
     def _day_first(self) -> bool:

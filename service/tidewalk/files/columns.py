@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import combinations
 
 from tidewalk.errors import InputError
 from tidewalk.files.shapes import Shape
@@ -21,6 +22,7 @@ class Columns:
     def __init__(self, shape: Shape, fields: Sequence[str] = ()) -> None:
         self.shape = shape
         self.given: dict[str, str] = {}  # field -> a name, a position from 1, or "" for none
+        self.counts_frames = False
         for position, item in enumerate(",".join(fields).split(","), 1):
             name, equals, column = (part.strip() for part in item.partition("="))
             if name in ("", "_"):
@@ -30,6 +32,7 @@ class Columns:
                 known = ", ".join(shape.fields)
                 raise InputError(f"--fields: {shape.noun} have no field {name!r}, only {known}")
             self.given[field] = column if equals else str(position)
+            self.counts_frames |= plain(name).startswith("frame")
 
     def find(self, names: Sequence[str]) -> dict[str, int] | None:
         """The index of each field's column, or None if a needed one is missing."""
@@ -51,6 +54,12 @@ class Columns:
                 raise InputError(
                     f"several columns are called {names[index]!r}; "
                     f"choose one by position, as in --fields {field}={index + 1}"
+                )
+        needed = [field for field in self._forms()[0] if field in chosen]
+        for first, second in combinations(needed, 2):
+            if chosen[first] == chosen[second]:
+                raise InputError(
+                    f"--fields takes both {first} and {second} from {names[chosen[first]]!r}"
                 )
         return chosen
 

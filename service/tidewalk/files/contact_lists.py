@@ -39,7 +39,7 @@ class ContactList:
             # 0.3 − 0.1 is not 0.2 in floats, and slots that failed to touch would not merge.
             t = pl.col("t")
             rows = rows.with_columns(a="i", b="j", start=(t - self._slot).round(6), end=t.round(6))
-        a, b, start, end = map(pl.col, CONTACTS.fields)
+        a, b, start, end = map(pl.col, CONTACTS.by_position)
         return self._reader.rejects.sift(
             rows,
             (a.cast(pl.String) == b.cast(pl.String), "both ids are the same", a),

@@ -30,9 +30,10 @@ class Edges:
         self._reader, self._weights = reader, weights
         self._rows = OrderedRows("time", ids=("source", "target"))
         self._timed: bool | None = None
-        self._negative = 0
+        self._negative = self.loops = 0
         for rows in reader.rows(paths, EDGES, self._check):
             self._rows.add(rows)
+            self.loops += _count_loops(rows)
         if weights == "strict" and self._negative > max(10, len(self) / 100):
             raise InputError(_negative_weights(self._negative))
 
@@ -108,6 +109,12 @@ def as_messages(batch: pl.DataFrame) -> pl.DataFrame:
         "weight",
         node=pl.when(_ON_NODE).then("source"),
     )
+
+
+def _count_loops(rows: pl.DataFrame) -> int:
+    if rows["source"].dtype != rows["target"].dtype:
+        rows = rows.cast({"source": pl.String, "target": pl.String})
+    return int(rows.select((_SETS_WEIGHT & (pl.col("source") == pl.col("target"))).sum()).item())
 
 
 def _negative_weights(count: int) -> str:

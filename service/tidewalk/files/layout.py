@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from itertools import permutations
 from typing import NamedTuple
 
 from tidewalk.errors import InputError
@@ -14,6 +15,7 @@ WORD = r'"[^"]*"|\S+'
 COMMENT = r"^\s*(#|%|```)"
 REMARK = r"\s#\s.*"
 MAX_TITLE_LINES = 100
+_EPOCH = re.compile(r"1\d{9}(\d{3})?(\.\d*)?")  # seconds or milliseconds, 2001 to 2033
 _NUMERIC = re.compile(r"[-+.]?\d")
 
 
@@ -34,6 +36,8 @@ class _Row(NamedTuple):
 def find_layout(lines: list[str], columns: Columns) -> Layout:
     """The header is the first line that names the fields, under whichever separator."""
     tables = {separator: _rows(lines, separator) for separator in SEPARATORS}
+    if re.match("%+MatrixMarket", lines[0]):
+        return _matrix_market_layout(tables[SPACES], columns)
     for separator, rows in tables.items():
         for index, row in enumerate(rows[:MAX_TITLE_LINES]):
             if _names_fields(row, rows[index + 1 :], columns, separator):
@@ -43,6 +47,14 @@ def find_layout(lines: list[str], columns: Columns) -> Layout:
         if 2 * sum(len(row.cells) > 1 for row in body) > len(body):
             return _unnamed_layout(separator, body, columns)
     raise InputError("has no columns: no commas, semicolons, tabs or spaces separate its values")
+
+
+def _matrix_market_layout(rows: list[_Row], columns: Columns) -> Layout:
+    """Its first row is the matrix's size, which would pass for an edge."""
+    body = [row for row in rows if not row.comment][1:]
+    if not body:
+        raise InputError("is a matrix without entries")
+    return _unnamed_layout(SPACES, body, columns)._replace(first_line=body[0].line)
 
 
 def _rows(lines: list[str], separator: str) -> list[_Row]:
@@ -79,6 +91,10 @@ def _names_fields(row: _Row, below: list[_Row], columns: Columns, separator: str
 def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layout:
     """A table whose header is missing, or has names that say too little."""
     shape = columns.shape
+    if rows[0].cells == ["", *map(str, range(max(len(rows[0].cells) - 1, 2)))]:
+        raise InputError(
+            "has pandas' numbers for its rows and columns; name the columns, and save it again"
+        )
     if header := _odd_first_row(rows):
         names = header.cells
         # Two columns can only be an edge's ends, whatever they are called.
@@ -98,6 +114,7 @@ def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layou
     if not columns.given:
         if separator != SPACES:
             _refuse_doubtful_header(rows, columns)
+        _refuse_epochs_as_ids(rows, chosen, columns)
         chosen |= _further_columns(rows, width, columns)
     return Layout(separator, names, 1, False, chosen)
 
@@ -125,6 +142,21 @@ def _refuse_doubtful_header(rows: list[_Row], columns: Columns) -> None:
             f"line {first.line} may be a header or a row; give --fields {named} "
             f"if it is a header, or --fields {','.join(order)} if not"
         )
+
+
+def _refuse_epochs_as_ids(rows: list[_Row], chosen: dict[str, int], columns: Columns) -> None:
+    """Lists with times come as both `t i j` and `i j t`. The two ends' ids should look alike."""
+    ends = [index for field, index in chosen.items() if columns.shape.fields[field].kind == "id"]
+    epochs = {
+        index: {bool(_EPOCH.fullmatch(row.cells[index])) for row in rows if len(row.cells) > 2}
+        for index in ends
+    }
+    for index, other in permutations(ends, 2):
+        if epochs[index] == {True} and epochs[other] == {False}:
+            raise InputError(
+                f"has no header, and column {index + 1} looks like times, not ids; name the "
+                f"columns in order with --fields, from {', '.join(columns.shape.fields)}"
+            )
 
 
 def _further_columns(rows: list[_Row], width: int, columns: Columns) -> dict[str, int]:

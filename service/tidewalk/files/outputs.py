@@ -8,6 +8,8 @@ from typing import Self
 
 from tidewalk.errors import InputError
 
+_DEVICES = (Path("/dev"), Path("/dev/fd"))
+
 
 class Outputs:
     """A context manager. Files are drafted near their place, and moved there on success."""
@@ -24,8 +26,9 @@ class Outputs:
         if place in self._inputs or place in self._drafts:
             role = "an input" if place in self._inputs else "another output"
             raise InputError(f"{path} is {role} too; choose another place to write to")
-        # Moving a draft there would replace a device such as /dev/null.
-        if place.exists() and not place.is_file():
+        # Moving a draft there would replace a device such as /dev/null, or the log that
+        # /dev/stdout leads to.
+        if path.parent in _DEVICES or (place.exists() and not place.is_file()):
             raise InputError(f"{path} is not a regular file; choose another place to write to")
         parent = next(folder for folder in place.parents if folder.exists())
         try:

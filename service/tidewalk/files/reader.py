@@ -28,6 +28,10 @@ FORMATS: dict[str, type[Source]] = {
 REMEDIES = {
     **dict.fromkeys((".xlsx", ".xls", ".ods"), "is a workbook; save the sheet as CSV"),
     **dict.fromkeys((".zip", ".7z", ".tar", ".zst"), "is an archive; unpack it first"),
+    **dict.fromkeys(
+        (".gml", ".graphml", ".gexf", ".net", ".dot", ".gv", ".adjlist"),
+        "is named like a graph format that is no table; export it as a list of edges",
+    ),
 }
 FEW_REJECTS = 20
 
@@ -61,6 +65,8 @@ class Reader:
         if self.options.id_from_name and "id" in shape.fields:
             shape = replace(shape, forms=tuple(form[1:] for form in shape.forms))
         columns = Columns(shape, self.options.fields)
+        if columns.counts_frames and not (self.options.frame_rate or self.options.time_format):
+            raise InputError("--fields names a column of frames; give --frame-rate")
         suffix = _unpacked(path).suffix.lower()
         with _blaming(path):
             if not path.is_file():

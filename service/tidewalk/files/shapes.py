@@ -92,8 +92,10 @@ CONTACTS = Shape(
         "b": _TARGET,
         "start": _field("time", "start starttime begin onset tstart"),
         "end": _field("time", "end endtime stop terminus tend"),
+        "date": _DATE,
     },
     forms=(("a", "b", "start", "end"),),
+    optional=("date",),
     by_position=("a", "b", "start", "end"),
     hint="; for rows of t,i,j give --slot",
 )

@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import polars as pl
+import polars.selectors as cs
 
 from tidewalk.errors import InputError
 from tidewalk.files import text
@@ -89,7 +90,12 @@ class Parquet(Source):
 
     def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
         count = self._table.select(pl.len()).collect().item()
-        table = self._table.select(**self._cells).with_row_index("line", 1).with_columns(NO_FLAW)
+        table = self._table.select(**self._cells).with_row_index("line", 1)
+        table = table.with_columns(
+            NO_FLAW,
+            (cs.categorical() | cs.enum()).cast(pl.String),
+            cs.duration().dt.total_seconds(fractional=True),
+        )
         for frame in table.collect_batches(chunk_size=BLOCK_ROWS):
             yield frame, frame["line"][-1] / count
 

@@ -22,6 +22,7 @@ _DATES = (
 _CLOCKS = ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
 _ZONES = ("", "Z", "%#z", " UTC", " GMT")
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_ROUNDED_EPOCH = r"^\s*\d[.,]\d{1,5}E\+(09|1\d)\s*$"
 _EARLIEST = -30_000_000_000  # the year 1019: anything before is a two-digit year misread
 _SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050
 _SPREADSHEET_EPOCH = 25_569
@@ -50,6 +51,7 @@ def time_parser(
         order = "%d/%m" if (spelling == "day-first" if spelling else day_first()) else "%m/%d"
         slashed = [f"{order}/%y", f"{order}/%Y"]
         dates = [*slashed, *(date.replace("/", "-") for date in slashed), *dates]
+        dates.append(f"{order}/%Y,")  # as JavaScript's toLocaleString has it
     return _Spellings(_formats(dates), options.time_zone)
 
 
@@ -99,6 +101,30 @@ def refuse_spreadsheet_days(seconds: pl.Series, column: str) -> None:
         raise InputError(
             f"the time {seconds.drop_nulls()[0]} may count a spreadsheet's days or seconds; "
             "give --time-format excel or --time-format seconds"
+        )
+
+
+def refuse_rounded(cells: pl.Series) -> None:
+    """A spreadsheet saves epoch milliseconds as 1.71975E+12, which is hours off."""
+    if cells.dtype == pl.String:
+        for cell in cells.filter(cells.str.contains(_ROUNDED_EPOCH)).head(1):
+            raise InputError(
+                f"the time {cell!r} has been rounded by a spreadsheet; "
+                "export the file again with that column as text"
+            )
+
+
+def refuse_numbered_clocks(numbers: pl.Series, dates: pl.Series, column: str) -> None:
+    """Beside a column of dates, 115900 is more likely a time of day than a count of seconds."""
+    if not numbers.count() or not numbers.is_between(0, 240_000).all():
+        return
+    rows = pl.DataFrame({"time": numbers, "date": dates}).drop_nulls()
+    days = rows.group_by("date").agg(first=pl.min("time"), last=pl.max("time")).sort("first")
+    restarts = (days["first"] < days["last"].shift()).any()
+    if restarts or ((numbers >= 100).any() and (numbers % 100 < 60).all()):
+        raise InputError(
+            f"the numbers in {column!r} look like times of day, beside a column of dates; "
+            "spell them like 11:59:00, or give --fields date= if they count seconds throughout"
         )
 
 
@@ -153,8 +179,6 @@ def _compact_dates(sample: pl.Series, zone: str) -> Parser | None:
 
 
 def _from_datetimes(moments: pl.Series, zone: str) -> pl.Series:
-    if moments.dtype == pl.Duration:
-        return _divided(moments.dt.total_microseconds(), 1e6)
     if moments.dtype == pl.Date:
         moments = moments.cast(pl.Datetime("us"))
     if zone != "UTC" and getattr(moments.dtype, "time_zone", None) is None:

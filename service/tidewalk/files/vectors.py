@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tidewalk.errors import InputError
 
 _UNWRITTEN = {".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".json", ".npy", ".npz", ".kv"}
+_UNWRITTEN |= {".pq", ".jsonl", ".xlsx"}
 
 
 def check_vector_path(path: Path) -> None:

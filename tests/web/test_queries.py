@@ -185,6 +185,7 @@ def test_a_space_s_picture_has_every_contact(service):
         ("graphs/{graph}/similar", {"node": "0", "count": -1}, 400, "count"),
         ("graphs/{graph}/similar", {"node": "0", "cuont": 3}, 400, "cuont"),
         ("graphs/{graph}/centrality", {"measure": "fame"}, 400, "betweenness"),
+        ("graphs/{graph}/simlar", {"node": "0"}, 404, "no such query"),
         ("graphs/{space}/leaders", {}, 404, "no graph is named"),
         ("graphs/{halted}/similar", {"node": "0"}, 503, "is halted"),
         ("spaces/{space}/node", {"node": "nobody"}, 404, "no node"),
@@ -229,3 +230,40 @@ def test_questions_follow_changes_and_then_a_new_owner(site):
     assert answer(survivor, "walks", node="a").status == 200
     site.wait(lambda: answer(survivor, "similar", node="a").status == 200)
     assert set(ranking(answer(survivor, "similar", node="a").json)) == set("bcdf")
+
+
+def test_moved_most_equals_the_turn_between_two_published_versions(site):
+    name = site.graph(min_move=0)
+    url = site.start().url
+
+    def directions(edges):
+        site.send(name, [[{"source": a, "target": b} for a, b in edges]])
+        site.wait(lambda: site.latest(name, "embeddings").keys() >= set(edges[-1]))
+        published = site.latest(name, "embeddings")
+        vectors = {node: np.array(message["vector"]) for node, message in published.items()}
+        return {node: vector / np.linalg.norm(vector) for node, vector in vectors.items()}
+
+    site.wait_status(name, phase="running")
+    before = directions(list(itertools.pairwise("abcdefgh")))
+    after = directions([("a", "h"), ("c", "f"), ("a", "new")])
+    turns = {node: 1 - before[node] @ after[node] for node in before}
+    found = ranking(get(url, f"/api/graphs/{name}/moved-most", count=3).json)
+    assert found == highest(turns, 3)
+    assert list(found.values()) == sorted(found.values(), reverse=True)
+    assert min(found.values()) > 1e-4
+
+
+def test_path_measures_past_their_limit_are_refused_and_degree_still_answers(site):
+    name = site.graph(walks_per_node=1, walk_length=2, dimensions=1)
+    url, path = site.start().url, f"/api/graphs/{name}/centrality"
+    events = [{"source": a, "target": b} for a, b in itertools.combinations(range(700), 2)]
+    events += [{"op": "add_node", "node": node} for node in range(700, 20_500)]
+    site.wait_status(name, phase="running")
+    site.send(name, [events[at : at + 10_000] for at in range(0, len(events), 10_000)])
+    site.wait_status(name, nodes=20_500, edges=244_650)
+    for measure in ("betweenness", "closeness"):
+        refusal = get(url, path, measure=measure)
+        assert refusal.status == 422
+        assert "5,000,000,000 nodes × edges" in refusal.json["error"]
+        assert "20,500 × 244,650" in refusal.json["error"]
+    assert get(url, path, measure="degree").json["edge_count"] == 244_650

@@ -69,11 +69,12 @@ class Api:
         self.relay = Relay(worker, lambda inquiry: _replied(self._answer_here(inquiry)))
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.get(OVERVIEW_PATH, self._overview)] + [
+        known = [
             web.get(path_of(kind, question), functools.partial(self._handle, kind, question))
             for kind, questions in QUESTIONS.items()
             for question in questions
         ]
+        return [web.get(OVERVIEW_PATH, self._overview), *known, web.get("/api/{_:.*}", _unknown)]
 
     async def _overview(self, _: web.Request) -> web.Response:
         settings = self._worker.settings
@@ -112,6 +113,11 @@ class Api:
         asked = question.parameters.model_validate(inquiry.parameters)
         answer = await question.function(self._subjects[inquiry.network], asked)
         return Reply(200, answer if isinstance(answer, bytes) else to_json(answer))
+
+
+async def _unknown(_: web.Request) -> web.Response:
+    reason = "there is no such query; /openapi.json lists them"
+    return web.json_response({"error": reason}, status=404)
 
 
 async def _replied(answering: Awaitable[Reply]) -> Reply:

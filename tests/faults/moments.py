@@ -11,8 +11,13 @@ from confluent_kafka.admin import OffsetSpec
 def offset(site, name, suffix="journal", which=OffsetSpec.latest, committed=False):
     partition = TopicPartition(f"tidewalk.{name}.{suffix}", 0)
     level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
-    (answer,) = site.admin.list_offsets({partition: which()}, isolation_level=level).values()
-    return answer.result().offset
+
+    def answer():
+        # A broker that has only just started refuses for a moment.
+        (asked,) = site.admin.list_offsets({partition: which()}, isolation_level=level).values()
+        return not asked.exception() and asked.result()
+
+    return site.wait(answer).offset
 
 
 def journal_start(site, name):

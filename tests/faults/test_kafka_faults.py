@@ -13,9 +13,7 @@ def set_topic_option(site, topic, name, value):
     site.admin.incremental_alter_configs([resource])[resource].result()
 
 
-def test_a_long_kafka_outage_loses_nothing(
-    local_programs, servers, tmp_path
-):
+def test_a_long_kafka_outage_loses_nothing(local_programs, servers, tmp_path):
     with (
         brokers.Kafka(tmp_path / "kafka") as kafka,
         Site(tmp_path, kafka.address, servers.redis) as site,

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from tests.graph.oracle import arcs_of, random_events
 from tidewalk import EvolvingGraph
 from tidewalk.core.state import State
 from tidewalk.errors import InputError
+from tidewalk.graph.stored import without_walks
 
 
 @pytest.fixture(params=[False, True], ids=["undirected", "directed"])
@@ -79,8 +82,22 @@ def test_a_state_that_points_outside_itself_is_refused(graph, name):
         EvolvingGraph.from_state(state)
 
 
-def test_as_changes_rebuilds_nodes_and_edges(graph):
-    rebuilt = EvolvingGraph(directed=graph.options.directed)
-    assert rebuilt.apply_changes(graph.as_changes()) == []
-    assert arcs_of(rebuilt) == arcs_of(graph)
-    assert sorted(rebuilt.nodes()) == sorted(graph.nodes())
+def test_a_state_without_walks_keeps_its_vectors_and_gets_valid_walks(graph):
+    graph.refresh()
+    restored = EvolvingGraph.from_state(without_walks(graph.state()))
+    edges = set(zip(*(column.tolist() for column in graph.edges()[:2]), strict=True))
+    walks = [list(walk) for walk in restored.walks()]
+    assert sorted(walk[0] for walk in walks) == sorted(walk[0] for walk in graph.walks())
+    assert all(step in edges or step[::-1] in edges for walk in walks for step in pairwise(walk))
+    assert len(restored.refresh()) == 0
+    assert restored.model == graph.model
+    np.testing.assert_array_equal(restored.vectors.vectors, graph.vectors.vectors)
+
+
+@pytest.mark.parametrize(("newcomers", "same_model"), [(1, True), (500, False)])
+def test_lost_training_gives_a_new_model_only_if_most_nodes_are_new(graph, newcomers, same_model):
+    graph.refresh()
+    model = graph.model
+    graph.add_edges([(f"new{index}", "hub") for index in range(newcomers)])
+    graph.note_lost_training()
+    assert (graph.model == model) == same_model

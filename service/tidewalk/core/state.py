@@ -1,5 +1,6 @@
 """An engine's whole state as plain data, and the file that holds it."""
 
+import io
 import json
 import os
 import zipfile
@@ -29,9 +30,19 @@ class State(NamedTuple):
             )
 
 
-def write_state(state: State, file: IO[bytes]) -> None:
+def _write(state: State, file: IO[bytes]) -> None:
     meta = np.frombuffer(json.dumps(state.meta).encode(), np.uint8)
     np.savez(file, allow_pickle=False, meta=meta, **state.arrays)
+
+
+def pack(state: State) -> bytes:
+    file = io.BytesIO()
+    _write(state, file)
+    return file.getvalue()
+
+
+def unpack(packed: bytes) -> State:
+    return load_state(io.BytesIO(packed))
 
 
 def save_state(state: State, path: str | os.PathLike[str]) -> None:
@@ -39,7 +50,7 @@ def save_state(state: State, path: str | os.PathLike[str]) -> None:
     partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            write_state(state, file)
+            _write(state, file)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -53,7 +53,7 @@ class Embedding:
         self.model = Model(empty, empty, np.zeros(0, np.int32))
         self.has_vector = np.zeros(0, np.bool_)
         self.newcomers: set[int] = set()  # slots, among them all that are owed a vector
-        self.name = uuid.uuid4().hex[:12]
+        self.name = _new_name()
         self.tokens_trained = 0
         self.last_moves = np.zeros(0, np.int32), np.zeros(0, np.float32)
 
@@ -92,6 +92,10 @@ class Embedding:
         for name in _STORED:
             getattr(self, name)[: len(linked)] = state.arrays[name]
         self.newcomers = set(np.flatnonzero(linked & ~state.arrays["has_vector"]).tolist())
+
+    def rename_unless_anchored(self) -> None:
+        if len(self.newcomers) > np.count_nonzero(self.has_vector):
+            self.name = _new_name()
 
     def refresh(self, corpus: Corpus, topology: Topology) -> Ints:
         """Give the newcomers vectors, train, and return the slots whose vectors have moved."""
@@ -157,6 +161,10 @@ class Embedding:
         mass = np.cumsum(corpus.index.postings.spans["size"][slots] ** NOISE_POWER)
         ends = (mass * (size / mass[-1]) + self._generator.random()).astype(np.int64)
         self.model = self.model._replace(noise=np.repeat(slots, np.diff(ends, prepend=0)))
+
+
+def _new_name() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 def _cosine_distances(before: Vectors, after: Vectors) -> Vectors:

@@ -167,6 +167,13 @@ class EvolvingGraph(GraphQueries):
         """Count every vector and centrality as unpublished."""
         self._ledger.republish()
 
+    def note_lost_training(self) -> None:
+        """Refreshes were made from this state, and are lost.
+
+        Vectors trained again stay comparable with those only if enough old ones anchor them.
+        """
+        self._embedding.rename_unless_anchored()
+
     def stats(self) -> dict[str, float]:
         return {
             "nodes": self.node_count,
@@ -178,16 +185,6 @@ class EvolvingGraph(GraphQueries):
             "refreshes": self.version,
             "refresh_seconds": self._refresh_seconds,
         }
-
-    def as_changes(self) -> Changes:
-        """The changes that give an empty graph these nodes and edges."""
-        nodes, (source, target, weight) = self.nodes(), self.edges()
-        return Changes(
-            np.repeat(np.array([Op.ADD_NODE, Op.ADD], np.uint8), [len(nodes), len(source)]),
-            np.concatenate([nodes, source]),
-            np.concatenate([nodes, target]),
-            np.concatenate([np.full(len(nodes), np.nan), weight]),
-        )
 
     def state(self) -> State:
         """A copy of everything but the index, which follows from the walks."""
@@ -228,8 +225,14 @@ class EvolvingGraph(GraphQueries):
         meta, corpus = state.meta, self._corpus
         self._topology.ids = Ids.from_arrays(state.arrays)
         check_bounds(state, self._topology.ids.slot_count)
-        for part in (self._topology, corpus, self._embedding):
-            part.restore(state)
+        self._topology.restore(state)
+        self._embedding.restore(state)
+        if "walks" in state.arrays:
+            corpus.restore(state)
+        else:
+            corpus.redraw(self._topology.graph, self._topology.ids.slot_count)
+            if not meta["pending_changes"]:
+                corpus.mark_trained()
         self.version, self._repaired_at_poll = meta["version"], corpus.repaired_walks
         self._changes_at_poll = self._changes
         self._changes_at_refresh = self._changes - meta["pending_changes"]

@@ -23,11 +23,21 @@ def check_bounds(state: State, slot_count: int) -> None:
         "edges.target": (0, slot_count - 1),
         "untrained": (0, length),
     }
-    if arrays["walks"].shape != (walk_count, length) or len(arrays["untrained"]) != walk_count:
+    if "walks" not in arrays:
+        del ranges["walks"], ranges["untrained"]
+    elif arrays["walks"].shape != (walk_count, length) or len(arrays["untrained"]) != walk_count:
         raise InputError("this graph's state is damaged: its walks do not fit its nodes")
     for name, (lowest, highest) in ranges.items():
         if arrays[name].size and not lowest <= arrays[name].min() <= arrays[name].max() <= highest:
             raise InputError(f"this graph's state is damaged: {name} is out of range")
+
+
+def without_walks(state: State) -> State:
+    """The part of a state that cannot be computed again. `from_state` draws new walks for it."""
+    arrays = {
+        name: each for name, each in state.arrays.items() if name not in ("walks", "untrained")
+    }
+    return State(state.meta, arrays)
 
 
 def postings_by_node(state: State) -> Iterator[tuple[str, bytes]]:

@@ -1,5 +1,6 @@
 """Edge events in; embeddings and centrality out."""
 
+import logging
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from tidewalk.events.encode import Messages, embedding_messages, rank_messages, 
 from tidewalk.events.inputs import GRAPH_EVENTS
 from tidewalk.graph.changes import Changes
 from tidewalk.graph.evolving import EvolvingGraph
+from tidewalk.graph.stored import without_walks
 from tidewalk.settings import GraphSettings, Settings
 from tidewalk.stream.intake import MAX_MESSAGES, Batch
 from tidewalk.stream.kafka import COMPACTED
@@ -20,6 +22,8 @@ from tidewalk.stream.published import Published
 _TRANSACTION_NUMBERS = 1_000_000
 _TRANSACTION_RANKS = 100_000
 _BACKLOG_SECONDS = 30
+
+log = logging.getLogger(__name__)
 
 
 class GraphMachine(Machine):
@@ -32,7 +36,7 @@ class GraphMachine(Machine):
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
         self.published = Published(settings.graphs[name].dimensions)
-        self._recovered = False
+        self._recovered = self._lost_training = False
         self._fresh_at = time.monotonic()
 
     def _new_engine(self, options: dict[str, Any]) -> EvolvingGraph:
@@ -101,11 +105,20 @@ class GraphMachine(Machine):
     def _redo(self, entry: State) -> None:
         if entry.arrays:
             self._reapply(entry)
+        self._lost_training |= entry.meta["version"] > self.engine.version
         self.engine.version = entry.meta["version"]
 
     def resume(self) -> None:
         super().resume()
         self._recovered = self.position is not None
+        if self._lost_training:
+            model = self.engine.model
+            self.engine.note_lost_training()
+            if self.engine.model != model:
+                log.warning("%s: is trained anew, as the model %s", self.name, self.engine.model)
+
+    def base(self, state: State) -> State:
+        return without_walks(state)
 
     def summary(self) -> dict[str, Any]:
         stale = time.monotonic() - self._fresh_at if self.busy else 0.0

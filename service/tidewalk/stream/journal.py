@@ -1,6 +1,5 @@
 """A network's journal: the Kafka topic that says what was done, in step with what was published."""
 
-import io
 import uuid
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, Literal, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 from aiokafka import TopicPartition
 
-from tidewalk.core.state import State, load_state, write_state
+from tidewalk.core.state import State, unpack
 from tidewalk.events.encode import Messages
 from tidewalk.settings import topic_name
 from tidewalk.stream.halt import Halt
@@ -42,12 +41,6 @@ class Entry(NamedTuple):
     number: int
     offset: int
     size: int
-
-
-def pack(body: State) -> bytes:
-    file = io.BytesIO()
-    write_state(body, file)
-    return file.getvalue()
 
 
 class Journal:
@@ -118,7 +111,7 @@ class JournalReader:
             parts.append(record.value)
             if len(parts) == label["parts"]:
                 packed, parts = b"".join(parts), []
-                body = load_state(io.BytesIO(packed))
+                body = unpack(packed)
                 yield Entry(
                     label["kind"], body, label["owner"], label["number"], record.offset, len(packed)
                 )

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from aiokafka.errors import KafkaError
 
-from tidewalk.core.state import State
+from tidewalk.core.state import State, pack
 from tidewalk.graph.stored import postings_by_node
 from tidewalk.settings import topic_name
 from tidewalk.stream.checkpoints import Checkpoints
-from tidewalk.stream.journal import Journal, Place, pack
+from tidewalk.stream.journal import Journal, Place
 from tidewalk.stream.kafka import Kafka
 from tidewalk.stream.recovery import InThread, Recovered
 

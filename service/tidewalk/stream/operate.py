@@ -8,12 +8,12 @@ from typing import Any
 from aiokafka.errors import KafkaError
 from redis.exceptions import OutOfMemoryError
 
-from tidewalk.core.state import State
+from tidewalk.core.state import State, pack
 from tidewalk.errors import TidewalkError
 from tidewalk.settings import Settings, topic_name
 from tidewalk.stream.checkpoints import Checkpoints
 from tidewalk.stream.intake import edge_position
-from tidewalk.stream.journal import Journal, pack
+from tidewalk.stream.journal import Journal
 from tidewalk.stream.kafka import Kafka
 from tidewalk.stream.publisher import fencing_publisher
 from tidewalk.stream.status import Status, give_order, read_statuses, require_room

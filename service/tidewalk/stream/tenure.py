@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from tidewalk.core.state import pack
 from tidewalk.errors import LimitError
 from tidewalk.events.encode import Messages, tombstones
 from tidewalk.events.outputs import Rejected
@@ -14,7 +15,7 @@ from tidewalk.settings import topic_name
 from tidewalk.stream.checkpoints import Checkpoints
 from tidewalk.stream.halt import Halt
 from tidewalk.stream.intake import Batch, Intake, edge_position
-from tidewalk.stream.journal import Journal, JournalReader, pack
+from tidewalk.stream.journal import Journal, JournalReader
 from tidewalk.stream.kafka import COMPACTED, Kafka
 from tidewalk.stream.keeper import Keeper
 from tidewalk.stream.machine import Machine, Step

@@ -1,7 +1,6 @@
 """Classic centrality of a graph or a space as it stands. The stream waits only for a copy."""
 
 import asyncio
-import io
 import sys
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from pydantic import Field
 
 from tidewalk.core.centrality import Measure
 from tidewalk.core.ids import Ids
-from tidewalk.core.state import State, load_state
+from tidewalk.core.state import State, pack, unpack
 from tidewalk.errors import LimitError
 from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.space.network import ProximityNetwork
@@ -83,7 +82,7 @@ def _task(copy: _Copy, measure: str) -> bytes:
     numbered(copy.nodes)
     meta = {"measure": measure, "node_count": len(copy.nodes), "directed": copy.directed}
     ends = {"sources": numbered(copy.sources), "targets": numbered(copy.targets)}
-    return measuring.packed(State(meta, ends))
+    return pack(State(meta, ends))
 
 
 async def _measure(task: bytes) -> NDArray[np.float64]:
@@ -98,7 +97,7 @@ async def _measure(task: bytes) -> NDArray[np.float64]:
             process.kill()  # the asker may have hung up
     if process.returncode:
         raise LimitError(f"the measuring process ended with status {process.returncode}")
-    result = load_state(io.BytesIO(output))
+    result = unpack(output)
     if "refusal" in result.meta:
         raise LimitError(result.meta["refusal"])
     return result.arrays["values"]

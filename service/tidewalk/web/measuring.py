@@ -3,20 +3,13 @@
 rustworkx keeps the GIL while it works, so in a thread it would silence a worker's heartbeats.
 """
 
-import io
 import os
 import sys
 from typing import Any
 
 from tidewalk.core.centrality import centrality
-from tidewalk.core.state import State, load_state, write_state
+from tidewalk.core.state import State, pack, unpack
 from tidewalk.errors import LimitError
-
-
-def packed(state: State) -> bytes:
-    file = io.BytesIO()
-    write_state(state, file)
-    return file.getvalue()
 
 
 def measure(task: State) -> State:
@@ -29,4 +22,4 @@ def measure(task: State) -> State:
 
 if __name__ == "__main__":
     os.nice(19)  # the stream comes first
-    sys.stdout.buffer.write(packed(measure(load_state(io.BytesIO(sys.stdin.buffer.read())))))
+    sys.stdout.buffer.write(pack(measure(unpack(sys.stdin.buffer.read()))))

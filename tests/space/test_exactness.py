@@ -146,3 +146,9 @@ def test_a_contact_of_one_rounding_error_is_not_empty_however_the_stream_is_cut(
     results = push(network, pings) + network.advance(watermark) + network.finish()
     assert rows(results.contacts) == [(1, 2, last, np.nextafter(last, 1))]
     assert_sweep_is_right(results)
+
+
+def test_a_hold_too_short_to_move_the_time_is_not_empty_and_ends():
+    pings = [(name, 1.7e9, 0, 0) for name in "ab"]
+    contacts = run(pings, radius=1, max_gap=1e-9, motion="hold").contacts
+    assert rows(contacts) == [("a", "b", 1.7e9, np.nextafter(1.7e9, np.inf))]

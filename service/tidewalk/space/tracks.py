@@ -9,6 +9,7 @@ from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
+from tidewalk.space.crossings import strictly_after
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import layout
 from tidewalk.space.segments import EXIT, FIRST, HELD, ONWARD, SEGMENT, following_surface
@@ -178,7 +179,9 @@ def _expire(tracks: Array, total: Record, rules: _Rules, now: float, segments: A
     while total["oldest"] >= 0:
         slot = total["oldest"]
         track = tracks[slot]
-        left = min(track["time"] + rules.max_gap, rules.cutoff) if rules.hold else track["time"]
+        # Even a max_gap that is lost in rounding must not make a hold empty.
+        held_until = min(strictly_after(track["time"], track["time"] + rules.max_gap), rules.cutoff)
+        left = held_until if rules.hold else track["time"]
         if left > now if rules.hold else now - left <= rules.max_gap:
             return
         _exit(track, slot, left, total, segments)

@@ -7,7 +7,7 @@ order of the changes. The work is in proportion to the nodes that moved, whateve
 
 from typing import NamedTuple
 
-from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch
+from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch, widen
 from tidewalk.space.groups import ALONE, Groups, leave
 from tidewalk.space.records import layout
 from tidewalk.space.roster import precedes
@@ -89,12 +89,13 @@ def _offer_to_arrivals(state: Groups, components: Components, index: int) -> Non
                 former["tally_least"] = node
             former["tally"] += 1
         node = member["next_arrival"]
-    node = group["arrivals"]
-    while node >= 0:
+    node, unoffered = group["arrivals"], widen(group["strangers"])
+    while unoffered:
         member = state.members[node]
         former = components.records[member["component"]]
         if former["tally"]:
             _offer(components, former, index, former["tally"], former["tally_least"])
+            unoffered -= former["tally"]
             former["tally"] = 0
         node = member["next_arrival"]
 

@@ -202,49 +202,54 @@ def _most_rows(counts: Record) -> int:
 
 @inner_kernel
 def _start(neighbours: Lists, tallies: Array, state: Groups, a: int, b: int, time: float) -> None:
-    if not _count_triangles(neighbours, tallies, state, a, b, time, 1):
-        unite(state, a, b)
     for node, other in ((a, b), (b, a)):
         neighbours.items[extend(neighbours, node)] = other
         tallies[node]["contacts"] += 1
+    common, _, _ = _common_neighbours(neighbours, state, a, b)
+    _count_triangles(tallies, state, a, b, common, time, 1)
+    if not common:
+        unite(state, a, b)
 
 
 @inner_kernel
 def _end(neighbours: Lists, tallies: Array, state: Groups, a: int, b: int, time: float) -> None:
-    for node, other in ((a, b), (b, a)):
-        index, _ = bounds(neighbours, node)
-        while neighbours.items[index] != other:
-            index += 1
-        remove_at(neighbours, node, index)
+    common, index_of_b, index_of_a = _common_neighbours(neighbours, state, a, b)
+    remove_at(neighbours, a, index_of_b)
+    remove_at(neighbours, b, index_of_a)
+    _count_triangles(tallies, state, a, b, common, time, -1)
     # With a common neighbour, the two are still connected.
-    if not _count_triangles(neighbours, tallies, state, a, b, time, -1):
+    if not common:
         part(state, neighbours, a, b)
 
 
 @inner_kernel
-def _count_triangles(
-    neighbours: Lists, tallies: Array, state: Groups, a: int, b: int, time: float, sign: int
-) -> int:
-    """Add or take away the triangles of an edge that is not in the lists, and count them."""
-    counts, common = state.counts[0], 0
-    counts["open_contacts"] += sign
-    (a_start, a_end), (b_start, b_end) = bounds(neighbours, a), bounds(neighbours, b)
-    if a_start == a_end or b_start == b_end:
-        _add_triangles(tallies[a], time, common)
-        _add_triangles(tallies[b], time, common)
-        return common
-    stamp = fresh_marks(state)
-    for index in range(a_start, a_end):
-        state.marks[neighbours.items[index]] = stamp
-    for index in range(b_start, b_end):
+def _common_neighbours(neighbours: Lists, state: Groups, a: int, b: int) -> tuple[int, int, int]:
+    """Put them in the queue. Returns their count, and where b is in a's list and a in b's."""
+    mark, common, index_of_b, index_of_a = fresh_marks(state), 0, 0, 0
+    start, end = bounds(neighbours, a)
+    for index in range(start, end):
+        node = neighbours.items[index]
+        state.marks[node] = mark
+        index_of_b += index * (node == b)
+    start, end = bounds(neighbours, b)
+    for index in range(start, end):
         node = state.queue[common] = neighbours.items[index]
-        common += state.marks[node] == stamp
+        common += state.marks[node] == mark
+        index_of_a += index * (node == a)
+    return common, index_of_b, index_of_a
+
+
+@inner_kernel
+def _count_triangles(
+    tallies: Array, state: Groups, a: int, b: int, common: int, time: float, sign: int
+) -> None:
+    """Add or take away a contact, and its triangles with the `common` nodes in the queue."""
     for place in range(common):
         _add_triangles(tallies[state.queue[place]], time, sign)
     _add_triangles(tallies[a], time, sign * common)
     _add_triangles(tallies[b], time, sign * common)
-    counts["open_triangles"] += sign * common
-    return common
+    state.counts[0]["open_contacts"] += sign
+    state.counts[0]["open_triangles"] += sign * common
 
 
 @inner_kernel

@@ -85,6 +85,7 @@ REFUSED = [
     ),
     ("edges", "follower,followee\nada,bo\ncy,bo\n", "may be a header or a row"),
     ("edges", "user,item,rating\n1,2,5\n", "no column for source and target"),
+    ("edges", "node,label\n1,2\n", "no column for source and target"),
     ("edges", "1 2 knows\n", "--fields source,target,_,weight"),
     ("edges", "1 2 3 4\n", "no plain weight or time"),
     ("edges", "from,to,action\n1,2,like\n", "op is none of"),
@@ -186,3 +187,12 @@ def test_trace_refuses_a_year_for_a_time_and_a_format_it_cannot_write(run, save,
 def test_standard_output_is_no_place_for_a_draft():
     with pytest.raises(InputError, match="not a regular file"):
         Outputs([]).draft(Path("/dev/stdout"))
+
+
+def test_a_column_named_for_milliseconds_is_not_read_as_seconds(read):
+    text, fields = "id,time (ms),x,y\n1,1200,500,5\n", "time=time (ms)"
+    with pytest.raises(InputError, match="--time-format ms"):
+        read("pings", text, fields=fields)
+    assert read("pings", text, fields=fields, time_format="ms").rows == [(1, 1.2, 500, 5)]
+    epoch = read("pings", text.replace("1200", "1500000000000"), fields=fields)
+    assert epoch.rows == [(1, 15e8, 500, 5)]

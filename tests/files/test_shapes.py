@@ -254,3 +254,8 @@ def test_a_comma_may_follow_the_date(read):
 def test_embed_counts_the_edges_from_a_node_to_itself(run, save):
     path = save("source,target\n1,1\n1,b\n2,2\n")
     assert "do not follow: 2\n" in run("embed", path, "--out", "vectors.txt", "--dimensions", 4)
+
+
+def test_edges_need_no_frame_rate_to_be_put_in_order(read):
+    rows = read("edges", "1 2 9\n3 4 8\n", fields="source,target,frame").rows
+    assert [row[1] for row in rows] == [3, 1]

@@ -110,6 +110,7 @@ class CellParser:
             if parse_numbers(cells.head(10), self._mark).count():
                 seconds = parser(cells)
                 times.refuse_spreadsheet_days(seconds, column)
+                times.refuse_finer_unit(seconds, column)
                 if "date" in sample.columns:
                     times.refuse_numbered_clocks(seconds, sample["date"], column)
         return parser

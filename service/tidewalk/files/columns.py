@@ -32,7 +32,7 @@ class Columns:
                 known = ", ".join(shape.fields)
                 raise InputError(f"--fields: {shape.noun} have no field {name!r}, only {known}")
             self.given[field] = column if equals else str(position)
-            self.counts_frames |= plain(name).startswith("frame")
+            self.counts_frames |= plain(name).startswith("frame") and field not in shape.optional
 
     def find(self, names: Sequence[str]) -> dict[str, int] | None:
         """The index of each field's column, or None if a needed one is missing."""
@@ -109,7 +109,8 @@ class Columns:
             if column and field not in found:
                 return f"--fields names a column {column!r}, but the columns are {listing}"
         missing = min(
-            ([key for key in form if key not in found] for form in self._forms()), key=len
+            ([key for key in form if key not in found] for form in self._forms()),
+            key=lambda fields: ("op" in fields, len(fields)),  # a `node` alone makes no changes
         )
         example = ",".join(f"{field}=COLUMN" for field in missing)
         remedy = "; for one object a file give --id-from-name" if missing == ["id"] else ""

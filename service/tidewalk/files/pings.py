@@ -100,7 +100,8 @@ def _refuse_impossible_degrees(rows: pl.DataFrame) -> None:
     if 2 * (lat > 360).sum() > len(rows):
         raise InputError(
             f"latitudes such as {rows.filter(lat > 360)['lat'][0]} are not degrees; "
-            "if they are metres, name them with --fields x=COLUMN,y=COLUMN"
+            "if they are metres, name them with --fields x=COLUMN,y=COLUMN; "
+            "if they are scaled degrees or NMEA's, convert them first"
         )
     eastern = rows.filter(lon.is_between(181, 360, closed="right") & (lat <= 90))
     if len(eastern) > min(len(rows) / 2, max(20, len(rows) / 100)):

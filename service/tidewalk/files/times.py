@@ -1,5 +1,6 @@
 """Times in their many spellings, as epoch seconds."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -102,6 +103,13 @@ def refuse_spreadsheet_days(seconds: pl.Series, column: str) -> None:
             f"the time {seconds.drop_nulls()[0]} may count a spreadsheet's days or seconds; "
             "give --time-format excel or --time-format seconds"
         )
+
+
+def refuse_finer_unit(seconds: pl.Series, column: str) -> None:
+    """An epoch shows its unit by its size. A count from the start of a recording does not."""
+    named = re.search(r"[(\[_ ](ms|us|ns)[)\]]?$", column.lower())
+    if named and (seconds < CALENDAR_FROM).any():
+        raise InputError(f"the column {column!r} counts no seconds; give --time-format {named[1]}")
 
 
 def refuse_rounded(cells: pl.Series) -> None:

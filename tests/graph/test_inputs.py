@@ -42,6 +42,58 @@ def test_a_frame_of_events_applies_in_order_and_keeps_text_ids(frame):
     assert arcs_of(graph) == {("007", "b"): 2}
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frames_op_column_counts_in_any_case_and_beside_any_two_ends(frame):
+    graph = EvolvingGraph(directed=True)
+    graph.apply(frame({"Op": ["add", "add", "delete"], "From": [1, 2, 1], "To": [2, 3, 2]}))
+    graph.apply(frame({"u": [3], "op": ["add"], "v": [4]}))
+    assert arcs_of(graph) == {(2, 3): 1, (3, 4): 1}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    ("events", "nodes"),
+    [
+        ([{"op": "add_node", "node": "c"}, {"op": "delete_node", "node": "a"}], "bc"),
+        ([{"op": "add", "source": "b", "target": "c"}, {"op": "delete_node", "node": "a"}], "bc"),
+        ([{"op": "delete_node", "source": "a", "target": "-"}], "b"),
+        ([{"op": "add_node", "source": "c", "target": None}], "abc"),
+    ],
+)
+def test_a_frames_row_about_a_node_names_it_in_node_or_else_in_source(frame, events, nodes):
+    graph = EvolvingGraph()
+    graph.add_edges([("a", "b")])
+    graph.apply(frame(events))
+    assert graph.nodes().tolist() == list(nodes)
+
+
+def test_adding_a_multigraph_again_sets_its_weights_and_incrementing_adds_them():
+    peer = nx.MultiDiGraph([(1, 2), (1, 3), (1, 2, {"weight": 0.5}), (2, 1)])
+    graph = EvolvingGraph(directed=True)
+    for _ in range(2):
+        graph.add_edges(peer)
+        assert arcs_of(graph) == {(1, 2): 1.5, (1, 3): 1, (2, 1): 1}
+    graph.increment_edges(peer)
+    assert arcs_of(graph) == {(1, 2): 3, (1, 3): 2, (2, 1): 2}
+
+
+@pytest.mark.parametrize(
+    ("weights", "due"),
+    [(np.float32(2), [2, 2]), ((2, None), [2, 1])],
+    ids=["one for all", "tuple with a blank"],
+)
+def test_weights_can_come_beside_the_edges(weights, due):
+    graph = EvolvingGraph()
+    graph.add_edges([(1, 2), (2, 3)], weights)
+    assert graph.edges()[2].tolist() == due
+
+
+@pytest.mark.parametrize("weights", [[2], [None], [1, 2, 3], [[1, 2]]])
+def test_a_list_of_weights_of_another_length_is_refused(weights):
+    with pytest.raises(InputError, match="must be 2 numbers"):
+        EvolvingGraph().add_edges([(1, 2), (2, 3)], weights)
+
+
 def test_an_undirected_networkx_graph_brings_both_directions_and_its_isolated_nodes():
     peer = nx.MultiGraph([("a", "b"), ("b", "a")])
     peer.add_node("alone")
@@ -75,7 +127,13 @@ def test_no_edges_are_no_change(nothing):
         ("add_edges", pl.DataFrame({"source": [1, None], "target": [2, 3]}), "an id is"),
         ("add_edges", nx.DiGraph([(1, 2)]), "directed=True"),
         ("add_edges", nx.grid_2d_graph(2, 2), "an id is"),
+        ("add_edges", [b"ab"], "an edge is"),
+        ("add_edges", [{1, 2}], "an edge is"),
+        ("add_edges", [(1, 2, 10**400)], "weights must be"),
         ("add_nodes", "alice", "a list of nodes"),
+        ("add_nodes", b"alice", "a list of nodes"),
+        ("delete_nodes", np.int64(3), "a list of nodes"),
+        ("apply", [{"op": ["add"], "source": 1, "target": 2}], "op is one of"),
         ("apply", [{"op": "drop", "source": 1, "target": 2}], "op is one of"),
         ("apply", [{"source": 1, "target": 2}, {"source": 1}], "lacks 'target'"),
         ("apply", [("add", 1, 2)], "an event is a mapping"),

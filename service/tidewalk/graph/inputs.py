@@ -1,6 +1,7 @@
 """Changes from what Python users hold: pairs, arrays, data frames, networkx graphs and events."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.options import GraphOptions
 
 _OPS = {op.name.lower(): op for op in Op} | {"remove": Op.DELETE}
+_NODE_OPS = (Op.ADD_NODE, Op.DELETE_NODE)
 _END_COLUMNS = (("source", "target"), ("src", "dst"), ("from", "to"))
+_NOT_ROWS = (str, bytes, Mapping, Set)
 
 
 def edge_changes(op: Op, edges: Any, weights: Any, options: GraphOptions) -> Changes:
@@ -21,7 +24,7 @@ def edge_changes(op: Op, edges: Any, weights: Any, options: GraphOptions) -> Cha
             raise InputError("a networkx graph brings its weights in the edge attribute 'weight'")
         return _from_networkx(op, edges, options)
     if hasattr(edges, "columns"):
-        source, target, own_weights = _frame_columns(edges)
+        source, target, own_weights = _edge_columns(_by_name(edges))
     elif isinstance(edges, np.ndarray):
         source, target, own_weights = _array_columns(edges)
     else:
@@ -31,7 +34,7 @@ def edge_changes(op: Op, edges: Any, weights: Any, options: GraphOptions) -> Cha
 
 
 def node_changes(op: Op, nodes: Any) -> Changes:
-    if isinstance(nodes, str | int):
+    if np.isscalar(nodes):
         raise InputError(f"pass a list of nodes, such as [{nodes!r}]")
     ids = nodes if hasattr(nodes, "dtype") else list(nodes)
     return Changes(np.full(len(ids), op, np.uint8), ids, ids, np.full(len(ids), np.nan))
@@ -40,18 +43,33 @@ def node_changes(op: Op, nodes: Any) -> Changes:
 def event_changes(events: Any, options: GraphOptions) -> Changes:
     """From mappings in the format of the `edges` topic, or from a frame with such columns."""
     if hasattr(events, "columns"):
-        source, target, weights = _frame_columns(events)
-        names = events["op"].to_list() if "op" in events.columns else ["add"] * len(source)
-        ops = np.array([_op(name) for name in names], np.uint8)
-        return Changes(ops, source, target, _weight_column(weights, len(ops), options))
+        return _frame_events(events, options)
     rows = [_event_row(event) for event in ([events] if isinstance(events, Mapping) else events)]
     codes, source, target, weights = ([row[column] for row in rows] for column in range(4))
     ops = np.array(codes, np.uint8)
     return Changes(ops, source, target, _weight_column(weights, len(rows), options))
 
 
+def _frame_events(frame: Any, options: GraphOptions) -> Changes:
+    """A row about a node names it in the column `node`, or without that as its source."""
+    columns = _by_name(frame)
+    if "op" not in columns:
+        return edge_changes(Op.ADD, frame, None, options)
+    ops = np.array([_op(name) for name in columns.pop("op").to_list()], np.uint8)
+    about_node, nodes = np.isin(ops, _NODE_OPS), columns.pop("node", None)
+    if nodes is not None and about_node.all():
+        return Changes(ops, nodes, nodes, np.full(len(ops), np.nan))
+    source, target, weights = _edge_columns(columns)
+    if about_node.any():
+        nodes = np.array((source if nodes is None else nodes).to_list(), object)
+        source, target = (
+            np.where(about_node, nodes, np.array(end.to_list(), object)) for end in (source, target)
+        )
+    return Changes(ops, source, target, _weight_column(weights, len(ops), options))
+
+
 def _op(name: Any) -> Op:
-    if name not in _OPS:
+    if not isinstance(name, str) or name not in _OPS:
         raise InputError(f"op is one of {', '.join(_OPS)}, not {name!r}")
     return _OPS[name]
 
@@ -61,7 +79,7 @@ def _event_row(event: Any) -> tuple[Op, Any, Any, Any]:
         raise InputError(f"an event is a mapping such as {{'source': 1, 'target': 2}}: {event!r}")
     op = _op(event.get("op", "add"))
     try:
-        if op in (Op.ADD_NODE, Op.DELETE_NODE):
+        if op in _NODE_OPS:
             return op, event["node"], event["node"], None
         return op, event["source"], event["target"], event.get("weight")
     except KeyError as error:
@@ -73,25 +91,31 @@ def _weight_column(weights: Any, count: int, options: GraphOptions) -> Floats:
     if weights is None or not options.weighted:
         return np.full(count, np.nan)
     try:
-        column = np.broadcast_to(np.asarray(weights, np.float64), count)
-    except (TypeError, ValueError) as error:
+        column = np.asarray(weights, np.float64)
+        if not column.ndim:
+            column = np.full(count, column)
+        if column.shape != (count,):
+            raise ValueError(f"these have the shape {column.shape}")
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"the weights must be {count} numbers, or one: {error}") from error
     if hasattr(weights, "to_numpy"):
         return column  # in a frame, NaN is a blank cell
     for row in np.flatnonzero(np.isnan(column)):
-        if not isinstance(weights, list) or weights[row] is not None:
+        if not isinstance(weights, list | tuple) or weights[row] is not None:
             raise InputError(f"row {row}: a weight must be positive and finite, not nan")
     return column
 
 
-def _frame_columns(frame: Any) -> tuple[Any, Any, Any]:
-    by_name = {str(column).lower(): column for column in frame.columns}
-    weights = frame[by_name["weight"]] if "weight" in by_name else None
-    others = tuple(name for name in by_name if name != "weight")
+def _by_name(frame: Any) -> dict[str, Any]:
+    return {str(name).lower(): frame[name] for name in frame.columns}
+
+
+def _edge_columns(columns: dict[str, Any]) -> tuple[Any, Any, Any]:
+    others = tuple(name for name in columns if name != "weight")
     for ends in (*_END_COLUMNS, others):
-        if len(ends) == 2 and set(ends) <= set(by_name):
-            return frame[by_name[ends[0]]], frame[by_name[ends[1]]], weights
-    raise InputError(f"name two of the columns {list(frame.columns)} 'source' and 'target'")
+        if len(ends) == 2 and set(ends) <= set(columns):
+            return columns[ends[0]], columns[ends[1]], columns.get("weight")
+    raise InputError(f"name two of the columns {list(columns)} 'source' and 'target'")
 
 
 def _array_columns(edges: Any) -> tuple[Any, Any, Any]:
@@ -109,7 +133,7 @@ def _array_columns(edges: Any) -> tuple[Any, Any, Any]:
 def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:
     rows = list(edges)
     for row in rows:
-        if isinstance(row, str | Mapping) or not hasattr(row, "__len__") or not 2 <= len(row) <= 3:
+        if isinstance(row, _NOT_ROWS) or not hasattr(row, "__len__") or not 2 <= len(row) <= 3:
             raise InputError(f"an edge is (source, target) or (source, target, weight): {row!r}")
     weights = None
     if any(len(row) == 3 for row in rows):
@@ -125,11 +149,17 @@ def _from_networkx(op: Op, graph: Any, options: GraphOptions) -> Changes:
         raise InputError(
             "this networkx graph is directed; set directed=True, or to_undirected() it"
         )
-    edges = list(graph.edges(data="weight"))
+    edges = list(graph.edges(data="weight", default=1 if graph.is_multigraph() else None))
     if options.directed and not graph.is_directed():
         edges += [(target, source, weight) for source, target, weight in edges]
     if op == Op.DELETE:
         return edge_changes(op, edges, None, options)
     # A self-loop creates its node and nothing else.
     rows = [(node, node) for node in graph] + edges
-    return edge_changes(Op.INCREMENT if graph.is_multigraph() else op, rows, None, options)
+    changes = edge_changes(op, rows, None, options)
+    if graph.is_multigraph():
+        # networkx lists parallel edges one after the other.
+        for row, (before, edge) in enumerate(itertools.pairwise(rows), 1):
+            if edge[:2] == before[:2]:
+                changes.op[row] = Op.INCREMENT
+    return changes

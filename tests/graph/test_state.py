@@ -94,6 +94,29 @@ def test_a_state_without_walks_keeps_its_vectors_and_gets_valid_walks(graph):
     np.testing.assert_array_equal(restored.vectors.vectors, graph.vectors.vectors)
 
 
+def test_a_first_build_is_as_thorough_after_its_walks_were_lost(communities):
+    graph = EvolvingGraph(walks_per_node=3, walk_length=8, dimensions=8)
+    graph.add_edges(communities)
+    restored = EvolvingGraph.from_state(without_walks(graph.state()))
+    lengths = []
+    for each in (graph, restored):
+        each.refresh()
+        lengths.append(np.linalg.norm(each.vector_table()[1]))
+    assert lengths[1] == pytest.approx(lengths[0], rel=0.1)
+
+
+def test_walks_follow_small_changes_with_a_restore_after_each():
+    followed = 0
+    for seed in range(12):
+        graph = EvolvingGraph(directed=True, walks_per_node=1, walk_length=2, seed=seed)
+        graph.add_edges([(0, 1), (0, 2, 0.001)])
+        for power in range(1, 31):
+            graph = EvolvingGraph.from_state(graph.state())
+            graph.add_edges([(0, 2, 1.1**power - 1)])
+        followed += graph.walks()[0] == [0, 2]
+    assert followed >= 9  # the edge has 94% of the weight by now
+
+
 @pytest.mark.parametrize(("newcomers", "same_model"), [(1, True), (500, False)])
 def test_lost_training_gives_a_new_model_only_if_most_nodes_are_new(graph, newcomers, same_model):
     graph.refresh()

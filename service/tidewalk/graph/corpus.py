@@ -65,12 +65,11 @@ class Corpus:
     def repair(self, graph: Adjacency, slot_count: int) -> None:
         """Follow the changes that the graph has logged."""
         gained, lost, at_nodes = survey(graph)
-        edge_count = max(graph.counts.item()[1], 1)
+        edge_count = max(int(graph.counts[0]["edges"]), 1)
         self.novelty = min(self.novelty + (gained + lost) / edge_count, 1.0)
         # This choice must not depend on the walks, or it would favour some of them.
-        if (gained + 2 * lost) * (self.walks.length - 1) > REDRAW_ABOVE * max(
-            edge_count, slot_count
-        ):
+        crossed = (gained + 2 * lost) * (self.walks.length - 1)
+        if crossed > REDRAW_ABOVE * max(edge_count, slot_count):
             self.redraw(graph, slot_count)
             return
         if slot_count > self.slot_count and self._add_slots(slot_count):

@@ -231,6 +231,7 @@ class EvolvingGraph(GraphQueries):
             corpus.restore(state)
         else:
             corpus.redraw(self._topology.graph, self._topology.ids.slot_count)
+            corpus.novelty = meta["novelty"]
             if not meta["pending_changes"]:
                 corpus.mark_trained()
         self.version, self._repaired_at_poll = meta["version"], corpus.repaired_walks
@@ -238,8 +239,8 @@ class EvolvingGraph(GraphQueries):
         self._changes_at_refresh = self._changes - meta["pending_changes"]
         self._ledger.tombstones = dict.fromkeys(meta["tombstones"])
         self.republish()
-        # The dice that drew the stored walks must not be thrown again to repair them.
-        history = [self.options.seed, self.version, corpus.repaired_walks]
+        # Throws that have drawn the stored walks, or spared them, must not be made again.
+        history = [self.options.seed, self.version, corpus.repaired_walks, self._pending_changes]
         self._generator.bit_generator.state = np.random.PCG64(history).state
         corpus.walks.dice[:] = new_dice(self._generator)
 

@@ -153,6 +153,18 @@ def test_a_batch_past_a_limit_changes_nothing(limit, message):
     assert graph.edges()[2].tolist() == [1, 1]
 
 
+def test_a_graph_loaded_with_lower_limits_can_change_and_shrink_but_not_grow():
+    large = EvolvingGraph(directed=True)
+    large.add_edges([(1, 2), (2, 3), (3, 4), (4, 5)])
+    graph = EvolvingGraph.from_state(large.state(), max_nodes=2, max_edges=1)
+    graph.delete_nodes([5, 6])
+    graph.delete_edges([(3, 4)])
+    graph.add_edges([(1, 2, 7)])
+    with pytest.raises(LimitError):
+        graph.add_edges([(1, 3)])
+    assert arcs_of(graph) == {(1, 2): 7, (2, 3): 1}
+
+
 def test_deleted_nodes_make_room_under_the_limit():
     graph = EvolvingGraph(max_nodes=2)
     for first in range(0, 20, 2):

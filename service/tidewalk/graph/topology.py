@@ -131,7 +131,7 @@ class Topology:
         pairs = _pairs(changes)[adds & (self.graph.edges["weight"][found] == 0)].astype(str)
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
         new = np.unique(pairs if self._options.directed else np.sort(pairs), axis=0)
-        if self.count("edges") + len(new) > self._options.max_edges:
+        if len(new) and self.count("edges") + len(new) > self._options.max_edges:
             raise LimitError(
                 f"this change would take the graph past {self._options.max_edges:,} edges; "
                 "raise max_edges"

@@ -87,7 +87,8 @@ def sweep_of_sorted_changes(a, b, start, end):
 
 def sweep():
     contacts = contacts_of_cars(10_000, 60)
-    changes, theirs = 2 * len(contacts[0]), peers.dynamic_components_rate(*contacts)
+    changes = 2 * len(contacts[0])
+    theirs = median(peers.dynamic_components_rate(*contacts) for _ in range(ROUNDS))
     ways = {
         "the sweep alone": partial(sweep_of_sorted_changes, *contacts),
         "`sweep_contacts`": partial(seconds, partial(sweep_contacts, *contacts)),

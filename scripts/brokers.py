@@ -6,6 +6,7 @@ It needs Java 17, Maven and redis-server. The first run fetches Kafka's jars wit
 """
 
 import base64
+import fcntl
 import shutil
 import signal
 import socket
@@ -48,20 +49,26 @@ def free_port():
         return server.getsockname()[1]
 
 
+def fetch_jars(target):
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        named = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>".format
+        needs = "".join(f"<dependency>{named(*each)}</dependency>" for each in ARTIFACTS)
+        Path(scratch, "pom.xml").write_text(
+            f"<project><modelVersion>4.0.0</modelVersion>{named('tidewalk', 'kafka', 1)}"
+            f"<dependencies>{needs}</dependencies></project>"
+        )
+        goal = ["dependency:copy-dependencies", "-DincludeScope=runtime"]
+        subprocess.run(["mvn", "-q", "-B", *goal], cwd=scratch, check=True)
+        Path(scratch, "target", "dependency").rename(target)
+
+
 def kafka_jars():
     jars = platformdirs.user_cache_path("tidewalk") / f"kafka-{KAFKA_VERSION}"
-    if not jars.exists():
-        jars.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
-            named = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>".format
-            needs = "".join(f"<dependency>{named(*each)}</dependency>" for each in ARTIFACTS)
-            Path(scratch, "pom.xml").write_text(
-                f"<project><modelVersion>4.0.0</modelVersion>{named('tidewalk', 'kafka', 1)}"
-                f"<dependencies>{needs}</dependencies></project>"
-            )
-            goal = ["dependency:copy-dependencies", "-DincludeScope=runtime"]
-            subprocess.run(["mvn", "-q", "-B", *goal], cwd=scratch, check=True)
-            Path(scratch, "target", "dependency").rename(jars)
+    jars.parent.mkdir(parents=True, exist_ok=True)
+    with jars.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not jars.exists():
+            fetch_jars(jars)
     return jars
 
 

@@ -152,3 +152,11 @@ def test_objects_that_have_left_do_not_use_up_max_objects():
         ids = np.arange(5) + 5 * second
         space.push(ids, np.full(5, second), x=ids * 10, y=ids)
     assert space.stats()["pings"] == 1500
+
+
+def test_spans_round_the_world_at_a_small_radius_are_refused_before_they_fill_the_memory():
+    rng, space = np.random.default_rng(0), ProximityNetwork(radius=1, max_gap=100_000)
+    ids, days = np.tile(np.arange(2000), 2), np.repeat([0, 86_400], 2000)
+    with pytest.raises(LimitError, match="chords at once"):
+        space.push(ids, days, lat=rng.uniform(-60, 60, 4000), lon=rng.uniform(-180, 180, 4000))
+        space.finish()

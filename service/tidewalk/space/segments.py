@@ -3,6 +3,7 @@
 import numpy as np
 
 from tidewalk.core.jit import kernel
+from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
 from tidewalk.space.records import layout
@@ -10,6 +11,8 @@ from tidewalk.space.records import layout
 SEGMENT = layout(
     start="f8", end="f8", x0="f8", y0="f8", z0="f8", x1="f8", y1="f8", z1="f8", slot="u4", kind="u4"
 )
+
+MAX_CHORDS = 20_000_000
 
 ONWARD = 0  # goes on from the object's previous segment
 FIRST = 1  # the object was absent before it
@@ -67,6 +70,11 @@ def following_surface(segments: Array, longest: float) -> Array:
     lengths = np.linalg.norm(corners(segments, 1) - corners(segments, 0), axis=0)
     milliseconds = (segments["end"] - segments["start"]) * 1000
     counts = np.minimum(np.ceil(lengths / longest), milliseconds).clip(min=1).astype(np.int64)
+    if counts.sum() - len(segments) > MAX_CHORDS:
+        raise LimitError(
+            f"following these spans round the Earth takes over {MAX_CHORDS:,} chords at once; "
+            "lower max_gap or max_speed, or raise radius"
+        )
     chords = segments.take(np.repeat(np.arange(len(segments)), counts))
     ranks = np.arange(len(chords)) - np.repeat(np.cumsum(counts) - counts, counts)
     later = np.flatnonzero(ranks)

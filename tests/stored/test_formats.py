@@ -1,0 +1,65 @@
+import asyncio
+import base64
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.stored.sample import EDGES, GRAPH, SPACE
+from tidewalk import EvolvingGraph, ProximityNetwork
+from tidewalk.settings import Settings
+from tidewalk.stream.checkpoints import Checkpoints
+from tidewalk.stream.journal import JournalReader
+from tidewalk.stream.kafka import Kafka
+from tidewalk.stream.recovery import new_machine, recover
+
+pytestmark = pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name
+)
+
+
+def assert_whole(engine):
+    if isinstance(engine, ProximityNetwork):
+        rest = engine.finish()
+        contacts = rest.contacts.to_polars().sort("a", "b").rows()
+        assert contacts == [("a", "b", 0, 19), ("a", "c", 0, 19), ("b", "c", 0, 19)]
+        assert rest.nodes["triangle_seconds"].tolist() == [19] * 3
+        return
+    rows = zip(*(column.tolist() for column in engine.edges()), strict=True)
+    assert sorted((min(a, b), max(a, b), weight) for a, b, weight in rows) == EDGES
+    assert np.linalg.norm(engine.vector("a")) > 0
+    engine.add_edges([("a", "new")])
+    assert "new" in engine.refresh()
+
+
+def test_saved_engines_open_whole(folder):
+    assert_whole(EvolvingGraph.load(folder / "graph.npz"))
+    assert_whole(ProximityNetwork.load(folder / "space.npz"))
+
+
+@pytest.mark.parametrize(("kind", "options"), [("graph", GRAPH), ("space", SPACE)])
+def test_a_stored_journal_and_checkpoint_each_open_whole(folder, site, kind, options):
+    stored = json.loads((folder / f"{kind}-service.json").read_text())
+    name = stored["name"]
+    settings = Settings.model_validate(site.settings | {f"{kind}s": {name: options}})
+    checkpoints, topic = Checkpoints(site.redis, name), f"tidewalk.{name}.journal"
+    site.create_topic(topic)
+    producer = site.producer()
+    for key, value in stored["journal"]:
+        producer.produce(topic, base64.b64decode(value), key)
+    producer.flush()
+
+    async def from_journal():
+        async with Kafka(settings) as kafka, kafka.consumer() as consumer:
+            reader = JournalReader(consumer, name, claim=len(stored["journal"]))
+            return await recover(name, settings, reader, checkpoints, asyncio.to_thread)
+
+    assert_whole(asyncio.run(from_journal()).machine.engine)
+
+    site.redis.set(f"tidewalk:{name}:checkpoints", stored["head"])
+    for key, fields in stored["hashes"].items():
+        site.redis.hset(key, mapping={each: base64.b64decode(fields[each]) for each in fields})
+    machine = new_machine(name, settings)
+    machine.restore(checkpoints.load(checkpoints.manifests()[0]))
+    assert_whole(machine.engine)

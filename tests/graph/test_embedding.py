@@ -31,7 +31,7 @@ def accuracy(graph, centres):
 
 @pytest.mark.parametrize(("dimensions", "negatives"), [(5, 1), (32, 5), (40, 8)])
 def test_the_kernel_takes_the_gradient_step_of_skip_gram(dimensions, negatives):
-    generator, rate, decay = np.random.default_rng(0), 0.02, 0.1
+    generator, rate, decay, share = np.random.default_rng(0), 0.02, 0.1, 0.6
     model = Model(aligned_rows(4, dimensions), aligned_rows(4, dimensions), np.array([3], np.int32))
     for matrix in model[:2]:
         matrix[:, :dimensions] = generator.normal(0, 0.3, (4, dimensions))
@@ -44,11 +44,11 @@ def test_the_kernel_takes_the_gradient_step_of_skip_gram(dimensions, negatives):
             shrink = rate * decay * labels.any()
             moves = gradients.T @ vectors[members]
             vectors[members] = vectors[members] * (1 - shrink) + gradients @ contexts[block]
-            contexts[centre] *= 1 - shrink * len(members)
-            np.add.at(contexts, block, moves)
+            contexts[centre] *= 1 - share * shrink * len(members)
+            np.add.at(contexts, block, share * moves)
 
     rows, whole = np.array([[0, 1, 2, -1]], np.int32), np.array([4], np.uint16)
-    lesson = Lesson(rows, np.zeros(1, np.int32), whole, rate, rate, decay)
+    lesson = Lesson(rows, np.zeros(1, np.int32), whole, rate, rate, decay, share)
     NativeTrainer(GraphOptions(window=1, negatives=negatives)).train(model, lesson, generator)
     np.testing.assert_allclose(model.vectors, vectors, atol=1e-4)
     np.testing.assert_allclose(model.contexts, contexts, atol=1e-4)

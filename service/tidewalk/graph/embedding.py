@@ -22,7 +22,10 @@ from tidewalk.graph.word2vec import GensimTrainer, read_vectors
 # Weight decay keeps the vectors' norms bounded however long the stream.
 DECAY = 0.05
 # A graph that is wholly new is learnt at this many times the usual rate.
-FIRST_BUILD_BOOST = 7.5
+FIRST_BUILD_BOOST = 5
+# The contexts are the frame in which vectors have their meaning. While little is new they move at
+# this share of the rate, so that a vector can follow its node without all the others drifting.
+STEADY_CONTEXTS = 0.1
 # Negatives are drawn by visits to this power. word2vec's 0.75 predicts links less well.
 NOISE_POWER = 0.5
 _STORED = ("has_vector", "vectors", "contexts")
@@ -124,7 +127,9 @@ class Embedding:
         walks = self._generator.permutation(corpus.untrained.walks[: corpus.untrained.totals[0]])
         lengths = corpus.untrained.lengths[walks]
         rate = self._options.learning_rate * (1 + (FIRST_BUILD_BOOST - 1) * corpus.novelty)
-        return Lesson(corpus.rows, walks, lengths, rate * (1 + cover), rate * (1 - cover), DECAY)
+        rates = rate * (1 + cover), rate * (1 - cover)
+        context_share = min(STEADY_CONTEXTS + 2 * corpus.novelty, 1.0)
+        return Lesson(corpus.rows, walks, lengths, *rates, DECAY, context_share)
 
     def _train(self, lesson: Lesson, tokens: int) -> None:
         start = time.perf_counter()

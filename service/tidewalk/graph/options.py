@@ -34,7 +34,7 @@ class GraphOptions(BaseModel):
     window: int = Field(5, ge=1, le=100, description="Steps within which nodes count as related.")
     negatives: int = Field(5, ge=1, le=100, description="Negative samples for each related pair.")
     learning_rate: float = Field(
-        0.004,
+        0.006,
         gt=0,
         le=0.05,
         description="Learning rate of a small refresh; a first build has more.",

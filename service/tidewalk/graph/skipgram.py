@@ -50,12 +50,17 @@ class Lesson(NamedTuple):
     first_rate: float
     last_rate: float
     decay: float  # both vectors of a related pair shrink by this times the rate
+    context_share: float  # of the rate, at which the contexts move
 
     def part(self, first: int, count: int) -> "Lesson":
         end = min(first + count, len(self.walks))
         slope = (self.last_rate - self.first_rate) / len(self.walks)
-        rates = self.first_rate + slope * first, self.first_rate + slope * end
-        return Lesson(self.rows, self.walks[first:end], self.lengths[first:end], *rates, self.decay)
+        return self._replace(
+            walks=self.walks[first:end],
+            lengths=self.lengths[first:end],
+            first_rate=self.first_rate + slope * first,
+            last_rate=self.first_rate + slope * end,
+        )
 
 
 class _Scratch(NamedTuple):
@@ -140,7 +145,7 @@ def _train(
                 _draw_negatives(model, scratch.targets, negatives, dice)
                 scratch.targets[0, 0] = rows[walk, centre]
                 rate = min(lesson.first_rate + slope * (turn + 0.5), _WINDOW_RATE / max(count, 5))
-                _train_window(model, scratch, count, negatives, rate, rate * lesson.decay)
+                _train_window(model, scratch, count, negatives, rate, lesson)
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
@@ -177,7 +182,7 @@ def _draw_negatives(model: Model, targets: Ints, negatives: int, dice: Dice) -> 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
 def _train_window(
-    model: Model, scratch: _Scratch, count: int, negatives: int, rate: float, decay: float
+    model: Model, scratch: _Scratch, count: int, negatives: int, rate: float, lesson: Lesson
 ) -> None:
     nodes, lanes = scratch.targets[0], scratch.lanes
     for first in range(0, len(nodes), _BLOCK):
@@ -188,7 +193,8 @@ def _train_window(
         block = nodes[first : first + _BLOCK]
         targets = block[0], block[1], block[2], block[3], block[4], block[5]
         _find_gradients(model, scratch, count, targets)
-        _descend(model, scratch, count, targets, decay if first == 0 else 0.0)
+        decay = rate * lesson.decay if first == 0 else 0.0
+        _descend(model, scratch, count, targets, decay, lesson.context_share)
 
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
@@ -224,9 +230,15 @@ def _find_gradients(model: Model, scratch: _Scratch, count: int, targets: tuple[
 
 @kernel(no_cpython_wrapper=True, forceinline=True)
 def _descend(
-    model: Model, scratch: _Scratch, count: int, targets: tuple[int, ...], decay: float
+    model: Model,
+    scratch: _Scratch,
+    count: int,
+    targets: tuple[int, ...],
+    decay: float,
+    share: float,
 ) -> None:
     vectors, contexts, gradients = model.vectors, model.contexts, scratch.gradients
+    part = spread(share)
     for column in range(0, vectors.shape[1], LANES):
         old0, old1 = load(contexts, targets[0], column), load(contexts, targets[1], column)
         old2, old3 = load(contexts, targets[2], column), load(contexts, targets[3], column)
@@ -245,9 +257,9 @@ def _descend(
             vector = vector + by3 * old3 + by4 * old4 + by5 * old5
             store(vectors, node, column, clip(vector, spread(-_LARGEST), spread(_LARGEST)))
         # A node can be a target twice, so each move is added to the row as it is by then.
-        store(contexts, targets[0], column, load(contexts, targets[0], column) + move0)
-        store(contexts, targets[1], column, load(contexts, targets[1], column) + move1)
-        store(contexts, targets[2], column, load(contexts, targets[2], column) + move2)
-        store(contexts, targets[3], column, load(contexts, targets[3], column) + move3)
-        store(contexts, targets[4], column, load(contexts, targets[4], column) + move4)
-        store(contexts, targets[5], column, load(contexts, targets[5], column) + move5)
+        store(contexts, targets[0], column, load(contexts, targets[0], column) + part * move0)
+        store(contexts, targets[1], column, load(contexts, targets[1], column) + part * move1)
+        store(contexts, targets[2], column, load(contexts, targets[2], column) + part * move2)
+        store(contexts, targets[3], column, load(contexts, targets[3], column) + part * move3)
+        store(contexts, targets[4], column, load(contexts, targets[4], column) + part * move4)
+        store(contexts, targets[5], column, load(contexts, targets[5], column) + part * move5)

@@ -176,13 +176,13 @@ async def _stop(user: Any, client: Any) -> None:
     While the broker is away `stop` may wait for ever, or raise CancelledError of its own accord.
     """
     stopping = asyncio.create_task(user.stop())
-    stopping.add_done_callback(lambda task: task.cancelled() or task.exception())
     try:
         await asyncio.wait([stopping], timeout=2)
     finally:
-        stopping.cancel()
-        if isinstance(user, AIOKafkaProducer) and user._sender.sender_task:
-            user._sender.sender_task.cancel()
+        sending = user._sender.sender_task if isinstance(user, AIOKafkaProducer) else None
+        for task in filter(None, (stopping, sending)):
+            task.cancel()
+            task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         await client.close()
 
 

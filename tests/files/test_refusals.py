@@ -196,3 +196,8 @@ def test_a_column_named_for_milliseconds_is_not_read_as_seconds(read):
     assert read("pings", text, fields=fields, time_format="ms").rows == [(1, 1.2, 500, 5)]
     epoch = read("pings", text.replace("1200", "1500000000000"), fields=fields)
     assert epoch.rows == [(1, 15e8, 500, 5)]
+
+
+def test_a_date_with_its_hours_in_another_column_is_not_read_as_midnight(read):
+    with pytest.raises(InputError, match="split over 'date' and 'Hour'"):
+        read("pings", "id,date,Hour,lat,lon\na,2024-06-30,11,50,8\na,2024-06-30,12,50,8\n")

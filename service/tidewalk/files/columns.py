@@ -61,7 +61,18 @@ class Columns:
                 raise InputError(
                     f"--fields takes both {first} and {second} from {names[chosen[first]]!r}"
                 )
+        self._refuse_split_times(names, chosen)
         return chosen
+
+    def _refuse_split_times(self, names: Sequence[str], chosen: dict[str, int]) -> None:
+        """Taking a date without the hours beside it would put each day's rows at midnight."""
+        hours = [name for name in names if plain(name) in ("hour", "hours", "hr")]
+        for field in chosen.keys() & {"time", "t"} - self.given.keys():
+            if hours and plain(date := names[chosen[field]]) in ("date", "day"):
+                raise InputError(
+                    f"the time seems split over {date!r} and {hours[0]!r}; join them in one "
+                    f"column, or give --fields {field}={date} if that holds the whole time"
+                )
 
     def in_customary_order(self) -> "Columns":
         """With the fields that were not given in their customary places, where those are free."""

@@ -1,6 +1,5 @@
 """Names for the types that kernels take."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,3 @@ Records = NDArray[Any]
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Vectors = NDArray[np.float32]
-
-# numba compiles a function again for each width of integer and each constant it is given.
-wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]

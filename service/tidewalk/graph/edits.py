@@ -5,10 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import bounds, extend, remove_at, reserve
 from tidewalk.graph.adjacency import NO_EDGE, Adjacency, bucket_of, find_edge
-from tidewalk.graph.arrays import Floats, Ints, wide
+from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import Op
 
 _INCREMENT, _DELETE = int(Op.INCREMENT), int(Op.DELETE)
@@ -32,7 +33,7 @@ def apply_rows(
     `ends` is [rows, 2], and a row with -1 in it is passed over.
     """
     for row in range(first_row, len(ops)):
-        op, source, target = ops[row], wide(ends[row, 0]), wide(ends[row, 1])
+        op, source, target = ops[row], widen(ends[row, 0]), widen(ends[row, 1])
         if source < 0 or target < 0:
             continue
         if op == _DELETE_NODE:
@@ -97,7 +98,7 @@ def _delete_node(graph: Adjacency, node: int) -> None:
     for owner in range(2 * node, 2 * node + 2):
         start, end = bounds(graph.arcs, owner)
         for arc in range(end - 1, start - 1, -1):
-            _set_weight(graph, wide(graph.arcs.items[arc]["edge"]), 0.0)
+            _set_weight(graph, widen(graph.arcs.items[arc]["edge"]), 0.0)
     record = graph.nodes[node]
     record["present"] = record["linked"] = False
     record["restart"] = True
@@ -111,9 +112,9 @@ def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
     counts = graph.counts[0]
     if index == NO_EDGE and counts["free"] == NO_EDGE and counts["records"] == len(graph.edges):
         return NO_EDGE
-    if not reserve(graph.arcs, 2 * source, wide(1)):
+    if not reserve(graph.arcs, 2 * source, widen(1)):
         return NO_EDGE
-    if not reserve(graph.arcs, 2 * target + graph.directed, wide(1)):
+    if not reserve(graph.arcs, 2 * target + graph.directed, widen(1)):
         return NO_EDGE
     if index != NO_EDGE:
         return index
@@ -126,14 +127,14 @@ def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
     edge, bucket = graph.edges[index], bucket_of(graph.buckets, source, target)
     edge["source"], edge["target"], edge["next"] = source, target, graph.buckets[bucket]
     graph.buckets[bucket] = index
-    return wide(index)
+    return widen(index)
 
 
 @kernel(no_cpython_wrapper=True)
 def _set_weight(graph: Adjacency, index: int, weight: float) -> None:
     """Change an edge's weight, where 0 means absent."""
     edge, counts = graph.edges[index], graph.counts[0]
-    source, target, former = wide(edge["source"]), wide(edge["target"]), edge["weight"]
+    source, target, former = widen(edge["source"]), widen(edge["target"]), edge["weight"]
     counts["changes"] += 1
     if not edge["changed"]:
         edge["changed"] = True

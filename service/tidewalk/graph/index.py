@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, extend, remove_at, reserve, sized_lists
-from tidewalk.graph.arrays import Ints, wide
-from tidewalk.graph.lanes import prefetch
+from tidewalk.graph.arrays import Ints
 from tidewalk.graph.steps import STOP
 from tidewalk.graph.walks import Walks
 
@@ -61,7 +61,7 @@ def remove_cut_suffixes(index: Index, walks: Walks) -> None:
         walk = cuts.walks[member]
         end = (walk + 1) * walks.length
         for step in range(end - cuts.lengths[walk], end):
-            node = wide(walks.steps[step])
+            node = widen(walks.steps[step])
             if node == STOP:
                 break
             span, place = postings.spans[node], index.places[step]
@@ -94,11 +94,11 @@ def add_cut_suffixes(index: Index, walks: Walks) -> bool:
     for walk in cuts.walks[: cuts.totals[0]]:
         end = (walk + 1) * walks.length
         for step in range(end - cuts.lengths[walk], end):
-            node = wide(walks.steps[step])
+            node = widen(walks.steps[step])
             if node == STOP:
                 break
             span = postings.spans[node]
-            if span["size"] == span["capacity"] and not reserve(postings, node, wide(1)):
+            if span["size"] == span["capacity"] and not reserve(postings, node, widen(1)):
                 return False
             index.places[step] = span["size"]
             postings.items[extend(postings, node)] = step

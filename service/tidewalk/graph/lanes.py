@@ -74,19 +74,6 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @_operation
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to fetch `array[index]` into the cache. An index out of range does no harm."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *map(_INT, (0, 3, 1))])
-
-    return types.void(array, index), emit
-
-
-@_operation
 def spread(_: Any, number: Any) -> Any:
     """The number in every lane."""
 

@@ -16,12 +16,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, bounds
 from tidewalk.graph.adjacency import Adjacency, find_edge, pair_hash
-from tidewalk.graph.arrays import Ints, wide
+from tidewalk.graph.arrays import Ints
 from tidewalk.graph.chance import uniform
-from tidewalk.graph.lanes import prefetch
 from tidewalk.graph.steps import STOP, Bias, draw_biased_arc, factor
 from tidewalk.graph.walks import ANY, GROUP, Walks, include
 
@@ -40,7 +40,7 @@ def _cut_after(walks: Walks, step: int, following: int) -> None:
 def _visit(walks: Walks, postings: Lists, posting: int, end: int) -> int:
     """The step that a posting names, for a loop that reads the steps of postings up to `end`."""
     prefetch(walks.steps, postings.items[min(posting + _AHEAD, end - 1)])
-    return wide(postings.items[posting])
+    return widen(postings.items[posting])
 
 
 @kernel
@@ -54,13 +54,13 @@ def cut_whole_walks(walks: Walks, nodes: Ints) -> None:
 def cut_at_nodes(graph: Adjacency, walks: Walks, postings: Lists) -> None:
     """Cut the walks of nodes that came or went, and those that stopped where they can now go on."""
     for place in range(graph.counts[0]["changed_nodes"]):
-        node = wide(graph.changed_nodes[place])
+        node = widen(graph.changed_nodes[place])
         if graph.nodes[node]["restart"]:
             cut_whole_walks(walks, graph.changed_nodes[place : place + 1])
         if graph.nodes[node]["was_dead_end"] and graph.arcs.spans[2 * node]["size"]:
             start, end = bounds(postings, node)
             for posting in range(start, end):
-                _cut_after(walks, wide(postings.items[posting]), wide(ANY))
+                _cut_after(walks, widen(postings.items[posting]), widen(ANY))
 
 
 @kernel
@@ -85,7 +85,7 @@ def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int)
         if postings.spans[far]["size"] < postings.spans[near]["size"]:
             near, far, leaves, arrives = far, near, arrives, leaves
         remains = edge["weight"] / edge["old_weight"]
-        start, end = bounds(postings, wide(near))
+        start, end = bounds(postings, widen(near))
         for posting in range(start, end):
             step = _visit(walks, postings, posting, end)
             # A match across the end of a walk cuts off nothing.
@@ -99,7 +99,7 @@ def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int)
 @kernel(no_cpython_wrapper=True, forceinline=True)
 def _lose(walks: Walks, step: int, remains: float) -> None:
     if uniform(walks.dice) >= remains:
-        _cut_after(walks, step, wide(ANY))
+        _cut_after(walks, step, widen(ANY))
 
 
 @kernel
@@ -118,7 +118,7 @@ def sweep_lost_steps(graph: Adjacency, walks: Walks, count: int, sieve: NDArray[
         for step in range(walk * walks.length, (walk + 1) * walks.length - 1):
             node, following = steps[step], steps[step + 1]
             if sieve[pair_hash(node, following) & mask] and following != STOP:
-                edge = graph.edges[find_edge(graph, wide(node), wide(following))]
+                edge = graph.edges[find_edge(graph, widen(node), widen(following))]
                 _lose(walks, step, edge["weight"] / edge["old_weight"])
                 if walks.cuts.lengths[walk] >= (walk + 1) * walks.length - step - 1:
                     break
@@ -135,7 +135,7 @@ def cut_claimed_steps(graph: Adjacency, walks: Walks, postings: Lists) -> None:
         gain = edge["weight"] - edge["old_weight"]
         if gain <= 0:
             continue
-        node, following = wide(edge["source"]), wide(edge["target"])
+        node, following = widen(edge["source"]), widen(edge["target"])
         for _ in range(1 if graph.directed else 2):
             record = graph.nodes[node]
             mass = gain / record["heaviest"]
@@ -160,7 +160,7 @@ def _claim(walks: Walks, postings: Lists, node: int, following: int, share: floa
             walks.cursors[count]["step"] = int(posting)
             count += 1
         for cursor in walks.cursors[:count]:
-            _cut_after(walks, wide(postings.items[cursor["step"]]), following)
+            _cut_after(walks, widen(postings.items[cursor["step"]]), following)
 
 
 @kernel
@@ -170,7 +170,7 @@ def cut_biased_steps(graph: Adjacency, walks: Walks, postings: Lists, bias: Bias
     So every step from a changed node is checked, and unless q is 1 the step after it as well.
     """
     for node in graph.changed_nodes[: graph.counts[0]["changed_nodes"]]:
-        start, end = bounds(postings, wide(node))
+        start, end = bounds(postings, widen(node))
         for posting in range(start, end):
             step = _visit(walks, postings, posting, end)
             goes_on = _check_step(graph, walks, bias, step)
@@ -185,13 +185,15 @@ def _check_step(graph: Adjacency, walks: Walks, bias: Bias, step: int) -> bool:
     walk, position = divmod(step, walks.length)
     if walks.cuts.lengths[walk] >= walks.length - position - 1 or walks.steps[step + 1] == STOP:
         return False
-    previous = wide(walks.steps[step - 1] if position else STOP)
-    node, stored = wide(walks.steps[step]), wide(walks.steps[step + 1])
+    previous = widen(walks.steps[step - 1] if position else STOP)
+    node, stored = widen(walks.steps[step]), widen(walks.steps[step + 1])
     if uniform(walks.dice) >= _growth(graph, bias, previous, node, stored):
-        _cut_after(walks, step, wide(ANY))
+        _cut_after(walks, step, widen(ANY))
         return False
     # A fresh draw falls in the new mass with just the share that this mass has of the whole.
-    fresh = wide(graph.arcs.items[draw_biased_arc(graph, bias, previous, node, walks.dice)]["node"])
+    fresh = widen(
+        graph.arcs.items[draw_biased_arc(graph, bias, previous, node, walks.dice)]["node"]
+    )
     if uniform(walks.dice) >= 1 / _growth(graph, bias, previous, node, fresh):
         _cut_after(walks, step, fresh)
         return False

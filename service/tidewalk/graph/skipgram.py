@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
-from tidewalk.graph.arrays import Ints, Vectors, wide
+from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.chance import Dice, below, new_dice
 from tidewalk.graph.lanes import (
     LANES,
     aligned_rows,
     clip,
     load,
-    prefetch,
     spread,
     store,
     sums,
@@ -134,7 +134,7 @@ def _train(
         for centre in range(max(fresh - window, 0), end):
             reach = 1 + below(dice, window)
             low = max(centre - reach, 0) if centre >= fresh else fresh
-            count = wide(0)
+            count = widen(0)
             for position in range(low, min(centre + reach + 1, end)):
                 if position != centre:
                     scratch.members[count] = rows[walk, position]

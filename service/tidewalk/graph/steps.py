@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import bounds
 from tidewalk.graph.adjacency import Adjacency, find_edge
-from tidewalk.graph.arrays import wide
 from tidewalk.graph.chance import Dice, below, uniform
 
 STOP = -1
@@ -58,7 +58,7 @@ def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, dice
         drawn = draw_arc(graph, node, dice)
         if previous == STOP or end - start <= 1:
             return drawn
-        following = wide(graph.arcs.items[drawn]["node"])
+        following = widen(graph.arcs.items[drawn]["node"])
         height = uniform(dice) * max(highest, bias.back)
         if following == previous:
             if height < bias.back:
@@ -72,7 +72,7 @@ def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, dice
     for index in range(start, end):
         arc = graph.arcs.items[index]
         mass = graph.edges[arc["edge"]]["weight"] / graph.nodes[node]["heaviest"]
-        mass *= _factor_now(graph, bias, previous, wide(arc["node"]))
+        mass *= _factor_now(graph, bias, previous, widen(arc["node"]))
         total += mass
         if uniform(dice) * total < mass:
             drawn = index

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.graph.adjacency import Adjacency
-from tidewalk.graph.arrays import Ints, Records, wide
+from tidewalk.graph.arrays import Ints, Records
 from tidewalk.graph.chance import Dice
-from tidewalk.graph.lanes import prefetch
 from tidewalk.graph.steps import STOP, Bias, draw_arc, draw_biased_arc
 
 ANY = -1  # in `Walks.forced`: the step after the cut is drawn like any other
@@ -55,7 +55,7 @@ def extended(array: NDArray[Any], length: int) -> NDArray[Any]:
 @kernel(no_cpython_wrapper=True, forceinline=True)
 def include(suffixes: Suffixes, walk: int, length: int) -> bool:
     """Add a suffix, unless the walk has one at least as long in the set."""
-    known = wide(suffixes.lengths[walk])
+    known = widen(suffixes.lengths[walk])
     if length <= known:
         return False
     if known == 0:
@@ -69,8 +69,8 @@ def include(suffixes: Suffixes, walk: int, length: int) -> bool:
 @kernel
 def move_suffixes(source: Suffixes, target: Suffixes) -> None:
     for member in range(source.totals[0]):
-        walk = wide(source.walks[member])
-        include(target, walk, wide(source.lengths[walk]))
+        walk = widen(source.walks[member])
+        include(target, walk, widen(source.lengths[walk]))
         source.lengths[walk] = 0
     source.totals[0] = source.totals[1] = 0
 
@@ -83,12 +83,12 @@ def draw_cut_suffixes(graph: Adjacency, walks: Walks, bias: Bias | None) -> None
         active = _start_group(graph, walks, first)
         while active:
             for cursor in cursors[:active]:
-                step, node = cursor["step"], wide(steps[cursor["step"]])
+                step, node = cursor["step"], widen(steps[cursor["step"]])
                 if bias is None:
                     cursor["arc"] = draw_arc(graph, node, walks.dice)
                 else:
                     is_first = cursor["end"] - step == walks.length
-                    previous = wide(STOP if is_first else steps[step - 1])
+                    previous = widen(STOP if is_first else steps[step - 1])
                     cursor["arc"] = draw_biased_arc(graph, bias, previous, node, walks.dice)
                 prefetch(arcs, cursor["arc"])
             going_on = 0

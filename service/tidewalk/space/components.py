@@ -7,7 +7,8 @@ order of the changes. The work is in proportion to the nodes that moved, whateve
 
 from typing import NamedTuple
 
-from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch, widen
+from tidewalk.core.intrinsics import prefetch, widen
+from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.groups import ALONE, Groups, leave
 from tidewalk.space.records import layout
 from tidewalk.space.roster import precedes

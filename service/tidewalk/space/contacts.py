@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from tidewalk.core.intrinsics import prefetch
 from tidewalk.core.jit import kernel
 from tidewalk.errors import LimitError
-from tidewalk.space.compiled import Array, inner_kernel, prefetch
+from tidewalk.space.compiled import Array, inner_kernel
 from tidewalk.space.crossings import (
     MOVED_OFF,
     SLOT_BITS,

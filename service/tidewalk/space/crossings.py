@@ -7,8 +7,9 @@ from looking up any pair's state, and from meeting the segments in any particula
 
 import numpy as np
 
+from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
-from tidewalk.space.compiled import Array, Point, Record, inner_kernel, prefetch, widen
+from tidewalk.space.compiled import Array, Point, Record, inner_kernel
 from tidewalk.space.records import layout
 from tidewalk.space.segments import EXIT, HELD, ONWARD, position
 

@@ -6,8 +6,9 @@ that changes group is logged, so that `components.settle` can name the outcome o
 
 from typing import NamedTuple
 
+from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.lists import Lists, bounds
-from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch, widen
+from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.neighbours import prefetch_neighbours
 from tidewalk.space.records import layout
 

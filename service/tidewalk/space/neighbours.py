@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tidewalk.core.intrinsics import prefetch
 from tidewalk.core.lists import Lists, grown, sized_lists
-from tidewalk.space.compiled import Array, inner_kernel, prefetch
+from tidewalk.space.compiled import Array, inner_kernel
 
 _HOME = 12  # a list of up to this many lies at its node's number times this
 

@@ -4,9 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
+from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, bounds, empty_lists, extend, grown, remove_at, reserve
-from tidewalk.space.compiled import Array, Record, inner_kernel, prefetch, widen
+from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.components import (
     COMPONENT,
     COMPONENT_ROW,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import (
     Lists,
@@ -15,7 +16,7 @@ from tidewalk.core.lists import (
     with_owners,
 )
 from tidewalk.errors import LimitError
-from tidewalk.space.compiled import Array, Record, inner_kernel, widen
+from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout, order_by
 from tidewalk.space.roster import precedes
 

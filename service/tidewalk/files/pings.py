@@ -11,8 +11,8 @@ from tidewalk.errors import InputError
 from tidewalk.files.ordered import OrderedRows
 from tidewalk.files.reader import Reader
 from tidewalk.files.shapes import PINGS
+from tidewalk.space.options import MAX_AHEAD
 
-MAX_SECONDS_AHEAD = 3600
 MAX_DEGREES_PER_SECOND = 0.003  # an airliner; in metres, slower than a snail
 
 
@@ -74,7 +74,7 @@ class Pings:
             elif not self._reader.options.metres:
                 _refuse_degrees_as_metres(rows)
         # Checked here too, since the last time becomes a watermark.
-        future = pl.col("time") > time.time() + MAX_SECONDS_AHEAD
+        future = pl.col("time") > time.time() + MAX_AHEAD
         rows = self._reader.rejects.sift(rows, (future, "time is in the future", pl.col("time")))
         if axes == ("x", "y"):
             return rows

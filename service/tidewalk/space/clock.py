@@ -11,10 +11,8 @@ import numpy as np
 
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.options import SpaceOptions
+from tidewalk.space.options import MAX_AHEAD, SpaceOptions
 from tidewalk.space.records import layout
-
-MAX_AHEAD = 3600.0  # seconds that a ping may be ahead of the wall clock
 
 _MAX_QUORUM = 16
 _OBJECTS_PER_VOTE = 100

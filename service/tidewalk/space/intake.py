@@ -8,9 +8,9 @@ import numpy as np
 
 from tidewalk.core.ids import is_id
 from tidewalk.errors import InputError
-from tidewalk.space.clock import MAX_AHEAD
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import MAX_PLANAR
+from tidewalk.space.options import MAX_AHEAD
 from tidewalk.space.records import where
 from tidewalk.space.roster import Roster
 from tidewalk.space.tables import Table

@@ -13,14 +13,15 @@ from tidewalk.events.inputs import GRAPH_EVENTS
 from tidewalk.graph.changes import Changes
 from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.graph.stored import without_walks
+from tidewalk.graph.updates import Updates
 from tidewalk.settings import GraphSettings, Settings
 from tidewalk.stream.intake import MAX_MESSAGES, Batch
 from tidewalk.stream.kafka import COMPACTED
 from tidewalk.stream.machine import Machine, Work, pack_json, unpack_json
 from tidewalk.stream.published import Published
 
-_TRANSACTION_NUMBERS = 1_000_000
-_TRANSACTION_RANKS = 100_000
+_PIECE_NUMBERS = 1_000_000
+_PIECE_NODES = 100_000
 _BACKLOG_SECONDS = 30
 
 log = logging.getLogger(__name__)
@@ -88,18 +89,18 @@ class GraphMachine(Machine):
         self._recovered, self._fresh_at = False, time.monotonic()
         return True
 
-    def _messages(self, updates: Any) -> Iterator[Messages]:
+    def _messages(self, updates: Updates) -> Iterator[Messages]:
         """Encoded piece by piece, since a first build's vectors are gigabytes of JSON."""
         model, version = self.engine.model, self.engine.version
         deleted = [str(node).encode() for node in updates.deleted]
         for suffix in COMPACTED:
-            for piece in _pieces(len(deleted), _TRANSACTION_RANKS):
+            for piece in _pieces(len(deleted), _PIECE_NODES):
                 yield tombstones(suffix, deleted[piece])
         nodes, vectors = list(map(str, updates.nodes)), updates.vectors
-        for piece in _pieces(len(nodes), _TRANSACTION_NUMBERS // vectors.shape[1]):
+        for piece in _pieces(len(nodes), _PIECE_NUMBERS // vectors.shape[1]):
             yield embedding_messages(nodes[piece], vectors[piece], model, version)
         ranked = list(map(str, updates.ranked))
-        for piece in _pieces(len(ranked), _TRANSACTION_RANKS):
+        for piece in _pieces(len(ranked), _PIECE_NODES):
             yield rank_messages(ranked[piece], updates.degree[piece], updates.pagerank[piece])
 
     def _redo(self, entry: State) -> None:

@@ -27,7 +27,7 @@ class Work(NamedTuple):
     events: int = 0
     faults: list[Fault] = []  # noqa: RUF012
     outputs: list[Messages] = []  # noqa: RUF012
-    # For compacted topics, where a repeat does no harm: each goes in a transaction of its own.
+    # For compacted topics, where a repeat does no harm: these follow in later transactions.
     afterwards: Iterable[Messages] = ()
 
 

@@ -12,8 +12,8 @@ from tidewalk.events.decode import Decoded
 from tidewalk.events.encode import Messages, table_messages
 from tidewalk.events.inputs import SPACE_EVENTS, Watermark
 from tidewalk.settings import Settings
-from tidewalk.space.clock import MAX_AHEAD
 from tidewalk.space.network import ProximityNetwork
+from tidewalk.space.options import MAX_AHEAD
 from tidewalk.space.tables import Results
 from tidewalk.stream.intake import Batch
 from tidewalk.stream.machine import Machine, Work, pack_json, unpack_json

@@ -10,7 +10,7 @@ EAGER = {"checkpoint_seconds": 0, "journal_bytes": 50_000}
 
 def load_on(site, **options):
     site.configure(**EAGER)
-    return Load(site, [site.graph()], [site.space(history=0)], **options)
+    return Load(site, [site.graph()], [site.space(history=0, triangles=True)], **options)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import json
 import random
 import threading
 import time
+import zlib
 
 import numpy as np
 
@@ -63,11 +64,23 @@ def ping_ticks(objects, rng):
         yield [{"id": name, "time": START + second, "x": x, "y": y} for name, (x, y) in rows]
 
 
-class Load:
-    """Feeds networks from a thread while the `with` block runs, and ends with a watermark."""
+def key_of(event):
+    """A ping's id, or an edge's pair."""
+    if "source" in event:
+        return "-".join(sorted((event["source"], event["target"])))
+    return event.get("id")
 
-    def __init__(self, site, graphs, spaces, size=100, tick_seconds=0.05):
+
+class Load:
+    """Feeds networks from a thread while the `with` block runs, and ends with a watermark.
+
+    Events are keyed as the manual advises. Nodes are deleted only on a single partition, since on
+    several nothing orders a deletion against the node's edges.
+    """
+
+    def __init__(self, site, graphs, spaces, size=100, tick_seconds=0.05, partitions=3):
         self.site, self.graphs, self.spaces = site, graphs, spaces
+        self.partitions = partitions
         self.plain, self.ticks, self._tick_seconds = PlainGraph(), 0, tick_seconds
         self._edges = edge_ticks(size, random.Random(1))
         self._pings = ping_ticks(size, random.Random(2))
@@ -76,7 +89,7 @@ class Load:
 
     def __enter__(self):
         for name in (*self.graphs, *self.spaces):
-            self.site.create_topic(self.site.input_topic(name))
+            self.site.create_topic(self.site.input_topic(name), self.partitions)
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
         return self
@@ -84,24 +97,28 @@ class Load:
     def __exit__(self, *_):
         self._stop.set()
         self._thread.join()
+        assert self._producer.flush(120) == 0
         self._send(self.spaces, [{"watermark": START + self.ticks + 100}])
-        self._send((*self.graphs, *self.spaces), ["the end"])
+        assert self._producer.flush(120) == 0
+        for name, partition in itertools.product(self.graphs + self.spaces, range(self.partitions)):
+            self._producer.produce(self.site.input_topic(name), '"the end"', partition=partition)
         assert self._producer.flush(120) == 0
 
     def _run(self):
         started = time.monotonic()
         while not self._stop.wait(started + self.ticks * self._tick_seconds - time.monotonic()):
-            edges, bad = next(self._edges), {"bad": self.ticks}
+            edges, bad = next(self._edges)[self.partitions > 1 :], {"bad": self.ticks}
             for event in edges:
                 self.plain.apply(event)
-            late = {"id": "slow", "time": START - 1000 + self.ticks % 900, "x": 0, "y": 0}
+            late = {"id": "slow", "time": START - 1000 + self.ticks % 900, "x": -900, "y": -900}
             self._send(self.graphs, [*edges, bad])
             self._send(self.spaces, [*next(self._pings), bad, late])
             self.ticks += 1
 
     def _send(self, names, events):
-        values = [json.dumps(event) for event in events]
-        for topic in map(self.site.input_topic, names):
-            for value in values:
-                self._producer.produce(topic, value)
+        for event in events:
+            value = json.dumps(event)
+            partition = zlib.crc32((key_of(event) or value).encode()) % self.partitions
+            for topic in map(self.site.input_topic, names):
+                self._producer.produce(topic, value, key_of(event), partition=partition)
         self._producer.poll(0)

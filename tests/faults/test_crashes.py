@@ -1,7 +1,10 @@
 import random
 import time
 
+import pytest
+
 from tests.faults import moments
+from tests.faults.conftest import load_on
 from tests.faults.load import Load, PlainGraph
 from tests.faults.verdict import (
     assert_nothing_lost_or_repeated,
@@ -11,7 +14,11 @@ from tests.faults.verdict import (
 )
 
 
-def test_kills_in_a_step_a_checkpoint_a_recovery_or_at_random_lose_nothing(site, load, long_run):
+@pytest.mark.parametrize("partitions", [1, 5])
+def test_kills_in_a_step_a_checkpoint_a_recovery_or_at_random_lose_nothing(
+    site, partitions, long_run
+):
+    load = load_on(site, partitions=partitions)
     rng, names = random.Random(0), (*load.graphs, *load.spaces)
     with load:
         for kill in range(100 if long_run else 4):
@@ -30,6 +37,18 @@ def test_kills_in_a_step_a_checkpoint_a_recovery_or_at_random_lose_nothing(site,
                 moments.freeze_when(worker, lambda name=name: moments.in_checkpoint(site, name))
             elif kill % 4 == 3:
                 time.sleep(rng.random())
+            worker.kill()
+        site.start()
+    assert_nothing_lost_or_repeated(load)
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+def test_kills_long_after_a_checkpoint_lose_nothing_under_default_settings(site, motion):
+    graph, space = site.graph(), site.space(motion=motion, triangles=True)
+    with Load(site, [graph], [space], tick_seconds=0.1) as load:
+        for _ in range(2):
+            worker = site.start()
+            moments.wait_for_steps(site, (graph, space), 20)
             worker.kill()
         site.start()
     assert_nothing_lost_or_repeated(load)
@@ -73,7 +92,7 @@ def test_a_first_build_killed_while_it_publishes_ends_with_every_vector(site, lo
 
 def test_three_workers_share_twelve_networks_and_only_those_that_must_move(site):
     graphs = [site.graph(f"graph{index}") for index in range(6)]
-    spaces = [site.space(f"space{index}") for index in range(6)]
+    spaces = [site.space(f"space{index}", triangles=True) for index in range(6)]
     site.configure(session_seconds=6)
 
     def shares(workers):

@@ -23,11 +23,12 @@ def test_no_ping_is_late_over_twelve_partitions_in_a_backlog_or_live(site):
     producers = {linger: site.producer(**{"linger.ms": linger}) for linger in names}
     for name in names.values():
         site.create_topic(site.input_topic(name), 12)
+    used = {0: 12, 50: 11, 500: 12}  # an empty partition holds the clock, and so is the easy case
 
     def send(some_ticks, pause):
         for tick in some_ticks:
             for (linger, name), ping in itertools.product(names.items(), tick):
-                partition = zlib.crc32(ping.get("id", "").encode()) % 11  # the last stays empty
+                partition = zlib.crc32(ping.get("id", "").encode()) % used[linger]
                 value = json.dumps(ping)
                 producers[linger].produce(site.input_topic(name), value, partition=partition)
             time.sleep(pause)

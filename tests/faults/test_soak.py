@@ -28,7 +28,7 @@ def test_memory_redis_and_the_journal_stay_flat_as_things_come_and_go(site, long
             "journal records": sum(records),
         }
 
-    with Load(site, [graph], [space], size=500, tick_seconds=0.1) as load:
+    with Load(site, [graph], [space], size=500, tick_seconds=0.1, partitions=1) as load:
         worker = psutil.Process(site.start().process.pid)
         moments.wait_for_steps(site, names)
         deadline = time.monotonic() + MINUTES * 60

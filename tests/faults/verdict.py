@@ -1,6 +1,7 @@
 """Comparing what a disturbed run published with what an undisturbed one does."""
 
 from collections import Counter
+from operator import itemgetter
 
 import networkx as nx
 import numpy as np
@@ -11,8 +12,9 @@ from tidewalk.stream.checkpoints import Checkpoints
 
 
 def wait_until_done(site, name):
-    """The last message of a load is bad, so it shows on `rejected`."""
-    site.wait(lambda: any(each["original"] == '"the end"' for each in site.read(name, "rejected")))
+    """A load's last message on each partition is bad, so it shows on `rejected`."""
+    partitions = len(site.partitions(site.input_topic(name)))
+    site.wait(lambda: [each[-1] for each in rejects(site, name)].count('"the end"') >= partitions)
     if name in site.settings["spaces"]:
         site.wait(
             lambda: not any(row["degree"] for row in site.latest(name, "centrality").values())
@@ -38,9 +40,16 @@ def published(site, name, suffix):
 
 
 def rejects(site, name):
-    return [
-        (each["offset"], each["reason"], each["original"]) for each in site.read(name, "rejected")
-    ]
+    fields = itemgetter("partition", "offset", "reason", "original")
+    return sorted(map(fields, site.read(name, "rejected")))
+
+
+def settled_rejects(site, name, load):
+    """On several partitions, the slow device's pings are late only once all have been read."""
+    found = rejects(site, name)
+    assert len(set(found)) == len(found), "repeated on rejected"
+    assert all('"slow"' in original for *_, reason, original in found if reason.startswith("late"))
+    return [each for each in found if load.partitions == 1 or '"slow"' not in each[-1]]
 
 
 def totals(site, name):
@@ -50,7 +59,7 @@ def totals(site, name):
         (node, field): value
         for node, row in latest
         for field, value in row.items()
-        if field not in ("node", "time")
+        if field not in ("node", "time") and node != "slow"
     }
 
 
@@ -86,17 +95,18 @@ def assert_nothing_lost_or_repeated(load):
     for name in graphs:
         assert_topics_equal_graph(site, name, load.plain)
 
+    options = site.settings["spaces"][spaces[0]]
     site.configure(graphs={}, spaces={}, kafka_group=f"calm-{spaces[0]}", transaction_seconds=300)
     calm_graph = site.graph("calm-graph", input_topic=f"tidewalk.{graphs[0]}.edges")
-    calm_space = site.space("calm-space", input_topic=f"tidewalk.{spaces[0]}.pings")
+    calm_space = site.space("calm-space", input_topic=f"tidewalk.{spaces[0]}.pings", **options)
     site.start()
     for calm, names in ((calm_graph, graphs), (calm_space, spaces)):
         wait_until_done(site, calm)
-        expected = rejects(site, calm)
+        expected = settled_rejects(site, calm, load)
         assert len(expected) > load.ticks
         for name in names:
-            assert rejects(site, name) == expected
-    for suffix in ("contacts", "components"):
+            assert settled_rejects(site, name, load) == expected
+    for suffix in ("contacts", "components", "triangles"):
         expected = published(site, calm_space, suffix)
         assert len(expected) > load.ticks
         for name in spaces:

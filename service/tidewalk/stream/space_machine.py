@@ -65,20 +65,22 @@ class SpaceMachine(Machine):
         decoded = self._decoder.decode([record.value for record in batch.records])
         calls = dict(self._calls(decoded, wall))
         ceiling = max_lone = math.inf
+        held = {}
         if len(batch.caught_up) > 1:
+            # The ceiling is true only once the whole batch is in, so the clock stands till then.
+            held = {"held_at": self.engine.clock}
             max_lone = min(self._pacer.max_lone(now), self.engine.options.max_gap)
             ceiling = self._pace(batch, decoded, calls, now)
-        if ceiling > self._ceiling and all(isinstance(call, float) for call in calls.values()):
-            calls = {-1: columns.pings([])} | calls  # only a push tells the engine its ceiling
+        lifted = ceiling > self._ceiling
         due = now >= self._centrality_at + self._centrality_seconds
-        centrality = due and bool(self._centrality_changed or calls)
-        if not (batch.records or calls or centrality):
+        centrality = due and bool(self._centrality_changed or calls or lifted)
+        if not (batch.records or calls or centrality or lifted):
             return None
 
         meta = {"now": wall, "ceiling": ceiling, "max_lone": max_lone, "centrality": centrality}
-        meta["watermark_seen"] = self._watermark_seen
+        meta |= {"watermark_seen": self._watermark_seen, **held}
         results, outputs = self._perform(list(calls.values()), meta)
-        for first_row, result in zip(calls, results, strict=True):
+        for first_row, result in zip(calls, results, strict=False):
             for row, reason in zip(
                 *(each.tolist() for each in result.rejected.values()), strict=True
             ):
@@ -138,8 +140,10 @@ class SpaceMachine(Machine):
                 results.append(self.engine.advance(call))
             else:
                 named: dict[str, Any] = {key: meta[key] for key in ("now", "ceiling", "max_lone")}
-                named |= call.position
+                named |= {"ceiling": meta.get("held_at", meta["ceiling"]), **call.position}
                 results.append(self.engine.push(call.ids, call.times, **named))
+        if "held_at" in meta:
+            results.append(self.engine.push([], [], ceiling=meta["ceiling"]))
         tables = [
             (suffix, result[table], key)
             for result in results

@@ -1,0 +1,78 @@
+"""Pings that are all on their topic before a worker starts, as after any outage."""
+
+import itertools
+import json
+import zlib
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.faults.load import START
+from tests.space import oracle
+
+SPREADS = {
+    "keyed": lambda row, ping: zlib.crc32(str(ping["id"]).encode()),
+    "in-turn": lambda row, ping: row,
+    "sticky": lambda row, ping: row // 200,  # as clients spread messages that have no key
+}
+LAYOUTS = [(1, "keyed"), *itertools.product((3, 16), SPREADS)]
+
+
+def send(site, name, pings, layout):
+    (partitions, spread), producer = layout, site.producer()
+    for row, ping in enumerate(pings):
+        partition = SPREADS[spread](row, ping) % partitions
+        producer.produce(site.input_topic(name), json.dumps(ping), partition=partition)
+    assert producer.flush(120) == 0
+
+
+def contacts_by_layout(site, pings, killed, **options):
+    """Each layout's contacts. A killed worker leaves its successor the second half as a backlog."""
+    names = {layout: site.space("{1}-{0}".format(*layout), **options) for layout in LAYOUTS}
+    for (partitions, _), name in names.items():
+        site.create_topic(site.input_topic(name), partitions)
+    half = len(pings) // 2 if killed else 0
+    if killed:
+        for layout, name in names.items():
+            send(site, name, pings[:half], layout)
+        worker = site.start()
+        for name in names.values():
+            site.wait_status(name, messages=half, busy=False)
+        worker.kill()
+    for layout, name in names.items():
+        send(site, name, pings[half:], layout)
+        site.send(name, [{"watermark": pings[-1]["time"] + 2 * options["max_gap"]}])
+    site.start()
+    for layout, name in names.items():
+        site.wait_status(name, messages=len(pings) - half + 1, busy=False)
+        assert site.read(name, "rejected") == [], layout
+        events = site.read(name, "contacts")
+        ends = [each for each in events if each["op"] == "end"]
+        assert len(events) == 2 * len(ends), layout
+        yield sorted((each["a"], each["b"], each["start"], each["time"]) for each in ends)
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["whole", "killed"])
+def test_a_backlog_loses_no_contact_however_it_is_partitioned(site, killed):
+    random = np.random.default_rng(0)
+    places = random.uniform(0, 900, (90, 2)) + random.normal(0, 40, (40, 90, 2)).cumsum(axis=0)
+    rows = [
+        (f"d{device:02}", START + 60 * minute + device * 2 / 3, *places[minute, device].tolist())
+        for minute, device in itertools.product(range(40), range(90))
+    ]
+    pings = [dict(zip(("id", "time", "x", "y"), row, strict=True)) for row in rows]
+    expected = oracle.contacts(rows, radius=50, max_gap=300)
+    assert len(expected) > 500
+    for found in contacts_by_layout(site, pings, killed, radius=50, max_gap=300):
+        assert found == [pytest.approx(contact, abs=1e-5) for contact in expected]
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["whole", "killed"])
+def test_the_harbour_has_its_585_contacts_however_it_is_partitioned(site, data_folder, killed):
+    frame = pl.read_csv(data_folder / "tracks" / "NYHarbor_2020_06_30_first_hour.csv")
+    seconds = pl.col("BaseDateTime").str.to_datetime().dt.epoch("s")
+    pings = frame.select(id="MMSI", time=seconds, lat="LAT", lon="LON").to_dicts()
+    for found in contacts_by_layout(site, pings, killed, radius=200, max_gap=600):
+        assert len(found) == 585
+        assert sum(end - start for *_, start, end in found) == pytest.approx(753_093, abs=1)

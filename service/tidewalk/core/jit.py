@@ -1,7 +1,6 @@
 """How every kernel is compiled and cached."""
 
 import functools
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
@@ -9,29 +8,28 @@ from typing import Any, TypeVar, cast, overload
 import numba
 import platformdirs
 
+from tidewalk.core.fingerprint import fingerprint, owner_of
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CONFIG: Any = numba.config
 _CACHE_ROOT = Path(_CONFIG.CACHE_DIR or platformdirs.user_cache_dir("tidewalk"))
 
 
-@functools.cache
-def _cache_folder(package: Path) -> str:
-    """A folder named after all the source that a package's kernels can call.
+def _cache_folder(file: Path) -> str:
+    """The folder for a file's compiled kernels, named after all that can change them.
 
-    numba's own cache misses an edit to a callee in another file, and a change of bounds checking.
+    numba's own cache misses an edit to a callee or a constant in another file, and a change of
+    bounds checking.
     """
-    digest = hashlib.sha256(repr(_CONFIG.BOUNDSCHECK).encode())
-    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
-        text = source.read_bytes()
-        if b"kernel" in text:
-            digest.update(text)
-    return str(_CACHE_ROOT / f"{package.name}-{digest.hexdigest()[:16]}")
+    owner = owner_of(file)
+    checking = "-checked" if _CONFIG.BOUNDSCHECK else ""
+    return str(_CACHE_ROOT / f"{owner.stem}-{fingerprint(owner)[:16]}{checking}")
 
 
 def _compile(function: Function, **options: Any) -> Function:
     usual = _CONFIG.CACHE_DIR
-    _CONFIG.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    _CONFIG.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename))
     try:
         compiler = numba.njit(
             cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options

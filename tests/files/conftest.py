@@ -7,11 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from tidewalk.cli.main import main
-from tidewalk.files.contact_lists import ContactList
-from tidewalk.files.edges import Edges
-from tidewalk.files.options import ReadOptions
-from tidewalk.files.pings import Pings
-from tidewalk.files.reader import Reader
+from tidewalk.files.read.contact_lists import ContactList
+from tidewalk.files.read.edges import Edges
+from tidewalk.files.read.options import ReadOptions
+from tidewalk.files.read.pings import Pings
+from tidewalk.files.read.reader import Reader
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,8 @@ import pytest
 from gensim.models import KeyedVectors
 
 from tidewalk import ProximityNetwork
-from tidewalk.files import ordered, progress, text
+from tidewalk.files import progress
+from tidewalk.files.read import external_sort, text
 from tidewalk.space.tables import TABLES
 
 # b passes a between 40 and 60 s. Later, c passes b's resting place.
@@ -50,7 +51,7 @@ def test_contacts_writes_the_tables_and_prints_the_default_gap(run, save):
 @pytest.mark.parametrize("motion", ["linear", "hold"])
 def test_a_shuffled_file_in_many_batches_equals_one_push(run, monkeypatch, suffix, motion):
     for name, count in {"RUN_ROWS": 200, "PAGE_ROWS": 32, "BATCH_ROWS": 64}.items():
-        monkeypatch.setattr(ordered, name, count)
+        monkeypatch.setattr(external_sort, name, count)
     random = np.random.default_rng(1)
     columns = {"id": np.tile(np.arange(20), 60), "time": np.repeat(np.arange(60.0) * 10, 20)}
     pings = pl.DataFrame(
@@ -71,7 +72,7 @@ def test_a_shuffled_file_in_many_batches_equals_one_push(run, monkeypatch, suffi
 def test_a_text_id_far_down_makes_all_ids_text_in_parquet(run, save, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 100)
     for name in ("RUN_ROWS", "PAGE_ROWS", "BATCH_ROWS"):
-        monkeypatch.setattr(ordered, name, 8)
+        monkeypatch.setattr(external_sort, name, 8)
     numbered = "".join(f"1,2,{2 * t},{2 * t + 1}\n" for t in range(50))
     run("sweep", save(f"{numbered}1,bus,200,201\n"), "--format", "parquet", "--out", "out")
     assert pl.read_parquet("out/contacts.parquet")["b"].to_list() == ["2"] * 50 + ["bus"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tidewalk.errors import InputError
-from tidewalk.files.outputs import Outputs
+from tidewalk.files.write.outputs import Outputs
 
 
 def test_each_bad_ping_is_rejected_with_its_line_and_reason(read):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from tidewalk.errors import InputError
-from tidewalk.files import ordered, text
+from tidewalk.files.read import external_sort, text
 
 CLEAN = "id,time,lat,lon\n007,2024-06-13 15:04:00,55.5,-12.25\nÆrø,2024-06-14 00:00:00,55.75,12.5\n"
 MOMENTS = [datetime(2024, 6, 13, 15, 4, tzinfo=UTC), datetime(2024, 6, 14, tzinfo=UTC)]
@@ -192,10 +192,10 @@ def test_lines_are_counted_through_odd_quoting_in_blocks_of_any_size(read, monke
 @pytest.mark.parametrize("distinct", [1, 7, 5000])
 def test_rows_spilled_in_many_runs_come_back_in_order_and_in_small_batches(monkeypatch, distinct):
     for name, rows in {"RUN_ROWS": 300, "PAGE_ROWS": 16, "BATCH_ROWS": 50}.items():
-        monkeypatch.setattr(ordered, name, rows)
+        monkeypatch.setattr(external_sort, name, rows)
     keys = random.Random(distinct).choices(range(distinct), k=3000)
     table = pl.DataFrame({"time": keys}).with_row_index("origin")
-    rows = ordered.OrderedRows("time")
+    rows = external_sort.OrderedRows("time")
     for block in table.iter_slices(130):
         rows.add(block)
     batches = list(rows)

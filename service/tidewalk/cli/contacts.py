@@ -13,9 +13,9 @@ from tidewalk.errors import InputError
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
-    from tidewalk.files.pings import Pings
-    from tidewalk.files.reader import Reader
-    from tidewalk.files.rejects import Rejects
+    from tidewalk.files.read.pings import Pings
+    from tidewalk.files.read.reader import Reader
+    from tidewalk.files.read.rejects import Rejects
     from tidewalk.space.options import SpaceOptions
     from tidewalk.space.tables import Results
 
@@ -56,9 +56,9 @@ def contacts(
     **flags: Any,
 ) -> None:
     """Find contacts, degrees, triangles and components in files of pings."""
-    from tidewalk.files.network import NetworkFiles
-    from tidewalk.files.outputs import Outputs
-    from tidewalk.files.pings import Pings
+    from tidewalk.files.read.pings import Pings
+    from tidewalk.files.write.network_tables import NetworkFiles
+    from tidewalk.files.write.outputs import Outputs
 
     options = _options(others, flags, GAP_WITHOUT_TRACKS)  # checked before the long read
     with (

@@ -11,9 +11,9 @@ from tidewalk.errors import InputError
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
-    from tidewalk.files.edges import Edges
-    from tidewalk.files.reader import Reader
-    from tidewalk.files.rejects import Rejects
+    from tidewalk.files.read.edges import Edges
+    from tidewalk.files.read.reader import Reader
+    from tidewalk.files.read.rejects import Rejects
     from tidewalk.graph.evolving import EvolvingGraph
     from tidewalk.graph.options import GraphOptions
 
@@ -57,9 +57,9 @@ def embed(
     **flags: Any,
 ) -> None:
     """Learn a vector for each node from files of edges."""
-    from tidewalk.files.edges import Edges
-    from tidewalk.files.outputs import Outputs
-    from tidewalk.files.vectors import check_vector_path
+    from tidewalk.files.read.edges import Edges
+    from tidewalk.files.write.outputs import Outputs
+    from tidewalk.files.write.vectors import check_vector_path
     from tidewalk.graph.evolving import EvolvingGraph
     from tidewalk.graph.options import GraphOptions
 
@@ -89,9 +89,9 @@ def embed(
 def _learn(graph: "EvolvingGraph", edges: "Edges", rejects: "Rejects", out: Path) -> None:
     import polars as pl
 
-    from tidewalk.files.edges import as_changes
     from tidewalk.files.progress import progress
-    from tidewalk.files.vectors import vector_keys
+    from tidewalk.files.read.edges import as_changes
+    from tidewalk.files.write.vectors import vector_keys
 
     if edges.loops:
         say(f"edges from a node to itself, which walks do not follow: {edges.loops:,}")
@@ -106,7 +106,7 @@ def _learn(graph: "EvolvingGraph", edges: "Edges", rejects: "Rejects", out: Path
 def _write(graph: "EvolvingGraph", out: Path) -> int:
     import polars as pl
 
-    from tidewalk.files.vectors import vector_keys, write_vectors
+    from tidewalk.files.write.vectors import vector_keys, write_vectors
 
     nodes, vectors = graph.vector_table()
     if not len(nodes):

@@ -13,7 +13,7 @@ import click
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from tidewalk.files.outputs import Outputs
+    from tidewalk.files.write.outputs import Outputs
 
 Command = Callable[..., None]
 Model = TypeVar("Model", bound="BaseModel")
@@ -140,8 +140,8 @@ def with_reader(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_flags(**arguments: Any) -> None:
-        from tidewalk.files.options import ReadOptions
-        from tidewalk.files.reader import Reader
+        from tidewalk.files.read.options import ReadOptions
+        from tidewalk.files.read.reader import Reader
 
         flags = {name: arguments.pop(name, None) for name in ReadOptions.__annotations__}
         given = ReadOptions(**{name: flag for name, flag in flags.items() if flag is not None})

@@ -12,7 +12,7 @@ from tidewalk.cli.options import with_settings
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
-    from tidewalk.files.reader import Reader
+    from tidewalk.files.read.reader import Reader
     from tidewalk.settings import Settings
 
 
@@ -40,10 +40,10 @@ def replay(
     """Send files of edges or pings to a network, in time order."""
     import polars as pl
 
-    from tidewalk.files.edges import Edges, as_messages
-    from tidewalk.files.outputs import Outputs
-    from tidewalk.files.pings import Pings
     from tidewalk.files.progress import with_progress
+    from tidewalk.files.read.edges import Edges, as_messages
+    from tidewalk.files.read.pings import Pings
+    from tidewalk.files.write.outputs import Outputs
     from tidewalk.settings import SpaceSettings
     from tidewalk.stream.send import send_events
 

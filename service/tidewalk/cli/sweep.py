@@ -10,7 +10,7 @@ from tidewalk.cli.file_options import say
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
-    from tidewalk.files.reader import Reader
+    from tidewalk.files.read.reader import Reader
 
 
 @click.command()
@@ -28,11 +28,11 @@ def sweep(
     report: str | None,
 ) -> None:
     """Find degrees, triangles and components in contact lists (a,b,start,end)."""
-    from tidewalk.files.contact_lists import ContactList
-    from tidewalk.files.network import NetworkFiles
-    from tidewalk.files.outputs import Outputs
     from tidewalk.files.progress import with_progress
+    from tidewalk.files.read.contact_lists import ContactList
     from tidewalk.files.sweeping import sweep_batches
+    from tidewalk.files.write.network_tables import NetworkFiles
+    from tidewalk.files.write.outputs import Outputs
 
     with (
         Outputs(files) as outputs,

@@ -11,7 +11,7 @@ from tidewalk.cli.file_options import say
 if TYPE_CHECKING:
     import polars as pl
 
-    from tidewalk.files.reader import Reader
+    from tidewalk.files.read.reader import Reader
 
 SHOWN = 20
 
@@ -36,12 +36,12 @@ def trace(
     out: Path | None,
 ) -> None:
     """List who could have been reached from a node, in contact lists (a,b,start,end)."""
-    from tidewalk.files.contact_lists import ContactList
-    from tidewalk.files.outputs import Outputs
     from tidewalk.files.progress import with_progress
+    from tidewalk.files.read.contact_lists import ContactList
+    from tidewalk.files.read.times import CALENDAR_FROM, parse_time
     from tidewalk.files.sweeping import trace_batches
-    from tidewalk.files.tables import CsvFile, ParquetFile
-    from tidewalk.files.times import CALENDAR_FROM, parse_time
+    from tidewalk.files.write.outputs import Outputs
+    from tidewalk.files.write.tables import CsvFile, ParquetFile
 
     if out and out.suffix.lower() not in (".csv", ".parquet"):
         raise click.BadParameter(f"{out} does not end in .csv or .parquet", param_hint="--out")
@@ -72,7 +72,8 @@ def trace(
 def _show(reached: "pl.DataFrame") -> None:
     import polars as pl
 
-    from tidewalk.files.times import CALENDAR_FROM, as_text
+    from tidewalk.files.read.times import CALENDAR_FROM
+    from tidewalk.files.write.times import as_text
 
     times = reached["time"]
     times = as_text(times) if (times > CALENDAR_FROM).all() else times.round(3)

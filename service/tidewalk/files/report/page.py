@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tidewalk.files.times import CALENDAR_FROM
+from tidewalk.files.read.times import CALENDAR_FROM
 
 UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 

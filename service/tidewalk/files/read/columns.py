@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from tidewalk.errors import InputError
-from tidewalk.files.shapes import Shape
+from tidewalk.files.read.schemas import Schema
 
 # Only units that tidewalk assumes anyway: "x (km)" must not pass for x.
 _USUAL_UNIT = re.compile(r"[(\[_ ](m|s|°|deg|degrees|utc|gmt|wgs ?84)[)\]]?\s*$")
@@ -17,22 +17,22 @@ def plain(name: str) -> str:
 
 
 class Columns:
-    """Finds a shape's fields among column names. `--fields` goes before the usual names."""
+    """Finds a schema's fields among column names. `--fields` goes before the usual names."""
 
-    def __init__(self, shape: Shape, fields: Sequence[str] = ()) -> None:
-        self.shape = shape
+    def __init__(self, schema: Schema, fields: Sequence[str] = ()) -> None:
+        self.schema = schema
         self.given: dict[str, str] = {}  # field -> a name, a position from 1, or "" for none
         self.counts_frames = False
         for position, item in enumerate(",".join(fields).split(","), 1):
             name, equals, column = (part.strip() for part in item.partition("="))
             if name in ("", "_"):
                 continue
-            field = name if name in shape.fields else shape.field_called(plain(name))
+            field = name if name in schema.fields else schema.field_called(plain(name))
             if field is None:
-                known = ", ".join(shape.fields)
-                raise InputError(f"--fields: {shape.noun} have no field {name!r}, only {known}")
+                known = ", ".join(schema.fields)
+                raise InputError(f"--fields: {schema.noun} have no field {name!r}, only {known}")
             self.given[field] = column if equals else str(position)
-            self.counts_frames |= plain(name).startswith("frame") and field not in shape.optional
+            self.counts_frames |= plain(name).startswith("frame") and field not in schema.optional
 
     def find(self, names: Sequence[str]) -> dict[str, int] | None:
         """The index of each field's column, or None if a needed one is missing."""
@@ -41,7 +41,7 @@ class Columns:
             return None
         for form in self._forms():
             if all(field in found for field in form):
-                return {key: found[key] for key in (*form, *self.shape.optional) if key in found}
+                return {key: found[key] for key in (*form, *self.schema.optional) if key in found}
         return None
 
     def require(self, names: Sequence[str]) -> dict[str, int]:
@@ -78,25 +78,25 @@ class Columns:
         """With the fields that were not given in their customary places, where those are free."""
         customary = {
             field: str(position)
-            for position, field in enumerate(self.shape.by_position, 1)
+            for position, field in enumerate(self.schema.by_position, 1)
             if str(position) not in self.given.values()
         }
         return Columns(
-            self.shape, [f"{f}={column}" for f, column in (customary | self.given).items()]
+            self.schema, [f"{f}={column}" for f, column in (customary | self.given).items()]
         )
 
     def recognised(self, names: Sequence[str]) -> int:
         """How many of these are names of fields, usual or given."""
         given = {plain(column) for column in self.given.values() if not column.isdecimal()} - {""}
         return sum(
-            bool(self.shape.field_called(name)) or name in given for name in map(plain, names)
+            bool(self.schema.field_called(name)) or name in given for name in map(plain, names)
         )
 
     def _forms(self) -> list[tuple[str, ...]]:
-        """The shape's forms, first those that the user's choices point to."""
+        """The schema's forms, first those that the user's choices point to."""
         chosen = {field for field, column in self.given.items() if column}
-        forms = self.shape.forms
-        return [form for form in forms if chosen <= {*form, *self.shape.optional}] or list(forms)
+        forms = self.schema.forms
+        return [form for form in forms if chosen <= {*form, *self.schema.optional}] or list(forms)
 
     def _found(self, names: Sequence[str]) -> dict[str, int]:
         found = {
@@ -105,7 +105,7 @@ class Columns:
             if column and (index := _given_column(column, names)) is not None
         }
         spellings = [_spellings(name) for name in names]
-        for field, (_, usual) in self.shape.fields.items():
+        for field, (_, usual) in self.schema.fields.items():
             free = [index for index in range(len(names)) if index not in found.values()]
             free.sort(key=lambda index: len(spellings[index]))  # the least nested first
             matches = [index for name in usual for index in free if name in spellings[index]]
@@ -127,7 +127,7 @@ class Columns:
         remedy = "; for one object a file give --id-from-name" if missing == ["id"] else ""
         return (
             f"found no column for {' and '.join(missing)} among {listing}; "
-            f"name it with --fields {example}{remedy}{self.shape.hint}"
+            f"name it with --fields {example}{remedy}{self.schema.hint}"
         )
 
 

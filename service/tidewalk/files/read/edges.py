@@ -6,9 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files.ordered import OrderedRows
-from tidewalk.files.reader import Reader
-from tidewalk.files.shapes import EDGES
+from tidewalk.files.read.external_sort import OrderedRows
+from tidewalk.files.read.reader import Reader
+from tidewalk.files.read.schemas import EDGES
 from tidewalk.graph.changes import Changes, Op
 
 _OP = pl.Enum([op.name.lower() for op in Op])

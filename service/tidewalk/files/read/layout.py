@@ -7,7 +7,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from tidewalk.errors import InputError
-from tidewalk.files.columns import Columns
+from tidewalk.files.read.columns import Columns
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 SEPARATORS = ("\t", ";", ",", "|", SPACES)
@@ -90,7 +90,7 @@ def _names_fields(row: _Row, below: list[_Row], columns: Columns, separator: str
 
 def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layout:
     """A table whose header is missing, or has names that say too little."""
-    shape = columns.shape
+    schema = columns.schema
     if rows[0].cells == ["", *map(str, range(max(len(rows[0].cells) - 1, 2)))]:
         raise InputError(
             "has pandas' numbers for its rows and columns; name the columns, and save it again"
@@ -98,7 +98,7 @@ def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layou
     if header := _odd_first_row(rows):
         names = header.cells
         # Two columns can only be an edge's ends, whatever they are called.
-        if len(names) == len(shape.by_position) == 2 and not columns.recognised(names):
+        if len(names) == len(schema.by_position) == 2 and not columns.recognised(names):
             columns = columns.in_customary_order()
         return Layout(separator, names, header.line + 1, True, columns.require(names))
     if any(column and not column.isdecimal() for column in columns.given.values()):
@@ -109,7 +109,7 @@ def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layou
     if chosen is None:
         raise InputError(
             f"has no header that names its {width} columns; name them in order, as in "
-            f"--fields {','.join(shape.by_position or shape.forms[-1])}{shape.hint}"
+            f"--fields {','.join(schema.by_position or schema.forms[-1])}{schema.hint}"
         )
     if not columns.given:
         if separator != SPACES:
@@ -132,7 +132,7 @@ def _odd_first_row(rows: list[_Row]) -> _Row | None:
 
 
 def _refuse_doubtful_header(rows: list[_Row], columns: Columns) -> None:
-    first, order = rows[0], columns.shape.by_position
+    first, order = rows[0], columns.schema.by_position
     words = {cell for cell in first.cells if cell and not re.search(r"\d", cell)}
     if len(words) == len(first.cells) > 1 and not any(words & {*row.cells} for row in rows[1:]):
         if columns.recognised([word for word in words if len(word) > 1]):
@@ -146,7 +146,7 @@ def _refuse_doubtful_header(rows: list[_Row], columns: Columns) -> None:
 
 def _refuse_epochs_as_ids(rows: list[_Row], chosen: dict[str, int], columns: Columns) -> None:
     """Lists with times come as both `t i j` and `i j t`. The two ends' ids should look alike."""
-    ends = [index for field, index in chosen.items() if columns.shape.fields[field].kind == "id"]
+    ends = [index for field, index in chosen.items() if columns.schema.fields[field].kind == "id"]
     epochs = {
         index: {bool(_EPOCH.fullmatch(row.cells[index])) for row in rows if len(row.cells) > 2}
         for index in ends
@@ -155,13 +155,13 @@ def _refuse_epochs_as_ids(rows: list[_Row], chosen: dict[str, int], columns: Col
         if epochs[index] == {True} and epochs[other] == {False}:
             raise InputError(
                 f"has no header, and column {index + 1} looks like times, not ids; name the "
-                f"columns in order with --fields, from {', '.join(columns.shape.fields)}"
+                f"columns in order with --fields, from {', '.join(columns.schema.fields)}"
             )
 
 
 def _further_columns(rows: list[_Row], width: int, columns: Columns) -> dict[str, int]:
     """After an edge's two ends, SNAP and KONECT put a weight, an epoch time, or both."""
-    if "weight" not in columns.shape.fields:
+    if "weight" not in columns.schema.fields:
         return {}
     found: dict[str, int] = {}
     for index in range(2, width):

@@ -12,7 +12,7 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shape:
+class Schema:
     """A table has all the fields of one of `forms`, and may have those in `optional`."""
 
     noun: str
@@ -47,7 +47,7 @@ _TARGET = _field(
     "destination dest receiver recipient b v j",
 )
 
-PINGS = Shape(
+PINGS = Schema(
     "pings",
     {
         "id": _field(
@@ -69,7 +69,7 @@ PINGS = Shape(
     optional=("date",),
 )
 
-EDGES = Shape(
+EDGES = Schema(
     "edges",
     {
         "source": _SOURCE,
@@ -85,7 +85,7 @@ EDGES = Shape(
     by_position=("source", "target"),
 )
 
-CONTACTS = Shape(
+CONTACTS = Schema(
     "contacts",
     {
         "a": _SOURCE,
@@ -100,7 +100,7 @@ CONTACTS = Shape(
     hint="; for rows of t,i,j give --slot",
 )
 
-SLOTS = Shape(
+SLOTS = Schema(
     "contact slots",
     {"t": _TIME, "date": _DATE, "i": _SOURCE, "j": _TARGET},
     forms=(("t", "i", "j"),),

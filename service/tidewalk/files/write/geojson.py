@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from tidewalk.files.tables import TableFile
-from tidewalk.files.times import as_text
+from tidewalk.files.write.tables import TableFile
+from tidewalk.files.write.times import as_text
 
 _OPENING = b'{"type":"FeatureCollection","features":['
 

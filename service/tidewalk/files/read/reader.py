@@ -10,15 +10,15 @@ from pathlib import Path
 import polars as pl
 
 from tidewalk.errors import InputError, TidewalkError
-from tidewalk.files import text
-from tidewalk.files.cells import CellParser
-from tidewalk.files.columns import Columns
-from tidewalk.files.delimited import Delimited
-from tidewalk.files.options import ReadOptions
 from tidewalk.files.progress import progress
-from tidewalk.files.rejects import LINES_PER_FILE, Rejects
-from tidewalk.files.shapes import Shape
-from tidewalk.files.sources import Gpx, JsonLines, Parquet, Source
+from tidewalk.files.read import text
+from tidewalk.files.read.cells import CellParser
+from tidewalk.files.read.columns import Columns
+from tidewalk.files.read.delimited import Delimited
+from tidewalk.files.read.formats import Gpx, JsonLines, Parquet, Source
+from tidewalk.files.read.options import ReadOptions
+from tidewalk.files.read.rejects import LINES_PER_FILE, Rejects
+from tidewalk.files.read.schemas import Schema
 
 FORMATS: dict[str, type[Source]] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), JsonLines),
@@ -46,25 +46,25 @@ class Reader:
         self.say = say
         self.rejects = Rejects()
 
-    def rows(self, paths: Sequence[Path], shape: Shape, check: Check) -> Iterator[pl.DataFrame]:
+    def rows(self, paths: Sequence[Path], schema: Schema, check: Check) -> Iterator[pl.DataFrame]:
         """Blocks with a column for each field found, and `origin`.
 
         `check` returns the rows of a block to keep. It raises InputError if the file cannot
         be right, and sifts out single rows through `rejects`.
         """
-        sources = [self._open(path, shape) for path in paths]
+        sources = [self._open(path, schema) for path in paths]
         for source, name in zip(sources, _object_names(paths), strict=True):
             with _blaming(source.path), progress(f"reading {source.path.name}") as report:
-                for rows, done in self._read(source, sources, shape, check):
-                    if "id" in shape.fields and "id" not in rows.columns:
+                for rows, done in self._read(source, sources, schema, check):
+                    if "id" in schema.fields and "id" not in rows.columns:
                         rows = rows.with_columns(id=pl.lit(name))
                     yield rows
                     report(done)
 
-    def _open(self, path: Path, shape: Shape) -> Source:
-        if self.options.id_from_name and "id" in shape.fields:
-            shape = replace(shape, forms=tuple(form[1:] for form in shape.forms))
-        columns = Columns(shape, self.options.fields)
+    def _open(self, path: Path, schema: Schema) -> Source:
+        if self.options.id_from_name and "id" in schema.fields:
+            schema = replace(schema, forms=tuple(form[1:] for form in schema.forms))
+        columns = Columns(schema, self.options.fields)
         if columns.counts_frames and not (self.options.frame_rate or self.options.time_format):
             raise InputError("--fields names a column of frames; give --frame-rate")
         suffix = _unpacked(path).suffix.lower()
@@ -78,7 +78,7 @@ class Reader:
         return source
 
     def _read(
-        self, source: Source, sources: list[Source], shape: Shape, check: Check
+        self, source: Source, sources: list[Source], schema: Schema, check: Check
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         file = len(self.rejects.files)
         self.rejects.files.append(source.path)
@@ -88,7 +88,7 @@ class Reader:
         if first is None:
             self.say(f"{source.path}: no rows")
             return
-        parser = CellParser(source, sources, shape, self.options, first[0])
+        parser = CellParser(source, sources, schema, self.options, first[0])
         self.say(f"{source.path}: {parser.description}")
         kept = 0
         for cells, done in chain([first], blocks):
@@ -96,10 +96,10 @@ class Reader:
             rows = check(parser.parse(cells.with_columns(origin=origin), self.rejects))
             kept += len(rows)
             yield rows, done
-        self._refuse_mostly_unusable(self.rejects.reasons - before, kept, file, shape)
+        self._refuse_mostly_unusable(self.rejects.reasons - before, kept, file, schema)
 
     def _refuse_mostly_unusable(
-        self, reasons: Counter[str], kept: int, file: int, shape: Shape
+        self, reasons: Counter[str], kept: int, file: int, schema: Schema
     ) -> None:
         """Blank cells are common in good files. Cells that cannot be read are a wrong reading."""
         suspect = Counter(
@@ -111,7 +111,7 @@ class Reader:
             raise InputError(
                 f"{reasons.total():,} of {reasons.total() + kept:,} rows cannot be used, as on "
                 f"{self.rejects.example(reason, file)}; check the columns taken, "
-                f"and see {remedy}{shape.hint}"
+                f"and see {remedy}{schema.hint}"
             )
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from tidewalk.files.ordered import OrderedRows
-from tidewalk.files.tables import CsvFile
+from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.words import counted
+from tidewalk.files.write.tables import CsvFile
 
 LINES_PER_FILE = 2**40
 """A row's `origin` is its file's number times this, plus its line."""

@@ -1,22 +1,14 @@
-"""Ids as files spell them, on the way in and on the way out."""
+"""Parses the ids in a file, and undoes what spreadsheets and data frames do to them."""
 
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.files.write.escaping import FORMULA
 
-_NUMBER = r"^-?\d+(\.\d+)?$"
-# What a spreadsheet would run, or a reader skip. Apostrophes count so that escaping can be undone.
-_FORMULA = r"^'*([-=+@\t\r]|# )"
 _WHOLE = r"^-?\d+(\.0*|\.\d+e\+\d\d)?$"
 _ROUNDED = r"^\d([.,]\d{1,8})?E\+\d\d$"
 _GROUPED = r"^[1-9]\d{0,2}([,\u{a0}\u{202f}]\d{3})+$"
 _PLACEHOLDERS = ["na", "n/a", "nan", "null", "none", "total", "totals", "sum"]
-
-
-def escaped(text: pl.Expr) -> pl.Expr:
-    """Text that a spreadsheet will show and not run. `IdParser` undoes it."""
-    risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-    return pl.when(risky).then("'" + text).otherwise(text)
 
 
 class IdParser:
@@ -47,7 +39,7 @@ class IdParser:
     def _cleaned(self, name: pl.Expr) -> pl.Expr:
         name = name.str.strip_chars().str.normalize("NFC")
         if self._unescape:
-            was_escaped = name.str.starts_with("'") & name.str.contains(_FORMULA)
+            was_escaped = name.str.starts_with("'") & name.str.contains(FORMULA)
             name = pl.when(was_escaped).then(name.str.slice(1)).otherwise(name)
         if self._numbered:
             number = name.cast(pl.Float64, strict=False)

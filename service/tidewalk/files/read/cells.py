@@ -6,14 +6,14 @@ from functools import partial
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files import times
-from tidewalk.files.columns import plain
-from tidewalk.files.ids import IdParser
-from tidewalk.files.numbers import decimal_mark, parse_numbers
-from tidewalk.files.options import ReadOptions
-from tidewalk.files.rejects import Rejects
-from tidewalk.files.shapes import Shape
-from tidewalk.files.sources import Source
+from tidewalk.files.read import times
+from tidewalk.files.read.columns import plain
+from tidewalk.files.read.formats import Source
+from tidewalk.files.read.ids import IdParser
+from tidewalk.files.read.numbers import decimal_mark, parse_numbers
+from tidewalk.files.read.options import ReadOptions
+from tidewalk.files.read.rejects import Rejects
+from tidewalk.files.read.schemas import Schema
 
 _BLANKS = ["", "NA", "NaN", "nan", "null", "NULL"]
 _NOUNS = {"id": "an id", "time": "a time", "number": "a number", "word": "a word"}
@@ -24,17 +24,17 @@ class CellParser:
         self,
         source: Source,
         sources: list[Source],
-        shape: Shape,
+        schema: Schema,
         options: ReadOptions,
         sample: pl.DataFrame,
     ) -> None:
         self._source, self._sources, self._options = source, sources, options
         self._kinds = {
             field: kind
-            for field, (kind, _) in shape.fields.items()
+            for field, (kind, _) in schema.fields.items()
             if field in sample.columns and field != "date"
         }
-        self._needed = [field for field in self._kinds if field not in shape.optional]
+        self._needed = [field for field in self._kinds if field not in schema.optional]
         self._notes: list[str] = []
         self._clocks = [field for field in self._fields("time") if _is_clock(sample[field])]
         sample = self._dated(sample.filter(pl.col("flaw").is_null()))

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files.ordered import OrderedRows
-from tidewalk.files.reader import Reader
-from tidewalk.files.shapes import PINGS
+from tidewalk.files.read.external_sort import OrderedRows
+from tidewalk.files.read.reader import Reader
+from tidewalk.files.read.schemas import PINGS
 from tidewalk.space.options import MAX_AHEAD
 
 MAX_DEGREES_PER_SECOND = 0.003  # an airliner; in metres, slower than a snail

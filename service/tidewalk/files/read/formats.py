@@ -12,8 +12,8 @@ import polars as pl
 import polars.selectors as cs
 
 from tidewalk.errors import InputError
-from tidewalk.files import text
-from tidewalk.files.columns import Columns
+from tidewalk.files.read import text
+from tidewalk.files.read.columns import Columns
 
 BLOCK_ROWS = 250_000
 _NESTED = r'^(\{(".*)?\}|\[([-\d"\[{].*)?\])$'
@@ -52,7 +52,7 @@ class JsonLines(Source):
         chosen = columns.require([".".join(path) for path in paths])
         self.taken = {field: ".".join(paths[index]) for field, index in chosen.items()}
         # A key such as "op" may turn up for the first time far down the file.
-        later = {"op", "weight", "node", "source", "target"} & {*columns.shape.optional}
+        later = {"op", "weight", "node", "source", "target"} & {*columns.schema.optional}
         self._paths: dict[str, tuple[str, ...]] = {
             field: (field,) for field in later - columns.given.keys()
         }
@@ -104,8 +104,8 @@ class Gpx(Source):
     """The track points of one object, which the file's name stands for."""
 
     def choose(self, columns: Columns) -> None:
-        if "lat" not in columns.shape.fields:
-            raise InputError(f"is GPX, which holds pings and no {columns.shape.noun}")
+        if "lat" not in columns.schema.fields:
+            raise InputError(f"is GPX, which holds pings and no {columns.schema.noun}")
         self.taken = {"time": "time", "lat": "lat", "lon": "lon"}
 
     def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:

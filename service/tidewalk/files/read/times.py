@@ -7,8 +7,8 @@ from functools import partial
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files.numbers import parse_numbers
-from tidewalk.files.options import ReadOptions
+from tidewalk.files.read.numbers import parse_numbers
+from tidewalk.files.read.options import ReadOptions
 
 Parser = Callable[[pl.Series], pl.Series]
 
@@ -64,12 +64,6 @@ def parse_time(text: str, reading: ReadOptions) -> float:
     if seconds is None:
         raise InputError(f"{text!r} is not a time such as 2024-06-30T12:00:00 or 1719748800")
     return float(seconds)
-
-
-def as_text(seconds: pl.Series) -> pl.Series:
-    """ISO 8601 in UTC, to the millisecond."""
-    moments = (seconds * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
-    return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
 
 
 def is_day_first(columns: Iterable[pl.Series]) -> bool:

@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from tidewalk.files.ids import escaped
+from tidewalk.files.write.escaping import escaped
 
 
 class TableFile(ABC):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tidewalk.files import text
-from tidewalk.files.columns import Columns
-from tidewalk.files.layout import COMMENT, REMARK, SPACES, WORD, find_layout
-from tidewalk.files.sources import NO_FLAW, Source, numbered
+from tidewalk.files.read import text
+from tidewalk.files.read.columns import Columns
+from tidewalk.files.read.formats import NO_FLAW, Source, numbered
+from tidewalk.files.read.layout import COMMENT, REMARK, SPACES, WORD, find_layout
 
 
 class Delimited(Source):

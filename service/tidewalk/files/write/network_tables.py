@@ -8,10 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
-from tidewalk.files.geojson import GeoJsonFile
-from tidewalk.files.outputs import Outputs
-from tidewalk.files.tables import FORMATS, TableFile
 from tidewalk.files.words import counted
+from tidewalk.files.write.geojson import GeoJsonFile
+from tidewalk.files.write.outputs import Outputs
+from tidewalk.files.write.tables import FORMATS, TableFile
 from tidewalk.space.tables import TABLES, Results
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files.ordered import OrderedRows
-from tidewalk.files.reader import Reader
-from tidewalk.files.shapes import CONTACTS, SLOTS
+from tidewalk.files.read.external_sort import OrderedRows
+from tidewalk.files.read.reader import Reader
+from tidewalk.files.read.schemas import CONTACTS, SLOTS
 
 
 class ContactList:

@@ -1,0 +1,1 @@
+"""Turns users' files into checked rows in time order, starting from `reader.Reader`."""

@@ -1,0 +1,1 @@
+"""Writes results as tables, GeoJSON and files of vectors."""

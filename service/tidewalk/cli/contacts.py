@@ -1,4 +1,4 @@
-"""`tidewalk contacts`: the space engine on files of pings."""
+"""`tidewalk contacts`: runs the space engine on files of pings."""
 
 import math
 from collections.abc import Iterator

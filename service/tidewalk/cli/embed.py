@@ -1,4 +1,4 @@
-"""`tidewalk embed`: the graph engine on files of edges."""
+"""`tidewalk embed`: runs the graph engine on files of edges."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

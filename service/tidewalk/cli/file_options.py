@@ -53,7 +53,7 @@ def _encoding(name: str) -> str:
 
 
 def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """Several options as one decorator, shown in this order."""
+    """Combine several options into one decorator. The help shows them in this order."""
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
@@ -151,7 +151,7 @@ def with_reader(command: Command) -> Command:
 
 
 def say(line: str) -> None:
-    """Print a line that may quote a file, without letting the file steer the terminal."""
+    """Print a line with its control characters escaped, since it may quote a file."""
     shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)
     encoding = sys.stdout.encoding or "utf-8"  # a progress bar's stand-in has none
     print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
@@ -165,7 +165,7 @@ def draft_report(outputs: "Outputs", report: str | None, folder: Path) -> Path |
 
 
 def engine_options(model: type[Model], others: tuple[str, ...], **flags: Any) -> Model:
-    """An engine's options from `--set`, and from the flags that were given."""
+    """Build an engine's options from `--set`, and from the flags that were given."""
     from pydantic import ValidationError
 
     values = {name.strip(): value for name, _, value in (item.partition("=") for item in others)}

@@ -35,7 +35,7 @@ def start_logging(log_format: str, level: int = logging.INFO) -> None:
 
 
 def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
-    """SIGINT and SIGTERM cancel `main`. A second signal ends the process at once."""
+    """Run `main` until SIGINT or SIGTERM cancels it. A second signal ends the process at once."""
 
     async def guarded() -> None:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(main)
@@ -60,7 +60,7 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
 
 @asynccontextmanager
 async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
-    """A worker that is ready to run, and the address of its dashboard."""
+    """Start a worker's web server, and yield the worker and its dashboard's address."""
     refuse_open_address(kafka.settings)
     # A query takes the GIL a dozen times, and by default waits 5 ms for a busy step each time.
     sys.setswitchinterval(_SWITCH_SECONDS)

@@ -1,4 +1,4 @@
-"""`tidewalk sweep`: the space engine's tables from a list of contacts."""
+"""`tidewalk sweep`: computes the space engine's tables from a list of contacts."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""Classic centrality measures of a network as it stands. Weights play no part."""
+"""Computes the classic centrality measures of a network, ignoring its weights."""
 
 from typing import Any, Literal, get_args
 
@@ -16,7 +16,7 @@ MAX_PATH_WORK = 5_000_000_000
 def centrality(
     measure: str, node_count: int, sources: NDArray[Any], targets: NDArray[Any], directed: bool
 ) -> NDArray[np.float64]:
-    """The measure for nodes 0 to `node_count` - 1, scaled as networkx scales it."""
+    """Compute the measure for nodes 0 to `node_count` - 1, scaled as networkx scales it."""
     import rustworkx
 
     if measure not in get_args(Measure):

@@ -1,1 +1,1 @@
-"""Every message on a topic: its definition, and its way into and out of columns."""
+"""Defines the messages on each topic, and converts them to and from the engines' columns."""

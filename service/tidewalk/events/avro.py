@@ -1,4 +1,4 @@
-"""Confluent-framed Avro as JSON, so that one set of definitions checks both."""
+"""Converts Confluent-framed Avro to JSON, so that the same definitions check both formats."""
 
 from typing import Any
 from urllib.parse import unquote, urlsplit

@@ -1,4 +1,4 @@
-"""Valid events as the columns that the engines take."""
+"""Turns validated events into the columns that the engines take."""
 
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ def times(events: list[Any], name: str) -> NDArray[np.float64]:
 
 
 def pings(events: list[Any]) -> Pings:
-    """Events that are all geographic or all planar."""
+    """Turn pings into columns. They must be all geographic or all planar."""
     axes = ("x", "y") if events and "x" in events[0] else ("lat", "lon")
     position = {axis: numbers(events, axis) for axis in axes}
     return Pings(ids(events, "id"), times(events, "time"), position)

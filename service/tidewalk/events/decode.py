@@ -1,4 +1,4 @@
-"""From the bytes of input messages to valid events, and a reason for each of the others."""
+"""Decodes input messages into valid events, and gives a reason for each one that is not valid."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,10 @@ class Fault(NamedTuple):
 
 @dataclass
 class Decoded:
-    """Valid events in order. `runs` has (first row, definition) wherever the definition changes."""
+    """A batch's valid events in order, and the faults of its other events.
+
+    `runs` has an entry (first row, definition) wherever the kind of event changes.
+    """
 
     events: list[Any] = field(default_factory=list)
     runs: list[tuple[int, type]] = field(default_factory=list)
@@ -37,18 +40,18 @@ class Decoded:
         self.faults.append(Fault(message, item, reason))
 
     def messages(self) -> list[int]:
-        """The index of each event's message."""
+        """Return the index of the message that each event came in."""
         return [origin[0] if isinstance(origin, tuple) else origin for origin in self.origins]
 
     def spans(self) -> list[tuple[int, int, type]]:
-        """The runs that are not empty, as (start, stop, definition)."""
+        """List each run of events of one kind as (start, stop, definition)."""
         stops = [start for start, _ in self.runs[1:]] + [len(self.events)]
         runs = zip(self.runs, stops, strict=True)
         return [(start, stop, kind) for (start, kind), stop in runs if start < stop]
 
 
 class _Kind:
-    """The validators of one definition, under a topic's own field names."""
+    """Validates one kind of event, whose fields a topic may have renamed."""
 
     def __init__(self, definition: Any, fields: Mapping[Any, str]) -> None:
         def path(name: str) -> AliasPath:
@@ -173,7 +176,7 @@ def _shown(value: Any) -> str:
 
 
 def _reason(faults: list[Any]) -> str:
-    """One clause for each wrong field. A union reports a fault for each of its members."""
+    """Explain pydantic's errors in one clause a field, though a union reports several."""
     clauses: dict[str, str] = {}
     for fault in faults:
         path = [str(part) for part in fault["loc"]]

@@ -1,4 +1,4 @@
-"""From the engines' results to the keys and values of output messages."""
+"""Encodes the engines' results as the keys and values of output messages."""
 
 import base64
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Messages(NamedTuple):
 
 
 def json_lines(frame: "pl.DataFrame") -> list[bytes]:
-    """Each row as a JSON object, without its nulls."""
+    """Encode each row as a JSON object, leaving out its nulls."""
     used = frame.select(column for column in frame if column.null_count() < len(column))
     text = used.write_ndjson().encode()
     for column in used:
@@ -44,7 +44,7 @@ def json_lines(frame: "pl.DataFrame") -> list[bytes]:
 
 
 def table_messages(suffix: str, table: Table, key: Sequence[str]) -> Messages:
-    """A key of one column is its text, and a key of several is their JSON array."""
+    """Encode each row as a message. A key of several columns becomes a JSON array."""
     if not table.rows:
         return Messages(suffix, [], [])
     parts = [table[name].tolist() for name in key]
@@ -79,7 +79,7 @@ def tombstones(suffix: str, keys: Sequence[bytes]) -> Messages:
 
 
 def rejections(records: Sequence[Any], faults: list[Fault]) -> Iterator[Rejected]:
-    """One rejection for each message with faults, however many of its events have one."""
+    """Make one rejection for each message with faults, however many of its events have one."""
     by_message = defaultdict(list)
     for fault in faults:
         by_message[fault.message].append(fault)

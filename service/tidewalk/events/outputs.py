@@ -1,4 +1,4 @@
-"""The messages that tidewalk publishes. A space's follow from its engine's tables."""
+"""Defines the messages that tidewalk publishes. A space's are derived from its engine's tables."""
 
 from typing import Annotated, Any, Literal, NotRequired, cast
 
@@ -18,7 +18,7 @@ class Embedding(TypedDict):
 
 
 class GraphCentrality(TypedDict):
-    """A node's standing in a graph. The value is null once the node is deleted."""
+    """A node's degree and PageRank. The value is null once the node is deleted."""
 
     node: str
     degree: int
@@ -73,4 +73,6 @@ def _definition(name: str, table: str, summary: str) -> type:
 ContactEvent = _definition("ContactEvent", "contact_events", "A contact starts or ends.")
 ComponentEvent = _definition("ComponentEvent", "component_events", "A component's members change.")
 TriangleEvent = _definition("TriangleEvent", "triangle_events", "A triangle starts or ends.")
-SpaceCentrality = _definition("SpaceCentrality", "centrality", "An object's standing in a space.")
+SpaceCentrality = _definition(
+    "SpaceCentrality", "centrality", "An object's degree, triangles and component."
+)

@@ -1,4 +1,7 @@
-"""JSON Schema and AsyncAPI for every topic. `python -m tidewalk.events.schemas DIR` writes them."""
+"""Generates the JSON Schema of every topic, and the AsyncAPI document.
+
+`python -m tidewalk.events.schemas DIR` writes them to a folder.
+"""
 
 import functools
 import json
@@ -82,7 +85,7 @@ def asyncapi() -> dict[str, Any]:
 
 
 def documents() -> dict[str, str]:
-    """The text of each file, by its name."""
+    """Return the text of each schema file, by the file's name."""
     contents = {name: json_schema(name) for name in CHANNELS} | {"asyncapi": asyncapi()}
     return {f"{name}.json": json.dumps(body, indent=2) + "\n" for name, body in contents.items()}
 

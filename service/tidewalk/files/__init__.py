@@ -1,1 +1,1 @@
-"""Reading the files that people have, and writing results to files."""
+"""Reads the files that people have, and writes results and reports to files."""

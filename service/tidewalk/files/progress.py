@@ -14,13 +14,16 @@ Batch = TypeVar("Batch", bound=Sized)
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the share done: a bar in a terminal, rare lines in a log."""
+    """Yield a function to call with the share of the work that is done.
+
+    A terminal shows a bar, and a log gets an occasional line.
+    """
     with (_bar if sys.stderr.isatty() else _log)(label) as report:
         yield report
 
 
 def with_progress(label: str, batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
-    """Passes on batches that have so many rows in all."""
+    """Yield the batches, and show progress towards their total of `rows` rows."""
     done = 0
     with progress(label) as report:
         for batch in batches:

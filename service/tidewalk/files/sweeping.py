@@ -1,4 +1,4 @@
-"""The sweep and the trace over batches of contacts, for lists that need not fit in memory.
+"""Sweeps and traces contact lists batch by batch, so that they need not fit in memory.
 
 Batches come in order of their starts, so all that precedes a batch's last start is final.
 """
@@ -16,7 +16,7 @@ _START, _END = pl.col("start"), pl.col("end")
 
 
 def sweep_batches(batches: Iterable[pl.DataFrame], triangles: bool) -> Iterator[Results]:
-    """The rows that `sweep_contacts` gives for the whole list, a few at a time."""
+    """Yield the rows that `sweep_contacts` gives for the whole list, a few at a time."""
     sweep = ContactSweep(triangles)
     for batch in batches:
         yield from sweep.push(batch["a"], batch["b"], batch["start"], batch["end"])
@@ -24,7 +24,10 @@ def sweep_batches(batches: Iterable[pl.DataFrame], triangles: bool) -> Iterator[
 
 
 def trace_batches(batches: Iterable[pl.DataFrame], node: str, since: float | None) -> pl.DataFrame:
-    """What `reachable` gives for the whole list. Only open contacts and used ones are held."""
+    """Return what `reachable` gives for the whole list.
+
+    Memory holds only the contacts that are still open, and those by which a node was reached.
+    """
     held: list[pl.DataFrame] = []
     reached = None
     for batch in batches:

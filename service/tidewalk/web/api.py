@@ -1,4 +1,4 @@
-"""The queries' routes: each finds who can answer, and turns what goes wrong into a status."""
+"""Routes each query to the worker that can answer it, and turns errors into HTTP statuses."""
 
 import functools
 import logging

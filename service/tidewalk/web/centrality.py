@@ -1,4 +1,4 @@
-"""Classic centrality of a graph or a space as it stands. The stream waits only for a copy."""
+"""Answers centrality queries from a copy of the network, so that its stream need not wait."""
 
 import asyncio
 import sys

@@ -1,4 +1,4 @@
-"""What a graph is asked. Vectors and ranks are those last published."""
+"""Answers the queries about a graph. Vectors and ranks are those that were last published."""
 
 from collections.abc import Callable
 from typing import Literal

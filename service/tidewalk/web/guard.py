@@ -1,4 +1,4 @@
-"""Who may ask, and what a browser may do with the answers."""
+"""Checks each request's token and origin, and sets the security headers of each response."""
 
 import base64
 import hmac
@@ -69,7 +69,7 @@ async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
 
 
 def _offered_token(request: web.Request) -> bytes:
-    """A program's bearer token, or the password that a browser asked for."""
+    """Return the request's bearer token, or the password that a browser sent in its place."""
     scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     if scheme.lower() == "bearer":
         return token.encode(errors="surrogateescape")

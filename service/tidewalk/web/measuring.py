@@ -1,4 +1,4 @@
-"""The process that measures centrality: a state on its input, and another on its output.
+"""Computes centrality in a child process, from standard input to standard output.
 
 rustworkx keeps the GIL while it works, so in a thread it would silence a worker's heartbeats.
 """

@@ -1,4 +1,4 @@
-"""The metrics, declared once, and read from the networks' statuses at each scrape."""
+"""Declares the Prometheus metrics, and reads them from the networks' statuses at each scrape."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import version
@@ -21,7 +21,7 @@ OVERDUE_SECONDS = {"graph": 3600, "space": 300}
 
 
 def state_of(status: Status) -> State:
-    """An owned network's phase, told apart by what an operator should do about it."""
+    """Classify a network on this worker by what an operator should do about it."""
     if status.phase == "halted":
         return "halted"
     if status.phase != "running":
@@ -35,7 +35,10 @@ Reading = Callable[[Status], float | Mapping[str, float] | None]
 
 
 class Metric(NamedTuple):
-    """A counter if its name ends in `_total`. With a `label`, `read` gives a value for each."""
+    """One Prometheus metric. It is a counter if its name ends in `_total`, and otherwise a gauge.
+
+    If it has a `label`, `read` returns a number for each value of that label.
+    """
 
     name: str
     read: Reading
@@ -148,7 +151,7 @@ class _WorkerCollector(Collector):
 
 
 def registry_of(worker: Worker) -> CollectorRegistry:
-    """Collect on the worker's event loop, which is what changes its networks."""
+    """Build the worker's registry. Scrape it on the event loop, where the networks change."""
     registry = CollectorRegistry()
     registry.register(_WorkerCollector(worker))
     ProcessCollector(registry=registry)

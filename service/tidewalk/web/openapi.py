@@ -1,4 +1,4 @@
-"""The OpenAPI document. `python -m tidewalk.web.openapi` prints it."""
+"""Generates the OpenAPI document. `python -m tidewalk.web.openapi` prints it."""
 
 import json
 from importlib.metadata import version
@@ -75,7 +75,7 @@ def _operation(kind: str, question: Question, schemas: dict[str, Any]) -> dict[s
 
 
 def _response(description: str, answer: Any, schemas: dict[str, Any]) -> dict[str, Any]:
-    """Adds the definitions that it refers to to `schemas`."""
+    """Describe one JSON response, and add the definitions that it refers to to `schemas`."""
     listed = TypeAdapter(list[answer]).json_schema(ref_template=_SCHEMAS, mode="serialization")
     schemas |= listed.get("$defs", {})
     return {

@@ -1,4 +1,4 @@
-"""What Prometheus and an orchestrator ask of a worker. No answer waits on Kafka or Redis."""
+"""Serves the metrics and the health probes. No answer waits on Kafka or Redis."""
 
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
@@ -22,7 +22,7 @@ def routes(worker: Worker) -> list[web.RouteDef]:
 
 
 def _verdict(worker: Worker, request: web.Request, good: set[State], started: bool) -> web.Response:
-    """Anybody may ask, so the answer holds names and states, and never a reason.
+    """Answer a probe. Probes need no token, so the answer gives states but never their reasons.
 
     `?allow=halted,failing` passes those states too, for a caller whose remedy would not cure them.
     """

@@ -1,4 +1,4 @@
-"""What the dashboard draws. A picture is made on request, shared by all who look, and rationed."""
+"""Makes the data that the dashboard draws. Viewers share each picture, to save CPU time."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -90,7 +90,10 @@ async def _graph(subject: Subject, meter: _Meter) -> Picture:
 
 
 def _draw_graph(known: Published) -> Picture:
-    """The browser lays the first nodes out as landmarks, and puts the rest beside their nearest."""
+    """Describe a sample of the graph for the browser to lay out.
+
+    It places the first nodes, the landmarks, and then puts each other node beside its nearest ones.
+    """
     sample = known.sample(MAX_SHOWN)
     nearest, cosines = _nearest_landmarks(sample.directions)
     return {
@@ -108,7 +111,7 @@ def _draw_graph(known: Published) -> Picture:
 
 
 def _nearest_landmarks(directions: NDArray[np.float32]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For each node, the most similar landmarks other than itself, and their cosines."""
+    """Find each node's most similar landmarks other than itself, and their cosines."""
     landmarks = directions[:_LANDMARKS]
     shape = len(directions), min(_NEAREST_LANDMARKS, max(len(landmarks) - 1, 0))
     nearest, cosines = np.zeros(shape, np.int32), np.zeros(shape, np.float32)

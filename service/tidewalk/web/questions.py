@@ -1,4 +1,4 @@
-"""What a question is. The routes, the relay and the OpenAPI document all follow from this."""
+"""Defines a question, which is one HTTP query. Routes and the OpenAPI document derive from it."""
 
 import asyncio
 import inspect
@@ -86,7 +86,7 @@ class Subject:
 
 
 class Question(NamedTuple):
-    """`function(subject, parameters)` returns the answer, or else its JSON as bytes.
+    """One HTTP query. `function(subject, parameters)` returns its answer, or that as JSON bytes.
 
     Its name gives the path, and its docstring and type hints the documentation.
     """

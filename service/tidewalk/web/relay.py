@@ -1,4 +1,4 @@
-"""Passing a question to the worker that owns its network, through Redis channels.
+"""Passes a question to the worker that owns its network, through Redis channels.
 
 Redis says how many heard a message, so a question to a worker that has gone fails at once.
 """
@@ -49,7 +49,7 @@ class Relay:
         self._answering: dict[str, asyncio.Task[None]] = {}
 
     async def ask(self, inquiry: Inquiry) -> Reply:
-        """The owner's reply, however long it takes, unless the owner goes."""
+        """Wait for the owner's reply for as long as it takes, or raise NotRunning if it goes."""
         owner = await self._owner(inquiry.network)
         channel, ticket = _channel(inquiry.network, owner), uuid.uuid4().hex
         reply = self._awaited[ticket.encode()] = asyncio.Future[Reply]()
@@ -78,7 +78,7 @@ class Relay:
         return found.owner
 
     async def listen(self) -> None:
-        """Until cancelled."""
+        """Receive other workers' questions and replies, until cancelled."""
         try:
             while True:
                 try:
@@ -109,7 +109,7 @@ class Relay:
             reply.set_result(Reply(int(code), body))
 
     def _take_letter(self, letter: dict[str, Any]) -> None:
-        """A letter with nothing but its ticket withdraws the question."""
+        """Start answering a relayed question, or cancel that if the message has only its ticket."""
         ticket = letter["ticket"]
         if "inquiry" in letter and ticket not in self._answering:
             task = self._answering[ticket] = asyncio.create_task(self._answer(letter))

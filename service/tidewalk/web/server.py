@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp's report of a malformed request quotes it, and so may quote the token."""
+    """Keep malformed requests out of the log, since aiohttp quotes them, token included."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
@@ -48,7 +48,7 @@ def _application(worker: Worker, api: Api) -> web.Application:
 
 @asynccontextmanager
 async def serving(worker: Worker) -> AsyncIterator[str]:
-    """Yields the dashboard's URL."""
+    """Serve HTTP while the context is open, and yield the dashboard's URL."""
     api = Api(worker)
     runner = web.AppRunner(
         _application(worker, api),

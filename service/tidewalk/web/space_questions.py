@@ -1,4 +1,4 @@
-"""What a space is asked. Answers hold for the instant that its sweep has reached."""
+"""Answers the queries about a space, as of the instant that its sweep has reached."""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""From a file's cells to typed values. The first block settles how the file spells them."""
+"""Parses a file's cells into typed values, in the spellings that its first block shows."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -45,7 +45,7 @@ class CellParser:
 
     @property
     def description(self) -> str:
-        """The columns taken, and what was decided about them."""
+        """A line for the user that names the columns taken, and how they are read."""
         taken = {"id": "the file's name"} if "lat" in self._kinds or "x" in self._kinds else {}
         taken |= self._source.taken
         if not self._clocks:
@@ -55,7 +55,7 @@ class CellParser:
         return "; ".join([columns, *dict.fromkeys(notes)])
 
     def parse(self, cells: pl.DataFrame, rejects: Rejects) -> pl.DataFrame:
-        """The usable rows. Empty ones are dropped, and the others rejected."""
+        """Return the usable rows. Empty rows are dropped, and the others go to `rejects`."""
         cells = self._dated(cells)
         rows = pl.DataFrame({field: parse(cells[field]) for field, parse in self._parsers.items()})
         rows = rows.with_columns(cells["origin"])
@@ -69,7 +69,7 @@ class CellParser:
         return rows.filter(~pl.col("origin").is_in(unusable["origin"].implode()))
 
     def _faults(self, cells: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-        """Each row's first fault, if it has one."""
+        """Find the first fault of each row, if it has one."""
         cells = cells.with_columns(pl.col(*self._kinds).cast(pl.String).str.strip_chars())
         reasons, values, empty = [pl.col("flaw")], [], pl.col("flaw").is_null()
         for field, kind in self._kinds.items():
@@ -121,7 +121,7 @@ class CellParser:
         return day_first
 
     def _dates(self) -> Iterator[pl.Series]:
-        """This file's dates, then those of the files read with it."""
+        """Yield this file's dates, and then those of the files that are read with it."""
         for source in sorted(self._sources, key=lambda other: other is not self._source):
             for cells, _ in source.blocks():
                 fields = [field for field in (*self._fields("time"), "date") if field in cells]
@@ -148,7 +148,7 @@ def _is_clock(cells: pl.Series) -> bool:
 
 
 def _stacked(cells: pl.DataFrame, fields: list[str]) -> pl.Series:
-    """The text cells of several columns as one."""
+    """Join the text and float cells of several columns into one column of text."""
     columns = [cells[field].cast(pl.String) for field in fields if _is_loose(cells[field])]
     return pl.concat([pl.Series(dtype=pl.String), *columns])
 
@@ -158,7 +158,7 @@ def _is_loose(cells: pl.Series) -> bool:
 
 
 def _parse_optional_numbers(cells: pl.Series, mark: str) -> pl.Series:
-    """Null where a cell is empty, and NaN where it is no number, which may not matter."""
+    """Parse numbers, giving null for an empty cell and NaN for one that is no number."""
     numbers = parse_numbers(cells, mark)
     unread = numbers.is_null().arg_true()
     filled = cells[unread].cast(pl.String).str.strip_chars() != ""

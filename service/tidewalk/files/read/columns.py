@@ -1,4 +1,4 @@
-"""Which of a file's columns holds which field."""
+"""Works out which of a file's columns holds which field."""
 
 import re
 from collections.abc import Sequence
@@ -12,12 +12,12 @@ _USUAL_UNIT = re.compile(r"[(\[_ ](m|s|°|deg|degrees|utc|gmt|wgs ?84)[)\]]?\s*$
 
 
 def plain(name: str) -> str:
-    """A column's name without case, punctuation and its usual unit."""
+    """Reduce a column's name to lower case, without punctuation or a unit such as "(m)"."""
     return re.sub(r"[\W_]", "", _USUAL_UNIT.sub("", name.strip().lower()))
 
 
 class Columns:
-    """Finds a schema's fields among column names. `--fields` goes before the usual names."""
+    """Finds a schema's fields among column names. `--fields` overrides the usual names."""
 
     def __init__(self, schema: Schema, fields: Sequence[str] = ()) -> None:
         self.schema = schema
@@ -35,7 +35,7 @@ class Columns:
             self.counts_frames |= plain(name).startswith("frame") and field not in schema.optional
 
     def find(self, names: Sequence[str]) -> dict[str, int] | None:
-        """The index of each field's column, or None if a needed one is missing."""
+        """Return the index of each field's column, or None if a needed one is missing."""
         found = self._found(names)
         if any(column and field not in found for field, column in self.given.items()):
             return None
@@ -45,7 +45,7 @@ class Columns:
         return None
 
     def require(self, names: Sequence[str]) -> dict[str, int]:
-        """As `find`, but says what is missing or in doubt."""
+        """Do what `find` does, but raise InputError if a column is missing or in doubt."""
         chosen = self.find(names)
         if chosen is None:
             raise InputError(self._missing(names))
@@ -65,7 +65,7 @@ class Columns:
         return chosen
 
     def _refuse_split_times(self, names: Sequence[str], chosen: dict[str, int]) -> None:
-        """Taking a date without the hours beside it would put each day's rows at midnight."""
+        """Refuse a date with its hours in another column, since it would be read as midnight."""
         hours = [name for name in names if plain(name) in ("hour", "hours", "hr")]
         for field in chosen.keys() & {"time", "t"} - self.given.keys():
             if hours and plain(date := names[chosen[field]]) in ("date", "day"):
@@ -75,7 +75,7 @@ class Columns:
                 )
 
     def in_customary_order(self) -> "Columns":
-        """With the fields that were not given in their customary places, where those are free."""
+        """Return a copy that looks for each field not in `--fields` at its customary position."""
         customary = {
             field: str(position)
             for position, field in enumerate(self.schema.by_position, 1)
@@ -86,14 +86,14 @@ class Columns:
         )
 
     def recognised(self, names: Sequence[str]) -> int:
-        """How many of these are names of fields, usual or given."""
+        """Count the names that stand for a field, by custom or by `--fields`."""
         given = {plain(column) for column in self.given.values() if not column.isdecimal()} - {""}
         return sum(
             bool(self.schema.field_called(name)) or name in given for name in map(plain, names)
         )
 
     def _forms(self) -> list[tuple[str, ...]]:
-        """The schema's forms, first those that the user's choices point to."""
+        """Return the schema's forms that agree with `--fields`, or all of them if none does."""
         chosen = {field for field, column in self.given.items() if column}
         forms = self.schema.forms
         return [form for form in forms if chosen <= {*form, *self.schema.optional}] or list(forms)
@@ -132,7 +132,7 @@ class Columns:
 
 
 def _spellings(name: str) -> list[str]:
-    """A nested name such as vehicle.position.latitude also goes by each of its endings."""
+    """List a nested name such as vehicle.position.latitude, and each of its endings."""
     parts = name.split(".")
     return [plain(".".join(parts[start:])) for start in range(len(parts))]
 

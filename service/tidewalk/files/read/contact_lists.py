@@ -1,4 +1,4 @@
-"""Lists of contacts: intervals, or the slots that proximity badges record."""
+"""Reads lists of contacts, given as intervals or as the time slots that proximity badges record."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path

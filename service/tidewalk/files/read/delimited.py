@@ -1,4 +1,4 @@
-"""CSV, TSV and lists separated by spaces."""
+"""Reads CSV, TSV and lists separated by spaces."""
 
 import csv
 from collections.abc import Iterator
@@ -75,7 +75,10 @@ class Delimited(Source):
         return bool(pl.Series([block.data]).cast(pl.String).str.contains(pattern).item())
 
     def _split_loosely(self, block: text.Block) -> pl.DataFrame:
-        """Cells of several lines, and stray quotes. A quote left open spoils one line only."""
+        """Split a block that has cells of several lines, or stray quotes.
+
+        A quote that is left open spoils only its own line.
+        """
         lines = [f"{line}\n" for line in block.data[1:-1].decode().split("\n")]
         rows: list[tuple[int | str | None, ...]] = []
         start = 0

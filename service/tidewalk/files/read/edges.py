@@ -1,4 +1,4 @@
-"""Edge lists and lists of changes, checked and put in order."""
+"""Reads edge lists and lists of changes, checks them and puts them in order."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -96,13 +96,13 @@ class Edges:
 
 
 def as_changes(batch: pl.DataFrame) -> Changes:
-    """A batch as the graph engine takes it."""
+    """Convert a batch to the columns that the graph engine takes."""
     ops = batch["op"].to_physical().cast(pl.UInt8).to_numpy()
     return Changes(ops, batch["source"], batch["target"], batch["weight"].to_numpy())
 
 
 def as_messages(batch: pl.DataFrame) -> pl.DataFrame:
-    """A batch with the fields of the `edges` topic."""
+    """Convert a batch to the fields of the `edges` topic."""
     return batch.select(
         pl.col("op").cast(pl.String),
         *(pl.when(~_ON_NODE).then(end) for end in ("source", "target")),

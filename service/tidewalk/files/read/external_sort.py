@@ -1,4 +1,4 @@
-"""Rows in order, however many there are: sorted runs on disk, merged page by page."""
+"""Sorts more rows than fit in memory, by writing sorted runs to disk and merging them."""
 
 import io
 import tempfile

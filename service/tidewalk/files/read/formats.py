@@ -1,4 +1,4 @@
-"""Each file format as blocks of cells, with a column for each field that it holds."""
+"""Reads each file format as blocks of cells, with a column for each field that the file holds."""
 
 import json
 from abc import ABC, abstractmethod
@@ -21,7 +21,7 @@ NO_FLAW = pl.lit(None, pl.String).alias("flaw")
 
 
 class Source(ABC):
-    """One file. `taken` has the name of the column that holds each field."""
+    """One input file. `taken` maps each field to the name of the column that holds it."""
 
     taken: dict[str, str]
     separator = ""
@@ -33,11 +33,11 @@ class Source(ABC):
 
     @abstractmethod
     def choose(self, columns: Columns) -> None:
-        """Settle `taken`, or raise InputError."""
+        """Decide which column holds each field and store that in `taken`, or raise InputError."""
 
     @abstractmethod
     def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        """The cells, and the share of the file read so far.
+        """Yield blocks of cells, each with the share of the file that has been read so far.
 
         Beside the fields are the columns `line`, and `flaw`: why a row is broken as a whole.
         """
@@ -101,7 +101,7 @@ class Parquet(Source):
 
 
 class Gpx(Source):
-    """The track points of one object, which the file's name stands for."""
+    """A GPX file, which holds the track of one object. The file's name is that object's id."""
 
     def choose(self, columns: Columns) -> None:
         if "lat" not in columns.schema.fields:
@@ -133,7 +133,7 @@ class Gpx(Source):
 
 
 def numbered(rows: pl.DataFrame, block: text.Block) -> pl.DataFrame:
-    """Rows that were read one to a line, with their line numbers."""
+    """Add line numbers to rows that were read one to a line from `block`."""
     return rows[1:].with_columns(line=pl.int_range(pl.len()) + block.first_line)
 
 

@@ -12,7 +12,7 @@ _PLACEHOLDERS = ["na", "n/a", "nan", "null", "none", "total", "totals", "sum"]
 
 
 class IdParser:
-    """Gives integers where every id of a block is plainly one, and text otherwise, so 007 stays."""
+    """Parses ids as integers if a whole block is plain integers, and else as text, so 007 stays."""
 
     def __init__(self, sample: pl.Series, *, unescape: bool) -> None:
         self._unescape = unescape
@@ -61,7 +61,7 @@ def _are_integers(ids: pl.Series) -> bool:
 
 
 def _refuse_damaged(ids: pl.Series) -> None:
-    """Either kind of damage would quietly make one id out of several."""
+    """Refuse ids that were wrongly decoded or rounded, since several would merge into one."""
     for name in ids.filter(ids.str.contains("\ufffd", literal=True)).sort().head(1):
         raise InputError(
             f"the id {name!r} is not in the expected encoding; "

@@ -1,4 +1,4 @@
-"""Where the table is in a text file: its separator, its header and its first row."""
+"""Finds the table in a text file: its separator, its header and its first row."""
 
 import csv
 import re
@@ -34,7 +34,7 @@ class _Row(NamedTuple):
 
 
 def find_layout(lines: list[str], columns: Columns) -> Layout:
-    """The header is the first line that names the fields, under whichever separator."""
+    """Take the first line that names the fields as the header, trying each separator."""
     tables = {separator: _rows(lines, separator) for separator in SEPARATORS}
     if re.match("%+MatrixMarket", lines[0]):
         return _matrix_market_layout(tables[SPACES], columns)
@@ -50,7 +50,7 @@ def find_layout(lines: list[str], columns: Columns) -> Layout:
 
 
 def _matrix_market_layout(rows: list[_Row], columns: Columns) -> Layout:
-    """Its first row is the matrix's size, which would pass for an edge."""
+    """Skip a Matrix Market file's first row, which is its size but would pass for an edge."""
     body = [row for row in rows if not row.comment][1:]
     if not body:
         raise InputError("is a matrix without entries")
@@ -89,7 +89,7 @@ def _names_fields(row: _Row, below: list[_Row], columns: Columns, separator: str
 
 
 def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layout:
-    """A table whose header is missing, or has names that say too little."""
+    """Find the layout of a table that has no header, or one whose names are not recognised."""
     schema = columns.schema
     if rows[0].cells == ["", *map(str, range(max(len(rows[0].cells) - 1, 2)))]:
         raise InputError(
@@ -120,7 +120,7 @@ def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layou
 
 
 def _odd_first_row(rows: list[_Row]) -> _Row | None:
-    """The first full row, if it has only words, and one is above a column of numbers or dates."""
+    """Return the first full row if it looks like a header: words above numbers or dates."""
     width = _usual_width(rows)
     full = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
     if not full or any(map(_NUMERIC.match, full[0].cells)):
@@ -145,7 +145,10 @@ def _refuse_doubtful_header(rows: list[_Row], columns: Columns) -> None:
 
 
 def _refuse_epochs_as_ids(rows: list[_Row], chosen: dict[str, int], columns: Columns) -> None:
-    """Lists with times come as both `t i j` and `i j t`. The two ends' ids should look alike."""
+    """Refuse a list in which one end's ids look like epoch times and the other's do not.
+
+    Lists with times come as both `t i j` and `i j t`, so the customary order may be wrong.
+    """
     ends = [index for field, index in chosen.items() if columns.schema.fields[field].kind == "id"]
     epochs = {
         index: {bool(_EPOCH.fullmatch(row.cells[index])) for row in rows if len(row.cells) > 2}
@@ -160,7 +163,7 @@ def _refuse_epochs_as_ids(rows: list[_Row], chosen: dict[str, int], columns: Col
 
 
 def _further_columns(rows: list[_Row], width: int, columns: Columns) -> dict[str, int]:
-    """After an edge's two ends, SNAP and KONECT put a weight, an epoch time, or both."""
+    """Find the weight or epoch time that SNAP and KONECT files put after an edge's two ends."""
     if "weight" not in columns.schema.fields:
         return {}
     found: dict[str, int] = {}

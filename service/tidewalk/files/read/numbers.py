@@ -1,4 +1,4 @@
-"""Numbers with a decimal point or a decimal comma."""
+"""Parses numbers that have a decimal point or a decimal comma."""
 
 import polars as pl
 
@@ -12,7 +12,7 @@ _GROUPED = r"^[-+]?[1-9]\d{0,2}([\s'MARK]\d{3})+(POINT\d*)?$"
 
 
 def decimal_mark(cells: pl.Series, separator: str) -> str:
-    """The mark that these cells use. Where 1,234 could be either, the separator may settle it."""
+    """Work out the cells' decimal mark. If all are like 1,234, a ; separator means a comma."""
     with_comma = cells.filter(cells.str.contains(",", literal=True)).str.strip_chars()
     if with_comma.is_empty():
         return "."
@@ -29,7 +29,7 @@ def decimal_mark(cells: pl.Series, separator: str) -> str:
 
 
 def parse_numbers(cells: pl.Series, mark: str) -> pl.Series:
-    """Floats, and null for whatever is no finite number."""
+    """Parse cells as floats, giving null for any that is not a finite number."""
     if cells.dtype != pl.String:
         numbers = cells.cast(pl.Float64, strict=False)
     elif mark == ",":

@@ -1,4 +1,4 @@
-"""Ping files, checked and put in time order."""
+"""Reads files of pings, checks them and puts them in time order."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ class Pings:
         return iter(self._rows)
 
     def period(self) -> tuple[float, float]:
-        """The first and last time, but for a few far outside the rest, as from an unset clock."""
+        """Return the first and last time, ignoring a few far outliers as from an unset clock."""
         step = len(self) // 100_000 + 1
         times = np.concatenate([batch["time"].gather_every(step) for batch in self])
         low, high = np.quantile(times, [0.01, 0.99], method="nearest")
@@ -48,7 +48,7 @@ class Pings:
         return float(first), float(last)
 
     def usual_gap(self) -> float | None:
-        """The 90th percentile of the time between an object's pings, to the millisecond."""
+        """Return the 90th percentile of the time between an object's pings, to the millisecond."""
         latest: list[pl.DataFrame] = []
         counts = pl.DataFrame(schema={"gap": pl.Float64, "len": pl.Int64})
         for batch in self:
@@ -111,7 +111,7 @@ def _refuse_impossible_degrees(rows: pl.DataFrame) -> None:
 
 
 def _refuse_degrees_as_metres(rows: pl.DataFrame) -> None:
-    """Degrees fit within ±180 and have many decimals. As metres, they would hardly move."""
+    """Refuse x and y that look like degrees: within ±180, with many decimals, hardly moving."""
     x, y = pl.col("x"), pl.col("y")
     inside = rows.filter(x.abs() <= 180, y.abs() <= 180, (x != 0) | (y != 0))
     if len(inside) < 0.8 * len(rows) or not inside.select((x != x.round(2)).any()).item():

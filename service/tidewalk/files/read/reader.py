@@ -1,4 +1,4 @@
-"""The one way in: files of any format become blocks of typed rows, and rejects."""
+"""Reads files of any format as blocks of typed rows, and collects the rows that are unusable."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -47,7 +47,7 @@ class Reader:
         self.rejects = Rejects()
 
     def rows(self, paths: Sequence[Path], schema: Schema, check: Check) -> Iterator[pl.DataFrame]:
-        """Blocks with a column for each field found, and `origin`.
+        """Yield blocks of rows, with a column for each field found and the column `origin`.
 
         `check` returns the rows of a block to keep. It raises InputError if the file cannot
         be right, and sifts out single rows through `rejects`.
@@ -101,7 +101,10 @@ class Reader:
     def _refuse_mostly_unusable(
         self, reasons: Counter[str], kept: int, file: int, schema: Schema
     ) -> None:
-        """Blank cells are common in good files. Cells that cannot be read are a wrong reading."""
+        """Refuse a file that is mostly rejected, since it is probably being read wrongly.
+
+        Blank cells are common in good files, so they count only if no row is usable.
+        """
         suspect = Counter(
             {reason: n for reason, n in reasons.items() if not (kept and reason.endswith("blank"))}
         )
@@ -128,6 +131,6 @@ def _unpacked(path: Path) -> Path:
 
 
 def _object_names(paths: Sequence[Path]) -> list[str]:
-    """What to call the object that each file tracks: its name, or its path where names repeat."""
+    """Name the object that each file tracks after the file, or its path if file names repeat."""
     stems = [_unpacked(path).stem for path in paths]
     return stems if len(set(stems)) == len(stems) else [path.as_posix() for path in paths]

@@ -1,4 +1,4 @@
-"""The rows that could not be used, and why."""
+"""Collects the rows that could not be used, each with its reason."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,19 +24,22 @@ class Rejects:
         return self._rows.count
 
     def add(self, rows: pl.DataFrame) -> None:
-        """Takes the columns `origin`, `reason` and `value`."""
+        """Record rejected rows, which have the columns `origin`, `reason` and `value`."""
         if len(rows):
             self._rows.add(rows.select("origin", pl.col("reason", "value").cast(pl.String)))
             self.reasons.update(dict(rows["reason"].value_counts().iter_rows()))
 
     def add_refused(self, batch: pl.DataFrame, rows: Sequence[int], reasons: Sequence[str]) -> None:
-        """The rows of a batch that an engine would not take."""
+        """Record the rows of a batch that an engine refused."""
         if len(rows):
             refused = batch.select(pl.col("origin").gather(rows), value=None)
             self.add(refused.with_columns(reason=pl.Series(reasons, dtype=pl.String)))
 
     def sift(self, rows: pl.DataFrame, *checks: tuple[pl.Expr, str, pl.Expr]) -> pl.DataFrame:
-        """The rows that fail no check. Each check is what is wrong, the reason, and the value."""
+        """Reject the rows that fail a check, and return the others.
+
+        A check is the condition that makes a row wrong, the reason, and the value to show.
+        """
         for wrong, reason, value in checks:
             failed = rows.select(wrong.fill_null(False)).to_series()
             if failed.any():
@@ -45,7 +48,7 @@ class Rejects:
         return rows
 
     def example(self, reason: str, file: int) -> str:
-        """Where a reason first applies in a file."""
+        """Describe the first line of a file that was rejected for this reason."""
         wanted = (pl.col("reason") == reason) & (pl.col("origin") // LINES_PER_FILE == file)
         origin, _, value = next(row for rows in self._rows for row in rows.filter(wanted).rows())
         return f"line {origin % LINES_PER_FILE}: {reason}" + (f" ({value!r})" if value else "")

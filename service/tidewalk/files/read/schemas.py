@@ -5,7 +5,10 @@ from typing import Literal, NamedTuple
 
 
 class Field(NamedTuple):
-    """`names` are in lower case without punctuation, the most telling first."""
+    """A field's type and its usual column names, the most specific first.
+
+    The names are in lower case, without punctuation.
+    """
 
     kind: Literal["id", "time", "number", "word"]
     names: list[str]
@@ -13,7 +16,7 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """A table has all the fields of one of `forms`, and may have those in `optional`."""
+    """A kind of table. A file needs all the fields of one of `forms`, and may add `optional`."""
 
     noun: str
     fields: dict[str, Field]

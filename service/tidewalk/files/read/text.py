@@ -1,4 +1,4 @@
-"""A text file, compressed or not, as blocks of whole lines."""
+"""Reads a text file, compressed or not, as blocks of whole lines."""
 
 import bz2
 import gzip
@@ -35,7 +35,7 @@ def open_bytes(path: Path, packed: io.BufferedReader) -> Any:
 
 
 def blocks(path: Path, encoding: str | None, size: int | None = None) -> Iterator[Block]:
-    """Bytes that are not in the encoding become U+FFFD, which matters only in an id."""
+    """Yield a file's text in blocks. Bytes that are not in the encoding become U+FFFD."""
     try:
         with path.open("rb") as packed, open_bytes(path, packed) as file:
             encoding = encoding or json.detect_encoding(file.peek(4))
@@ -51,7 +51,7 @@ def blocks(path: Path, encoding: str | None, size: int | None = None) -> Iterato
 
 
 def _rest(lines: io.TextIOWrapper, text: str) -> str:
-    """What completes the last line, and a quoted cell that goes on past it."""
+    """Read on to the end of the last line in `text`, or of a quoted cell that is open there."""
     rest = lines.readline(MAX_LINE_CHARACTERS)
     if len(rest) == MAX_LINE_CHARACTERS:
         raise LimitError(f"has a line of over {MAX_LINE_CHARACTERS:,} characters")
@@ -64,7 +64,7 @@ def _rest(lines: io.TextIOWrapper, text: str) -> str:
 
 
 def first_lines(path: Path, encoding: str | None) -> list[str]:
-    """Enough of a file's lines to tell its layout."""
+    """Return enough of a file's first lines to tell its layout."""
     block = next(blocks(path, encoding, 100_000), None)
     if block is None or block.data.isspace():
         raise InputError("is empty")

@@ -1,4 +1,4 @@
-"""Times in their many spellings, as epoch seconds."""
+"""Parses the many ways in which files spell times, giving epoch seconds."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -33,7 +33,10 @@ CALENDAR_FROM = 1e8  # smaller times count from the start of a recording, not fr
 def time_parser(
     sample: pl.Series, options: ReadOptions, mark: str, day_first: Callable[[], bool]
 ) -> Parser:
-    """How to read a column that starts with `sample`. Calls `day_first` only if it matters."""
+    """Choose a parser for a column that starts with `sample`.
+
+    `day_first` may read whole files, so it is called only if the order of day and month matters.
+    """
     if sample.dtype.is_temporal():
         return partial(_from_datetimes, zone=options.time_zone)
     numbers = partial(parse_numbers, mark=mark)
@@ -57,7 +60,7 @@ def time_parser(
 
 
 def parse_time(text: str, reading: ReadOptions) -> float:
-    """One time that a user typed, in the zone and day order of the files."""
+    """Parse one time that a user typed, in the time zone and day order of the files."""
     order = reading.time_format if reading.time_format in _ORDERS else None
     cell, options = pl.Series([text]), ReadOptions(time_format=order, time_zone=reading.time_zone)
     seconds = time_parser(cell, options, ".", lambda: is_day_first([cell]))(cell).item()
@@ -67,7 +70,7 @@ def parse_time(text: str, reading: ReadOptions) -> float:
 
 
 def is_day_first(columns: Iterable[pl.Series]) -> bool:
-    """Reads on until a day above 12 settles the order."""
+    """Tell whether dates have the day first, by reading until a number above 12 shows it."""
     doubtful = None
     for cells in columns:
         dates = cells.cast(pl.String).unique(maintain_order=True)
@@ -90,7 +93,7 @@ def is_day_first(columns: Iterable[pl.Series]) -> bool:
 
 
 def refuse_spreadsheet_days(seconds: pl.Series, column: str) -> None:
-    """45292.5 is noon of 1 January 2024 to a spreadsheet, and a plausible number of seconds."""
+    """Refuse times such as 45292.5, which may be seconds or a spreadsheet's 1 January 2024."""
     dated = "date" in column.lower() or (seconds * 1000 % 1).is_between(0.001, 0.999).any()
     if dated and seconds.count() and seconds.is_between(*_SPREADSHEET_DAYS).all():
         raise InputError(
@@ -100,14 +103,14 @@ def refuse_spreadsheet_days(seconds: pl.Series, column: str) -> None:
 
 
 def refuse_finer_unit(seconds: pl.Series, column: str) -> None:
-    """An epoch shows its unit by its size. A count from the start of a recording does not."""
+    """Refuse small times in a column named like `time (ms)`, which would pass for seconds."""
     named = re.search(r"[(\[_ ](ms|us|ns)[)\]]?$", column.lower())
     if named and (seconds < CALENDAR_FROM).any():
         raise InputError(f"the column {column!r} counts no seconds; give --time-format {named[1]}")
 
 
 def refuse_rounded(cells: pl.Series) -> None:
-    """A spreadsheet saves epoch milliseconds as 1.71975E+12, which is hours off."""
+    """Refuse times that a spreadsheet has rounded, as to 1.71975E+12, which is hours off."""
     if cells.dtype == pl.String:
         for cell in cells.filter(cells.str.contains(_ROUNDED_EPOCH)).head(1):
             raise InputError(
@@ -117,7 +120,7 @@ def refuse_rounded(cells: pl.Series) -> None:
 
 
 def refuse_numbered_clocks(numbers: pl.Series, dates: pl.Series, column: str) -> None:
-    """Beside a column of dates, 115900 is more likely a time of day than a count of seconds."""
+    """Refuse numbers such as 115900 beside a column of dates: they are likely times of day."""
     if not numbers.count() or not numbers.is_between(0, 240_000).all():
         return
     rows = pl.DataFrame({"time": numbers, "date": dates}).drop_nulls()
@@ -171,7 +174,7 @@ def _formats(dates: list[str]) -> list[str]:
 
 
 def _compact_dates(sample: pl.Series, zone: str) -> Parser | None:
-    """202406301200 is a date, though it would pass for epoch milliseconds in 1976."""
+    """Return a parser if the numbers are dates such as 202406301200, rather than epoch times."""
     digits = sample.cast(pl.String)
     spelling = _COMPACT.get(len(digits[0]))
     if spelling is None or not digits.str.contains(r"^(19|20)\d+$").all():

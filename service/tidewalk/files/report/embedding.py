@@ -1,4 +1,4 @@
-"""The report on a graph's vectors."""
+"""Writes the report on a graph's vectors."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

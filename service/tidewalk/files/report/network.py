@@ -1,4 +1,4 @@
-"""The report on a proximity network, gathered while its results stream past."""
+"""Builds the report on a proximity network from its results, as they are produced."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -28,7 +28,7 @@ class NetworkReport:
         self._pings.add(*(pings[axis].to_numpy() for axis in self._east_north))
 
     def watching(self, calls: Iterable[Results]) -> Iterator[Results]:
-        """Passes results on, and takes note of them."""
+        """Yield the results unchanged, and add each to the report."""
         for results in calls:
             self._add(results)
             yield results

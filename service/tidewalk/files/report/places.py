@@ -1,4 +1,4 @@
-"""Where contacts started, drawn over the pings. It needs no map tiles."""
+"""Draws a map of where contacts started, with the pings as its background in place of map tiles."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Map(NamedTuple):
 
 
 class Sample:
-    """Up to `limit` of the points added, each kept with the chance `share`."""
+    """A random sample of at most `limit` points. Each point is in it with the chance `share`."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -40,7 +40,7 @@ class Sample:
 
 
 def draw_map(contacts: Sample, pings: Sample, geographic: bool, radius: float) -> Map:
-    """Frames the contacts, but for the farthest hundredth, with some of their surroundings."""
+    """Draw the area that holds the contacts, leaving out the farthest 1% along each axis."""
     middle = np.quantile(contacts.points, 0.5, axis=0, method="nearest")
     starts, tracks = (_metres(each.points, middle, geographic) for each in (contacts, pings))
     low = np.quantile(starts, 0.005, axis=0, method="lower")

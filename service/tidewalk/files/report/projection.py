@@ -1,4 +1,4 @@
-"""Vectors laid out in the plane, so that near neighbours stay near."""
+"""Lays vectors out in two dimensions, so that near neighbours stay near."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ _ROUNDS = 250
 
 
 def project(directions: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Starts from the principal components of unit vectors, then applies UMAP's two forces.
+    """Place unit vectors by their principal components, and then apply UMAP's two forces.
 
     Each point is pulled to its nearest neighbours, and pushed from points drawn at random.
     """

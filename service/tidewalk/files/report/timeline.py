@@ -1,4 +1,4 @@
-"""How many of something there were over time, as a chart."""
+"""Charts how many intervals, such as contacts, were open over time."""
 
 import math
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 
 class Chart(NamedTuple):
-    """Positions are in percent of the plot, from its top left."""
+    """A line and its axis labels, placed in percent of the plot from its top left."""
 
     line: str
     levels: list[tuple[float, str]]
@@ -24,7 +24,7 @@ class Chart(NamedTuple):
 
 
 class Timeline:
-    """The mean number of open intervals in each bin, in constant memory."""
+    """Keeps the mean number of open intervals in each bin of time, in constant memory."""
 
     def __init__(self, first: float, last: float) -> None:
         self._first, self.span = first, max(last - first, 1e-3)
@@ -72,6 +72,6 @@ class Timeline:
 
 
 def round_step(least: float) -> float:
-    """The first of 1, 2, 5, 10, 20 and so on that is not below `least`."""
+    """Return the first of 1, 2, 5, 10, 20 and so on that is not below `least`."""
     power = 10.0 ** math.floor(math.log10(least))
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)

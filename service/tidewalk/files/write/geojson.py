@@ -1,4 +1,4 @@
-"""Contacts as GeoJSON points, for QGIS, kepler.gl and the like."""
+"""Writes contacts as GeoJSON points, for QGIS, kepler.gl and the like."""
 
 import polars as pl
 

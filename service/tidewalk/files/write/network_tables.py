@@ -1,4 +1,4 @@
-"""A proximity network's results, written as they come."""
+"""Writes a proximity network's tables while its results are being produced."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from tidewalk.space.tables import TABLES, Results
 
 
 class NetworkFiles(ExitStack):
-    """A context manager that writes each table to `folder`, as `outputs`' drafts."""
+    """A context manager that writes each table to its own file in `folder`, through `outputs`."""
 
     def __init__(
         self, outputs: Outputs, folder: Path, suffix: str, *, triangles: bool, geojson: bool = False

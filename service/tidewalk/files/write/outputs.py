@@ -1,4 +1,4 @@
-"""A command's output files, which appear together and whole, or not at all."""
+"""Makes a command's output files appear together and whole, or not at all."""
 
 import tempfile
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ class Outputs:
         self._folders = ExitStack()
 
     def draft(self, path: Path) -> Path:
-        """Where to write what is to become `path`."""
+        """Return a temporary path to write to, which becomes `path` if the command succeeds."""
         place = path.resolve()
         if place in self._inputs or place in self._drafts:
             role = "an input" if place in self._inputs else "another output"

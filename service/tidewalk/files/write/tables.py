@@ -1,4 +1,4 @@
-"""Tables written a block at a time."""
+"""Writes CSV and Parquet tables a block at a time."""
 
 import tempfile
 from abc import ABC, abstractmethod
@@ -45,7 +45,7 @@ class CsvFile(TableFile):
 
 
 class ParquetFile(TableFile):
-    """polars cannot append to Parquet, so the blocks wait on disk."""
+    """Keeps its blocks in temporary files until the end, since polars cannot append to Parquet."""
 
     def __init__(self, path: Path, columns: Sequence[str]) -> None:
         super().__init__(path, columns)

@@ -1,4 +1,4 @@
-"""Vectors as word2vec text or binary, or as Parquet. The file's suffix says which."""
+"""Writes vectors as word2vec text or binary, or as Parquet, according to the file's suffix."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ def check_vector_path(path: Path) -> None:
 
 
 def vector_keys(ids: pl.Series, path: Path) -> pl.Series:
-    """The ids as this file will have them. A word2vec key ends at its first space."""
+    """Return the ids as this file will spell them. In word2vec files, spaces become `_`."""
     if path.suffix.lower() == ".parquet" or ids.dtype != pl.String:
         return ids
     keys = ids.str.replace_all(r"\s", "_")

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from tidewalk.graph import corpus
+from tidewalk.graph.walks import corpus
 
 # Small graphs would always take the shortcuts that are meant for large batches.
 ROUTES = {

@@ -5,7 +5,7 @@ import pytest
 
 from tests.graph.oracle import PlainGraph, p_value, random_events
 from tidewalk import EvolvingGraph
-from tidewalk.graph import repair
+from tidewalk.graph.walks import repair
 
 # Some 400 comparisons are made, so a correct rule fails one with a chance of 1 in 2,500 seeds.
 SIGNIFICANCE = 1e-6

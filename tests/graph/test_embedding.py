@@ -3,9 +3,9 @@ import pytest
 
 from tidewalk import EvolvingGraph
 from tidewalk.errors import InputError
+from tidewalk.graph.embedding.skipgram import Lesson, Model, NativeTrainer
 from tidewalk.graph.lanes import aligned_rows
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.skipgram import Lesson, Model, NativeTrainer
 
 SMALL = {"walks_per_node": 20, "dimensions": 24}
 

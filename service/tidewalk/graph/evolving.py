@@ -13,16 +13,16 @@ from tidewalk.core.ids import Ids
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError
 from tidewalk.graph import inputs
-from tidewalk.graph.chance import new_dice
 from tidewalk.graph.changes import Changes, Op
-from tidewalk.graph.corpus import Corpus
-from tidewalk.graph.embedding import Embedding
+from tidewalk.graph.embedding.embedding import Embedding
+from tidewalk.graph.embedding.policy import RefreshPolicy
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.policy import RefreshPolicy
 from tidewalk.graph.queries import GraphQueries
 from tidewalk.graph.stored import FORMAT, KIND, check_bounds
-from tidewalk.graph.topology import Topology, bad_weights
+from tidewalk.graph.topology.topology import Topology, bad_weights
 from tidewalk.graph.updates import Ledger, Updates
+from tidewalk.graph.walks.corpus import Corpus
+from tidewalk.graph.walks.rng import new_dice
 
 # Deleted edges and nodes hold memory until a repair. One is forced when they exceed the living
 # ones by this many.

@@ -10,12 +10,12 @@ from tidewalk.core.centrality import Measure, centrality
 from tidewalk.core.jit import kernel
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Ints, Vectors
-from tidewalk.graph.corpus import Corpus
-from tidewalk.graph.embedding import Embedding
-from tidewalk.graph.pagerank import pagerank
-from tidewalk.graph.steps import STOP
-from tidewalk.graph.topology import Topology
-from tidewalk.graph.word2vec import keyed_vectors
+from tidewalk.graph.embedding.embedding import Embedding
+from tidewalk.graph.embedding.word2vec import keyed_vectors
+from tidewalk.graph.topology.pagerank import pagerank
+from tidewalk.graph.topology.topology import Topology
+from tidewalk.graph.walks.corpus import Corpus
+from tidewalk.graph.walks.steps import STOP
 
 Id = int | str
 Ranking = list[tuple[Id, float]]

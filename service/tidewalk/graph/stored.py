@@ -7,8 +7,8 @@ import numpy as np
 from tidewalk.core.ids import Ids
 from tidewalk.core.state import State
 from tidewalk.errors import InputError
-from tidewalk.graph.index import build_index
-from tidewalk.graph.steps import STOP
+from tidewalk.graph.walks.index import build_index
+from tidewalk.graph.walks.steps import STOP
 
 KIND, FORMAT = "graph", 1
 

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.lists import grown
-from tidewalk.graph.adjacency import degrees
 from tidewalk.graph.arrays import Floats, Ints, Vectors
-from tidewalk.graph.embedding import Embedding
+from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.pagerank import pagerank
-from tidewalk.graph.topology import Topology
+from tidewalk.graph.topology.adjacency import degrees
+from tidewalk.graph.topology.pagerank import pagerank
+from tidewalk.graph.topology.topology import Topology
 
 _MIN_RANK_MOVE = 0.01
 _RANK_TOLERANCE = 1e-4

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import bounds, extend, remove_at, reserve
-from tidewalk.graph.adjacency import NO_EDGE, Adjacency, bucket_of, find_edge
 from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import Op
+from tidewalk.graph.topology.adjacency import NO_EDGE, Adjacency, bucket_of, find_edge
 
 _INCREMENT, _DELETE = int(Op.INCREMENT), int(Op.DELETE)
 _ADD_NODE, _DELETE_NODE = int(Op.ADD_NODE), int(Op.DELETE_NODE)

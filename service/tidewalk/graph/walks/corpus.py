@@ -3,14 +3,13 @@
 import numpy as np
 
 from tidewalk.core.state import State
-from tidewalk.graph import repair
-from tidewalk.graph.adjacency import Adjacency, survey
 from tidewalk.graph.arrays import Ints
-from tidewalk.graph.chance import Dice
-from tidewalk.graph.index import add_cut_suffixes, build_index, remove_cut_suffixes
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.steps import STOP, Bias
-from tidewalk.graph.walks import (
+from tidewalk.graph.topology.adjacency import Adjacency, survey
+from tidewalk.graph.walks import repair
+from tidewalk.graph.walks.index import add_cut_suffixes, build_index, remove_cut_suffixes
+from tidewalk.graph.walks.rng import Dice
+from tidewalk.graph.walks.simulation import (
     CURSOR,
     GROUP,
     Suffixes,
@@ -20,6 +19,7 @@ from tidewalk.graph.walks import (
     move_suffixes,
     no_suffixes,
 )
+from tidewalk.graph.walks.steps import STOP, Bias
 
 # Shortcuts for large batches, each taken from where it is the cheaper way to the same distribution.
 REDRAW_ABOVE = 1.3  # changed edges that a walk expects to cross, lost ones twice: draw all anew

@@ -9,9 +9,9 @@ import numpy as np
 
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Vectors
+from tidewalk.graph.embedding.skipgram import Lesson, Model
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.skipgram import Lesson, Model
-from tidewalk.graph.steps import STOP
+from tidewalk.graph.walks.steps import STOP
 
 # gensim has no weight decay. Rows are cut back to this length, which a single build stays under.
 _MAX_NORM = 8.0

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from tidewalk.core.ids import Ids
 from tidewalk.core.state import State
 from tidewalk.errors import InputError, LimitError
-from tidewalk.graph import adjacency, edits
 from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.topology import adjacency, edits
 
 _COUNT_PLACES = {name: place for place, name in enumerate(adjacency.COUNT_NAMES)}
 _SETS_EDGE = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT])

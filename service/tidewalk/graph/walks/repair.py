@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, bounds
-from tidewalk.graph.adjacency import Adjacency, find_edge, pair_hash
 from tidewalk.graph.arrays import Ints
-from tidewalk.graph.chance import uniform
-from tidewalk.graph.steps import STOP, Bias, draw_biased_arc, factor
-from tidewalk.graph.walks import ANY, GROUP, Walks, include
+from tidewalk.graph.topology.adjacency import Adjacency, find_edge, pair_hash
+from tidewalk.graph.walks.rng import uniform
+from tidewalk.graph.walks.simulation import ANY, GROUP, Walks, include
+from tidewalk.graph.walks.steps import STOP, Bias, draw_biased_arc, factor
 
 _AHEAD = 48  # postings whose steps are on their way into the cache
 

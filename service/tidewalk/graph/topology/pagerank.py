@@ -4,7 +4,7 @@ import numpy as np
 
 from tidewalk.core.jit import kernel
 from tidewalk.graph.arrays import Floats, Ints
-from tidewalk.graph.topology import Topology
+from tidewalk.graph.topology.topology import Topology
 
 DAMPING = 0.85
 

@@ -11,13 +11,13 @@ from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
 from tidewalk.core.state import State
 from tidewalk.graph.arrays import Ints, Vectors
-from tidewalk.graph.corpus import Corpus
+from tidewalk.graph.embedding.skipgram import Lesson, Model, NativeTrainer
+from tidewalk.graph.embedding.word2vec import GensimTrainer, read_vectors
 from tidewalk.graph.lanes import aligned_rows
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.skipgram import Lesson, Model, NativeTrainer
-from tidewalk.graph.steps import STOP
-from tidewalk.graph.topology import Topology
-from tidewalk.graph.word2vec import GensimTrainer, read_vectors
+from tidewalk.graph.topology.topology import Topology
+from tidewalk.graph.walks.corpus import Corpus
+from tidewalk.graph.walks.steps import STOP
 
 # Weight decay keeps the vectors' norms bounded however long the stream.
 DECAY = 0.05

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import bounds
-from tidewalk.graph.adjacency import Adjacency, find_edge
-from tidewalk.graph.chance import Dice, below, uniform
+from tidewalk.graph.topology.adjacency import Adjacency, find_edge
+from tidewalk.graph.walks.rng import Dice, below, uniform
 
 STOP = -1
 

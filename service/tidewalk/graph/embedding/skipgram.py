@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.graph.arrays import Ints, Vectors
-from tidewalk.graph.chance import Dice, below, new_dice
 from tidewalk.graph.lanes import (
     LANES,
     aligned_rows,
@@ -24,7 +23,8 @@ from tidewalk.graph.lanes import (
     sums,
 )
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.steps import STOP
+from tidewalk.graph.walks.rng import Dice, below, new_dice
+from tidewalk.graph.walks.steps import STOP
 
 _BLOCK = 6  # targets that are scored together: the centre and five negatives
 # The steps of a window's members add up, and overshoot where a few nodes fill it, as in a star.

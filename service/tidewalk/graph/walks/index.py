@@ -9,8 +9,8 @@ from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, extend, remove_at, reserve, sized_lists
 from tidewalk.graph.arrays import Ints
-from tidewalk.graph.steps import STOP
-from tidewalk.graph.walks import Walks
+from tidewalk.graph.walks.simulation import Walks
+from tidewalk.graph.walks.steps import STOP
 
 _GROUP = 16
 

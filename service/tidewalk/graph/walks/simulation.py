@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
-from tidewalk.graph.adjacency import Adjacency
 from tidewalk.graph.arrays import Ints, Records
-from tidewalk.graph.chance import Dice
-from tidewalk.graph.steps import STOP, Bias, draw_arc, draw_biased_arc
+from tidewalk.graph.topology.adjacency import Adjacency
+from tidewalk.graph.walks.rng import Dice
+from tidewalk.graph.walks.steps import STOP, Bias, draw_arc, draw_biased_arc
 
 ANY = -1  # in `Walks.forced`: the step after the cut is drawn like any other
 

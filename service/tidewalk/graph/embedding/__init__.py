@@ -1,0 +1,1 @@
+"""The node vectors, their training on the walks, and the policy that decides when to train."""

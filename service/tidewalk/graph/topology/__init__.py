@@ -1,0 +1,1 @@
+"""The nodes and edges of a graph, and the log of their changes."""

@@ -16,7 +16,8 @@ LAYERS = [
     {"graph", "space"},
     {"settings", "events"},
     {"files"},
-    {"stream"},
+    {"storage"},
+    {"runtime", "agents"},
     {"web"},
     {"demo"},
     {"cli"},
@@ -32,7 +33,8 @@ def test_imports_point_one_way():
                 continue
             for name in (f"{getattr(node, 'module', '')}.{each.name}" for each in node.names):
                 if found := re.match(r"\.?tidewalk\.(\w+)", name):
-                    assert found[1] == own or depth[found[1]] < depth[own], f"{path}: {name}"
+                    one_part = found[1] == own or {found[1], own} == {"runtime", "agents"}
+                    assert one_part or depth[found[1]] < depth[own], f"{path}: {name}"
 
 
 def test_the_settings_page_is_current():

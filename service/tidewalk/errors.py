@@ -11,3 +11,11 @@ class InputError(TidewalkError, ValueError):
 
 class LimitError(TidewalkError):
     """Input past a stated limit."""
+
+
+class Halt(TidewalkError):
+    """A network of the service must stop until an operator acts, as trying again would not help."""
+
+    @classmethod
+    def until_reset(cls, cause: str) -> "Halt":
+        return cls(f"{cause}; `tidewalk reset` starts the network again from nothing")

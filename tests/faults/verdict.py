@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tidewalk import EvolvingGraph
-from tidewalk.stream.checkpoints import Checkpoints
+from tidewalk.storage.redis.checkpoints import Checkpoints
 
 
 def wait_until_done(site, name):

@@ -226,7 +226,7 @@ def sent(save, monkeypatch):
             messages.append({field: value for field, value in row.items() if value is not None})
         return len(messages)
 
-    monkeypatch.setattr("tidewalk.stream.send.send_events", send_events)
+    monkeypatch.setattr("tidewalk.storage.kafka.send.send_events", send_events)
     return messages
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tidewalk.core.state import State
-from tidewalk.stream.checkpoints import CHUNK_BYTES, Checkpoints
-from tidewalk.stream.journal import Place
+from tidewalk.storage.journal import Place
+from tidewalk.storage.redis.checkpoints import CHUNK_BYTES, Checkpoints
 
 PADDED = np.dtype([("slot", "i1"), ("place", "f8", (3,))], align=True)
 

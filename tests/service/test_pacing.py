@@ -1,6 +1,6 @@
 import math
 
-from tidewalk.stream.pacing import MAX_READ_AHEAD, QUIET_SECONDS, Pacer
+from tidewalk.agents.space.pacing import MAX_READ_AHEAD, QUIET_SECONDS, Pacer
 
 UNREAD = -math.inf
 

@@ -6,8 +6,8 @@ from aiokafka.errors import KafkaError
 
 from tidewalk.events.encode import Messages
 from tidewalk.settings import Settings
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.publisher import fencing_publisher
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.publisher import fencing_publisher
 
 
 def spoil_sequence(producer, name):

@@ -8,11 +8,11 @@ import pytest
 
 from tests.stored.sample import EDGES, GRAPH, SPACE
 from tidewalk import EvolvingGraph, ProximityNetwork
+from tidewalk.runtime.recovery import new_processor, recover
 from tidewalk.settings import Settings
-from tidewalk.stream.checkpoints import Checkpoints
-from tidewalk.stream.journal import JournalReader
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.recovery import new_machine, recover
+from tidewalk.storage.journal import JournalReader
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.redis.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.parametrize(
     "folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name
@@ -55,11 +55,11 @@ def test_a_stored_journal_and_checkpoint_each_open_whole(folder, site, kind, opt
             reader = JournalReader(consumer, name, claim=len(stored["journal"]))
             return await recover(name, settings, reader, checkpoints, asyncio.to_thread)
 
-    assert_whole(asyncio.run(from_journal()).machine.engine)
+    assert_whole(asyncio.run(from_journal()).processor.engine)
 
     site.redis.set(f"tidewalk:{name}:checkpoints", stored["head"])
     for key, fields in stored["hashes"].items():
         site.redis.hset(key, mapping={each: base64.b64decode(fields[each]) for each in fields})
-    machine = new_machine(name, settings)
-    machine.restore(checkpoints.load(checkpoints.manifests()[0]))
-    assert_whole(machine.engine)
+    processor = new_processor(name, settings)
+    processor.restore(checkpoints.load(checkpoints.manifests()[0]))
+    assert_whole(processor.engine)

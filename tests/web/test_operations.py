@@ -13,8 +13,8 @@ from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy.tools import pod_of, rendered
+from tidewalk.runtime.status import Status
 from tidewalk.settings import Settings
-from tidewalk.stream.status import Status
 from tidewalk.web import operations
 from tidewalk.web.metrics import METRICS
 

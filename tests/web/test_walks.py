@@ -8,9 +8,9 @@ import pytest
 
 from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.graph.stored import postings_by_node
-from tidewalk.stream.checkpoints import CHUNK_BYTES, Checkpoints
-from tidewalk.stream.journal import Place
-from tidewalk.stream.network import NotRunning
+from tidewalk.runtime.network import NotRunning
+from tidewalk.storage.journal import Place
+from tidewalk.storage.redis.checkpoints import CHUNK_BYTES, Checkpoints
 from tidewalk.web.questions import Subject
 from tidewalk.web.walks import Sampling, walks
 

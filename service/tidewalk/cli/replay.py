@@ -45,7 +45,7 @@ def replay(
     from tidewalk.files.read.pings import Pings
     from tidewalk.files.write.outputs import Outputs
     from tidewalk.settings import SpaceSettings
-    from tidewalk.stream.send import send_events
+    from tidewalk.storage.kafka.send import send_events
 
     network, rejected = settings.network(name), Path("rejected.csv")
     ending = []

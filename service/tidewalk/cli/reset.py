@@ -22,16 +22,17 @@ def reset(settings: "Settings", network: str, from_now: bool, yes: bool) -> None
     """
     import asyncio
 
-    from tidewalk.stream import operate, redis
+    from tidewalk.runtime import commands
+    from tidewalk.storage.redis.client import connect
 
-    topic, client = settings.input_topic(network), redis.connect(settings)
+    topic, client = settings.input_topic(network), connect(settings)
     start = "with the next message on" if from_now else "from the oldest message still on"
     also = "".join(
-        f" and {graph}, which follows it" for graph in operate.followers(settings, network)
+        f" and {graph}, which follows it" for graph in commands.followers(settings, network)
     )
     if not yes:
         click.confirm(
             f"Forget all state of {network}{also}, and start again {start} {topic}?", abort=True
         )
-    asyncio.run(operate.reset(settings, client, network, from_now))
+    asyncio.run(commands.reset(settings, client, network, from_now))
     click.echo(f"{network} is reset, and starts again {start} {topic}")

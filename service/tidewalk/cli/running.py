@@ -13,8 +13,8 @@ from typing import Any
 from pythonjsonlogger.json import JsonFormatter
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.worker import Worker, connected_worker
+from tidewalk.runtime.worker import Worker, connected_worker
+from tidewalk.storage.kafka.client import Kafka
 from tidewalk.web.guard import refuse_open_address
 from tidewalk.web.server import serving
 

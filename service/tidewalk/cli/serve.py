@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def serve(settings: "Settings") -> None:
     """Run one worker. More workers share the networks."""
     from tidewalk.cli.running import run_until_signalled, served_worker, start_logging
-    from tidewalk.stream.kafka import Kafka
+    from tidewalk.storage.kafka.client import Kafka
 
     async def work() -> None:
         async with served_worker(Kafka(settings)) as (worker, url):

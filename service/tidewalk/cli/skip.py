@@ -18,7 +18,8 @@ def skip(settings: "Settings", network: str) -> None:
 
     The messages that it stopped at go to the rejected topic.
     """
-    from tidewalk.stream import operate, redis
+    from tidewalk.runtime import commands
+    from tidewalk.storage.redis.client import connect
 
-    halted = operate.skip(settings, redis.connect(settings), network)
+    halted = commands.skip(settings, connect(settings), network)
     click.echo(f"{network} goes on past this: {str(halted.reason).partition(';')[0]}")

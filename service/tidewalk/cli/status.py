@@ -8,8 +8,8 @@ import click
 from tidewalk.cli.options import with_settings
 
 if TYPE_CHECKING:
+    from tidewalk.runtime.status import Status
     from tidewalk.settings import Settings
-    from tidewalk.stream.status import Status
 
 _SIZES = ("nodes", "edges", "objects", "open_contacts")
 
@@ -21,12 +21,12 @@ def status(settings: "Settings", as_json: bool) -> None:
     """Show who runs each network, and how it is doing."""
     from pydantic import TypeAdapter
 
-    from tidewalk.stream import redis
-    from tidewalk.stream.status import Status, read_statuses, require_room
+    from tidewalk.runtime.status import Status, read_statuses, require_room
+    from tidewalk.storage.redis.client import connect
 
     settings.require_networks()
     kinds = {name: network.KIND for name, network in settings.networks.items()}
-    require_room(client := redis.connect(settings))
+    require_room(client := connect(settings))
     statuses = read_statuses(client, kinds)
     if as_json:
         click.echo(TypeAdapter(list[Status]).dump_json(statuses, indent=2))

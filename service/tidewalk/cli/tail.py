@@ -34,8 +34,8 @@ def tail(
     import orjson
 
     from tidewalk.settings import topic_name
-    from tidewalk.stream.kafka import Kafka
-    from tidewalk.stream.tail import tail as follow_topic
+    from tidewalk.storage.kafka.client import Kafka
+    from tidewalk.storage.kafka.tail import tail as follow_topic
 
     if new and not follow:
         raise click.UsageError("--new with --no-follow would print nothing")

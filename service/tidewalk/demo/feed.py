@@ -10,12 +10,12 @@ import orjson
 
 from tidewalk.demo.simulation import TICK_SECONDS, simulations
 from tidewalk.graph.evolving import EvolvingGraph
+from tidewalk.runtime.network import NotRunning
+from tidewalk.runtime.status import Status
+from tidewalk.runtime.worker import Worker
 from tidewalk.space.network import ProximityNetwork
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.network import NotRunning
-from tidewalk.stream.publisher import deliver
-from tidewalk.stream.status import Status
-from tidewalk.stream.worker import Worker
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.publisher import deliver
 
 _REPORT_SECONDS = 5
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tidewalk.errors import TidewalkError
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.metadata import TopicFacts, describe
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.internals import TopicFacts, describe
 
 _MISSING = "the demo needs the extra `demo`: install tidewalk[demo]"
 

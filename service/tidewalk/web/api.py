@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field, ValidationError
 from redis import RedisError
 
 from tidewalk.errors import InputError, LimitError, TidewalkError
-from tidewalk.stream.status import Status
-from tidewalk.stream.worker import Worker
+from tidewalk.runtime.status import Status
+from tidewalk.runtime.worker import Worker
 from tidewalk.web import graph_questions as graph
 from tidewalk.web import space_questions as space
 from tidewalk.web.centrality import centrality

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Literal
 
+from tidewalk.agents.graph.processor import GraphProcessor
+from tidewalk.agents.graph.published import Published
 from tidewalk.events.outputs import Embedding
-from tidewalk.stream.graph_machine import GraphMachine
-from tidewalk.stream.network import NotRunning
-from tidewalk.stream.published import Published
+from tidewalk.runtime.network import NotRunning
 from tidewalk.web.questions import (
     AboutNode,
     Answer,
@@ -68,9 +68,9 @@ async def leaders(subject: Subject, asked: Leading) -> Scores:
 
 
 def published(subject: Subject) -> Published:
-    machine = subject.network.machine
-    assert isinstance(machine, GraphMachine)
-    return machine.published
+    processor = subject.network.processor
+    assert isinstance(processor, GraphProcessor)
+    return processor.published
 
 
 async def _look_up(subject: Subject, node: str, question: Callable[[Published], Answer]) -> Answer:

@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
-from tidewalk.stream.status import Status
-from tidewalk.stream.worker import Worker
+from tidewalk.runtime.status import Status
+from tidewalk.runtime.worker import Worker
 
 State = Literal["running", "recovering", "failing", "halted", "stuck", "overdue"]
 STATES: tuple[State, ...] = get_args(State)

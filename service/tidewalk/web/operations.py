@@ -3,7 +3,7 @@
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from tidewalk.stream.worker import Worker
+from tidewalk.runtime.worker import Worker
 from tidewalk.web.metrics import STATES, State, registry_of, state_of
 
 _HEALTHY: set[State] = {"running", "recovering"}

@@ -7,9 +7,9 @@ from typing import Annotated, Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.agents.graph.published import Published
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.queries import Snapshot
-from tidewalk.stream.published import Published
 from tidewalk.web.graph_questions import published
 from tidewalk.web.questions import Parameters, Subject, in_thread, scores, to_json
 from tidewalk.web.space_questions import LeaderMeasure, table_scores

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from tidewalk.events.inputs import MAX_ID_LENGTH
-from tidewalk.stream.network import Network, NotRunning
-from tidewalk.stream.worker import Worker
+from tidewalk.runtime.network import Network, NotRunning
+from tidewalk.runtime.worker import Worker
 
 Answer = TypeVar("Answer")
 

@@ -14,10 +14,10 @@ import orjson
 from redis import RedisError
 from redis.asyncio import Redis
 
-from tidewalk.stream import status
-from tidewalk.stream.network import NotRunning
-from tidewalk.stream.redis import key
-from tidewalk.stream.worker import Worker
+from tidewalk.runtime import status
+from tidewalk.runtime.network import NotRunning
+from tidewalk.runtime.worker import Worker
+from tidewalk.storage.redis.client import key
 from tidewalk.web.questions import in_thread
 
 FORMAT = "relay-1"

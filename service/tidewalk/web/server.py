@@ -12,8 +12,8 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from tidewalk.errors import TidewalkError
+from tidewalk.runtime.worker import Worker
 from tidewalk.settings import Settings
-from tidewalk.stream.worker import Worker
 from tidewalk.web import guard, openapi, operations
 from tidewalk.web.api import Api
 

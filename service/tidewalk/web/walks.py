@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tidewalk.stream.checkpoints import CHUNK_BYTES, Checkpoints, Manifest
-from tidewalk.stream.network import NotRunning
+from tidewalk.runtime.network import NotRunning
+from tidewalk.storage.redis.checkpoints import CHUNK_BYTES, Checkpoints, Manifest
 from tidewalk.web.questions import AboutNode, Subject, in_thread
 
 

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
-from tidewalk.errors import TidewalkError
-from tidewalk.stream.halt import Halt
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.metadata import TopicFacts
+from tidewalk.errors import Halt, TidewalkError
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.internals import TopicFacts
 
 MAX_MESSAGES = 20_000
 _PATIENCE_SECONDS = 20
@@ -42,6 +41,15 @@ class Batch(NamedTuple):
             yield partition, stop
 
 
+class SkippableHalt(Halt):
+    """A halt that `tidewalk skip` can end, by passing over `batch`."""
+
+    def __init__(self, reason: str, batch: Batch, past_limit: bool = False) -> None:
+        super().__init__(reason)
+        self.batch = batch
+        self.past_limit = past_limit
+
+
 async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = False) -> Position:
     """The position of a topic's oldest messages, or the one after its newest."""
     if not (facts := await kafka.describe(topic)):
@@ -51,7 +59,7 @@ async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = Fal
     return Position(facts.id, [offsets[partition] for partition in partitions])
 
 
-class Intake:
+class InputReader:
     def __init__(self, kafka: Kafka, consumer: Any, topic: str, position: Position) -> None:
         self._kafka = kafka
         self._consumer = consumer
@@ -145,4 +153,4 @@ class Intake:
             cause = f"{lost:,} messages of {self._topic} {fate}"
             resume = Position(self._topic_id, offsets)
         remedy = "`tidewalk skip` goes on with the messages that the topic has now"
-        return Halt(f"{cause}; {remedy}", Batch([], resume, [], 0))
+        return SkippableHalt(f"{cause}; {remedy}", Batch([], resume, [], 0))

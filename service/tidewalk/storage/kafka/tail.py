@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from tidewalk.stream.kafka import Kafka
+from tidewalk.storage.kafka.client import Kafka
 
 
 async def tail(

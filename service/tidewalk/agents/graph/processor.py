@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from tidewalk.agents.graph.published import Published
 from tidewalk.core.state import State
 from tidewalk.events import columns
 from tidewalk.events.decode import Decoded
@@ -14,11 +15,10 @@ from tidewalk.graph.changes import Changes
 from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.graph.stored import without_walks
 from tidewalk.graph.updates import Updates
+from tidewalk.runtime.processor import Processor, Work, pack_json, unpack_json
 from tidewalk.settings import GraphSettings, Settings
-from tidewalk.stream.intake import MAX_MESSAGES, Batch
-from tidewalk.stream.kafka import COMPACTED
-from tidewalk.stream.machine import Machine, Work, pack_json, unpack_json
-from tidewalk.stream.published import Published
+from tidewalk.storage.kafka.client import COMPACTED
+from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch
 
 _PIECE_NUMBERS = 1_000_000
 _PIECE_NODES = 100_000
@@ -27,7 +27,7 @@ _BACKLOG_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
-class GraphMachine(Machine):
+class GraphProcessor(Processor):
     """The edges replay exactly. Walks and vectors do not, so they are published again."""
 
     EVENTS = GRAPH_EVENTS

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidewalk.stream.sharing import share_out
+from tidewalk.runtime.assignment import share_out
 
 
 @given(st.integers(1, 20), st.lists(st.integers(0, 5), min_size=1, max_size=12))

@@ -8,10 +8,10 @@ import orjson
 from aiokafka import TopicPartition
 
 from tidewalk.core.state import State, unpack
+from tidewalk.errors import Halt
 from tidewalk.events.encode import Messages
 from tidewalk.settings import topic_name
-from tidewalk.stream.halt import Halt
-from tidewalk.stream.publisher import Publisher
+from tidewalk.storage.kafka.publisher import Publisher
 
 FORMAT = 1
 PART_BYTES = 512 * 1024

@@ -14,10 +14,9 @@ from tidewalk.events.avro import AvroToJson
 from tidewalk.events.decode import Decoder, Fault
 from tidewalk.events.encode import Messages, rejections
 from tidewalk.events.outputs import Rejected
+from tidewalk.runtime.stored_settings import Terms, refuse_changes, terms_of
 from tidewalk.settings import Settings
-from tidewalk.stream.halt import Halt
-from tidewalk.stream.intake import Batch, Position
-from tidewalk.stream.terms import Terms, refuse_changes, terms_of
+from tidewalk.storage.kafka.reader import Batch, Position, SkippableHalt
 
 
 class Work(NamedTuple):
@@ -50,7 +49,7 @@ def unpack_json(packed: NDArray[np.uint8]) -> list[Any]:
     return rows
 
 
-class Machine(ABC):
+class Processor(ABC):
     """After any exception its state is unknown, and it must be discarded."""
 
     EVENTS: ClassVar[tuple[type, ...]]
@@ -108,13 +107,12 @@ class Machine(ABC):
             return None
         return self._step(work or Work(State({}, {})), batch)
 
-    def skip(self, halt: Halt) -> Step:
+    def skip(self, halt: SkippableHalt) -> Step:
         """Reject the whole batch that the network halted at."""
-        assert halt.obstacle
         reason = f"skipped by an operator: {str(halt).partition(';')[0]}"
-        faults = [Fault(index, None, reason) for index in range(len(halt.obstacle.records))]
+        faults = [Fault(index, None, reason) for index in range(len(halt.batch.records))]
         entry = State({"skipped_past_limit": halt.past_limit}, {})
-        return self._step(Work(entry, 0, faults, self._give_way(halt.past_limit)), halt.obstacle)
+        return self._step(Work(entry, 0, faults, self._give_way(halt.past_limit)), halt.batch)
 
     def _step(self, work: Work, batch: Batch) -> Step:
         self.position = batch.position

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from aiokafka.errors import KafkaError
 
-from tidewalk.errors import TidewalkError
-from tidewalk.stream.checkpoints import Checkpoints
-from tidewalk.stream.halt import Halt
-from tidewalk.stream.intake import Batch
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.machine import Machine
-from tidewalk.stream.status import Order, Status
-from tidewalk.stream.tenure import Tenure, take_over
+from tidewalk.errors import Halt, TidewalkError
+from tidewalk.runtime.processor import Processor
+from tidewalk.runtime.status import Order, Status
+from tidewalk.runtime.task import Task, take_over
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.reader import Batch, SkippableHalt
+from tidewalk.storage.redis.checkpoints import Checkpoints
 
 # Longer than a heartbeat, so that a fenced worker hears of its loss before it fences back.
 _RETRY_SECONDS = 2.0
@@ -34,7 +33,7 @@ class Host(NamedTuple):
     kafka: Kafka
     redis: Any
     owner: str
-    hand_to_agent: Callable[[Tenure, Batch], Awaitable[None]]
+    hand_to_agent: Callable[[Task, Batch], Awaitable[None]]
     group_settled: Callable[[], Awaitable[Any]]
     networks_here: Callable[[], int]
 
@@ -51,7 +50,7 @@ class Network:
         self._status = Status(name=name, kind=kind, phase="recovering", owner=host.owner)
         # One thread, so that steps, copies and queries take turns at the engine.
         self._thread = ThreadPoolExecutor(1, f"tidewalk-{name}")
-        self._tenure: Tenure | None = None
+        self._tenure: Task | None = None
         self._orders: asyncio.Queue[Order] = asyncio.Queue()
         self._stopping = False
         self._pause, self._steps_at_failure = _RETRY_SECONDS, -1
@@ -69,16 +68,16 @@ class Network:
         return self._status.model_copy(update=figures, deep=True)
 
     @property
-    def machine(self) -> Machine:
+    def processor(self) -> Processor:
         """A step may be changing it, so reach its engine through `ask`."""
         if not self._tenure:
             raise NotRunning(f"{self.name} is {self._status.phase}")
-        return self._tenure.machine
+        return self._tenure.processor
 
     async def ask(self, question: Callable[[Any], Answer]) -> Answer:
         """Call `question` on the engine between two steps, which wait for it: keep it short."""
-        machine = self.machine
-        return await asyncio.wrap_future(self._thread.submit(lambda: question(machine.engine)))
+        processor = self.processor
+        return await asyncio.wrap_future(self._thread.submit(lambda: question(processor.engine)))
 
     def obey(self, order: Order) -> None:
         self._orders.put_nowait(order)
@@ -100,7 +99,7 @@ class Network:
             self._worked_at = time.monotonic()
 
     async def _run(self) -> None:
-        skipping: tuple[Halt, int] | None = None
+        skipping: tuple[SkippableHalt, int] | None = None
         while not self._stopping:
             try:
                 await self._own(skipping)
@@ -112,7 +111,7 @@ class Network:
                     raise
                 await self._wait_failed(error)
 
-    async def _own(self, skipping: tuple[Halt, int] | None) -> None:
+    async def _own(self, skipping: tuple[SkippableHalt, int] | None) -> None:
         host, status = self._host, self._status
         status.phase, status.skippable = "recovering", False
         checkpoints = Checkpoints(host.redis, self.name)
@@ -132,20 +131,25 @@ class Network:
                 self._last_offset = tenure.journal.place.offset
                 self._tenure = self._step_started = None
 
-    async def _pump(self, tenure: Tenure) -> None:
+    async def _pump(self, tenure: Task) -> None:
         while not self._stopping:
             if not self._orders.empty() and self._orders.get_nowait() == "recover":
                 return
             self._step_started = time.monotonic()
             await self._host.hand_to_agent(tenure, await tenure.fetch())
-        await tenure.keeper.finish()
+        await tenure.checkpointer.finish()
 
-    async def _wait_halted(self, halt: Halt) -> tuple[Halt, int] | None:
+    async def _wait_halted(self, halt: Halt) -> tuple[SkippableHalt, int] | None:
         status = self._status
-        status.phase, status.reason, status.skippable = "halted", str(halt), bool(halt.obstacle)
+        status.phase, status.reason = "halted", str(halt)
+        status.skippable = isinstance(halt, SkippableHalt)
         log.error("%s: halted: %s", self.name, halt)
         halt.__traceback__ = halt.__context__ = None  # they hold the discarded engine
-        if self._stopping or await self._orders.get() != "skip" or not halt.obstacle:
+        if (
+            self._stopping
+            or await self._orders.get() != "skip"
+            or not isinstance(halt, SkippableHalt)
+        ):
             return None
         return halt, self._last_offset
 

@@ -8,9 +8,9 @@ from typing import Any
 from aiokafka import ConsumerRebalanceListener
 from aiokafka.errors import KafkaError
 
+from tidewalk.runtime.assignment import Assignor
 from tidewalk.settings import topic_name
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.sharing import Assignor
+from tidewalk.storage.kafka.client import Kafka
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from redis.exceptions import OutOfMemoryError
 
 from tidewalk.errors import TidewalkError
 from tidewalk.events.outputs import Rejected
-from tidewalk.stream.redis import key
+from tidewalk.storage.redis.client import key
 
 LIFETIME_SECONDS = 6
 _ORDER_SECONDS = 30

@@ -10,15 +10,16 @@ from typing import Any
 
 from redis import RedisError
 
-from tidewalk.stream import redis, status
-from tidewalk.stream.agents import Agents
-from tidewalk.stream.checkpoints import Checkpoints
-from tidewalk.stream.compiling import compile_engines
-from tidewalk.stream.group import Group
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.network import Host, Network
-from tidewalk.stream.status import Status
-from tidewalk.stream.terms import refuse_changes, terms_of
+from tidewalk.agents.app import Agents
+from tidewalk.agents.compiling import compile_engines
+from tidewalk.runtime import status
+from tidewalk.runtime.group import Group
+from tidewalk.runtime.network import Host, Network
+from tidewalk.runtime.status import Status
+from tidewalk.runtime.stored_settings import refuse_changes, terms_of
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.redis.checkpoints import Checkpoints
+from tidewalk.storage.redis.client import connect
 
 _SHUTDOWN_SECONDS = 20
 _REPORT_SECONDS = 1.0
@@ -117,7 +118,7 @@ async def connected_worker(kafka: Kafka) -> AsyncIterator[Worker]:
     settings = kafka.settings
     settings.require_networks()
     async with kafka:
-        with await asyncio.to_thread(redis.connect, settings) as client:
+        with await asyncio.to_thread(connect, settings) as client:
             for name in settings.networks:
                 # A worker with wrong settings must not take networks from the healthy ones.
                 for manifest in Checkpoints(client, name).manifests()[:1]:

@@ -9,8 +9,8 @@ from aiokafka.errors import KafkaError
 from tidewalk.errors import InputError, TidewalkError
 from tidewalk.events.encode import json_lines
 from tidewalk.settings import Settings
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.publisher import deliver
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.publisher import deliver
 
 if TYPE_CHECKING:
     import polars as pl

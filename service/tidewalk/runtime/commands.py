@@ -10,13 +10,13 @@ from redis.exceptions import OutOfMemoryError
 
 from tidewalk.core.state import State, pack
 from tidewalk.errors import TidewalkError
+from tidewalk.runtime.status import Status, give_order, read_statuses, require_room
 from tidewalk.settings import Settings, topic_name
-from tidewalk.stream.checkpoints import Checkpoints
-from tidewalk.stream.intake import edge_position
-from tidewalk.stream.journal import Journal
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.publisher import fencing_publisher
-from tidewalk.stream.status import Status, give_order, read_statuses, require_room
+from tidewalk.storage.journal import Journal
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.publisher import fencing_publisher
+from tidewalk.storage.kafka.reader import edge_position
+from tidewalk.storage.redis.checkpoints import Checkpoints
 
 _RESET_ATTEMPTS = 3
 _SKIP_SECONDS = 60

@@ -10,11 +10,11 @@ from aiokafka.errors import KafkaError
 
 from tidewalk.core.state import State, pack
 from tidewalk.graph.stored import postings_by_node
+from tidewalk.runtime.recovery import InThread, Recovered
 from tidewalk.settings import topic_name
-from tidewalk.stream.checkpoints import Checkpoints
-from tidewalk.stream.journal import Journal, Place
-from tidewalk.stream.kafka import Kafka
-from tidewalk.stream.recovery import InThread, Recovered
+from tidewalk.storage.journal import Journal, Place
+from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.redis.checkpoints import Checkpoints
 
 MAX_SHARE = 0.1  # of a worker's time
 _MAX_RETRY_SECONDS = 60
@@ -22,7 +22,7 @@ _MAX_RETRY_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-class Keeper:
+class Checkpointer:
     """Only the copy of the state, and now and then a base, hold up the network's steps."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Keeper:
         networks_here: Callable[[], int],
     ) -> None:
         self._kafka, self._checkpoints, self._journal = kafka, checkpoints, journal
-        self._machine, self._in_thread = recovered.machine, in_thread
+        self._processor, self._in_thread = recovered.processor, in_thread
         self._networks_here = networks_here
         self._saved_place = recovered.checkpointed
         self._next_at = -math.inf
@@ -63,17 +63,17 @@ class Keeper:
 
     async def _begin(self) -> asyncio.Task[None]:
         started, place, base_offset = time.monotonic(), self._journal.place, None
-        state = await self._in_thread(self._machine.state)
+        state = await self._in_thread(self._processor.state)
         # Once the journal is trimmed Redis would hold the only copy, so a base goes in first.
         if place.grown > max(self._kafka.settings.journal_bytes, 2 * place.base_bytes):
-            base = await self._in_thread(lambda: pack(self._machine.base(state)))
+            base = await self._in_thread(lambda: pack(self._processor.base(state)))
             base_offset = await self._journal.append("base", base)
         saving = self._save(state, self._journal.place, base_offset, started)
         self._saving = asyncio.create_task(saving)
         return self._saving
 
     async def _save(self, state: State, place: Place, base: int | None, started: float) -> None:
-        name = self._machine.name
+        name = self._processor.name
         postings = postings_by_node(state) if name in self._kafka.settings.graphs else ()
         trouble, pause = None, self._kafka.settings.checkpoint_seconds
         try:

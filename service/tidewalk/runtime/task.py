@@ -11,18 +11,17 @@ from tidewalk.core.state import pack
 from tidewalk.errors import LimitError
 from tidewalk.events.encode import Messages, tombstones
 from tidewalk.events.outputs import Rejected
+from tidewalk.runtime.checkpointer import Checkpointer
+from tidewalk.runtime.processor import Processor, Step
+from tidewalk.runtime.recovery import InThread, recover
+from tidewalk.runtime.status import Status
 from tidewalk.settings import topic_name
-from tidewalk.stream.checkpoints import Checkpoints
-from tidewalk.stream.halt import Halt
-from tidewalk.stream.intake import Batch, Intake, edge_position
-from tidewalk.stream.journal import Journal, JournalReader
-from tidewalk.stream.kafka import COMPACTED, Kafka
-from tidewalk.stream.keeper import Keeper
-from tidewalk.stream.machine import Machine, Step
-from tidewalk.stream.publisher import Publisher, fencing_publisher
-from tidewalk.stream.recovery import InThread, recover
-from tidewalk.stream.status import Status
-from tidewalk.stream.tail import tail
+from tidewalk.storage.journal import Journal, JournalReader
+from tidewalk.storage.kafka.client import COMPACTED, Kafka
+from tidewalk.storage.kafka.publisher import Publisher, fencing_publisher
+from tidewalk.storage.kafka.reader import Batch, InputReader, SkippableHalt, edge_position
+from tidewalk.storage.kafka.tail import tail
+from tidewalk.storage.redis.checkpoints import Checkpoints
 
 _LATEST_REJECTS = 20
 _PIECE_BYTES = 8 * 2**20
@@ -33,18 +32,18 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Tenure:
-    machine: Machine
+class Task:
+    processor: Processor
     publisher: Publisher
     journal: Journal
-    intake: Intake
-    keeper: Keeper
+    intake: InputReader
+    checkpointer: Checkpointer
     status: Status
     in_thread: InThread
 
     async def fetch(self) -> Batch:
         seconds = _BUSY_POLL_SECONDS if self.status.busy else _IDLE_POLL_SECONDS
-        return await self.intake.fetch(seconds, self.machine.waiting)
+        return await self.intake.fetch(seconds, self.processor.waiting)
 
     async def step(self, batch: Batch) -> None:
         # 1. Validate and apply, in a thread so that heartbeats go on.
@@ -55,28 +54,28 @@ class Tenure:
             self.status.messages += len(batch.records)
         self._show(figures | {"lag": batch.lag, "offsets": batch.position.offsets})
         # 3. The state is now wholly committed, so a copy of it may go to Redis.
-        await self.keeper.between_steps()
+        await self.checkpointer.between_steps()
 
     def _compute(self, batch: Batch) -> tuple[Step | None, bytes, dict[str, Any]]:
         try:
-            step = self.machine.step(batch)
+            step = self.processor.step(batch)
         except ConnectionError:
             raise
         except LimitError as error:
             remedy = "raise the limit and restart, or `tidewalk skip` rejects what caused it"
-            raise Halt(f"{error}; {remedy}", batch, past_limit=True) from None
+            raise SkippableHalt(f"{error}; {remedy}", batch, past_limit=True) from None
         except Exception as error:
-            log.exception("%s: the engine failed", self.machine.name)
+            log.exception("%s: the engine failed", self.processor.name)
             remedy = "`tidewalk skip` rejects the batch that it failed on"
-            raise Halt(f"the engine failed with {error!r}; {remedy}", batch) from None
-        figures = self.machine.summary() | {"busy": self.machine.busy}
+            raise SkippableHalt(f"the engine failed with {error!r}; {remedy}", batch) from None
+        figures = self.processor.summary() | {"busy": self.processor.busy}
         return step, pack(step.work.entry) if step else b"", figures
 
-    async def skip(self, halt: Halt) -> None:
-        step = await self.in_thread(self.machine.skip, halt)
+    async def skip(self, halt: SkippableHalt) -> None:
+        step = await self.in_thread(self.processor.skip, halt)
         await self._commit(step, pack(step.work.entry))
-        assert self.machine.position
-        self.intake.move_to(self.machine.position)
+        assert self.processor.position
+        self.intake.move_to(self.processor.position)
 
     async def _commit(self, step: Step, entry: bytes) -> None:
         outputs = step.outputs
@@ -102,9 +101,9 @@ class Tenure:
     def _show(self, figures: dict[str, Any]) -> None:
         place = self.journal.place
         figures |= {
-            "checkpoint_at": self.keeper.saved_at,
-            "checkpoint_seconds": self.keeper.seconds,
-            "checkpoint_trouble": self.keeper.trouble,
+            "checkpoint_at": self.checkpointer.saved_at,
+            "checkpoint_seconds": self.checkpointer.seconds,
+            "checkpoint_trouble": self.checkpointer.trouble,
             "journal_bytes": place.grown + place.base_bytes,
         }
         vars(self.status).update(figures)
@@ -137,7 +136,7 @@ async def take_over(
     status: Status,
     in_thread: InThread,
     networks_here: Callable[[], int],
-) -> AsyncIterator[Tenure]:
+) -> AsyncIterator[Task]:
     name, settings, started = status.name, kafka.settings, time.monotonic()
     await kafka.create_topics(name)
     await kafka.partitions(topic := settings.input_topic(name))
@@ -146,16 +145,18 @@ async def take_over(
         async with kafka.consumer(fetch_max_wait_ms=20) as journal_consumer:
             reader = JournalReader(journal_consumer, name, await journal.claim())
             recovered = await recover(name, settings, reader, checkpoints, in_thread)
-        journal.place, machine = recovered.place, recovered.machine
+        journal.place, processor = recovered.place, recovered.processor
         if recovered.just_reset:
             await _empty_compacted_topics(kafka, publisher, name)
-        position = machine.position or await edge_position(kafka, consumer, topic)
-        intake = Intake(kafka, consumer, topic, position)
-        keeper = Keeper(kafka, checkpoints, journal, recovered, in_thread, networks_here)
+        position = processor.position or await edge_position(kafka, consumer, topic)
+        intake = InputReader(kafka, consumer, topic, position)
+        checkpointer = Checkpointer(
+            kafka, checkpoints, journal, recovered, in_thread, networks_here
+        )
         status.busy = True
         status.recoveries += 1
         status.recovery_seconds = time.monotonic() - started
-        yield Tenure(machine, publisher, journal, intake, keeper, status, in_thread)
+        yield Task(processor, publisher, journal, intake, checkpointer, status, in_thread)
 
 
 async def _empty_compacted_topics(kafka: Kafka, publisher: Publisher, name: str) -> None:

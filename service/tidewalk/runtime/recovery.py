@@ -1,4 +1,4 @@
-"""Rebuilding a network's machine from its newest checkpoint and the journal after it."""
+"""Rebuilding a network's processor from its newest checkpoint and the journal after it."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 from redis import RedisError
 
-from tidewalk.errors import TidewalkError
+from tidewalk.agents.graph.follower import FollowerProcessor
+from tidewalk.agents.graph.processor import GraphProcessor
+from tidewalk.agents.space.processor import SpaceProcessor
+from tidewalk.errors import Halt, TidewalkError
+from tidewalk.runtime.processor import Processor
 from tidewalk.settings import Settings
-from tidewalk.stream.checkpoints import Checkpoints
-from tidewalk.stream.follower_machine import FollowerMachine
-from tidewalk.stream.graph_machine import GraphMachine
-from tidewalk.stream.halt import Halt
-from tidewalk.stream.intake import Position
-from tidewalk.stream.journal import JournalReader, Place
-from tidewalk.stream.machine import Machine
-from tidewalk.stream.space_machine import SpaceMachine
+from tidewalk.storage.journal import JournalReader, Place
+from tidewalk.storage.kafka.reader import Position
+from tidewalk.storage.redis.checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -23,17 +22,17 @@ InThread = Callable[..., Awaitable[Any]]
 
 
 class Recovered(NamedTuple):
-    machine: Machine
+    processor: Processor
     place: Place
     checkpointed: Place  # what Redis already has
     checkpoint_time: float | None
     just_reset: bool
 
 
-def new_machine(name: str, settings: Settings) -> Machine:
+def new_processor(name: str, settings: Settings) -> Processor:
     if name in settings.spaces:
-        return SpaceMachine(name, settings)
-    return (FollowerMachine if settings.graphs[name].follows else GraphMachine)(name, settings)
+        return SpaceProcessor(name, settings)
+    return (FollowerProcessor if settings.graphs[name].follows else GraphProcessor)(name, settings)
 
 
 async def recover(
@@ -45,30 +44,30 @@ async def recover(
 ) -> Recovered:
     """Publishes nothing. Raises Halt unless every step ever taken is accounted for."""
     in_thread = _halting(in_thread)
-    machine = await in_thread(new_machine, name, settings)
+    processor = await in_thread(new_processor, name, settings)
     start = await reader.start()
-    checkpointed, saved = await _restore(machine, reader, start, checkpoints, in_thread)
+    checkpointed, saved = await _restore(processor, reader, start, checkpoints, in_thread)
     place, just_reset = checkpointed, False
     # A trimmed journal has nothing to build on until its first base or reset.
     grounded = saved is not None or start == 0
     async for entry in reader.entries(max(start, place.offset + 1)):
         follows_on = grounded and entry.number == place.number + 1
         if entry.kind == "reset":
-            machine = await in_thread(new_machine, name, settings)
-            machine.position = entry.body.meta["position"] and Position(
+            processor = await in_thread(new_processor, name, settings)
+            processor.position = entry.body.meta["position"] and Position(
                 *entry.body.meta["position"]
             )
         elif entry.kind == "base" and not follows_on:
-            await in_thread(machine.restore, entry.body)
+            await in_thread(processor.restore, entry.body)
         elif entry.kind == "step" and follows_on:
-            await in_thread(machine.replay, entry.body)
+            await in_thread(processor.replay, entry.body)
         grounded = follows_on or entry.kind != "step"
         place = place.after(entry.kind, entry.owner, entry.number, entry.offset, entry.size)
         just_reset = entry.kind == "reset"
     if not grounded:
         raise Halt.until_reset("part of the journal was deleted, and no checkpoint covers it")
-    await in_thread(machine.resume)
-    return Recovered(machine, place, checkpointed, saved, just_reset)
+    await in_thread(processor.resume)
+    return Recovered(processor, place, checkpointed, saved, just_reset)
 
 
 def _halting(in_thread: InThread) -> InThread:
@@ -89,7 +88,7 @@ def _halting(in_thread: InThread) -> InThread:
 
 
 async def _restore(
-    machine: Machine,
+    processor: Processor,
     reader: JournalReader,
     start: int,
     checkpoints: Checkpoints,
@@ -107,10 +106,10 @@ async def _restore(
                     "or another cluster's tidewalk uses the same Redis"
                 )
             if state := await in_thread(checkpoints.load, manifest):
-                await in_thread(machine.restore, state)
+                await in_thread(processor.restore, state)
                 return place, manifest["saved"]
     except RedisError as error:
         log.warning(
-            "%s: recovering from the journal alone, as Redis fails: %s", machine.name, error
+            "%s: recovering from the journal alone, as Redis fails: %s", processor.name, error
         )
     return Place(), None

@@ -10,7 +10,7 @@ from typing import Any
 
 from tidewalk.events.encode import Messages
 from tidewalk.settings import topic_name
-from tidewalk.stream.kafka import Kafka
+from tidewalk.storage.kafka.client import Kafka
 
 
 def _batches(producer: Any, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Any]:

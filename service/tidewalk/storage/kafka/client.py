@@ -25,7 +25,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from tidewalk.errors import TidewalkError
 from tidewalk.settings import Settings, topic_name
-from tidewalk.stream.metadata import TopicFacts, describe
+from tidewalk.storage.kafka.internals import TopicFacts, describe
 
 BATCH_BYTES = 900_000
 CONNECT_SECONDS = 10

@@ -6,18 +6,18 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from tidewalk.agents.space.pacing import RECENT_PINGS, Pacer
 from tidewalk.core.state import State
 from tidewalk.events import columns
 from tidewalk.events.decode import Decoded
 from tidewalk.events.encode import Messages, table_messages
 from tidewalk.events.inputs import SPACE_EVENTS, Watermark
+from tidewalk.runtime.processor import Processor, Work, pack_json, unpack_json
 from tidewalk.settings import Settings
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.options import MAX_AHEAD
 from tidewalk.space.tables import Results
-from tidewalk.stream.intake import Batch
-from tidewalk.stream.machine import Machine, Work, pack_json, unpack_json
-from tidewalk.stream.pacing import RECENT_PINGS, Pacer
+from tidewalk.storage.kafka.reader import Batch
 
 # For each topic: the engine's table, and the columns of the key.
 _STREAMS = {
@@ -30,7 +30,7 @@ Call = float | columns.Pings
 """A watermark to advance to, or pings to push."""
 
 
-class SpaceMachine(Machine):
+class SpaceProcessor(Processor):
     """An entry holds the very calls made on the engine, so a space replays exactly."""
 
     EVENTS = SPACE_EVENTS

@@ -13,9 +13,9 @@ from typing import Any
 import faust
 from faust.app.base import BootStrategy
 
+from tidewalk.runtime.task import Task
 from tidewalk.settings import Settings
-from tidewalk.stream.intake import Batch
-from tidewalk.stream.tenure import Tenure
+from tidewalk.storage.kafka.reader import Batch
 
 
 class _WithoutKafka(BootStrategy):
@@ -34,8 +34,8 @@ class _Job:
     """A batch on its way to an agent. Whatever goes wrong goes back to the batch's network, since
     Faust's supervisor would drop the batch and carry on."""
 
-    def __init__(self, tenure: Tenure, batch: Batch) -> None:
-        self._work: tuple[Tenure, Batch] | None = tenure, batch
+    def __init__(self, tenure: Task, batch: Batch) -> None:
+        self._work: tuple[Task, Batch] | None = tenure, batch
         self.started: asyncio.Future[asyncio.Task[None]] = asyncio.Future()
 
     async def run(self) -> None:
@@ -73,10 +73,10 @@ class Agents:
         finally:
             await self.app.stop()
 
-    async def hand_over(self, tenure: Tenure, batch: Batch) -> None:
+    async def hand_over(self, tenure: Task, batch: Batch) -> None:
         """Return when the batch's step is committed, or raise what it raised."""
         job = _Job(tenure, batch)
-        channel = self._edges if tenure.machine.name in self._settings.graphs else self._pings
+        channel = self._edges if tenure.processor.name in self._settings.graphs else self._pings
         await channel.put(job)
         try:
             await (await job.started)

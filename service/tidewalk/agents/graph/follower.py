@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from tidewalk.agents.graph.processor import GraphProcessor
 from tidewalk.core.state import State
 from tidewalk.events.decode import Decoded
 from tidewalk.events.encode import Messages
 from tidewalk.events.outputs import ContactEvent
 from tidewalk.graph.changes import Changes, Op
+from tidewalk.runtime.processor import pack_json, unpack_json
 from tidewalk.settings import Settings
-from tidewalk.stream.graph_machine import GraphMachine
-from tidewalk.stream.machine import pack_json, unpack_json
 
 # A contact counts this much as it starts, so that its edge exists from then on.
 FIRST_SECONDS = 1.0
 
 
-class FollowerMachine(GraphMachine):
+class FollowerProcessor(GraphProcessor):
     """Open contacts are counted as time passes: objects that never part are the closest of all."""
 
     EVENTS = (ContactEvent,)

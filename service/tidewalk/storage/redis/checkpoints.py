@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.state import State
-from tidewalk.stream.halt import Halt
-from tidewalk.stream.journal import Place
-from tidewalk.stream.redis import key
+from tidewalk.errors import Halt
+from tidewalk.storage.journal import Place
+from tidewalk.storage.redis.client import key
 
 FORMAT = 1
 CHUNK_BYTES = 256 * 1024

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from tidewalk.errors import Halt
 from tidewalk.graph.options import GraphOptions
 from tidewalk.settings import Settings
 from tidewalk.space.options import SpaceOptions
-from tidewalk.stream.halt import Halt
 
 Terms = dict[str, dict[str, Any]]
 """JSON: the engine's `options`, and the `fixed` settings."""

@@ -1,0 +1,1 @@
+"""The graph agent, which turns edge events into embeddings and centrality."""

@@ -1,0 +1,1 @@
+"""The space agent, which turns pings into contacts, components, triangles and centrality."""

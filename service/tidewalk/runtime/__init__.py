@@ -1,0 +1,1 @@
+"""Runs networks of any kind on workers: assignment, tasks, recovery and checkpoints."""

@@ -1,0 +1,1 @@
+"""Where the service keeps things: Kafka topics, each network's journal, and Redis."""

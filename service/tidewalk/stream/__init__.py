@@ -1,1 +1,0 @@
-"""The service: Faust agents between Kafka topics, with their state in Redis and a journal."""

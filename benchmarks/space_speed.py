@@ -22,8 +22,8 @@ from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
 from tidewalk.space.contact_list import Contacts, changes_of, sweep_contacts
 from tidewalk.space.network import warm_up
-from tidewalk.space.roster import Roster
-from tidewalk.space.sweep import Sweep
+from tidewalk.space.object_ids import Roster
+from tidewalk.space.sweep.changes import Sweep
 from tidewalk.space.tables import Results
 
 ROUNDS = 9

@@ -6,7 +6,7 @@ import pytest
 
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
-from tidewalk.space import join
+from tidewalk.space.contacts import join
 from tidewalk.space.records import TimeQueue, layout, stable_order
 from tidewalk.space.tables import Results
 

@@ -10,12 +10,12 @@ import numpy as np
 from tidewalk.space import report
 from tidewalk.space.compiled import Array
 from tidewalk.space.intake import Screen, to_seconds
+from tidewalk.space.object_ids import Roster
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import in_time_order, order_by, whole_instants
-from tidewalk.space.roster import Roster
-from tidewalk.space.sweep import CHANGE, Rows, Sweep
+from tidewalk.space.sweep.changes import CHANGE, Rows, Sweep
+from tidewalk.space.sweep.triangles import Triangles
 from tidewalk.space.tables import Results, Table
-from tidewalk.space.triangles import Triangles
 
 _MAX_TRIANGLES = SpaceOptions.model_fields["max_triangles"].default
 _CHANGES_AT_A_TIME = 32_768

@@ -10,11 +10,11 @@ from tidewalk.core.ids import is_id
 from tidewalk.errors import InputError
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import MAX_PLANAR
+from tidewalk.space.object_ids import Roster
 from tidewalk.space.options import MAX_AHEAD
 from tidewalk.space.records import where
-from tidewalk.space.roster import Roster
 from tidewalk.space.tables import Table
-from tidewalk.space.tracks import PING
+from tidewalk.space.tracks.motion import PING
 
 _EARLIEST = -6.2e10  # the year 5
 

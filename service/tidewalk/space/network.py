@@ -12,14 +12,14 @@ from pydantic import ValidationError
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError, LimitError
 from tidewalk.space import intake, report
-from tidewalk.space.clock import Restraint
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.pipeline import Pipeline, restore_arrays, stored_arrays
 from tidewalk.space.queries import Queries
 from tidewalk.space.records import in_time_order, where
 from tidewalk.space.tables import Results, Table
-from tidewalk.space.tracks import UNSEEN
+from tidewalk.space.tracks.clock import Restraint
+from tidewalk.space.tracks.motion import UNSEEN
 from tidewalk.space.turnover import Turnover
 
 _KIND = "space"

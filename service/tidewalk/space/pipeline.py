@@ -10,17 +10,17 @@ import numpy as np
 from tidewalk.core.ids import Ids
 from tidewalk.core.lists import Lists, grown
 from tidewalk.space import report
-from tidewalk.space.clock import Clock
 from tidewalk.space.compiled import Array
-from tidewalk.space.contacts import OpenContacts
-from tidewalk.space.history import History
-from tidewalk.space.join import Join
+from tidewalk.space.contacts.history import History
+from tidewalk.space.contacts.join import Join
+from tidewalk.space.contacts.open_contacts import OpenContacts
+from tidewalk.space.object_ids import Roster
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import TimeQueue, copied, whole_instants
-from tidewalk.space.roster import Roster
-from tidewalk.space.sweep import CHANGE, Rows, Sweep
-from tidewalk.space.tracks import PING, Tracks
-from tidewalk.space.triangles import Triangles
+from tidewalk.space.sweep.changes import CHANGE, Rows, Sweep
+from tidewalk.space.sweep.triangles import Triangles
+from tidewalk.space.tracks.clock import Clock
+from tidewalk.space.tracks.motion import PING, Tracks
 
 # Final pings go through in steps of this many, or one for each object if that is more.
 # Under hold motion every ping signals all its neighbours, so the steps are shorter.

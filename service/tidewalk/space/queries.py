@@ -8,14 +8,14 @@ import numpy as np
 from tidewalk.core.centrality import centrality
 from tidewalk.errors import InputError
 from tidewalk.space.compiled import Array
-from tidewalk.space.crossings import SLOT_BITS
+from tidewalk.space.contacts.crossings import SLOT_BITS
 from tidewalk.space.geodesy import place_columns
 from tidewalk.space.intake import to_instant
 from tidewalk.space.pipeline import Pipeline
-from tidewalk.space.segments import corners
 from tidewalk.space.tables import EVENTS, Table
 from tidewalk.space.tracing import trace
-from tidewalk.space.tracks import UNSEEN
+from tidewalk.space.tracks.motion import UNSEEN
+from tidewalk.space.tracks.segments import corners
 
 _VALUES = tuple(column.name for column in EVENTS["centrality"][2:])
 LEADER_MEASURES = tuple(name for name in (*_VALUES, "contacts") if name != "component")

@@ -4,9 +4,9 @@ import numpy as np
 
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import place_columns
+from tidewalk.space.object_ids import Roster
 from tidewalk.space.records import joined, order_by, where
-from tidewalk.space.roster import Roster
-from tidewalk.space.sweep import Rows, Sweep
+from tidewalk.space.sweep.changes import Rows, Sweep
 from tidewalk.space.tables import Table
 
 _START_OR_END = np.array(["start", "end"], object)

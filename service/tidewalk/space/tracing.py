@@ -8,8 +8,8 @@ import numpy as np
 from tidewalk.core.jit import allocating_kernel
 from tidewalk.space.compiled import Array
 from tidewalk.space.intake import to_instant, to_seconds
+from tidewalk.space.object_ids import Roster
 from tidewalk.space.records import stable_order
-from tidewalk.space.roster import Roster
 from tidewalk.space.tables import Table
 
 

@@ -10,7 +10,7 @@ from tidewalk.space import report
 from tidewalk.space.compiled import Array
 from tidewalk.space.pipeline import Pipeline
 from tidewalk.space.tables import Table
-from tidewalk.space.tracks import ABSENT, UNSEEN
+from tidewalk.space.tracks.motion import ABSENT, UNSEEN
 
 _ALONE = (0, 0, 0, 1, 0)  # degree, triangles, component, component size, and contacts so far
 _MAX_FAREWELLS = 200_000  # in case nobody ever takes them

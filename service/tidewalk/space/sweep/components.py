@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.groups import ALONE, Groups, leave
+from tidewalk.space.object_ids import precedes
 from tidewalk.space.records import layout
-from tidewalk.space.roster import precedes
+from tidewalk.space.sweep.groups import ALONE, Groups, leave
 
 # It has had its present members `since`, and `integral` is that of size − 1 up to then. Within an
 # instant: `heir` is the best group so far, which has `overlap` of its members, the first of them

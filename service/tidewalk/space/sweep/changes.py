@@ -8,7 +8,8 @@ from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, bounds, empty_lists, extend, grown, remove_at, reserve
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.components import (
+from tidewalk.space.records import copied, layout
+from tidewalk.space.sweep.components import (
     COMPONENT,
     COMPONENT_ROW,
     MEMBERSHIP_ROW,
@@ -16,9 +17,8 @@ from tidewalk.space.components import (
     Components,
     settle,
 )
-from tidewalk.space.groups import COUNTS, GROUP, MEMBER, Groups, fresh_marks, part, unite
-from tidewalk.space.neighbours import item_indices, prefetch_neighbours, rehomed
-from tidewalk.space.records import copied, layout
+from tidewalk.space.sweep.groups import COUNTS, GROUP, MEMBER, Groups, fresh_marks, part, unite
+from tidewalk.space.sweep.neighbours import item_indices, prefetch_neighbours, rehomed
 
 CHANGE = layout(time="f8", a="u4", b="u4", starts="i8")
 

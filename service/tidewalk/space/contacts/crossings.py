@@ -11,7 +11,7 @@ from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
 from tidewalk.space.records import layout
-from tidewalk.space.segments import EXIT, HELD, ONWARD, position
+from tidewalk.space.tracks.segments import EXIT, HELD, ONWARD, position, strictly_after
 
 # `key` holds the lower slot, the higher slot and the verdict. x, y and z are a start's place.
 SIGNAL = layout(time="f8", key="i8", x="f8", y="f8", z="f8")
@@ -153,11 +153,6 @@ def _crossings(
         elif parts <= meets:
             return np.nan, np.nan
     return meets if appears or out_before >= 0 else np.nan, parts
-
-
-@inner_kernel
-def strictly_after(bound: float, time: float) -> float:
-    return time if time > bound else np.nextafter(bound, np.inf)
 
 
 @inner_kernel

@@ -9,13 +9,13 @@ from tidewalk.core.lists import grown
 from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
-from tidewalk.space.contacts import too_many_contacts
-from tidewalk.space.crossings import SIGNAL, TOGETHER, VERDICT_MASK, signal_pairs
-from tidewalk.space.grid import Grid, find_pairs
+from tidewalk.space.contacts.crossings import SIGNAL, TOGETHER, VERDICT_MASK, signal_pairs
+from tidewalk.space.contacts.grid import Grid, find_pairs
+from tidewalk.space.contacts.open_contacts import too_many_contacts
+from tidewalk.space.contacts.pieces import PIECE, GridScale, cut, sort_by_cell
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.pieces import PIECE, Mesh, cut, sort_by_cell
 from tidewalk.space.records import copied, order_by, stable_order, where
-from tidewalk.space.segments import SEGMENT, keep_current, total_extent
+from tidewalk.space.tracks.segments import SEGMENT, keep_current, total_extent
 
 _SPARE_SEGMENTS = 4096
 _SLAB_DURATIONS = 32  # a slab is this many mean segments long, so that few lie in two
@@ -38,7 +38,7 @@ class Join:
         self._options = options
         self._segments = np.zeros(0, SEGMENT)
         self._count = 0
-        self._mesh = Mesh.of(options.radius, 1.0, 1.0, 0.0)
+        self._scale = GridScale.of(options.radius, 1.0, 1.0, 0.0)
         self._grid, self._grid_room, self._filed = Grid.with_room(0), 0, 0
         self._pieces, self._sorted = np.zeros(0, PIECE), np.zeros(0, PIECE)
         self._pairs = np.zeros((2, _PAIRS_AT_A_TIME), np.uint32)
@@ -71,7 +71,7 @@ class Join:
                 break
             self._signals = grown(self._signals, count + 2 * found)
             count += signal_pairs(
-                pairs, found, pieces, self._segments, self._mesh.radius, self._signals[count:]
+                pairs, found, pieces, self._segments, self._scale.radius, self._signals[count:]
             )
         else:
             yield _in_order(self._signals[:count])
@@ -90,7 +90,7 @@ class Join:
         extent = total_extent(new)[:2]
         if (
             self._count + len(new) > len(self._segments)
-            or self._filed + self._mesh.most_pieces(len(new), *extent) > self._grid_room
+            or self._filed + self._scale.most_pieces(len(new), *extent) > self._grid_room
         ):
             self._rebuild(new, frontier, geographic)
         first, self._count = self._count, self._count + len(new)
@@ -107,16 +107,16 @@ class Join:
 
     def _cut(self, first: int, last: int, metres: float, seconds: float) -> Array:
         """The pieces of stored segments of this total extent, valid until the next call."""
-        most = self._mesh.most_pieces(last - first, metres, seconds)
+        most = self._scale.most_pieces(last - first, metres, seconds)
         self._pieces = grown(self._pieces, most)
-        count = cut(self._segments[:last], first, self._mesh, self._pieces)
+        count = cut(self._segments[:last], first, self._scale, self._pieces)
         self._filed += count
         if last - first < _WORTH_SORTING or self._options.motion == "hold":
             return self._pieces[:count]
         self._sorted = grown(self._sorted, count)
         starts = np.zeros(4 ** (count.bit_length() // 2 - 1), np.uint32)
         sort_by_cell(
-            self._pieces[:count], self._mesh, np.empty(count, np.uint32), starts, self._sorted
+            self._pieces[:count], self._scale, np.empty(count, np.uint32), starts, self._sorted
         )
         return self._sorted[:count]
 
@@ -124,7 +124,7 @@ class Join:
         first = 0
         while first < len(pieces):
             done, found = find_pairs(
-                pieces, first, self._segments, self._grid, self._mesh, self._pairs
+                pieces, first, self._segments, self._grid, self._scale, self._pairs
             )
             if done == first:
                 self._pairs = np.zeros((2, 2 * self._pairs.shape[1]), np.uint32)
@@ -140,11 +140,11 @@ class Join:
             )
         kept, count = self._segments[: self._count], self._count + len(new)
         metres, seconds, _ = np.add(total_extent(kept), total_extent(new)).tolist()
-        self._mesh = self._suited_mesh(metres / count, seconds / count, new, geographic)
+        self._scale = self._suited_scale(metres / count, seconds / count, new, geographic)
         room = count * 3 // 2 + len(new) + _SPARE_SEGMENTS
         if not room <= len(self._segments) <= 2 * room:
             self._segments = grown(kept, room * 5 // 4)
-        most = self._mesh.most_pieces(count, metres, seconds) * len(self._segments) // count
+        most = self._scale.most_pieces(count, metres, seconds) * len(self._segments) // count
         if not most <= self._grid_room <= 3 * most:
             self._grid_room = most * 5 // 4
             self._grid = Grid.with_room(self._grid_room)
@@ -153,14 +153,16 @@ class Join:
         for first in range(0, self._count, step):
             last = min(first + step, self._count)
             pieces = self._cut(first, last, *total_extent(self._segments[first:last])[:2])
-            find_pairs(pieces, 0, self._segments, self._grid, self._mesh, _NO_PAIRS)
+            find_pairs(pieces, 0, self._segments, self._grid, self._scale, _NO_PAIRS)
 
-    def _suited_mesh(self, metres: float, seconds: float, new: Array, geographic: bool) -> Mesh:
+    def _suited_scale(
+        self, metres: float, seconds: float, new: Array, geographic: bool
+    ) -> GridScale:
         """Measures for segments of this mean length and duration."""
         options = self._options
         radius = geodesy.chord(options.radius) if geographic else options.radius
         slab = math.inf if options.motion == "hold" else max(_SLAB_DURATIONS * seconds, 0.01)
-        return Mesh.of(
+        return GridScale.of(
             radius, max(_PIECE_LENGTHS * metres, radius / 16), slab, float(new["start"][0])
         )
 

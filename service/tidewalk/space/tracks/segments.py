@@ -21,6 +21,12 @@ EXIT = 3  # an instant, at which the object leaves this place
 
 
 @inner_kernel
+def strictly_after(bound: float, time: float) -> float:
+    """`time` if it is after `bound`, and otherwise the first instant that is."""
+    return time if time > bound else np.nextafter(bound, np.inf)
+
+
+@inner_kernel
 def position(segment: Record, time: float) -> Point:
     """Exactly the ping at either end, so that neighbouring segments agree to the last bit."""
     x, y, z = point_along(segment, (time - segment["start"]) / (segment["end"] - segment["start"]))

@@ -6,17 +6,17 @@ from tidewalk.core.intrinsics import prefetch
 from tidewalk.core.jit import kernel
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, inner_kernel
-from tidewalk.space.crossings import (
+from tidewalk.space.contacts.crossings import (
     MOVED_OFF,
     SLOT_BITS,
     TOGETHER,
     VERDICT_BITS,
     VERDICT_MASK,
-    strictly_after,
 )
+from tidewalk.space.object_ids import precedes
 from tidewalk.space.records import copied, in_time_order, layout, where
-from tidewalk.space.roster import precedes
-from tidewalk.space.sweep import CHANGE
+from tidewalk.space.sweep.changes import CHANGE
+from tidewalk.space.tracks.segments import strictly_after
 
 # A cell of a hash table with linear probing; `pair` is 0 where it is free.
 OPEN_CONTACT = layout(pair="i8", start="f8", x="f8", y="f8", z="f8")

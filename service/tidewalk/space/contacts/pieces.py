@@ -7,7 +7,7 @@ import numpy as np
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout
-from tidewalk.space.segments import extent, point_along
+from tidewalk.space.tracks.segments import extent, point_along
 
 # x, y and z are its midpoint. Any piece that it meets has its own midpoint within `reach`.
 PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", reach="f4", segment="u4")
@@ -15,7 +15,7 @@ PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", reach="f4", segment
 _SLACK = 1.001  # covers all rounding
 
 
-class Mesh(NamedTuple):
+class GridScale(NamedTuple):
     """The contact radius, and the grid's measures. The measures affect speed and no result."""
 
     radius: float
@@ -25,8 +25,10 @@ class Mesh(NamedTuple):
     epoch: float  # times near this one lose least in single precision
 
     @classmethod
-    def of(cls, radius: float, piece_metres: float, slab_seconds: float, epoch: float) -> "Mesh":
-        """The mesh in which all that a piece can reach lies in two cells by two."""
+    def of(
+        cls, radius: float, piece_metres: float, slab_seconds: float, epoch: float
+    ) -> "GridScale":
+        """The scale in which all that a piece can reach lies in two cells by two."""
         cell = 2 * (radius + piece_metres) * _SLACK**2
         return cls(radius, piece_metres, 1 / cell, 1 / slab_seconds, epoch)
 
@@ -37,20 +39,20 @@ class Mesh(NamedTuple):
 
 
 @kernel
-def cut(segments: Array, first: int, mesh: Mesh, pieces: Array) -> int:
+def cut(segments: Array, first: int, scale: GridScale, pieces: Array) -> int:
     """Write the pieces of `segments[first:]`, none longer than half a slab, and count them."""
     count = 0
     for index in range(first, len(segments)):
         segment = segments[index]
         metres, seconds = extent(segment)
-        parts = int(max(metres / mesh.piece_metres, seconds * mesh.slabs_per_second * 2)) + 1
+        parts = int(max(metres / scale.piece_metres, seconds * scale.slabs_per_second * 2)) + 1
         share = 1 / parts
         for part in range(parts):
             piece = pieces[count + part]
             piece["start"] = segment["start"] + seconds * (part * share)
             piece["end"] = segment["start"] + seconds * ((part + 1) * share)
             piece["x"], piece["y"], piece["z"] = point_along(segment, (part + 0.5) * share)
-            piece["reach"] = (mesh.radius + (metres * share + mesh.piece_metres) / 2) * _SLACK
+            piece["reach"] = (scale.radius + (metres * share + scale.piece_metres) / 2) * _SLACK
             piece["segment"] = index
         count += parts
         pieces[count - 1]["end"] = segment["end"] if seconds else segment["start"]
@@ -74,12 +76,14 @@ def project(piece: Record, face: int) -> tuple[float, float, float]:
 
 
 @inner_kernel
-def cell(mesh: Mesh, metres: float) -> int:
-    return int(np.floor(metres * mesh.cells_per_metre))
+def cell(scale: GridScale, metres: float) -> int:
+    return int(np.floor(metres * scale.cells_per_metre))
 
 
 @kernel
-def sort_by_cell(pieces: Array, mesh: Mesh, places: Array, starts: Array, result: Array) -> None:
+def sort_by_cell(
+    pieces: Array, scale: GridScale, places: Array, starts: Array, result: Array
+) -> None:
     """A counting sort, so that pieces that follow each other search the same memory.
 
     `starts` is all zero, and its length is a square of a power of two: the grid wraps around it.
@@ -87,7 +91,7 @@ def sort_by_cell(pieces: Array, mesh: Mesh, places: Array, starts: Array, result
     side = int(np.sqrt(len(starts)))
     for index in range(len(pieces)):
         _, u, v = project(pieces[index], nearest_face(pieces[index]))
-        places[index] = (cell(mesh, v) & (side - 1)) * side + (cell(mesh, u) & (side - 1))
+        places[index] = (cell(scale, v) & (side - 1)) * side + (cell(scale, u) & (side - 1))
         starts[places[index]] += 1
     total = 0
     for place in range(len(starts)):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tidewalk.core.jit import kernel
-from tidewalk.space.blocks import LANES, empty_blocks, match_lanes
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.pieces import Mesh, cell, nearest_face, project
+from tidewalk.space.contacts.blocks import LANES, empty_blocks, match_lanes
+from tidewalk.space.contacts.pieces import GridScale, cell, nearest_face, project
 from tidewalk.space.records import layout
-from tidewalk.space.segments import EXIT, HELD
+from tidewalk.space.tracks.segments import EXIT, HELD
 
 # A bucket's blocks form a chain from the newest. `horizon` is the latest end in this block and all
 # behind it, and `behind` the same without this one, so a search stops where the rest is past.
@@ -52,7 +52,7 @@ class Grid(NamedTuple):
 
 @kernel
 def find_pairs(
-    pieces: Array, first: int, segments: Array, grid: Grid, mesh: Mesh, pairs: Array
+    pieces: Array, first: int, segments: Array, grid: Grid, scale: GridScale, pairs: Array
 ) -> tuple[int, int]:
     """File `pieces[first:]`, and list for each the segments filed before it that it may meet.
 
@@ -67,24 +67,24 @@ def find_pairs(
         if pairs.shape[1]:
             # An exit concerns the segments that end at its very instant too.
             since = np.nextafter(piece["start"], -np.inf) if kind == EXIT else piece["start"]
-            found = _search(grid, mesh, piece, index, since, pairs, count)
+            found = _search(grid, scale, piece, index, since, pairs, count)
             if found + LANES > pairs.shape[1]:
                 return index, count
             count = found
         face = nearest_face(piece)
         _, u, v = project(piece, face)
-        for slab in range(_slab(mesh, piece["start"]), _slab(mesh, piece["end"]) + 1):
-            bucket = _bucket(grid, face, slab, cell(mesh, v), cell(mesh, u))
-            if kind == EXIT and mesh.slabs_per_second == 0:
+        for slab in range(_slab(scale, piece["start"]), _slab(scale, piece["end"]) + 1):
+            bucket = _bucket(grid, face, slab, cell(scale, v), cell(scale, u))
+            if kind == EXIT and scale.slabs_per_second == 0:
                 _end_hold(grid, bucket, segments, segments[piece["segment"]])
             else:
-                _file(grid, mesh, bucket, piece, u, v, np.inf if kind == HELD else piece["end"])
+                _file(grid, scale, bucket, piece, u, v, np.inf if kind == HELD else piece["end"])
     return len(pieces), count
 
 
 @inner_kernel
 def _search(
-    grid: Grid, mesh: Mesh, piece: Record, index: int, since: float, pairs: Array, count: int
+    grid: Grid, scale: GridScale, piece: Record, index: int, since: float, pairs: Array, count: int
 ) -> int:
     """Append a piece's pairs while there is room, and return the new count."""
     reach, height = piece["reach"], max(abs(piece["x"]), abs(piece["y"]), abs(piece["z"]))
@@ -95,14 +95,14 @@ def _search(
         rough_reach = reach + (abs(u) + abs(v)) * _SINGLE_ERROR
         probe = (
             since,
-            np.float32(piece["end"] - mesh.epoch),
+            np.float32(piece["end"] - scale.epoch),
             np.float32(u),
             np.float32(v),
             np.float32(rough_reach * rough_reach),
             np.uint32(index),
         )
-        row, column = cell(mesh, v - reach), cell(mesh, u - reach)
-        for slab in range(_slab(mesh, piece["start"]), _slab(mesh, piece["end"]) + 1):
+        row, column = cell(scale, v - reach), cell(scale, u - reach)
+        for slab in range(_slab(scale, piece["start"]), _slab(scale, piece["end"]) + 1):
             for corner in range(4):
                 bucket = _bucket(grid, face, slab, row + (corner >> 1), column + (corner & 1))
                 block = grid.buckets[bucket]
@@ -116,7 +116,7 @@ def _search(
 
 @inner_kernel
 def _file(
-    grid: Grid, mesh: Mesh, bucket: int, piece: Record, u: float, v: float, end: float
+    grid: Grid, scale: GridScale, bucket: int, piece: Record, u: float, v: float, end: float
 ) -> None:
     newest = grid.buckets[bucket]
     if grid.links[newest]["filled"] == LANES:
@@ -129,7 +129,7 @@ def _file(
             grid.blocks[newest]["end"][lane] = -np.inf
     block, link = grid.blocks[newest], grid.links[newest]
     lane = link["filled"]
-    block["start"][lane], block["end"][lane] = piece["start"] - mesh.epoch, end
+    block["start"][lane], block["end"][lane] = piece["start"] - scale.epoch, end
     block["u"][lane], block["v"][lane], block["segment"][lane] = u, v, piece["segment"]
     link["horizon"] = max(link["horizon"], end)
     link["filled"] += 1
@@ -155,8 +155,8 @@ def _end_hold(grid: Grid, bucket: int, segments: Array, exit: Record) -> None:
 
 
 @inner_kernel
-def _slab(mesh: Mesh, time: float) -> int:
-    return int(np.floor(time * mesh.slabs_per_second))
+def _slab(scale: GridScale, time: float) -> int:
+    return int(np.floor(time * scale.slabs_per_second))
 
 
 @inner_kernel

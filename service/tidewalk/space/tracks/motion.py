@@ -9,10 +9,17 @@ from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
-from tidewalk.space.crossings import strictly_after
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import layout
-from tidewalk.space.segments import EXIT, FIRST, HELD, ONWARD, SEGMENT, following_surface
+from tidewalk.space.tracks.segments import (
+    EXIT,
+    FIRST,
+    HELD,
+    ONWARD,
+    SEGMENT,
+    following_surface,
+    strictly_after,
+)
 
 # `first` and `second` are latitude and longitude, or x and y.
 PING = layout(time="f8", first="f8", second="f8", slot="i8")

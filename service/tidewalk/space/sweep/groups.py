@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.lists import Lists, bounds
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.neighbours import prefetch_neighbours
 from tidewalk.space.records import layout
+from tidewalk.space.sweep.neighbours import prefetch_neighbours
 
 ALONE = 0  # the group and the component of a node that has none
 

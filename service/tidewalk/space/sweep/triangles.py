@@ -17,8 +17,8 @@ from tidewalk.core.lists import (
 )
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.object_ids import precedes
 from tidewalk.space.records import layout, order_by
-from tidewalk.space.roster import precedes
 
 LINK = layout(since="f8", node="i8")
 

@@ -1,0 +1,1 @@
+"""The first stage: pings wait until they are final, and then become segments of motion."""

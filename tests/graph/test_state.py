@@ -61,7 +61,7 @@ def test_an_empty_graph_can_be_restored():
 
 def test_only_options_that_the_state_can_follow_may_change(graph):
     assert EvolvingGraph.from_state(graph.state(), window=2, dimensions=10).options.window == 2
-    with pytest.raises(InputError, match="built with walk_length = 6"):
+    with pytest.raises(InputError, match="saved with walk_length 6, and cannot go on"):
         EvolvingGraph.from_state(graph.state(), walk_length=7)
 
 

@@ -1,14 +1,17 @@
 """Users' ids, and the dense slots that kernels know them by."""
 
 import re
-from itertools import repeat
-from typing import Any
+from itertools import pairwise, repeat
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.hashing import first_cell
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
+from tidewalk.core.restoring import StateReader
+from tidewalk.core.state import State
 from tidewalk.errors import InputError, LimitError
 
 Slots = NDArray[np.int32]
@@ -94,21 +97,27 @@ class Ids:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> "Ids":
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
         ids = cls()
-        ids.numeric = "ids.numbers" in arrays
-        if ids.numeric:
-            ids._names = arrays["ids.numbers"].copy()
-        else:
-            text, ends = arrays["ids.text"].tobytes(), arrays["ids.ends"].tolist()
-            spans = zip([0, *ends], ends, strict=False)
-            names = [text[start:end].decode(errors="surrogatepass") for start, end in spans]
-            ids._names = np.array(names, object)
-        ids.slot_count, ids._free = len(ids._names), arrays["ids.free"].tolist()
-        ids._taken = np.ones(ids.slot_count, bool)
-        ids._taken[ids._free] = False
-        ids._index(np.flatnonzero(ids._taken))
+        ids.restore(StateReader(State({}, arrays)))
         return ids
+
+    def restore(self, stored: StateReader) -> None:
+        """Fill an empty `Ids` with what `arrays` gave."""
+        self.numeric = "ids.numbers" in stored.state.arrays
+        self._names = stored.array("ids.numbers", np.int64) if self.numeric else _read_texts(stored)
+        self.slot_count, free = len(self._names), stored.array("ids.free", np.int32)
+        stored.check_range(free, 0, self.slot_count - 1, "ids.free")
+        self._free, self._taken = free.tolist(), np.ones(self.slot_count, bool)
+        self._taken[free] = False
+        slots = np.flatnonzero(self._taken)
+        stored.check(len(slots) == len(self), "ids.free lists a slot twice")
+        if self.numeric:
+            stored.check(np.diff(np.sort(self._names[slots])) != 0, "two slots have one id")
+        self._index(slots)
+        if not self.numeric:
+            stored.check(len(self._by_text) == len(slots), "two slots have one id")
+            stored.check((self._names != "") == self._taken, "ids.free does not fit the ids")
 
     def _column(self, ids: Any) -> tuple[NDArray[np.int64] | list[Any], NDArray[Any] | None]:
         """The ids as integers or as a list. If they were made distinct, also each row's place."""
@@ -196,6 +205,19 @@ class Ids:
         self._index(np.flatnonzero(self._taken))
 
 
+def _read_texts(stored: StateReader) -> NDArray[Any]:
+    text, ends = stored.array("ids.text", np.uint8).tobytes(), stored.array("ids.ends", np.int64)
+    stored.check_range(ends, 0, len(text), "ids.ends")
+    stored.check(np.diff(ends) >= 0, "ids.ends is out of order")
+    stored.check(ends.max(initial=0) == len(text), "ids.ends does not fit ids.text")
+    spans = pairwise([0, *ends.tolist()])
+    try:
+        names = [text[start:end].decode(errors="surrogatepass") for start, end in spans]
+    except UnicodeDecodeError as error:
+        raise stored.state.damaged("an id is not UTF-8") from error
+    return np.array(names, object)
+
+
 def _all_integers(names: list[Any]) -> bool:
     kinds = set(map(type, names))
     integers = all(kind is int or issubclass(kind, np.integer) for kind in kinds)
@@ -206,12 +228,6 @@ def _text(name: object) -> str:
     if not is_id(name):
         raise InputError(f"an id is an integer or a string that is not empty, not {name!r}")
     return str(name)
-
-
-@kernel
-def _first_cell(cells: Slots, number: int) -> int:
-    mixed = number * 0x2545F4914F6CDD1D
-    return ((mixed ^ (mixed >> 29)) * 0x1E3779B97F4A7C15 >> 32) & (len(cells) - 1)
 
 
 @kernel
@@ -229,7 +245,7 @@ def _look_up(
         # Ids often come in the order in which they first came, and then need no hashing.
         slot += 1
         if not (slot < len(names) and names[slot] == number and taken[slot]):
-            cell = _first_cell(cells, number)
+            cell = first_cell(cells, number)
             slot = cells[cell]
             while slot >= 0 and not (names[slot] == number and taken[slot]):
                 cell = (cell + 1) & (len(cells) - 1)
@@ -240,7 +256,7 @@ def _look_up(
 @kernel
 def _insert(cells: Slots, names: NDArray[np.int64], slots: NDArray[np.int64]) -> None:
     for slot in slots:
-        cell = _first_cell(cells, names[slot])
+        cell = first_cell(cells, names[slot])
         while cells[cell] >= 0:
             cell = (cell + 1) & (len(cells) - 1)
         cells[cell] = slot

@@ -23,11 +23,17 @@ class State(NamedTuple):
         """Refuse the state of another engine, or of a later release."""
         if self.meta.get("kind") != kind:
             raise InputError(f"this is a saved {self.meta.get('kind')}, not a {kind}")
+        if type(self.meta.get("format")) is not int or self.meta["format"] < 1:
+            raise self.damaged("it has no format number")
         if self.meta["format"] > newest_format:
             raise InputError(
                 f"this {kind} has format {self.meta['format']}, and this release reads up to "
                 f"{newest_format}; upgrade tidewalk"
             )
+
+    def damaged(self, fault: str) -> InputError:
+        """The error to raise for a state that no release can have written."""
+        return InputError(f"this saved {self.meta.get('kind', 'state')} is damaged: {fault}")
 
 
 def _write(state: State, file: IO[bytes]) -> None:
@@ -62,6 +68,6 @@ def load_state(source: str | os.PathLike[str] | IO[bytes]) -> State:
     try:
         with np.load(source, allow_pickle=False) as file:
             arrays = dict(file)
-        return State(json.loads(arrays.pop("meta").tobytes()), arrays)
+        return State({**json.loads(arrays.pop("meta").tobytes())}, arrays)
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError, TypeError) as error:
         raise InputError(f"{source} is damaged, or was not saved by tidewalk") from error

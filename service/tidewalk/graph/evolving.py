@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from tidewalk.core.ids import Ids
+from tidewalk.core.options import checked_options, restored_options
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError
 from tidewalk.graph import inputs
@@ -37,7 +37,7 @@ class EvolvingGraph(GraphQueries):
     """
 
     def __init__(self, **options: Any) -> None:
-        self.options = _validated(options)
+        self.options = checked_options(GraphOptions, options)
         self.version = 0
         self._generator = np.random.default_rng(self.options.seed)
         self._topology = Topology(self.options, Ids())
@@ -211,13 +211,7 @@ class EvolvingGraph(GraphQueries):
     def from_state(cls, state: State, **options: Any) -> Self:
         """Go on from a state, with any options changed but those in `GraphOptions.FIXED`."""
         state.require(KIND, FORMAT)
-        stored = state.meta["options"]
-        graph = cls(**stored | options)
-        for name in sorted(GraphOptions.FIXED):
-            if getattr(graph.options, name) != stored[name]:
-                raise InputError(
-                    f"this graph was built with {name} = {stored[name]}, which is fixed"
-                )
+        graph = cls(**restored_options(GraphOptions, GraphOptions.FIXED, state, options))
         graph._restore(state)
         return graph
 
@@ -250,14 +244,6 @@ class EvolvingGraph(GraphQueries):
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         return cls.from_state(load_state(path), **options)
-
-
-def _validated(options: dict[str, Any]) -> GraphOptions:
-    try:
-        return GraphOptions(**options)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{first['loc'][0]}: {first['msg']}") from None
 
 
 def warm_up(options: GraphOptions) -> None:

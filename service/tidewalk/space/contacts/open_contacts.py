@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tidewalk.core.hashing import first_cell
 from tidewalk.core.intrinsics import prefetch
 from tidewalk.core.jit import kernel
 from tidewalk.errors import LimitError
@@ -81,8 +82,8 @@ def _apply(
     opened, last = 0, len(signals) - 1
     for index in range(first, last + 1):
         ahead = signals[min(index + _LOOK_AHEAD, last)]["key"] >> VERDICT_BITS
-        prefetch(cells, _home(cells, ahead))
-        prefetch(cells, _home(cells, ahead) + 1)
+        prefetch(cells, first_cell(cells, ahead))
+        prefetch(cells, first_cell(cells, ahead) + 1)
         prefetch(sort_keys, (ahead >> SLOT_BITS) * sort_keys.shape[1])
         prefetch(sort_keys, (ahead & _SLOT_MASK) * sort_keys.shape[1])
         signal, following = signals[index], signals[min(index + 1, last)]
@@ -124,15 +125,9 @@ def _insert_all(cells: Array, contacts: Array) -> None:
 
 
 @inner_kernel
-def _home(cells: Array, pair: int) -> int:
-    mixed = pair * 0x2545F4914F6CDD1D
-    return ((mixed ^ (mixed >> 29)) * 0x1E3779B97F4A7C15 >> 32) & (len(cells) - 1)
-
-
-@inner_kernel
 def _find(cells: Array, pair: int) -> int:
     """The pair's cell, or the free one where it belongs."""
-    place = _home(cells, pair)
+    place = first_cell(cells, pair)
     while cells[place]["pair"] != pair and cells[place]["pair"] != 0:
         place = (place + 1) & (len(cells) - 1)
     return place
@@ -144,7 +139,7 @@ def _vacate(cells: Array, hole: int) -> None:
     mask = len(cells) - 1
     place = (hole + 1) & mask
     while cells[place]["pair"] != 0:
-        if (place - _home(cells, cells[place]["pair"])) & mask >= (place - hole) & mask:
+        if (place - first_cell(cells, cells[place]["pair"])) & mask >= (place - hole) & mask:
             cells[hole] = cells[place]
             hole = place
         place = (place + 1) & mask

@@ -20,10 +20,10 @@ import space_peers as peers
 from harness import DOCS, record, run, seconds
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
-from tidewalk.space.contact_list import Contacts, changes_of, sweep_contacts
+from tidewalk.space.contact_list import ContactColumns, changes_of, sweep_contacts
 from tidewalk.space.network import warm_up
-from tidewalk.space.object_ids import Roster
-from tidewalk.space.sweep.changes import Sweep
+from tidewalk.space.object_ids import ObjectIds
+from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results
 
 ROUNDS = 9
@@ -78,11 +78,11 @@ def contacts_of_cars(count, duration):
 
 def sweep_of_sorted_changes(a, b, start, end):
     """Seconds for the sweep itself. Like its peer, it gets the changes numbered and in order."""
-    roster, sweeper = Roster(), Sweep(moves=False)
-    contacts = Contacts(roster.admit(a), roster.admit(b), start, end)
+    ids, sweeper = ObjectIds(), Sweep()
+    contacts = ContactColumns(ids.admit(a), ids.admit(b), start, end)
     changes = changes_of(contacts, contacts)
-    sweeper.make_room(roster.ids.slot_count)
-    return seconds(lambda: sweeper.run(changes, roster.sort_keys, defaultdict(list)))
+    sweeper.make_room(ids.slot_count)
+    return seconds(lambda: sweeper.apply(changes, ids.sort_keys, defaultdict(list)))
 
 
 def sweep():

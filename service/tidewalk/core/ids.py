@@ -75,6 +75,9 @@ class Ids:
                 del self._by_text[name]
             self._names[slots] = ""
 
+    def taken_slots(self) -> NDArray[Any]:
+        return np.flatnonzero(self._taken)
+
     def texts(self, slots: NDArray[Any]) -> NDArray[Any]:
         """The ids in these slots, as strings."""
         names = self.names(slots)
@@ -110,7 +113,7 @@ class Ids:
         stored.check_range(free, 0, self.slot_count - 1, "ids.free")
         self._free, self._taken = free.tolist(), np.ones(self.slot_count, bool)
         self._taken[free] = False
-        slots = np.flatnonzero(self._taken)
+        slots = self.taken_slots()
         stored.check(len(slots) == len(self), "ids.free lists a slot twice")
         if self.numeric:
             stored.check(np.diff(np.sort(self._names[slots])) != 0, "two slots have one id")
@@ -192,7 +195,7 @@ class Ids:
             return
         self._cells_used += len(slots)
         if 2 * self._cells_used > len(self._by_number):
-            slots = np.flatnonzero(self._taken)
+            slots = self.taken_slots()
             self._by_number = np.full(1 << (3 * len(slots)).bit_length(), -1, np.int32)
             self._cells_used = len(slots)
         _insert(self._by_number, self._names, slots)
@@ -202,7 +205,7 @@ class Ids:
         self._names[~self._taken] = ""
         self.numeric = False
         self._by_number = self._by_number[:0].copy()
-        self._index(np.flatnonzero(self._taken))
+        self._index(self.taken_slots())
 
 
 def _read_texts(stored: StateReader) -> NDArray[Any]:

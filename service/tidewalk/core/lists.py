@@ -35,6 +35,26 @@ def empty_lists(dtype: DTypeLike) -> Lists:
     return sized_lists(np.zeros(0, np.int32), dtype)
 
 
+def from_flat(sizes: NDArray[Any], items: NDArray[Any]) -> Lists:
+    """Full lists of the given sizes, which take their items from `items` in turn."""
+    lists = sized_lists(sizes, items.dtype)
+    lists.spans["size"] = sizes
+    return lists._replace(items=items)
+
+
+def flattened(lists: Lists) -> NDArray[Any]:
+    """A copy of all the items, one list after another."""
+    return lists.items.take(item_indices(lists.spans))
+
+
+def item_indices(spans: NDArray[Any]) -> NDArray[Any]:
+    """Where the items of these lists are in their pool, one list after another."""
+    sizes = spans["size"]
+    indices: NDArray[Any] = np.repeat(spans["start"] - (np.cumsum(sizes) - sizes), sizes)
+    indices += np.arange(len(indices))
+    return indices
+
+
 def grown(array: NDArray[Any], length: int, fill: Any = 0) -> NDArray[Any]:
     """`array` itself if it has `length` rows, or else a copy with room to grow further."""
     if len(array) >= length:

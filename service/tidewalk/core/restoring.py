@@ -48,6 +48,17 @@ class StateReader:
         within = not values.size or lowest <= values.min() <= values.max() <= highest
         self.check(within, f"{name} is out of range")
 
+    def check_finite(self, records: NDArray[Any], name: str) -> None:
+        """Refuse the state if any field of these records holds NaN or an infinity."""
+        for field in records.dtype.names or ():
+            self.check(np.isfinite(records[field]), f"{name}.{field} is not finite")
+
+    def check_pairs(self, records: NDArray[Any], slot_count: int, name: str) -> None:
+        """Refuse the state unless the fields `a` and `b` of each record are two different slots."""
+        for field in "ab":
+            self.check_range(records[field], 0, slot_count - 1, f"a slot of {name}")
+        self.check(records["a"] != records["b"], f"{name} pairs a slot with itself")
+
     def value(self, key: str, kind: Any) -> Any:
         """The entry of `meta` under this key, which must fit the type annotation `kind`."""
         self.check(key in self.state.meta, f"{key} is missing")

@@ -1,4 +1,4 @@
-"""The sweep on its own, for contacts that are already known."""
+"""Runs the sweep on its own, for contacts that are already known."""
 
 import math
 from collections import defaultdict
@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidewalk.space import report
+from tidewalk.space import tabulation
 from tidewalk.space.compiled import Array
-from tidewalk.space.intake import Screen, to_seconds
-from tidewalk.space.object_ids import Roster
+from tidewalk.space.intake import RowFilter, to_seconds
+from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import in_time_order, order_by, whole_instants
-from tidewalk.space.sweep.changes import CHANGE, Rows, Sweep
-from tidewalk.space.sweep.triangles import Triangles
+from tidewalk.space.records import Rows, in_time_order, order_by, whole_instants
+from tidewalk.space.sweep.changes import CHANGE
+from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table
 
 _MAX_TRIANGLES = SpaceOptions.model_fields["max_triangles"].default
 _CHANGES_AT_A_TIME = 32_768
 
 
-class Contacts(NamedTuple):
+class ContactColumns(NamedTuple):
     """Columns of contacts between slots."""
 
     a: Array
@@ -29,9 +29,9 @@ class Contacts(NamedTuple):
     start: Array
     end: Array
 
-    def where(self, wanted: Array) -> "Contacts":
+    def where(self, wanted: Array) -> "ContactColumns":
         rows = np.flatnonzero(wanted)
-        return Contacts(*(column.take(rows) for column in self))
+        return ContactColumns(*(column.take(rows) for column in self))
 
 
 def sweep_contacts(a: Any, b: Any, start: Any, end: Any, triangles: bool = False) -> Results:
@@ -51,54 +51,52 @@ class ContactSweep:
     """
 
     def __init__(self, triangles: bool = False) -> None:
-        self._roster, self._sweep = Roster(), Sweep(moves=False)
-        self._triangles = Triangles(_MAX_TRIANGLES) if triangles else None
-        self._open = Contacts(*np.zeros((2, 0), np.int32), *np.zeros((2, 0)))
+        self._ids = ObjectIds()
+        self._sweep = Sweep(max_triangles=_MAX_TRIANGLES if triangles else None)
+        self._open = ContactColumns(*np.zeros((2, 0), np.int32), *np.zeros((2, 0)))
         self._swept = -math.inf
 
     def push(self, a: Any, b: Any, start: Any, end: Any) -> Iterator[Results]:
-        screen = Screen(len(a))
+        row_filter = RowFilter(len(a))
         start, end = to_seconds(start, "start", len(a)), to_seconds(end, "end", len(a))
-        screen.reject(~(np.isfinite(start) & np.isfinite(end)), "the start or the end is blank")
-        screen.reject(end <= start, "the end is not after the start")
-        screen.reject(start < self._swept, "late: it starts before a contact of an earlier batch")
-        a, b = screen.admit(self._roster, a, b)
-        new = Contacts(a, b, screen.select(start), screen.select(end))
-        if screen.reject_among_kept(a == b, "a and b are the same id"):
+        row_filter.reject(~(np.isfinite(start) & np.isfinite(end)), "the start or the end is blank")
+        row_filter.reject(end <= start, "the end is not after the start")
+        row_filter.reject(
+            start < self._swept, "late: it starts before a contact of an earlier batch"
+        )
+        a, b = row_filter.admit(self._ids, a, b)
+        new = ContactColumns(a, b, row_filter.select(start), row_filter.select(end))
+        if row_filter.reject_among_kept(a == b, "a and b are the same id"):
             new = new.where(a != b)
-        yield self._results(screen.rejected())
-        together = Contacts(*map(np.concatenate, zip(self._open, new, strict=True)))
-        self._open = _merged(together, self._roster)
+        yield self._results(row_filter.rejected())
+        together = ContactColumns(*map(np.concatenate, zip(self._open, new, strict=True)))
+        self._open = _merged(together, self._ids)
         yield from self._advance(new.start.max(initial=self._swept))
 
     def finish(self) -> Iterator[Results]:
         yield from self._advance(math.inf)
-        slots = np.flatnonzero(self._sweep.tallies["contacts"])
-        yield self._results({"nodes": report.nodes_table(self._sweep, self._roster, slots)})
+        slots = np.flatnonzero(self._sweep.contacts_started(np.arange(self._ids.slot_count)))
+        yield self._results({"nodes": tabulation.nodes_table(self._sweep, self._ids, slots)})
 
     def _advance(self, time: float) -> Iterator[Results]:
         """Sweep every start and end before this time."""
-        contacts, roster = self._open, self._roster
+        contacts, ids = self._open, self._ids
         started = contacts.where((self._swept <= contacts.start) & (contacts.start < time))
         ended = contacts.where(contacts.end < time)
         self._open, self._swept = contacts.where(contacts.end >= time), time
-        self._sweep.make_room(roster.ids.slot_count)
+        self._sweep.make_room(ids.slot_count)
         for changes in whole_instants(changes_of(started, ended), _CHANGES_AT_A_TIME):
             rows: Rows = defaultdict(list)
-            self._sweep.run(changes, roster.sort_keys, rows)
-            if self._triangles:
-                self._triangles.check(self._sweep.count("open_triangles"))
-                found = self._triangles.run(changes, roster.sort_keys)
-                rows["ended_triangles"].append(report.ended(found))
-            yield self._results(report.tables_of(rows, roster, geographic=False))
-        a, b = roster.ids.names(ended.a), roster.ids.names(ended.b)
+            self._sweep.apply(changes, ids.sort_keys, rows)
+            yield self._results(tabulation.tables_of(rows, ids, geographic=False))
+        a, b = ids.names(ended.a), ids.names(ended.b)
         yield self._results({"contacts": Table("contacts", a, b, ended.start, ended.end)})
 
     def _results(self, tables: dict[str, Table]) -> Results:
-        return Results(tables, self._roster.ids.numeric)
+        return Results(tables, self._ids.numeric)
 
 
-def changes_of(started: Contacts, ended: Contacts) -> Array:
+def changes_of(started: ContactColumns, ended: ContactColumns) -> Array:
     """The starts of some contacts and the ends of others, in time order."""
     changes = np.empty(len(started.a) + len(ended.a), CHANGE)
     starts, ends = np.split(changes, [len(started.a)])
@@ -108,11 +106,11 @@ def changes_of(started: Contacts, ended: Contacts) -> Array:
     return in_time_order(changes)
 
 
-def _merged(contacts: Contacts, roster: Roster) -> Contacts:
+def _merged(contacts: ContactColumns, ids: ObjectIds) -> ContactColumns:
     """The maximal intervals, with each pair in id order."""
-    ranks = np.zeros(roster.ids.slot_count, np.int64)
+    ranks = np.zeros(ids.slot_count, np.int64)
     ranks[contacts.a] = ranks[contacts.b] = 1
-    slots = roster.in_id_order(np.flatnonzero(ranks))
+    slots = ids.in_id_order(np.flatnonzero(ranks))
     ranks[slots] = np.arange(len(slots))
     one, other = ranks[contacts.a], ranks[contacts.b]
     pairs = np.minimum(one, other) * len(slots) + np.maximum(one, other)
@@ -122,4 +120,4 @@ def _merged(contacts: Contacts, roster: Roster) -> Contacts:
     begins = np.ones(len(pairs), bool)
     begins[1:] = (pairs[1:] != pairs[:-1]) | (start[1:] > end[:-1])
     a, b = np.divmod(pairs[begins], max(len(slots), 1))
-    return Contacts(slots[a], slots[b], start[begins], end[np.roll(begins, -1)])
+    return ContactColumns(slots[a], slots[b], start[begins], end[np.roll(begins, -1)])

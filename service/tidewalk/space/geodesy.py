@@ -1,4 +1,4 @@
-"""Both kinds of coordinates as points in space, where poles and the antimeridian are ordinary."""
+"""Turns coordinates into points in space, where the poles and the antimeridian are ordinary."""
 
 import math
 
@@ -35,6 +35,14 @@ def to_points(first: Array, second: Array, geographic: bool) -> Array:
         normal * _SQUASH * sine,
     )
     return points
+
+
+def are_places(points: Array, geographic: bool) -> bool:
+    """Whether all these points, of shape (3, n), lie on the Earth's surface or in the plane."""
+    if geographic:
+        near = np.abs(points) <= 1.01 * _MEAN_RADIUS
+        return bool(near.all() and (np.linalg.norm(points, axis=0) > 0.99 * _MEAN_RADIUS).all())
+    return bool((np.abs(points[:2]) <= MAX_PLANAR).all() and (points[2] == _PLANE_HEIGHT).all())
 
 
 def place_columns(x: Array, y: Array, z: Array, geographic: bool) -> tuple[Array, ...]:

@@ -10,7 +10,7 @@ from tidewalk.core.ids import is_id
 from tidewalk.errors import InputError
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import MAX_PLANAR
-from tidewalk.space.object_ids import Roster
+from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import MAX_AHEAD
 from tidewalk.space.records import where
 from tidewalk.space.tables import Table
@@ -19,7 +19,7 @@ from tidewalk.space.tracks.motion import PING
 _EARLIEST = -6.2e10  # the year 5
 
 
-class Screen:
+class RowFilter:
     """The rows of one call, and why those that were turned away were."""
 
     def __init__(self, count: int) -> None:
@@ -52,15 +52,15 @@ class Screen:
             return column.filter(self.kept)
         return list(compress(column, self.kept))
 
-    def admit(self, roster: Roster, *columns: Any, limit: int | None = None) -> list[Array]:
+    def admit(self, known: ObjectIds, *columns: Any, limit: int | None = None) -> list[Array]:
         """The slots of the kept rows' ids, for each column. Rows with no id are turned away."""
         if any(len(column) != len(self.kept) for column in columns):
             raise InputError("the columns of ids differ in length")
         try:
-            return [roster.admit(self.select(column), limit) for column in columns]
+            return [known.admit(self.select(column), limit) for column in columns]
         except InputError:
             cleaned = [self._without_blanks(column) for column in columns]
-            return [roster.admit(self.select(column), limit) for column in cleaned]
+            return [known.admit(self.select(column), limit) for column in cleaned]
 
     def _without_blanks(self, ids: Any) -> list[Any]:
         listed = [_as_given(name) for name in (ids.tolist() if hasattr(ids, "tolist") else ids)]
@@ -141,7 +141,7 @@ def to_instant(time: Any, name: str) -> float:
     return instant
 
 
-def read_pings(given: dict[str, Any], now: float) -> tuple[Screen, Array, bool]:
+def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, bool]:
     """Which rows can be right, all rows as pings with no slot yet, and if they are geographic."""
     axes = tuple(axis for axis in ("x", "y", "lat", "lon") if given[axis] is not None)
     if isinstance(given["id"], str) or not hasattr(given["id"], "__len__"):
@@ -151,25 +151,27 @@ def read_pings(given: dict[str, Any], now: float) -> tuple[Screen, Array, bool]:
         raise InputError("give either x and y, or lat and lon")
     times = to_seconds(given["time"], "times", count)
     first, second = [to_numbers(given[axis], axis, count) for axis in axes] or (times, times)
-    screen, geographic = Screen(count), "lat" in axes
-    _reject_impossible(screen, times, first, second, geographic, now)
+    row_filter, geographic = RowFilter(count), "lat" in axes
+    _reject_impossible(row_filter, times, first, second, geographic, now)
     pings = np.empty(count, PING)
     pings["time"], pings["first"], pings["second"] = times, first, second
-    return screen, pings, geographic
+    return row_filter, pings, geographic
 
 
 def _reject_impossible(
-    screen: Screen, times: Array, first: Array, second: Array, geographic: bool, now: float
+    row_filter: RowFilter, times: Array, first: Array, second: Array, geographic: bool, now: float
 ) -> None:
     first_limit, second_limit = (90, 180) if geographic else (MAX_PLANAR, MAX_PLANAR)
     placed = (np.abs(first) <= first_limit) & (np.abs(second) <= second_limit)
     timely = (times >= _EARLIEST) & (times <= now + MAX_AHEAD)
     if not (placed & timely).all():
-        screen.reject(np.isnan(times), "the time is blank")
-        screen.reject(times < _EARLIEST, "the time is out of range")
-        screen.reject(~timely, "the time is in the future: over an hour ahead of the wall clock")
-        screen.reject(np.isnan(first) | np.isnan(second), "the position is blank")
+        row_filter.reject(np.isnan(times), "the time is blank")
+        row_filter.reject(times < _EARLIEST, "the time is out of range")
+        row_filter.reject(
+            ~timely, "the time is in the future: over an hour ahead of the wall clock"
+        )
+        row_filter.reject(np.isnan(first) | np.isnan(second), "the position is blank")
         limits = "latitude ±90, longitude ±180" if geographic else f"±{MAX_PLANAR:g} metres"
-        screen.reject(~placed, f"the position is out of range ({limits})")
+        row_filter.reject(~placed, f"the position is out of range ({limits})")
     if geographic:
-        screen.reject((first == 0) & (second == 0), "the position is latitude 0, longitude 0")
+        row_filter.reject((first == 0) & (second == 0), "the position is latitude 0, longitude 0")

@@ -1,32 +1,37 @@
-"""The space engine's front: pings go in, and the rows that they make final come out."""
+"""`ProximityNetwork` takes pings through the three stages, and returns the rows they make final."""
 
 import json
 import math
 import os
 import time as wall_clock
-from typing import Any, Literal, Self
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import NonNegativeInt
 
+from tidewalk.core.options import checked_options, restored_options
+from tidewalk.core.restoring import StateReader, shapes_of
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError, LimitError
-from tidewalk.space import intake, report
+from tidewalk.space import intake, tabulation
+from tidewalk.space.agreement import check_agreement
 from tidewalk.space.compiled import Array
+from tidewalk.space.contacts.stage import Contacts
+from tidewalk.space.eviction import Eviction
+from tidewalk.space.migrations import SPACE_FORMAT
+from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.pipeline import Pipeline, restore_arrays, stored_arrays
-from tidewalk.space.queries import Queries
-from tidewalk.space.records import in_time_order, where
+from tidewalk.space.publishing import CentralityUpdates
+from tidewalk.space.queries import Coordinates, Queries
+from tidewalk.space.records import MAX_TIME, Rows
+from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table
 from tidewalk.space.tracks.clock import Restraint
-from tidewalk.space.tracks.motion import UNSEEN
-from tidewalk.space.turnover import Turnover
+from tidewalk.space.tracks.stage import Step, Tracks
 
-_KIND = "space"
-_FORMAT = 1
 _LATE = "late: behind the watermark, or more than `lateness` behind the clock"
-
-Coordinates = Literal["planar", "geographic"]
 
 
 class ProximityNetwork(Queries):
@@ -38,19 +43,18 @@ class ProximityNetwork(Queries):
     """
 
     def __init__(self, *, events: bool = False, **options: Any) -> None:
-        try:
-            self.options = SpaceOptions(**options)
-        except ValidationError as error:
-            causes = (
-                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()
-            )
-            raise InputError("; ".join(causes)) from error
-        self.coordinates: Coordinates | None = None  # those of the first accepted ping
-        self._pipeline = Pipeline(self.options, events)
-        self._turnover = Turnover(self._pipeline)
+        chosen = self.options = checked_options(SpaceOptions, options)
+        self.coordinates = None
+        self._events = bool(events)
+        self._ids = ObjectIds()
+        self._tracks = Tracks(chosen)
+        self._contacts = Contacts(chosen, events)
+        self._sweep = Sweep(events, chosen.max_triangles if chosen.triangles else None)
+        self._eviction = Eviction(chosen, self._ids, self._tracks, self._contacts, self._sweep)
+        self._updates = CentralityUpdates(self._ids, self._sweep)
         self._counts = dict.fromkeys(("pings", "rejected", "late"), 0)
         self._halted: str | None = None
-        self._pipeline.make_room()
+        self._sweep.make_room(0)
 
     def push(
         self,
@@ -78,35 +82,34 @@ class ProximityNetwork(Queries):
         if hasattr(ids, "columns"):
             given = intake.frame_columns(ids, given | {"id": id})
         now = wall_clock.time() if now is None else now
-        screen, pings, geographic = intake.read_pings(given, now)
+        row_filter, pings, geographic = intake.read_pings(given, now)
         coordinates: Coordinates = "geographic" if geographic else "planar"
         if self.coordinates not in (None, coordinates):
-            screen.reject(screen.kept, f"this space is {self.coordinates}, and the ping is not")
+            row_filter.reject(
+                row_filter.kept, f"this space is {self.coordinates}, and the ping is not"
+            )
         restraint = Restraint(float(ceiling), float(max_lone))
-        pings = self._accept(screen, given["id"], pings, restraint)
-        if len(pings):
-            self.coordinates, self._pipeline.geographic = coordinates, geographic
-        self._pipeline.waiting.add(pings)
-        self._counts["pings"] += len(pings)
-        self._counts["rejected"] += len(screen.kept) - len(pings)
-        return self._run(screen.rejected())
+        accepted = self._accept(row_filter, given["id"], pings, restraint)
+        if accepted:
+            self.coordinates = coordinates
+        self._counts["pings"] += accepted
+        self._counts["rejected"] += len(pings) - accepted
+        return self._run(self._tracks.steps(self._geographic), row_filter.rejected())
 
     def advance(self, watermark: Any) -> Results:
         """Declare that no ping older than this time will come."""
         self._require_running()
-        self._pipeline.clock.advance(min(intake.to_instant(watermark, "the watermark"), 1e18))
-        return self._run({})
+        self._tracks.advance(min(intake.to_instant(watermark, "the watermark"), MAX_TIME))
+        return self._run(self._tracks.steps(self._geographic), {})
 
     def finish(self) -> Results:
         """End the stream: every contact closes, and every node gets its row in `nodes`."""
-        pipeline = self._pipeline
-        if pipeline.frontier == math.inf:
-            return Results({}, pipeline.roster.ids.numeric)
-        self._require_running()
-        pipeline.clock.advance(math.inf)
-        results = self._run({})
-        seen = np.flatnonzero(pipeline.tracks.tracks["state"] != UNSEEN)
-        results.nodes = report.nodes_table(pipeline.sweep, pipeline.roster, seen)
+        self._require_whole()
+        if self._tracks.finished:
+            return Results({}, self._ids.numeric)
+        self._tracks.advance(math.inf)
+        results = self._run(self._tracks.steps(self._geographic), {})
+        results.nodes = tabulation.nodes_table(self._sweep, self._ids, self._tracks.seen_slots())
         return results
 
     def discard_unsettled(self) -> Results:
@@ -115,46 +118,62 @@ class ProximityNetwork(Queries):
         This gets a restored network past the crowd or the flood that halted it.
         """
         self._require_running()
-        return self._run({}, dismiss=True)
+        return self._run(self._tracks.discard_unsettled(self._geographic), {}, evict_now=True)
 
-    def _accept(self, screen: intake.Screen, ids: Any, pings: Array, restraint: Restraint) -> Array:
-        """The pings that are neither turned away nor late, with their slots, in time order."""
-        pipeline, options = self._pipeline, self.options
-        late = screen.reject(pings["time"] < pipeline.clock.watermark, _LATE)
-        if pipeline.waiting.count + np.count_nonzero(screen.kept) > options.max_buffered_pings:
+    def _accept(
+        self, row_filter: intake.RowFilter, ids: Any, pings: Array, restraint: Restraint
+    ) -> int:
+        """Give the tracks the pings that are neither turned away nor late, and count them."""
+        tracks, options = self._tracks, self.options
+        late = row_filter.reject(pings["time"] < tracks.watermark, _LATE)
+        if tracks.waiting_count + np.count_nonzero(row_filter.kept) > options.max_buffered_pings:
             raise LimitError(
                 f"more than {options.max_buffered_pings:,} pings wait to become final; lower "
                 "lateness, send watermarks, or raise max_buffered_pings"
             )
-        (slots,) = screen.admit(pipeline.roster, ids, limit=options.max_objects)
-        pings = screen.select(pings)
+        (slots,) = row_filter.admit(self._ids, ids, limit=options.max_objects)
+        tracks.make_room(self._ids.slot_count)
+        self._sweep.make_room(self._ids.slot_count)
+        pings = row_filter.select(pings)
         pings["slot"] = slots
-        # In time order, no row of a call can make another of the same call late.
-        together = not pipeline.events
-        pings = in_time_order(pings) if together else pings
-        overtaken = pipeline.clock.tick(
-            pings, pipeline.tracks.total("present"), restraint, together
-        )
-        if screen.reject_among_kept(overtaken, _LATE):
-            pings = where(pings, ~overtaken)
-        self._counts["late"] += late + int(np.count_nonzero(overtaken))
-        return pings if together else in_time_order(pings)
+        made_late = tracks.accept(pings, restraint, together=not self._events)
+        overtaken = row_filter.reject_among_kept(made_late, _LATE)
+        self._counts["late"] += late + overtaken
+        return len(pings) - overtaken
 
-    def _run(self, tables: dict[str, Table], dismiss: bool = False) -> Results:
-        pipeline = self._pipeline
+    def _run(
+        self, steps: Iterable[Step], tables: dict[str, Table], evict_now: bool = False
+    ) -> Results:
+        """Pass each step's segments through the other stages, and add their rows to `tables`."""
+        rows: Rows = defaultdict(list)
+        sort_keys = self._ids.sort_keys
         try:
-            rows = pipeline.dismiss() if dismiss else pipeline.run()
+            for segments, frontier in steps:
+                changes = self._contacts.step(segments, self._geographic, sort_keys, rows)
+                self._contacts.advance(frontier, self._tracks.known_until)
+                self._sweep.step(changes, frontier, sort_keys, rows)
         except LimitError as error:
             self._halted = str(error)  # the stages no longer agree with each other
             raise
-        tables |= report.tables_of(rows, pipeline.roster, pipeline.geographic)
-        if (forgotten := self._turnover.forget_departed(at_once=dismiss)) is not None:
-            tables["nodes"] = forgotten
-        return Results(tables, pipeline.roster.ids.numeric)
+        tables |= tabulation.tables_of(rows, self._ids, self._geographic)
+        if evicted := self._eviction.choose(evict_now):
+            tables["nodes"] = self._forget(*evicted)
+        return Results(tables, self._ids.numeric)
+
+    def _forget(self, departed: Array, unseen: Array) -> Table:
+        """Free the slots of these objects, and return the `nodes` rows of those that were seen."""
+        totals = tabulation.nodes_table(self._sweep, self._ids, departed)
+        if self._events:
+            self._updates.keep_final_rows(departed)
+        slots = np.concatenate([departed, unseen])
+        self._ids.release(slots)
+        for part in (self._tracks, self._sweep, self._updates):
+            part.forget(slots)
+        return totals
 
     def _require_running(self) -> None:
         self._require_whole()
-        if self._pipeline.frontier == math.inf:
+        if self._tracks.finished:
             raise InputError("this network has been finished; start a new one for more pings")
 
     def _require_whole(self) -> None:
@@ -162,82 +181,97 @@ class ProximityNetwork(Queries):
             raise LimitError(self._halted)
 
     def take_centrality(self) -> Table:
-        """A row for each node whose standing or count of contacts changed since the last call."""
-        return self._turnover.take_centrality()
+        """A row for each node whose measures or count of contacts changed since the last call."""
+        return self._updates.take(self._tracks.seen_slots(), self._tracks.known_until)
 
     def republish(self) -> None:
         """Make the next `take_centrality` return every node."""
-        self._turnover.published[:] = 0
+        self._updates.republish()
 
     @property
     def clock(self) -> float:
         """The time that the data has reached, or -inf before there is any."""
-        pipeline = self._pipeline
-        return pipeline.clock.time if pipeline.frontier < math.inf else pipeline.swept_until
+        return self._tracks.clock
 
     @property
     def reached(self) -> float:
         """Where the clock would be if no `ceiling` held it back."""
-        return self._pipeline.clock.reached
+        return self._tracks.reached
 
     def advice(self) -> str | None:
         """A warning, with the value to use, if `max_gap` is too short for the pings' rhythm."""
-        return self._pipeline.tracks.advice()
+        return self._tracks.advice()
 
     def stats(self) -> dict[str, float]:
         """Counts as of now. The three times are left out until they are known."""
-        pipeline = self._pipeline
-        tracks, sweep = pipeline.tracks, pipeline.sweep
+        tracks, sweep = self._tracks, self._sweep
         times = {
-            "clock": self.clock,
-            "watermark": pipeline.clock.watermark,
-            "swept_until": pipeline.swept_until,
+            "clock": tracks.clock,
+            "watermark": tracks.watermark,
+            "swept_until": tracks.known_until,
         }
         return {
-            "objects": tracks.total("present"),
-            "known_objects": len(pipeline.roster.ids),
-            "open_contacts": pipeline.contacts.count,
-            "triangles": sweep.count("open_triangles"),
-            "components": sweep.count("open_components"),
-            "buffered_pings": pipeline.waiting.count,
-            "unswept_changes": pipeline.unswept.count,
+            "objects": tracks.present_count,
+            "known_objects": len(self._ids),
+            "open_contacts": self._contacts.open_count,
+            "triangles": sweep.triangle_count,
+            "components": sweep.component_count,
+            "buffered_pings": tracks.waiting_count,
+            "unswept_changes": sweep.pending_count,
             **self._counts,
-            "duplicates": tracks.total("duplicates"),
-            "too_fast": tracks.total("too_fast"),
-            "bridged_share": tracks.bridged_share(),
+            **tracks.stats(),
             **{name: time for name, time in times.items() if math.isfinite(time)},
         }
 
     def state(self) -> State:
         """A copy of everything, from which `from_state` goes on exactly as this network would."""
         self._require_whole()
+        updates = self._updates.state()
+        arrays = {
+            **self._ids.arrays(),
+            **self._tracks.state(self._ids.slot_count),
+            **self._contacts.state(),
+            **self._sweep.state(self._ids.slot_count),
+            **self._eviction.state(),
+            **updates.arrays,
+        }
         meta = {
-            "kind": _KIND,
-            "format": _FORMAT,
+            **SPACE_FORMAT.header(),
             "options": json.loads(self.options.model_dump_json()),
-            "events": self._pipeline.events,
+            "events": self._events,
             "coordinates": self.coordinates,
             "counts": dict(self._counts),
-            "farewells": list(self._turnover.farewells),
+            "shapes": shapes_of(arrays),
+            **updates.meta,
         }
-        return State(meta, self._pipeline.arrays() | stored_arrays(self._turnover))
+        return State(meta, arrays)
 
     @classmethod
     def from_state(cls, state: State, **options: Any) -> Self:
-        """`options` replace the stored ones, but must agree with those in `SpaceOptions.FIXED`."""
-        state.require(_KIND, _FORMAT)
-        stored = SpaceOptions(**state.meta["options"])
-        network = cls(**stored.model_dump() | {"events": state.meta["events"]} | options)
-        for name in sorted(SpaceOptions.FIXED):
-            if (old := getattr(stored, name)) != (new := getattr(network.options, name)):
-                raise InputError(
-                    f"this space was saved with {name} {old}, and cannot go on with {new}"
-                )
-        network._pipeline.restore(state.arrays)
-        restore_arrays(network._turnover, state.arrays)
-        network._turnover.farewells = list(state.meta["farewells"])
-        network.coordinates, network._counts = state.meta["coordinates"], dict(state.meta["counts"])
+        """Go on from a state of any format. A malformed one raises InputError.
+
+        `options` replace the stored ones, but must agree with those in `SpaceOptions.FIXED`.
+        """
+        stored = StateReader(SPACE_FORMAT.upgrade(state))
+        events = options.pop("events", stored.value("events", bool))
+        options = restored_options(SpaceOptions, SpaceOptions.FIXED, stored.state, options)
+        network = cls(events=events, **options)
+        network._restore(stored)
         return network
+
+    def _restore(self, stored: StateReader) -> None:
+        counts = stored.value("counts", dict[str, NonNegativeInt])
+        stored.check(counts.keys() == self._counts.keys(), "its counts have the wrong names")
+        self._counts, self.coordinates = counts, stored.value("coordinates", Coordinates | None)
+        stored.check(bool(self.coordinates) == bool(counts["pings"]), "wrong coordinates")
+        ids, tracks, contacts, sweep = self._ids, self._tracks, self._contacts, self._sweep
+        ids.restore(stored)
+        tracks.restore(stored, ids.slot_count, self._geographic)
+        contacts.restore(stored, ids.slot_count, self._geographic, tracks.frontier)
+        sweep.restore(stored, ids.slot_count, tracks.frontier)
+        check_agreement(stored, ids, tracks, contacts, sweep, hold=self.options.motion == "hold")
+        self._eviction.restore(stored)
+        self._updates.restore(stored)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state to one file, whole or not at all."""

@@ -1,12 +1,19 @@
-"""Arrays of records: sorting them, joining them, and holding them until their time comes."""
+"""Helpers that sort arrays of records, join them, and hold them until their time comes."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tidewalk.space.compiled import Array
+
+Rows = defaultdict[str, list[Array]]
+"""Records on their way to becoming tables, by name. Their nodes are still slots."""
+
+MAX_TIME = 1e18  # no finite time in a space is further from 0
+MAX_COUNT = 2**53
 
 # Shorter runs are merged, so that many small additions do not leave many runs to look through.
 _LONG_RUN = 8192
@@ -62,6 +69,17 @@ def copied(*parts: Array) -> Array:
 
 def where(records: Array, wanted: Array) -> Array:
     return records.take(np.flatnonzero(wanted))
+
+
+def ended(intervals: Array) -> Array:
+    """The rows that are ends, among starts and ends."""
+    return where(intervals, intervals["end"] < np.inf)
+
+
+def pair_keys(a: Array, b: Array) -> Array:
+    """One number for each pair of slots, which sorts by `a` and then by `b`."""
+    keys: Array = a.astype(np.int64) << 32 | b.astype(np.int64)
+    return keys
 
 
 class TimeQueue:

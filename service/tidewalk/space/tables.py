@@ -49,7 +49,7 @@ _PLACE = (
     Column("x", "float", "Metres east, in a planar space.", optional=True),
     Column("y", "float", "Metres north, in a planar space.", optional=True),
 )
-_STANDING = (
+_MEASURES = (
     _DEGREE,
     Column("triangles", "integer", "Triangles that this object is part of."),
     Column("component", "integer", "Its component, unless it is alone.", optional=True),
@@ -87,7 +87,7 @@ EVENTS: dict[str, Columns] = {
     "centrality": (
         _NODE,
         Column("time", "time", "The instant up to which the network is known."),
-        *_STANDING,
+        *_MEASURES,
         *_INTEGRALS,
     ),
 }
@@ -102,7 +102,7 @@ COLUMNS: dict[str, Columns] = {
         Column("row", "integer", "The ping's position in the call, from 0."),
         Column("reason", "text", "Why it was not accepted."),
     ),
-    "objects": (_NODE, *_PLACE, *_STANDING),
+    "objects": (_NODE, *_PLACE, *_MEASURES),
     "pairs": (_A, _B),
     "scores": (_NODE, Column("value", "float", "The value of the measure.")),
     "reachable": (

@@ -1,4 +1,4 @@
-"""Who could have been reached from a node, along contacts in time order."""
+"""Finds who could have been reached from a node, along contacts in time order."""
 
 import heapq
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from tidewalk.core.jit import allocating_kernel
 from tidewalk.space.compiled import Array
 from tidewalk.space.intake import to_instant, to_seconds
-from tidewalk.space.object_ids import Roster
+from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.records import stable_order
 from tidewalk.space.tables import Table
 
@@ -19,20 +19,20 @@ def reachable(contacts: Any, node: Any, since: Any = None) -> Table:
     `contacts` is a table or frame with the columns a, b, start and end. Passing on takes no time,
     so a chain may use contacts that are open together. Raises KeyError for an unknown node.
     """
-    roster = Roster()
-    a, b = roster.admit(contacts["a"]), roster.admit(contacts["b"])
+    ids = ObjectIds()
+    a, b = ids.admit(contacts["a"]), ids.admit(contacts["b"])
     start, end = (to_seconds(contacts[name], name, len(a)) for name in ("start", "end"))
     time = -np.inf if since is None else to_instant(since, "since")
-    return trace(roster, (a, b, start, end), roster.slot(node), time)
+    return trace(ids, (a, b, start, end), ids.slot(node), time)
 
 
-def trace(roster: Roster, contacts: tuple[Array, ...], source: int, since: float) -> Table:
-    """`reachable` for the columns a, b, start and end, whose nodes are slots of `roster`."""
+def trace(ids: ObjectIds, contacts: tuple[Array, ...], source: int, since: float) -> Table:
+    """`reachable` for the columns a, b, start and end, whose nodes are slots of `ids`."""
     usable = contacts[3] > np.maximum(contacts[2], since)  # and so neither time is blank
     a, b, start, end = (column[usable] for column in contacts)
     # Nodes are numbered in id order, so that of two equally good chains the same one always wins.
-    slots = roster.in_id_order(roster.taken_slots())
-    numbers = np.zeros(len(roster.sort_keys), np.int64)
+    slots = ids.in_id_order(ids.taken_slots())
+    numbers = np.zeros(len(ids.sort_keys), np.int64)
     numbers[slots] = np.arange(len(slots))
     owners, others = numbers[np.concatenate([a, b])], numbers[np.concatenate([b, a])]
     order = stable_order(owners)
@@ -42,7 +42,7 @@ def trace(roster: Roster, contacts: tuple[Array, ...], source: int, since: float
     _spread(firsts, others[order], starts, ends, int(numbers[source]), since, times, via, hops)
     reached = np.flatnonzero(hops)
     reached = reached[np.lexsort((hops[reached], times[reached]))]
-    names = roster.ids.names(slots)
+    names = ids.names(slots)
     return Table("reachable", names[reached], times[reached], names[via[reached]], hops[reached])
 
 

@@ -1,4 +1,4 @@
-"""When two segments come within the radius, and when they part: one quadratic for each pair.
+"""Finds when two segments come within the radius and when they part, by solving a quadratic.
 
 The answers are signals: "from this instant the pair is in contact", or "is not". A signal may
 repeat what is already so, and a pair that stays within the radius gives none. That frees the join

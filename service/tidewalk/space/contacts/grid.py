@@ -140,15 +140,15 @@ def _end_hold(grid: Grid, bucket: int, segments: Array, exit: Record) -> None:
     """Under hold motion time has no slabs, and an exit ends its object's one open segment."""
     newer, index = 0, grid.buckets[bucket]
     while index:
-        block, link, ended, standing = grid.blocks[index], grid.links[index], False, 0
+        block, link, ended, holding = grid.blocks[index], grid.links[index], False, 0
         for lane in range(link["filled"]):
             held = segments[block["segment"][lane]]
             if block["end"][lane] == np.inf and held["slot"] == exit["slot"]:
                 block["end"][lane], held["end"], ended = -np.inf, exit["end"], True
-            standing += block["end"][lane] == np.inf
+            holding += block["end"][lane] == np.inf
         if ended:
             # Searches need not pass through a block that all have left.
-            if newer and not standing:
+            if newer and not holding:
                 grid.links[newer]["older"] = link["older"]
             return
         newer, index = index, link["older"]

@@ -5,9 +5,10 @@ from collections import deque
 
 import numpy as np
 
+from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import copied, layout
+from tidewalk.space.records import MAX_TIME, copied, layout
 
 PAST_CONTACT = layout(start="f8", end="f8", a="u4", b="u4")
 
@@ -15,9 +16,7 @@ _BLOCK = 4096
 
 
 class History:
-    """Kept in blocks, and dropped a block at a time."""
-
-    STORED = ("complete_from",)
+    """Holds ended contacts in blocks, and drops the oldest a block at a time."""
 
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
@@ -49,3 +48,18 @@ class History:
 
     def everything(self) -> Array:
         return copied(*self._blocks, self._filling)
+
+    def state(self) -> dict[str, Array]:
+        return {
+            "contacts.history": self.everything(),
+            "contacts.history_from": np.array([self.complete_from]),
+        }
+
+    def restore(self, stored: StateReader, slot_count: int) -> None:
+        past = stored.array("contacts.history", PAST_CONTACT)
+        stored.check_pairs(past, slot_count, "a past contact")
+        stored.check_finite(past, "contacts.history")
+        stored.check(past["start"] < past["end"], "a past contact does not end after its start")
+        self.add(past)
+        self.complete_from = stored.scalar("contacts.history_from", float)
+        stored.check(self.complete_from <= MAX_TIME, "contacts.history_from is out of range")

@@ -14,7 +14,7 @@ from tidewalk.space.contacts.grid import Grid, find_pairs
 from tidewalk.space.contacts.open_contacts import too_many_contacts
 from tidewalk.space.contacts.pieces import PIECE, GridScale, cut, sort_by_cell
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import copied, order_by, stable_order, where
+from tidewalk.space.records import order_by, stable_order, where
 from tidewalk.space.tracks.segments import SEGMENT, keep_current, total_extent
 
 _SPARE_SEGMENTS = 4096
@@ -55,8 +55,8 @@ class Join:
         return where(stored, (stored["start"] < frontier) & (stored["end"] >= frontier))
 
     def restore(self, segments: Array) -> None:
-        """Take what `current` gave. With no room to spare, the next call builds the grid."""
-        self._segments, self._count = copied(segments), len(segments)
+        """Take over what `current` gave. With no room to spare, the next call builds the grid."""
+        self._segments, self._count = segments, len(segments)
 
     def signals(self, new: Array, frontier: float, geographic: bool) -> Iterator[Array]:
         """The signals of new segments, none of which may start before `frontier`.
@@ -76,7 +76,7 @@ class Join:
         else:
             yield _in_order(self._signals[:count])
             return
-        # Either a crowd is past the limit, or a lawful number of contacts keep coming and going.
+        # Either a crowd is past the limit, or fewer contacts keep starting and ending.
         starts = np.count_nonzero(self._signals["key"][:count] & VERDICT_MASK == TOGETHER)
         parts = self._parts(new)
         if starts > 0.9 * count or len(parts) == 1:

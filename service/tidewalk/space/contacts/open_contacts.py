@@ -5,6 +5,7 @@ import numpy as np
 from tidewalk.core.hashing import first_cell
 from tidewalk.core.intrinsics import prefetch
 from tidewalk.core.jit import kernel
+from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, inner_kernel
 from tidewalk.space.contacts.crossings import (
@@ -22,6 +23,9 @@ from tidewalk.space.tracks.segments import strictly_after
 # A cell of a hash table with linear probing; `pair` is 0 where it is free.
 OPEN_CONTACT = layout(pair="i8", start="f8", x="f8", y="f8", z="f8")
 
+# `a` is the lower slot, and x, y and z are where the contact started.
+STORED_CONTACT = layout(start="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
+
 # A start, whose `end` is infinite, or an end. x, y and z are where the contact started.
 CONTACT = layout(start="f8", end="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
 
@@ -30,15 +34,30 @@ _LOOK_AHEAD = 12
 
 
 class OpenContacts:
+    """A hash table from each pair that is in contact to when and where that started."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self.restore(np.zeros(0, OPEN_CONTACT))
+        self._fill(np.zeros(0, OPEN_CONTACT))
 
     def current(self) -> Array:
-        contacts = where(self._cells, self._cells["pair"] != 0)
-        return contacts.take(np.argsort(contacts["pair"]))
+        """The open contacts as `STORED_CONTACT`, in order of their slots."""
+        taken = np.flatnonzero(self._cells["pair"] != 0)
+        cells = self._cells.take(taken[np.argsort(self._cells["pair"][taken])])
+        contacts = with_fields(cells, STORED_CONTACT)
+        contacts["a"], contacts["b"] = cells["pair"] >> SLOT_BITS, cells["pair"] & _SLOT_MASK
+        return contacts
 
-    def restore(self, contacts: Array) -> None:
+    def restore(self, stored: StateReader, key: str, slot_count: int) -> None:
+        contacts = stored.array(key, STORED_CONTACT)
+        stored.check_pairs(contacts, slot_count, "an open contact")
+        stored.check_finite(contacts, key)
+        cells = with_fields(contacts, OPEN_CONTACT)
+        cells["pair"] = contacts["a"].astype(np.int64) << SLOT_BITS | contacts["b"]
+        stored.check(np.diff(cells["pair"]) > 0, "the open contacts are out of order")
+        self._fill(cells)
+
+    def _fill(self, contacts: Array) -> None:
         self.count = len(contacts)
         self._cells = np.zeros(1 << (3 * self.count + 64).bit_length(), OPEN_CONTACT)
         _insert_all(self._cells, contacts)
@@ -57,7 +76,7 @@ class OpenContacts:
                 return contacts[:written], in_time_order(copied(changes[:written]))
             if self.count >= self._limit:
                 raise too_many_contacts(self._limit)
-            self.restore(where(self._cells, self._cells["pair"] != 0))
+            self._fill(where(self._cells, self._cells["pair"] != 0))
 
 
 def too_many_contacts(limit: int) -> LimitError:

@@ -1,4 +1,4 @@
-"""Segments cut into pieces of bounded length and duration, so that none coarsens the grid."""
+"""Cuts segments into pieces of bounded length and duration, so that none coarsens the grid."""
 
 from typing import NamedTuple
 

@@ -1,27 +1,21 @@
 """SLOT's sweep: one pass over starts and ends gives degrees, triangles and components."""
 
-from collections import defaultdict
-
-import numpy as np
-
 from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
-from tidewalk.core.lists import Lists, bounds, empty_lists, extend, grown, remove_at, reserve
+from tidewalk.core.lists import Lists, bounds, extend, remove_at, reserve
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.records import copied, layout
+from tidewalk.space.records import layout
 from tidewalk.space.sweep.components import (
-    COMPONENT,
-    COMPONENT_ROW,
-    MEMBERSHIP_ROW,
-    MOVE_ROW,
     Components,
     settle,
 )
-from tidewalk.space.sweep.groups import COUNTS, GROUP, MEMBER, Groups, fresh_marks, part, unite
-from tidewalk.space.sweep.neighbours import item_indices, prefetch_neighbours, rehomed
+from tidewalk.space.sweep.groups import Groups, fresh_marks, part, unite
+from tidewalk.space.sweep.neighbours import prefetch_neighbours
 
+# The start or the end of a contact between two slots.
 CHANGE = layout(time="f8", a="u4", b="u4", starts="i8")
 
+# A node's counts and integrals.
 # Each integral is complete up to its `since`. `degree` is as of the last instant.
 TALLY = layout(
     triangles="i8",
@@ -35,107 +29,11 @@ TALLY = layout(
 
 DEGREE_ROW = layout(node="i8", start="f8", end="f8", degree="i8")
 
-Rows = defaultdict[str, list[Array]]
-"""Records on their way to becoming tables, by name. Their nodes are still slots."""
-
-_SPARE_ROWS = 32_768
-_TOO_MANY_TO_COPY = 131_072
 _FAR_BEYOND_CACHE = 50_000  # nodes; with fewer, fetching their neighbours does not pay
 
 
-class Sweep:
-    STORED = ("neighbours", "tallies", "members", "groups", "components", "counts")
-
-    def __init__(self, moves: bool) -> None:
-        self._wants_moves = moves
-        self.neighbours = empty_lists(np.uint32)
-        self.tallies = np.zeros(0, TALLY)
-        self.members = np.zeros(0, MEMBER)
-        self.groups = np.zeros(0, GROUP)
-        self.components = np.zeros(0, COMPONENT)
-        self.counts = np.zeros(1, COUNTS)
-        self._room = -1
-
-    def count(self, name: str) -> int:
-        return int(self.counts[name][0])
-
-    def make_room(self, nodes: int) -> None:
-        if nodes <= self._room:
-            return
-        self.tallies, self.members = grown(self.tallies, nodes), grown(self.members, nodes)
-        room = self._room = len(self.members)
-        self.neighbours = rehomed(self.neighbours, room)
-        # Within an instant, the groups and components that end are held beside those that begin.
-        self.groups = grown(self.groups, 2 * room + 2)
-        self.components = grown(self.components, room + 2)
-        moved, touched, queue = (np.zeros(len(self.groups), np.uint32) for _ in range(3))
-        marks = np.zeros(room, np.uint16)
-        self._state = Groups(self.members, self.groups, self.counts, marks, moved, touched, queue)
-        # An instant writes at most one row for each node to each of these.
-        rows = 4 * room + _SPARE_ROWS
-        self._outputs = {
-            "degree_rows": np.zeros(rows, DEGREE_ROW),
-            "component_rows": np.zeros(rows, COMPONENT_ROW),
-            "membership_rows": np.zeros(rows, MEMBERSHIP_ROW),
-            "move_rows": np.zeros(rows if self._wants_moves else 0, MOVE_ROW),
-        }
-
-    def run(self, changes: Array, sort_keys: Array, rows: Rows) -> None:
-        """Apply whole instants of changes, given in time order."""
-        instant = done = 0
-        while instant < len(changes):
-            degree_rows, *outputs = self._outputs.values()
-            components = Components(self.components, sort_keys, *outputs)
-            instant, done, cramped = _sweep(
-                changes, instant, done, self.neighbours, self.tallies, self._state, components,
-                degree_rows,
-            )  # fmt: skip
-            if cramped:
-                self.neighbours = rehomed(self.neighbours, self._room)
-            for name in self._outputs:
-                if self.count(name):
-                    rows[name].append(self._take_rows(name))
-
-    def _take_rows(self, name: str) -> Array:
-        output, count = self._outputs[name], self.count(name)
-        self.counts[name] = 0
-        if count < _TOO_MANY_TO_COPY:
-            return copied(output[:count])
-        self._outputs[name] = np.empty_like(output)
-        return output[:count]
-
-    def forget(self, slots: Array) -> None:
-        """Clear the totals of nodes that have no contact."""
-        self.tallies[slots] = self.members[slots] = 0
-
-    def standing(self, slots: Array) -> tuple[Array, ...]:
-        """Degree, triangles, component id (or 0), and component size."""
-        tallies = self.tallies.take(slots)
-        components = self.components.take(self.members["component"][slots])
-        sizes = np.maximum(components["size"], 1).astype(np.int64)
-        return tallies["degree"], tallies["triangles"], components["id"], sizes
-
-    def integrals(self, slots: Array, time: float) -> tuple[Array, ...]:
-        """Contact, triangle and connected seconds up to `time`, which the sweep has reached."""
-        tallies, members = self.tallies.take(slots), self.members.take(slots)
-        components = self.components.take(members["component"])
-        others = np.maximum(components["size"] - 1.0, 0)
-        in_component = components["integral"] + others * (time - components["since"])
-        return (
-            tallies["contact_seconds"] + tallies["degree"] * (time - tallies["degree_since"]),
-            tallies["triangle_seconds"]
-            + tallies["triangles"] * (time - tallies["triangles_since"]),
-            members["connected_seconds"] + (in_component - members["joined_integral"]),
-        )
-
-    def edges(self, slots: Array) -> tuple[Array, Array]:
-        """Each of these nodes, repeated for each of its neighbours, and those neighbours."""
-        spans = self.neighbours.spans.take(slots)
-        return np.repeat(slots, spans["size"]), self.neighbours.items[item_indices(spans)]
-
-
 @kernel
-def _sweep(
+def apply_changes(
     changes: Array,
     instant: int,
     done: int,

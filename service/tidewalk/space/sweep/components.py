@@ -70,7 +70,7 @@ def settle(state: Groups, components: Components, time: float) -> None:
     for index in touched:
         _close_row(state, components, state.groups[index]["component"], time)
     _name_new_components(state, components, touched, time)
-    _rehome_members(state, components, touched, time)
+    _move_members(state, components, touched, time)
     for index in touched:
         _tidy(state, components, index)
     counts["moved"] = counts["touched"] = 0
@@ -202,7 +202,7 @@ def _sort_by_id(nodes: Array, sort_keys: Array) -> None:
 
 
 @inner_kernel
-def _rehome_members(state: Groups, components: Components, touched: Array, time: float) -> None:
+def _move_members(state: Groups, components: Components, touched: Array, time: float) -> None:
     counts = state.counts[0]
     for index in touched:
         group = state.groups[index]

@@ -1,4 +1,4 @@
-"""Which nodes are connected right now, kept up one edge at a time.
+"""Keeps track of which nodes are connected, as edges are added and removed one at a time.
 
 A group is a connected set of two or more nodes, and has no meaning outside the sweep. Every node
 that changes group is logged, so that `components.settle` can name the outcome of a whole instant.

@@ -9,16 +9,19 @@ from tidewalk.core.lists import (
     bounds,
     empty_lists,
     extend,
+    flattened,
+    from_flat,
     grown,
     remove_at,
     repacked,
     reserve,
     with_owners,
 )
+from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.object_ids import precedes
-from tidewalk.space.records import layout, order_by
+from tidewalk.space.records import layout, order_by, pair_keys
 
 LINK = layout(since="f8", node="i8")
 
@@ -27,31 +30,43 @@ TRIANGLE = layout(start="f8", end="f8", a="i8", b="i8", c="i8")
 
 
 class Triangles:
-    STORED = ("links",)
+    """Keeps its own lists of neighbours, which also say since when each contact has lasted."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self.links = empty_lists(LINK)
+        self._links = empty_lists(LINK)
         self._linked_since = np.zeros(0)
 
     def run(self, changes: Array, sort_keys: Array) -> Array:
         """The triangles that start and end with whole instants of changes in time order."""
-        self.links = with_owners(self.links, len(sort_keys))
+        self._links = with_owners(self._links, len(sort_keys))
         self._linked_since = grown(self._linked_since, len(sort_keys), np.nan)
         # Ends go first, so that no triangle is made of contacts that never overlapped.
         changes = changes.take(order_by(changes["time"], changes["starts"]))
         found = np.zeros(len(changes), TRIANGLE)
         done = count = 0
         while done < len(changes):
-            done, count, cramped = _list_triangles(
-                changes, done, self.links, self._linked_since, sort_keys, found, count
+            done, count, pool_full = _list_triangles(
+                changes, done, self._links, self._linked_since, sort_keys, found, count
             )
             self.check(count // 2)
-            if cramped:
-                self.links = repacked(self.links, 4, slack=1.0, spare=1.0)
+            if pool_full:
+                self._links = repacked(self._links, 4, slack=1.0, spare=1.0)
             elif done < len(changes):
                 found = grown(found, len(found) + 1)
         return found[:count]
+
+    def state(self) -> dict[str, Array]:
+        return {"sweep.triangle_links": flattened(self._links)}
+
+    def restore(self, stored: StateReader, degrees: Array, edges: Array) -> None:
+        """`edges` are the sorted `pair_keys` of the sweep's neighbours, which these must equal."""
+        links = stored.array("sweep.triangle_links", LINK, (len(edges),))
+        stored.check_finite(links, "sweep.triangle_links")
+        stored.check_range(links["node"], 0, len(degrees) - 1, "a triangle's link")
+        pairs = pair_keys(np.repeat(np.arange(len(degrees)), degrees), links["node"])
+        stored.check(np.sort(pairs) == edges, "the triangles' links are not the contacts")
+        self._links = from_flat(degrees, links)
 
     def check(self, count: int) -> None:
         if count > self._limit:

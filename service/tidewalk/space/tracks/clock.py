@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tidewalk.core.jit import kernel
+from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.options import MAX_AHEAD, SpaceOptions
-from tidewalk.space.records import layout
+from tidewalk.space.records import MAX_TIME, layout
 
 _MAX_QUORUM = 16
 _OBJECTS_PER_VOTE = 100
@@ -22,7 +23,7 @@ LEADER = layout(time="f8", slot="i8")
 
 # `reached` is where the clock would be with no ceiling. Since a quorum last moved it, to `agreed`,
 # `alone` seconds have passed for the leader.
-HANDS = layout(time="f8", watermark="f8", reached="f8", agreed="f8", alone="f8")
+TIMES = layout(time="f8", watermark="f8", reached="f8", agreed="f8", alone="f8")
 
 
 class Restraint(NamedTuple):
@@ -41,36 +42,48 @@ class _Rules(NamedTuple):
 
 
 class Clock:
-    STORED = ("hands", "leaders")
-
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
-        self.hands = np.array([(-math.inf, -math.inf, -math.inf, -math.inf, 0.0)], HANDS)
-        self.leaders = np.array([(-math.inf, -1)] * _MAX_QUORUM, LEADER)  # latest first
+        self._times = np.array([(-math.inf, -math.inf, -math.inf, -math.inf, 0.0)], TIMES)
+        self._leaders = np.array([(-math.inf, -1)] * _MAX_QUORUM, LEADER)  # latest first
 
     @property
     def watermark(self) -> float:
         """Pings before this time are final, and any more that come are late."""
-        return float(self.hands["watermark"][0])
+        return float(self._times["watermark"][0])
 
     @property
     def time(self) -> float:
-        return max(float(self.hands["time"][0]), self.watermark)
+        return max(float(self._times["time"][0]), self.watermark)
 
     @property
     def reached(self) -> float:
-        return float(self.hands["reached"][0])
+        return float(self._times["reached"][0])
 
     @property
     def latest(self) -> float:
         """The time of the latest accepted ping."""
-        return float(self.leaders["time"][0])
+        return float(self._leaders["time"][0])
 
     def forget(self, slots: Array) -> None:
-        self.leaders["slot"][np.isin(self.leaders["slot"], slots)] = -1
+        self._leaders["slot"][np.isin(self._leaders["slot"], slots)] = -1
 
     def advance(self, watermark: float) -> None:
-        self.hands["watermark"] = max(watermark, self.watermark)
+        self._times["watermark"] = max(watermark, self.watermark)
+
+    def state(self) -> dict[str, Array]:
+        return {"tracks.clock": self._times.copy(), "tracks.leaders": self._leaders.copy()}
+
+    def restore(self, stored: StateReader, slot_count: int) -> None:
+        self._times = stored.array("tracks.clock", TIMES, (1,))
+        self._leaders = stored.array("tracks.leaders", LEADER, (_MAX_QUORUM,))
+        stored.check_range(self._leaders["slot"], -1, slot_count - 1, "a leader's slot")
+        stored.check_range(self._leaders["time"], -math.inf, MAX_TIME, "a leader's time")
+        for name in ("time", "reached", "agreed"):
+            stored.check_range(self._times[name], -math.inf, self.latest, f"the clock's {name}")
+        stored.check_range(self._times["alone"], 0, MAX_TIME, "the leader's time alone")
+        possible = self.watermark <= MAX_TIME or self.watermark == math.inf
+        stored.check(possible, "the watermark is out of range")
 
     def tick(self, pings: Array, present: int, restraint: Restraint, together: bool) -> Array:
         """Move on with these pings, and tell which of them were late.
@@ -78,35 +91,35 @@ class Clock:
         They came one after another, or else `together`, and are then given in time order.
         """
         quorum = min(max(present // _OBJECTS_PER_VOTE, 2), _MAX_QUORUM)
-        self.leaders[quorum:] = (-math.inf, -1)
+        self._leaders[quorum:] = (-math.inf, -1)
         options, late = self._options, np.empty(len(pings), bool)
         rules = _Rules(options.max_gap, options.allowed_lateness, *restraint, together)
-        _tick(self.hands, self.leaders[:quorum], rules, pings, late)
+        _tick(self._times, self._leaders[:quorum], rules, pings, late)
         return late
 
 
 @kernel
-def _tick(all_hands: Array, leaders: Array, rules: _Rules, pings: Array, late: Array) -> None:
-    hands, quorum_heard, lone = all_hands[0], False, rules.max_lone
+def _tick(all_times: Array, leaders: Array, rules: _Rules, pings: Array, late: Array) -> None:
+    times, quorum_heard, lone = all_times[0], False, rules.max_lone
     for row in range(len(pings)):
         time = pings[row]["time"]
-        late[row] = time < hands["watermark"]
+        late[row] = time < times["watermark"]
         lead, agreed = leaders[0]["time"], leaders[-1]["time"]
         if late[row] or time <= agreed:
             continue
         _rank(leaders, pings[row]["slot"], time)
         if leaders[-1]["time"] > agreed:
-            hands["reached"] = hands["agreed"] = max(hands["reached"], leaders[-1]["time"])
-            hands["alone"], quorum_heard = 0.0, True
+            times["reached"] = times["agreed"] = max(times["reached"], leaders[-1]["time"])
+            times["alone"], quorum_heard = 0.0, True
         elif lead == -np.inf:
-            hands["agreed"] = time
+            times["agreed"] = time
         elif time > lead and not (rules.together and quorum_heard):
             # A longer step may be a jump of the device's clock, which says nothing of the others'.
             step = min(time - lead, rules.max_gap, lone)
             lone -= step
-            _follow_leader(hands, rules, time, step)
-        _move(hands, rules)
-    _move(hands, rules)
+            _follow_leader(times, rules, time, step)
+        _move(times, rules)
+    _move(times, rules)
 
 
 @inner_kernel
@@ -123,18 +136,18 @@ def _rank(leaders: Array, slot: int, time: float) -> None:
 
 
 @inner_kernel
-def _follow_leader(hands: Record, rules: _Rules, time: float, step: float) -> None:
-    hands["alone"] += step
+def _follow_leader(times: Record, rules: _Rules, time: float, step: float) -> None:
+    times["alone"] += step
     patience = rules.max_gap + max(rules.max_gap, rules.lateness)
-    estimate = min(hands["agreed"] + hands["alone"], time)
+    estimate = min(times["agreed"] + times["alone"], time)
     if time - estimate > rules.lateness:
         patience *= _DISTRUST
         estimate = max(estimate - rules.max_gap, time - MAX_AHEAD)
-    if hands["alone"] > patience:
-        hands["reached"] = max(hands["reached"], estimate)
+    if times["alone"] > patience:
+        times["reached"] = max(times["reached"], estimate)
 
 
 @inner_kernel
-def _move(hands: Record, rules: _Rules) -> None:
-    hands["time"] = max(hands["time"], min(hands["reached"], rules.ceiling))
-    hands["watermark"] = max(hands["watermark"], hands["time"] - rules.lateness)
+def _move(times: Record, rules: _Rules) -> None:
+    times["time"] = max(times["time"], min(times["reached"], rules.ceiling))
+    times["watermark"] = max(times["watermark"], times["time"] - rules.lateness)

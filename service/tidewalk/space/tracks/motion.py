@@ -1,4 +1,4 @@
-"""From final pings to segments: which spans are bridged, and when an object has left."""
+"""Turns final pings into segments: decides which gaps are bridged, and when an object has left."""
 
 import math
 from typing import NamedTuple
@@ -7,10 +7,11 @@ import numpy as np
 
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
+from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import layout
+from tidewalk.space.records import MAX_COUNT, MAX_TIME, layout
 from tidewalk.space.tracks.segments import (
     EXIT,
     FIRST,
@@ -42,6 +43,10 @@ TOTALS = layout(
     too_fast="i8",
 )
 
+# The list of those present is not stored, since it follows from their times.
+_STORED_TRACK = np.dtype([(name, TRACK[name]) for name in ("time", "x", "y", "z", "state")])
+_STORED_TOTALS = layout(departures="i8", duplicates="i8", bridged="i8", too_fast="i8")
+
 _BINS_PER_DOUBLING = 4
 _GAP_BINS = 160
 
@@ -54,21 +59,19 @@ class _Rules(NamedTuple):
     cutoff: float
 
 
-class Tracks:
+class Motion:
     """Every object's latest final ping."""
-
-    STORED = ("tracks", "totals", "long_gaps")
 
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
-        self.tracks = np.zeros(0, TRACK)
-        self.totals = np.zeros(1, TOTALS)
-        self.totals["oldest"] = self.totals["newest"] = -1
-        self.long_gaps = np.zeros(_GAP_BINS, np.int64)  # gaps over max_gap, in logarithmic bins
+        self._tracks = np.zeros(0, TRACK)
+        self._totals = np.zeros(1, TOTALS)
+        self._totals["oldest"] = self._totals["newest"] = -1
+        self._long_gaps = np.zeros(_GAP_BINS, np.int64)  # gaps over max_gap, in logarithmic bins
         self._segments = np.zeros(0, SEGMENT)
 
     def total(self, name: str) -> int:
-        return int(self.totals[name][0])
+        return int(self._totals[name][0])
 
     def extend(self, pings: Array, watermark: float, geographic: bool, cutoff: float) -> Array:
         """The segments made final by all the pings before `watermark`, given in time order.
@@ -83,9 +86,9 @@ class Tracks:
         points = geodesy.to_points(pings["first"], pings["second"], geographic)
         self._segments = grown(self._segments, 2 * len(pings) + self.total("present"))
         count = _extend(
-            self.tracks,
-            self.totals,
-            self.long_gaps,
+            self._tracks,
+            self._totals,
+            self._long_gaps,
             rules,
             pings,
             points,
@@ -102,15 +105,69 @@ class Tracks:
         oldest = self.total("oldest")
         if oldest < 0 or self._options.motion == "hold":
             return watermark
-        return min(watermark, float(self.tracks["time"][oldest]))
+        return min(watermark, float(self._tracks["time"][oldest]))
+
+    def make_room(self, slot_count: int) -> None:
+        self._tracks = grown(self._tracks, slot_count)
+
+    def seen_slots(self) -> Array:
+        return np.flatnonzero(self._tracks["state"] != UNSEEN)
+
+    def last_heard(self, slots: Array) -> Array:
+        return np.where(
+            self._tracks["state"][slots] == UNSEEN, -np.inf, self._tracks["time"][slots]
+        )
+
+    def gone_before(self, slots: Array, time: float) -> Array:
+        """Whether each object was never seen, or is absent and was last heard before this time."""
+        states, times = self._tracks["state"][slots], self._tracks["time"][slots]
+        gone: Array = (states == UNSEEN) | ((states == ABSENT) & (times < time))
+        return gone
+
+    def under_way(self) -> tuple[Array, Array]:
+        slots = np.flatnonzero(self._tracks["state"] == UNDER_WAY)
+        return slots, self._points(slots)
+
+    def _points(self, slots: Array) -> Array:
+        return np.array([self._tracks[axis][slots] for axis in "xyz"])
+
+    def forget(self, slots: Array) -> None:
+        self._tracks[slots] = 0
+
+    def state(self, slot_count: int) -> dict[str, Array]:
+        return {
+            "tracks.latest": with_fields(self._tracks[:slot_count], _STORED_TRACK),
+            "tracks.totals": with_fields(self._totals, _STORED_TOTALS),
+            "tracks.long_gaps": self._long_gaps.copy(),
+        }
+
+    def restore(self, stored: StateReader, slot_count: int, geographic: bool) -> None:
+        tracks = with_fields(stored.array("tracks.latest", _STORED_TRACK, (slot_count,)), TRACK)
+        totals = stored.array("tracks.totals", _STORED_TOTALS, (1,))
+        self._tracks, self._totals = tracks, with_fields(totals, TOTALS)
+        self._long_gaps = stored.array("tracks.long_gaps", np.int64, (_GAP_BINS,))
+        stored.check_range(
+            np.append(self._long_gaps, totals.item()), 0, MAX_COUNT, "a count of pings"
+        )
+        stored.check_range(tracks["state"], UNSEEN, UNDER_WAY, "a track's state")
+        stored.check_range(tracks["time"], -MAX_TIME, MAX_TIME, "a track's time")
+        placed = geodesy.are_places(self._points(self.seen_slots()), geographic)
+        stored.check(placed, "a track's position is out of range")
+
+        present = np.flatnonzero(tracks["state"] >= SIGHTED)
+        present = present[np.argsort(tracks["time"][present], kind="stable")]
+        chain = np.concatenate([[-1], present, [-1]])
+        tracks["older"][present], tracks["newer"][present] = chain[:-2], chain[2:]
+        self._totals["oldest"], self._totals["newest"] = chain[1], chain[-2]
+        self._totals["present"] = len(present)
 
     def bridged_share(self) -> float:
         """The share of the gaps between an object's pings that were at most max_gap."""
-        unbridged = int(self.long_gaps.sum())
+        unbridged = int(self._long_gaps.sum())
         return 1 - unbridged / max(unbridged + self.total("bridged"), 1)
 
     def advice(self) -> str | None:
-        gaps = self.total("bridged") + np.cumsum(self.long_gaps)
+        gaps = self.total("bridged") + np.cumsum(self._long_gaps)
         share = self.bridged_share()
         if gaps[-1] < 10 or share >= 0.8:
             return None

@@ -3,10 +3,12 @@
 import numpy as np
 
 from tidewalk.core.jit import kernel
+from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
-from tidewalk.space.records import layout
+from tidewalk.space.options import SpaceOptions
+from tidewalk.space.records import MAX_TIME, layout
 
 SEGMENT = layout(
     start="f8", end="f8", x0="f8", y0="f8", z0="f8", x1="f8", y1="f8", z1="f8", slot="u4", kind="u4"
@@ -103,3 +105,36 @@ def keep_current(segments: Array, frontier: float) -> int:
             segments[kept] = segments[index]
             kept += 1
     return kept
+
+
+def read_segments(
+    stored: StateReader,
+    key: str,
+    options: SpaceOptions,
+    slot_count: int,
+    geographic: bool,
+    frontier: float,
+) -> Array:
+    """Stored segments, which must be all those that reach the frontier."""
+    segments = stored.array(key, SEGMENT)
+    stored.check_range(segments["slot"], 0, slot_count - 1, "a segment's slot")
+    stored.check_range(segments["start"], -MAX_TIME, MAX_TIME, "a segment's start")
+    placed = all(geodesy.are_places(corners(segments, side), geographic) for side in (0, 1))
+    stored.check(placed, "a segment's position is out of range")
+    by_object = segments.take(np.lexsort((segments["start"], segments["slot"])))
+    start, end, kind = by_object["start"], by_object["end"], by_object["kind"]
+    follows = np.diff(by_object["slot"].astype(np.int64), prepend=-1) == 0
+    still = (corners(by_object, 0) == corners(by_object, 1)).all(axis=0)
+    if options.motion == "hold":
+        held = (kind == HELD) & still & (end == np.inf) & ~follows
+        stored.check(held, "a segment is not its object's one held position")
+        return segments
+    stored.check(np.isin(kind, (ONWARD, FIRST, EXIT)), "a segment is of an unknown kind")
+    stored.check_range(end, frontier, MAX_TIME, "a segment's end")
+    stored.check_range(end - start, 0, options.max_gap, "a segment's duration")
+    stored.check((kind != EXIT) | (still & (start == end)), "an exit moves or takes time")
+    previous_end, continues = np.roll(end, 1), follows & (np.roll(kind, 1) != EXIT)
+    unbroken = np.where(continues, start == previous_end, ~follows & (start < frontier))
+    afresh = ~continues & (~follows | (start > previous_end))
+    stored.check(np.where(kind == FIRST, afresh, unbroken), "an object's segments do not join up")
+    return segments

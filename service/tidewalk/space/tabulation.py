@@ -1,12 +1,12 @@
-"""From the kernels' records to the tables that callers get."""
+"""Turns the kernels' records into the tables that callers get."""
 
 import numpy as np
 
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import place_columns
-from tidewalk.space.object_ids import Roster
-from tidewalk.space.records import joined, order_by, where
-from tidewalk.space.sweep.changes import Rows, Sweep
+from tidewalk.space.object_ids import ObjectIds
+from tidewalk.space.records import Rows, joined, order_by
+from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Table
 
 _START_OR_END = np.array(["start", "end"], object)
@@ -23,9 +23,9 @@ _MEMBER_BYTES = 40_000
 _MAX_MEMBERS = 1000
 
 
-def tables_of(rows: Rows, roster: Roster, geographic: bool) -> dict[str, Table]:
+def tables_of(rows: Rows, ids: ObjectIds, geographic: bool) -> dict[str, Table]:
     """The tables and event tables that have rows."""
-    names, tables = roster.ids.names, []
+    names, tables = ids.names, []
     records = {name: joined(parts) for name, parts in rows.items() if parts}
     if (ended := records.get("ended_contacts")) is not None:
         a, b = names(ended["a"]), names(ended["b"])
@@ -43,42 +43,37 @@ def tables_of(rows: Rows, roster: Roster, geographic: bool) -> dict[str, Table]:
     if (found := records.get("contact_changes")) is not None:
         ends = found["end"] < np.inf
         places = (np.where(ends, np.nan, axis) for axis in _places(found, geographic))
-        tables.append(Table("contact_events", *_starts_and_ends(found, "ab", roster), *places))
+        tables.append(Table("contact_events", *_starts_and_ends(found, "ab", ids), *places))
     if (found := records.get("triangle_changes")) is not None:
-        tables.append(Table("triangle_events", *_starts_and_ends(found, "abc", roster)))
+        tables.append(Table("triangle_events", *_starts_and_ends(found, "abc", ids)))
     if (found := records.get("move_rows")) is not None:
-        tables.append(_component_events(found, roster))
+        tables.append(_component_events(found, ids))
     return {table.name: table for table in tables}
 
 
-def ended(intervals: Array) -> Array:
-    """The rows that are ends, among starts and ends."""
-    return where(intervals, intervals["end"] < np.inf)
-
-
-def nodes_table(sweep: Sweep, roster: Roster, slots: Array) -> Table:
+def nodes_table(sweep: Sweep, ids: ObjectIds, slots: Array) -> Table:
     """The totals of nodes that have no contact open."""
-    slots = roster.in_id_order(slots)
-    contacts = sweep.tallies["contacts"][slots]
-    return Table("nodes", roster.ids.names(slots), contacts, *sweep.integrals(slots, 0.0))
+    slots = ids.in_id_order(slots)
+    contacts = sweep.contacts_started(slots)
+    return Table("nodes", ids.names(slots), contacts, *sweep.integrals(slots, 0.0))
 
 
 def _places(contacts: Array, geographic: bool) -> tuple[Array, ...]:
     return place_columns(contacts["x"], contacts["y"], contacts["z"], geographic)
 
 
-def _starts_and_ends(intervals: Array, corners: str, roster: Roster) -> list[Array]:
+def _starts_and_ends(intervals: Array, corners: str, ids: ObjectIds) -> list[Array]:
     """The columns op, the ids, time and start."""
     ends = intervals["end"] < np.inf
     return [
         _START_OR_END.take(ends.view(np.uint8)),
-        *(roster.ids.names(intervals[corner]) for corner in corners),
+        *(ids.names(intervals[corner]) for corner in corners),
         np.where(ends, intervals["end"], intervals["start"]),
         np.where(ends, intervals["start"], np.nan),
     ]
 
 
-def _component_events(moves: Array, roster: Roster) -> Table:
+def _component_events(moves: Array, ids: ObjectIds) -> Table:
     """Each flow of members as seen by the component that it leaves, and by the one it joins."""
     moves = moves.take(order_by(moves["time"], moves["origin"], moves["target"]))
     continues = np.ones(len(moves), bool)
@@ -86,8 +81,8 @@ def _component_events(moves: Array, roster: Roster) -> Table:
         continues[1:] &= moves[field][1:] == moves[field][:-1]
     places = np.arange(len(moves))
     rank = places - np.maximum.accumulate(np.where(continues, 0, places))
-    cuts = np.flatnonzero(rank % min(max(_MEMBER_BYTES // roster.longest_id, 1), _MAX_MEMBERS) == 0)
-    names = roster.ids.names(moves["node"]).tolist()
+    cuts = np.flatnonzero(rank % min(max(_MEMBER_BYTES // ids.longest_id, 1), _MAX_MEMBERS) == 0)
+    names = ids.names(moves["node"]).tolist()
     spans = map(slice, cuts.tolist(), [*cuts[1:].tolist(), len(names)])
     members = np.fromiter(map(names.__getitem__, spans), object, len(cuts))
 

@@ -1,0 +1,78 @@
+"""Checks that restored stages agree with each other. Each has already checked its own state."""
+
+import math
+
+import numpy as np
+
+from tidewalk.core.restoring import StateReader
+from tidewalk.space.compiled import Array
+from tidewalk.space.contacts.stage import Contacts
+from tidewalk.space.object_ids import ObjectIds
+from tidewalk.space.records import pair_keys
+from tidewalk.space.sweep.stage import Sweep
+from tidewalk.space.sweep.stored import grouped_by_pair
+from tidewalk.space.tracks.segments import corners
+from tidewalk.space.tracks.stage import Tracks
+
+
+def check_agreement(
+    stored: StateReader,
+    ids: ObjectIds,
+    tracks: Tracks,
+    contacts: Contacts,
+    sweep: Sweep,
+    hold: bool,
+) -> None:
+    """Raise InputError unless the stages describe the same objects and the same contacts."""
+    slots = np.arange(ids.slot_count)
+    pinged = np.concatenate([tracks.seen_slots(), tracks.waiting_slots()])
+    stored.check(np.isin(pinged, ids.taken_slots()), "an object has pings and no id")
+    # The time up to which each object's motion is known, and so the latest at which it has met any.
+    heard = tracks.last_heard(slots)
+    known = np.where(heard > -math.inf, tracks.watermark, heard) if hold else heard
+    stored.check(known[sweep.contacts_started(slots) > 0] > -math.inf, "a node has had no ping")
+    _check_segments(stored, tracks, contacts, known, hold)
+    ongoing, past, pending = (
+        contacts.open_contacts(),
+        contacts.past_contacts(),
+        sweep.pending_changes(),
+    )
+    for records, field in ((ongoing, "start"), (past, "start"), (pending, "time")):
+        # An end that rounding put on its own start has been moved to the next instant.
+        latest = np.nextafter(np.minimum(known[records["a"]], known[records["b"]]), math.inf)
+        stored.check(records[field] <= latest, "a contact is later than its objects' pings")
+    _check_open_contacts(stored, ongoing, sweep.contacts_among(slots), pending, tracks.frontier)
+    if contacts.history_from == -math.inf:
+        started = sweep.contacts_started(slots).sum() + 2 * pending["starts"].sum()
+        stored.check(started == 2 * (len(past) + len(ongoing)), "the history is incomplete")
+
+
+def _check_segments(
+    stored: StateReader, tracks: Tracks, contacts: Contacts, known: Array, hold: bool
+) -> None:
+    """Each object that is under way has a segment that leads to its latest ping."""
+    last, unfinished = contacts.last_segments()
+    slots, points = tracks.under_way()
+    stored.check(last["start"] <= known[last["slot"]], "a segment is later than its pings")
+    last = last[unfinished]
+    stored.check(
+        np.array_equal(last["slot"], slots)
+        and np.array_equal(corners(last, 1), points)
+        and (hold or np.array_equal(last["end"], known[slots])),
+        "the segments do not lead to the latest pings",
+    )
+
+
+def _check_open_contacts(
+    stored: StateReader, ongoing: Array, swept: tuple[Array, Array], pending: Array, frontier: float
+) -> None:
+    """Once the sweep has applied its pending changes, it has exactly the open contacts."""
+    pairs, changes = grouped_by_pair(pending)
+    starts_last = (np.diff(pairs, append=-1) != 0) & (changes["starts"] == 1)
+    ongoing_pairs, early = pair_keys(ongoing["a"], ongoing["b"]), ongoing["start"] < frontier
+    stored.check(
+        np.array_equal(ongoing_pairs[early], np.setdiff1d(pair_keys(*swept), pairs))
+        and np.array_equal(ongoing_pairs[~early], pairs[starts_last])
+        and np.array_equal(ongoing["start"][~early], changes["time"][starts_last]),
+        "the open contacts are not those of the sweep",
+    )

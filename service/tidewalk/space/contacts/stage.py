@@ -1,0 +1,111 @@
+"""The contacts stage, which finds the instants at which pairs of objects meet and part."""
+
+import math
+
+import numpy as np
+
+from tidewalk.core.restoring import StateReader
+from tidewalk.space.compiled import Array
+from tidewalk.space.contacts.history import History
+from tidewalk.space.contacts.join import Join
+from tidewalk.space.contacts.open_contacts import OpenContacts
+from tidewalk.space.options import SpaceOptions
+from tidewalk.space.records import Rows, ended
+from tidewalk.space.tracks.segments import EXIT, corners, read_segments
+
+
+class Contacts:
+    """The segments that can still be met, the contacts that are open, and those that ended lately.
+
+    It keeps nothing by slot, so it has nothing to forget of an object that it no longer mentions.
+    """
+
+    def __init__(self, options: SpaceOptions, events: bool) -> None:
+        self._options, self._events = options, events
+        self._join = Join(options)
+        self._open = OpenContacts(options.max_contacts)
+        self._history = History(options)
+        self._frontier = -math.inf  # no segment that is still to come starts before this time
+
+    def step(self, segments: Array, geographic: bool, sort_keys: Array, rows: Rows) -> list[Array]:
+        """Join new segments with the earlier ones, and add the rows of their contacts to `rows`.
+
+        Returns the starts and ends for the sweep, as runs that are each in time order.
+        """
+        runs: list[Array] = []
+        if not len(segments):
+            return runs
+        for signals in self._join.signals(segments, self._frontier, geographic):
+            if not len(signals):
+                continue
+            contacts, changes = self._open.apply(signals, sort_keys)
+            runs.append(changes)
+            if len(past := ended(contacts)):
+                rows["ended_contacts"].append(past)
+                self._history.add(past)
+            if self._events and len(contacts):
+                rows["contact_changes"].append(contacts)
+        return runs
+
+    def advance(self, frontier: float, now: float) -> None:
+        """Note that no segment will start before `frontier`, and age the history to `now`."""
+        self._frontier = frontier
+        self._history.trim(now)
+
+    @property
+    def open_count(self) -> int:
+        return self._open.count
+
+    @property
+    def history_from(self) -> float:
+        """Every contact that ended after this time is still in the history."""
+        return self._history.complete_from
+
+    def open_contacts(self) -> Array:
+        """Records with `a`, `b` and `start`, ordered by `a`, which is the lower slot, and `b`."""
+        return self._open.current()
+
+    def past_contacts(self) -> Array:
+        """The history, as records with `a`, `b`, `start` and `end`."""
+        return self._history.everything()
+
+    def positions(self) -> tuple[Array, Array]:
+        """The objects present just before the frontier, and their points, of shape (3, n)."""
+        segments = self._join.covering(self._frontier)
+        shares = (self._frontier - segments["start"]) / (segments["end"] - segments["start"])
+        origins, targets = corners(segments, 0), corners(segments, 1)
+        return segments["slot"].astype(np.int64), origins + (targets - origins) * shares
+
+    def last_segments(self) -> tuple[Array, Array]:
+        """Each object's latest segment in order of slots, and whether the object is still on it."""
+        segments = self._join.current(self._frontier)
+        segments = segments.take(np.lexsort((segments["start"], segments["slot"])))
+        last = segments[np.diff(segments["slot"].astype(np.int64), append=-1) != 0]
+        return last, last["kind"] != EXIT
+
+    def idle_among(self, slots: Array) -> Array:
+        """Those of these absent objects that the history does not mention."""
+        if not len(slots):
+            return slots
+        past = self.past_contacts()
+        return slots[~np.isin(slots, np.concatenate([past["a"], past["b"]]))]
+
+    def state(self) -> dict[str, Array]:
+        """The grid and the hash table are left out, and are built again on restore."""
+        return {
+            "contacts.segments": self._join.current(self._frontier),
+            "contacts.open": self._open.current(),
+            **self._history.state(),
+        }
+
+    def restore(
+        self, stored: StateReader, slot_count: int, geographic: bool, frontier: float
+    ) -> None:
+        self._frontier = frontier
+        self._join.restore(
+            read_segments(
+                stored, "contacts.segments", self._options, slot_count, geographic, frontier
+            )
+        )
+        self._open.restore(stored, "contacts.open", slot_count)
+        self._history.restore(stored, slot_count)

@@ -1,11 +1,10 @@
 """What the space engine's kernels share."""
 
-from typing import Any, cast
+from typing import Any
 
-from numba import types
 from numpy.typing import NDArray
 
-from tidewalk.core.jit import Function, kernel
+from tidewalk.core.jit import Function, inlined_kernel, with_wide_integers
 
 Array = NDArray[Any]
 
@@ -16,14 +15,5 @@ Point = tuple[float, float, float]
 
 
 def inner_kernel(function: Function) -> Function:
-    """Compile a function that only kernels call, in the least time.
-
-    It gets no Python wrapper, and one version for all widths of integer where numba would compile
-    one for each width and for each constant.
-    """
-    compiled: Any = kernel(no_cpython_wrapper=True, forceinline=True)(function)
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda kinds, named: resolve(
-        tuple(types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds), named
-    )
-    return cast(Function, compiled)
+    """Compile a function that only kernels call: inlined, and once for all widths of integer."""
+    return with_wide_integers(inlined_kernel(function))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.intrinsics import prefetch, widen
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import inlined_kernel, kernel
 from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.lanes import (
     LANES,
@@ -148,13 +148,13 @@ def _train(
                 _train_window(model, scratch, count, negatives, rate, lesson)
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _prefetch_row(matrix: Vectors, row: int) -> None:
     for column in range(0, matrix.shape[1], LANES):
         prefetch(matrix[row], column)
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _look_ahead(model: Model, lesson: Lesson, turn: int, every: int, window: int) -> None:
     """Fetch the vectors that a coming turn begins with, and the walk of the turn after it."""
     if turn + every < len(lesson.walks):
@@ -166,7 +166,7 @@ def _look_ahead(model: Model, lesson: Lesson, turn: int, every: int, window: int
             _prefetch_row(model.vectors, lesson.rows[lesson.walks[turn], position])
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _draw_negatives(model: Model, targets: Ints, negatives: int, dice: Dice) -> None:
     """Row 0 has this window's negatives, row 1 the next one's, and row 2 places in the noise.
 
@@ -180,7 +180,7 @@ def _draw_negatives(model: Model, targets: Ints, negatives: int, dice: Dice) -> 
         prefetch(model.noise, targets[2, target])
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _train_window(
     model: Model, scratch: _Scratch, count: int, negatives: int, rate: float, lesson: Lesson
 ) -> None:
@@ -197,7 +197,7 @@ def _train_window(
         _descend(model, scratch, count, targets, decay, lesson.context_share)
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _sigmoid(scores: Any) -> Any:
     """By e^x ≈ ((1 + x/16) / (1 − x/16))^8. Unlike a table, it reaches 0 and 1 exactly."""
     one, scaled = spread(1), clip(scores * spread(1 / 16), spread(-1), spread(1))
@@ -207,7 +207,7 @@ def _sigmoid(scores: Any) -> Any:
     return up / (up + down)
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _find_gradients(model: Model, scratch: _Scratch, count: int, targets: tuple[int, ...]) -> None:
     vectors, contexts = model.vectors, model.contexts
     for member in range(count):
@@ -228,7 +228,7 @@ def _find_gradients(model: Model, scratch: _Scratch, count: int, targets: tuple[
         store(scratch.gradients, member, 0, errors * rates)
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _descend(
     model: Model,
     scratch: _Scratch,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.core.lists import Lists, bounds, empty_lists, grown, repacked, with_owners
 from tidewalk.graph.arrays import Floats, Ints, Records
 
@@ -109,19 +109,19 @@ def degrees(graph: Adjacency) -> Ints:
     return sizes[0::2] + sizes[1::2]
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def pair_hash(source: int, target: int) -> int:
     """32 well-mixed bits."""
     mixed = (source * 0x2545F4914F6CDD1D) ^ target
     return ((mixed * 0x5851F42D4C957F2D) >> 32) & 0xFFFFFFFF
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def bucket_of(buckets: Ints, source: int, target: int) -> int:
     return pair_hash(min(source, target), max(source, target)) & (len(buckets) - 1)
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def find_edge(graph: Adjacency, source: int, target: int) -> int:
     """The record of the edge that leads from `source` to `target`, or NO_EDGE."""
     index: int = graph.buckets[bucket_of(graph.buckets, source, target)]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.intrinsics import widen
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import helper_kernel, kernel
 from tidewalk.core.lists import bounds, extend, remove_at, reserve
 from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import Op
@@ -61,7 +61,7 @@ def apply_rows(
     return len(ops)
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _new_weight(op: int, current: float, given: float) -> float:
     if op == _DELETE:
         return 0.0
@@ -72,7 +72,7 @@ def _new_weight(op: int, current: float, given: float) -> float:
     return given
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _log_node(graph: Adjacency, node: int) -> None:
     record, counts = graph.nodes[node], graph.counts[0]
     if not record["changed"]:
@@ -82,7 +82,7 @@ def _log_node(graph: Adjacency, node: int) -> None:
         counts["changed_nodes"] += 1
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _add_node(graph: Adjacency, node: int) -> None:
     record = graph.nodes[node]
     if not record["present"]:
@@ -92,7 +92,7 @@ def _add_node(graph: Adjacency, node: int) -> None:
         graph.counts[0]["changes"] += 1
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _delete_node(graph: Adjacency, node: int) -> None:
     _log_node(graph, node)
     for owner in range(2 * node, 2 * node + 2):
@@ -106,7 +106,7 @@ def _delete_node(graph: Adjacency, node: int) -> None:
     graph.counts[0]["changes"] += 1
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
     """Reserve an absent edge's arcs, and its record unless it has one. NO_EDGE if out of room."""
     counts = graph.counts[0]
@@ -130,7 +130,7 @@ def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
     return widen(index)
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _set_weight(graph: Adjacency, index: int, weight: float) -> None:
     """Change an edge's weight, where 0 means absent."""
     edge, counts = graph.edges[index], graph.counts[0]
@@ -158,7 +158,7 @@ def _set_weight(graph: Adjacency, index: int, weight: float) -> None:
         counts["edges"] -= 1
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _add_arc(graph: Adjacency, owner: int, node: int, index: int) -> int:
     """Returns the arc's place in its list."""
     place: int = graph.arcs.spans[owner]["size"]
@@ -167,7 +167,7 @@ def _add_arc(graph: Adjacency, owner: int, node: int, index: int) -> int:
     return place
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _remove_arc(graph: Adjacency, owner: int, place: int) -> None:
     arc = graph.arcs.spans[owner]["start"] + place
     remove_at(graph.arcs, owner, arc)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.intrinsics import prefetch, widen
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import inlined_kernel, kernel
 from tidewalk.core.lists import Lists, extend, remove_at, reserve, sized_lists
 from tidewalk.graph.arrays import Ints
 from tidewalk.graph.walks.simulation import Walks
@@ -69,7 +69,7 @@ def remove_cut_suffixes(index: Index, walks: Walks) -> None:
             remove_at(postings, node, span["start"] + place)
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _prefetch_postings(index: Index, walks: Walks, group: Ints) -> None:
     """Removal follows a chain of three loads for each step. This starts each link for all steps."""
     for walk in group:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.intrinsics import prefetch, widen
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.core.lists import Lists, bounds
 from tidewalk.graph.arrays import Ints
 from tidewalk.graph.topology.adjacency import Adjacency, find_edge, pair_hash
@@ -28,7 +28,7 @@ from tidewalk.graph.walks.steps import STOP, Bias, draw_biased_arc, factor
 _AHEAD = 48  # postings whose steps are on their way into the cache
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _cut_after(walks: Walks, step: int, following: int) -> None:
     """Redraw what follows a step. An earlier cut wins, and of two at one step the first made."""
     walk = step // walks.length
@@ -36,7 +36,7 @@ def _cut_after(walks: Walks, step: int, following: int) -> None:
         walks.forced[walk] = following
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _visit(walks: Walks, postings: Lists, posting: int, end: int) -> int:
     """The step that a posting names, for a loop that reads the steps of postings up to `end`."""
     prefetch(walks.steps, postings.items[min(posting + _AHEAD, end - 1)])
@@ -96,7 +96,7 @@ def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int)
     return True
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _lose(walks: Walks, step: int, remains: float) -> None:
     if uniform(walks.dice) >= remains:
         _cut_after(walks, step, widen(ANY))
@@ -145,7 +145,7 @@ def cut_claimed_steps(graph: Adjacency, walks: Walks, postings: Lists) -> None:
             node, following = following, node
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _claim(walks: Walks, postings: Lists, node: int, following: int, share: float) -> None:
     """Geometric skips read only the postings that are claimed, a group at a time."""
     start, end = bounds(postings, node)
@@ -179,7 +179,7 @@ def cut_biased_steps(graph: Adjacency, walks: Walks, postings: Lists, bias: Bias
                 _check_step(graph, walks, bias, step + 1)
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _check_step(graph: Adjacency, walks: Walks, bias: Bias, step: int) -> bool:
     """Cut after `step` if the rule says so. True if the walk goes on from it as before."""
     walk, position = divmod(step, walks.length)
@@ -200,7 +200,7 @@ def _check_step(graph: Adjacency, walks: Walks, bias: Bias, step: int) -> bool:
     return True
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _growth(graph: Adjacency, bias: Bias, previous: int, node: int, following: int) -> float:
     """A step's mass now, divided by its former mass."""
     if not graph.directed and not graph.nodes[following]["changed"]:

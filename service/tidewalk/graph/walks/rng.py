@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import helper_kernel
 
 Dice = NDArray[np.uint64]
 
@@ -12,7 +12,7 @@ def new_dice(generator: np.random.Generator) -> Dice:
     return generator.integers(2**64, size=1, dtype=np.uint64)
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _bits(dice: Dice) -> np.uint64:
     dice[0] += np.uint64(0x9E3779B97F4A7C15)
     bits: np.uint64 = dice[0]
@@ -21,13 +21,13 @@ def _bits(dice: Dice) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def uniform(dice: Dice) -> float:
     """A number in [0, 1)."""
     return float(np.int64(_bits(dice) >> np.uint64(11))) * 2.0**-53
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def below(dice: Dice, count: int) -> int:
     """One of 0 to `count` - 1."""
     return int(uniform(dice) * count)

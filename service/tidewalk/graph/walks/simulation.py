@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.intrinsics import prefetch, widen
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.graph.arrays import Ints, Records
 from tidewalk.graph.topology.adjacency import Adjacency
 from tidewalk.graph.walks.rng import Dice
@@ -52,7 +52,7 @@ def extended(array: NDArray[Any], length: int) -> NDArray[Any]:
     return longer
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def include(suffixes: Suffixes, walk: int, length: int) -> bool:
     """Add a suffix, unless the walk has one at least as long in the set."""
     known = widen(suffixes.lengths[walk])
@@ -104,7 +104,7 @@ def draw_cut_suffixes(graph: Adjacency, walks: Walks, bias: Bias | None) -> None
             active = going_on
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _start_group(graph: Adjacency, walks: Walks, first: int) -> int:
     """Point a cursor at the last known step of each walk that needs more. Returns their number."""
     cuts, active = walks.cuts, 0
@@ -129,7 +129,7 @@ def _start_group(graph: Adjacency, walks: Walks, first: int) -> int:
     return active
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def _stop(steps: Ints, first: int, end: int) -> None:
     for step in range(first, end):
         steps[step] = STOP

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tidewalk.core.intrinsics import widen
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import helper_kernel, inlined_kernel
 from tidewalk.core.lists import bounds
 from tidewalk.graph.topology.adjacency import Adjacency, find_edge
 from tidewalk.graph.walks.rng import Dice, below, uniform
@@ -18,7 +18,7 @@ class Bias(NamedTuple):
     outward: float  # 1 / q
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def draw_arc(graph: Adjacency, node: int, dice: Dice) -> int:
     """The index of a way out, in proportion to weight, or STOP at a dead end."""
     low, end = bounds(graph.arcs, 2 * node)
@@ -35,7 +35,7 @@ def draw_arc(graph: Adjacency, node: int, dice: Dice) -> int:
     return low
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def factor(bias: Bias, goes_back: bool, is_shortcut: bool) -> float:
     """The bias of a step. It is a shortcut if the previous node has an edge to its end too."""
     if goes_back:
@@ -43,13 +43,13 @@ def factor(bias: Bias, goes_back: bool, is_shortcut: bool) -> float:
     return 1.0 if is_shortcut else bias.outward
 
 
-@kernel(no_cpython_wrapper=True, forceinline=True)
+@inlined_kernel
 def _factor_now(graph: Adjacency, bias: Bias, previous: int, following: int) -> float:
     shortcut = graph.edges[find_edge(graph, previous, following)]
     return factor(bias, following == previous, shortcut["weight"] > 0)
 
 
-@kernel(no_cpython_wrapper=True)
+@helper_kernel
 def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, dice: Dice) -> int:
     """Like `draw_arc`, for a walk that came from `previous`, which is STOP at its start."""
     start, end = bounds(graph.arcs, 2 * node)

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from tidewalk.core.jit import Argument, Emitter, intrinsic
 from tidewalk.space.compiled import Array
 from tidewalk.space.records import layout
 
@@ -27,8 +25,10 @@ def empty_blocks(count: int) -> Array:
     return memory[skip : skip + count * BLOCK.itemsize].view(BLOCK)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def match_lanes(_typing: Any, block: Any, probe: Any, pairs: Any, count: Any) -> Any:
+@intrinsic(np.int64, probe=(np.float64, *[np.float32] * 4, np.uint32), count=np.int64)
+def match_lanes(
+    emitter: Emitter, block: Argument, probe: Argument, pairs: Argument, count: Argument
+) -> Any:
     """For kernels: append the block's matches to `pairs`, which needs room for LANES more.
 
     `probe` is (since, until, u, v, reach squared, piece). It does what this does, without a branch:
@@ -40,43 +40,31 @@ def match_lanes(_typing: Any, block: Any, probe: Any, pairs: Any, count: Any) ->
                 count += 1
         return count
     """
-    word, single = ir.IntType(32), ir.FloatType()
-    words, flags = ir.VectorType(word, LANES), ir.VectorType(ir.IntType(1), LANES)
+    builder, word, single = emitter.builder, ir.IntType(32), ir.FloatType()
+    words, wide = ir.VectorType(word, LANES), count.value.type
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def load(field: str, lane: Any) -> Any:
-            vector = ir.VectorType(lane, LANES)
-            address = cgutils.get_record_member(builder, arguments[0], block.offset(field), vector)
-            return builder.load(address, align=4)
+    def load(field: str, lane: Any) -> Any:
+        return builder.load(emitter.field(block, field, ir.VectorType(lane, LANES)), align=4)
 
-        def spread(value: Any) -> Any:
-            vector = ir.VectorType(value.type, LANES)(None)
-            vector = builder.insert_element(vector, value, word(0))
-            return builder.shuffle_vector(vector, vector, words(None))
+    def spread(value: Any) -> Any:
+        vector = ir.VectorType(value.type, LANES)(None)
+        vector = builder.insert_element(vector, value, word(0))
+        return builder.shuffle_vector(vector, vector, words(None))
 
-        def store(row: int, vector: Any) -> None:
-            array = context.make_array(pairs)(context, builder, arguments[2])
-            place = [arguments[3].type(row), arguments[3]]
-            address = cgutils.get_item_pointer(context, builder, pairs, array, place)
-            builder.store(vector, builder.bitcast(address, words.as_pointer()), align=4)
+    def store(row: int, vector: Any) -> None:
+        address = emitter.element(pairs, [wide(row), count.value])
+        builder.store(vector, builder.bitcast(address, words.as_pointer()), align=4)
 
-        since, until, u, v, reach, piece = map(spread, cgutils.unpack_tuple(builder, arguments[1]))
-        du, dv = builder.fsub(load("u", single), u), builder.fsub(load("v", single), v)
-        distance = builder.fadd(builder.fmul(du, du), builder.fmul(dv, dv))
-        overlaps = builder.and_(
-            builder.fcmp_ordered(">", load("end", ir.DoubleType()), since),
-            builder.fcmp_ordered("<=", load("start", single), until),
-        )
-        matches = builder.and_(builder.fcmp_ordered("<=", distance, reach), overlaps)
-        compress = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(words, [words, flags, words]),
-            f"llvm.experimental.vector.compress.v{LANES}i32",
-        )
-        store(0, piece)
-        store(1, builder.call(compress, [load("segment", word), matches, words(ir.Undefined)]))
-        found = builder.ctpop(builder.bitcast(matches, ir.IntType(LANES)))
-        return builder.add(arguments[3], builder.zext(found, arguments[3].type))
-
-    floats = types.Tuple([types.float64, *[types.float32] * 4, types.uint32])
-    return types.int64(block, floats, pairs, types.int64), emit
+    since, until, u, v, reach, piece = map(spread, emitter.items(probe))
+    du, dv = builder.fsub(load("u", single), u), builder.fsub(load("v", single), v)
+    distance = builder.fadd(builder.fmul(du, du), builder.fmul(dv, dv))
+    overlaps = builder.and_(
+        builder.fcmp_ordered(">", load("end", ir.DoubleType()), since),
+        builder.fcmp_ordered("<=", load("start", single), until),
+    )
+    matches = builder.and_(builder.fcmp_ordered("<=", distance, reach), overlaps)
+    compress = f"llvm.experimental.vector.compress.v{LANES}i32"
+    store(0, piece)
+    store(1, emitter.call(compress, words, [load("segment", word), matches, words(ir.Undefined)]))
+    found = builder.ctpop(builder.bitcast(matches, ir.IntType(LANES)))
+    return builder.add(count.value, builder.zext(found, wide))

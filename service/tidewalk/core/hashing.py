@@ -4,10 +4,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import inlined_kernel
 
 
-@kernel(forceinline=True)
+@inlined_kernel
 def first_cell(cells: NDArray[Any], key: int) -> int:
     """Where the search for a 64-bit key begins, in a table whose length is a power of two."""
     mixed = key * 0x2545F4914F6CDD1D

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.stored.recording import restore_checkpoints
 from tests.stored.sample import EDGES, GRAPH, SPACE
 from tidewalk import EvolvingGraph, ProximityNetwork
 from tidewalk.runtime.recovery import new_processor, recover
@@ -57,9 +58,7 @@ def test_a_stored_journal_and_checkpoint_each_open_whole(folder, site, kind, opt
 
     assert_whole(asyncio.run(from_journal()).processor.engine)
 
-    site.redis.set(f"tidewalk:{name}:checkpoints", stored["head"])
-    for key, fields in stored["hashes"].items():
-        site.redis.hset(key, mapping={each: base64.b64decode(fields[each]) for each in fields})
+    restore_checkpoints(site, name, stored)
     processor = new_processor(name, settings)
     processor.restore(checkpoints.load(checkpoints.manifests()[0]))
     assert_whole(processor.engine)

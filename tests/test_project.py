@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # Each may import from the layers before its own.
 LAYERS = [
     {"errors"},
-    {"core"},
+    {"core", "input_rules"},
     {"graph", "space"},
     {"settings", "events"},
     {"files"},

@@ -68,7 +68,7 @@ def test_a_frame_goes_in_by_usual_or_given_names_and_its_blanks_are_rejected(fra
         (("a", 0, math.inf, 5), "out of range"),
         (("a", math.nan, 5, 5), "time is blank"),
         (("a", -math.inf, 5, 5), "time is out of range"),
-        (("a", START * 1000, 5, 5), "future"),
+        (("a", START * 10, 5, 5), "future"),
         (("", 0, 5, 5), "id is blank"),
         ((1.5, 0, 5, 5), "neither a string nor an integer"),
     ],

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.events.decode import Decoded
-from tidewalk.events.inputs import MILLISECONDS_FROM, EdgeEvent
-from tidewalk.graph.changes import Changes, Op
-
-_OPS = {None: Op.ADD, "remove": Op.DELETE} | {op.name.lower(): op for op in Op}
+from tidewalk.events.inputs import EdgeEvent
+from tidewalk.graph.changes import OPS_BY_NAME, Changes
+from tidewalk.input_rules.times import epoch_seconds
 
 
 class Pings(NamedTuple):
@@ -28,8 +27,7 @@ def numbers(events: list[Any], name: str) -> NDArray[np.float64]:
 
 
 def times(events: list[Any], name: str) -> NDArray[np.float64]:
-    given = numbers(events, name)
-    return np.where(np.abs(given) >= MILLISECONDS_FROM, given / 1000, given)
+    return epoch_seconds(numbers(events, name))
 
 
 def pings(events: list[Any]) -> Pings:
@@ -46,6 +44,7 @@ def changes(decoded: Decoded) -> Changes:
         run = decoded.events[start:stop]
         sources += ids(run, "source" if kind is EdgeEvent else "node")
         targets += ids(run, "target" if kind is EdgeEvent else "node")
-    ops = np.frombuffer(bytearray([_OPS[event.get("op")] for event in decoded.events]), np.uint8)
+    codes = bytearray([OPS_BY_NAME[event.get("op")] for event in decoded.events])
+    ops = np.frombuffer(codes, np.uint8)
     weights = np.array([event.get("weight", np.nan) for event in decoded.events], np.float64)
     return Changes(ops, sources, targets, weights)

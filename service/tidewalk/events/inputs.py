@@ -1,31 +1,59 @@
 """The events that producers send. TypedDicts validate three times as fast as models."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Literal, NotRequired
 
 from pydantic import AfterValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
-MAX_ID_LENGTH = 256
-# As seconds this is the year 5138, and as milliseconds 1973.
-MILLISECONDS_FROM = 1e11
+from tidewalk.input_rules.edges import EDGE_OPS, NODE_OPS
+from tidewalk.input_rules.ids import restored_id
+from tidewalk.input_rules.positions import MAX_LATITUDE, MAX_LONGITUDE
+from tidewalk.input_rules.times import (
+    MILLISECONDS_FROM,
+    RARE_ISO_8601,
+    datetime_seconds,
+    parse_text,
+)
+
+MAX_ID_LENGTH = 256  # keeps the messages and the URLs that repeat an id small
+_NUMBER = r" *[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})? *"
 
 
-def _epoch_seconds(moment: datetime) -> float:
-    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    return min(seconds, MILLISECONDS_FROM - 1)  # a date is never taken for milliseconds
+def _date_as_number(moment: datetime) -> float:
+    return min(datetime_seconds(moment), MILLISECONDS_FROM - 1)  # never taken for milliseconds
+
+
+def _text_as_number(text: str) -> float:
+    parsed = parse_text(text)
+    return _date_as_number(parsed) if isinstance(parsed, datetime) else parsed
+
+
+def _whole(number: float) -> int:
+    if not isinstance(name := restored_id(number), int):
+        raise ValueError("not a whole number")
+    return name
 
 
 Id = Annotated[
     Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
-    | Annotated[int, Field(gt=-(10**40), lt=10**40)],
+    | Annotated[int, Field(gt=-(10**40), lt=10**40)]
+    | SkipJsonSchema[Annotated[float, AfterValidator(_whole)]],  # in JSON Schema, 7.0 is an integer
     Field(union_mode="left_to_right", description='A string or an integer; 7 and "7" are one id.'),
 ]
+# Usual ISO 8601 skips `parse_text`, which is slower. Numbers in text must not: pydantic would read
+# them by a rule of its own.
 Time = Annotated[
-    float | Annotated[datetime, Field(strict=False), AfterValidator(_epoch_seconds)],
+    float
+    | Annotated[
+        str, Field(pattern=f"^({_NUMBER}|{RARE_ISO_8601})$"), AfterValidator(_text_as_number)
+    ]
+    | Annotated[datetime, Field(strict=False), AfterValidator(_date_as_number)],
     Field(
         union_mode="left_to_right",
-        description="Epoch seconds or milliseconds, or ISO 8601 (UTC where no zone is given).",
+        description="Epoch seconds, milliseconds, microseconds or nanoseconds, "
+        "or ISO 8601 (UTC where no zone is given).",
     ),
 ]
 
@@ -33,7 +61,7 @@ Time = Annotated[
 class EdgeEvent(TypedDict):
     """Adds an edge (the default), adds to its weight, or deletes it."""
 
-    op: NotRequired[Literal["add", "increment", "delete", "remove"] | None]
+    op: NotRequired[Literal[tuple(EDGE_OPS)] | None]  # type: ignore[valid-type]
     source: Id
     target: Id
     weight: NotRequired[float | None]
@@ -42,7 +70,7 @@ class EdgeEvent(TypedDict):
 class NodeEvent(TypedDict):
     """Adds a node, or deletes it with its edges."""
 
-    op: Literal["add_node", "delete_node"]
+    op: Literal[tuple(NODE_OPS)]  # type: ignore[valid-type]
     node: Id
 
 
@@ -51,8 +79,8 @@ class GeographicPing(TypedDict):
 
     id: Id
     time: Time
-    lat: Annotated[float, Field(ge=-90, le=90)]
-    lon: Annotated[float, Field(ge=-180, le=180)]
+    lat: Annotated[float, Field(ge=-MAX_LATITUDE, le=MAX_LATITUDE)]
+    lon: Annotated[float, Field(ge=-MAX_LONGITUDE, le=MAX_LONGITUDE)]
 
 
 class PlanarPing(TypedDict):

@@ -4,10 +4,12 @@ Batches come in order of their starts, so all that precedes a batch's last start
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.input_rules.times import Seconds
 from tidewalk.space.contact_list import ContactSweep
 from tidewalk.space.tables import Results
 from tidewalk.space.tracing import reachable
@@ -19,7 +21,7 @@ def sweep_batches(batches: Iterable[pl.DataFrame], triangles: bool) -> Iterator[
     """Yield the rows that `sweep_contacts` gives for the whole list, a few at a time."""
     sweep = ContactSweep(triangles)
     for batch in batches:
-        yield from sweep.push(batch["a"], batch["b"], batch["start"], batch["end"])
+        yield from sweep.push(**_columns(batch))
     yield from sweep.finish()
 
 
@@ -29,12 +31,12 @@ def trace_batches(batches: Iterable[pl.DataFrame], node: str, since: float | Non
     Memory holds only the contacts that are still open, and those by which a node was reached.
     """
     held: list[pl.DataFrame] = []
-    reached = None
+    reached, began = None, None if since is None else Seconds(since)
     for batch in batches:
         contacts = pl.concat([*held, batch])
         needed = batch["start"][-1] < _END
         try:
-            reached = reachable(contacts, node, since).to_polars()
+            reached = reachable(_columns(contacts), node, began).to_polars()
         except KeyError:
             held = [contacts.filter(needed)]
         else:
@@ -43,6 +45,12 @@ def trace_batches(batches: Iterable[pl.DataFrame], node: str, since: float | Non
         example = f"whose ids are like {batch['a'][0]!r}"
         raise InputError(f"{node!r} is in none of the contacts, {example}")
     return reached
+
+
+def _columns(contacts: pl.DataFrame) -> dict[str, Any]:
+    """The reader has settled the times' unit, so the engine must not judge it by their size."""
+    times = {name: Seconds(contacts[name]) for name in ("start", "end")}
+    return {"a": contacts["a"], "b": contacts["b"], **times}
 
 
 def _used(contacts: pl.DataFrame, reached: pl.DataFrame) -> pl.Series:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.input_rules.edges import DEFAULT_OP, OPS
+
 
 class Op(IntEnum):
     """What one row of `Changes` does."""
@@ -15,6 +17,10 @@ class Op(IntEnum):
     DELETE = 2
     ADD_NODE = 3
     DELETE_NODE = 4
+
+
+OPS_BY_NAME: dict[str | None, Op] = {name: Op[op.upper()] for name, op in OPS.items()}
+OPS_BY_NAME[None] = OPS_BY_NAME[DEFAULT_OP]
 
 
 class Changes(NamedTuple):

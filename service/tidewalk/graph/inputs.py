@@ -8,10 +8,11 @@ import numpy as np
 
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Floats
-from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.changes import OPS_BY_NAME, Changes, Op
 from tidewalk.graph.options import GraphOptions
+from tidewalk.input_rules.edges import OPS
+from tidewalk.input_rules.ids import restored_ids
 
-_OPS = {op.name.lower(): op for op in Op} | {"remove": Op.DELETE}
 _NODE_OPS = (Op.ADD_NODE, Op.DELETE_NODE)
 _END_COLUMNS = (("source", "target"), ("src", "dst"), ("from", "to"))
 _NOT_ROWS = (str, bytes, Mapping, Set)
@@ -30,14 +31,14 @@ def edge_changes(op: Op, edges: Any, weights: Any, options: GraphOptions) -> Cha
     else:
         source, target, own_weights = _row_columns(edges)
     weights = _weight_column(own_weights if weights is None else weights, len(source), options)
-    return Changes(np.full(len(source), op, np.uint8), source, target, weights)
+    return _changes(np.full(len(source), op, np.uint8), source, target, weights)
 
 
 def node_changes(op: Op, nodes: Any) -> Changes:
     if np.isscalar(nodes):
         raise InputError(f"pass a list of nodes, such as [{nodes!r}]")
     ids = nodes if hasattr(nodes, "dtype") else list(nodes)
-    return Changes(np.full(len(ids), op, np.uint8), ids, ids, np.full(len(ids), np.nan))
+    return _changes(np.full(len(ids), op, np.uint8), ids, ids, np.full(len(ids), np.nan))
 
 
 def event_changes(events: Any, options: GraphOptions) -> Changes:
@@ -47,7 +48,11 @@ def event_changes(events: Any, options: GraphOptions) -> Changes:
     rows = [_event_row(event) for event in ([events] if isinstance(events, Mapping) else events)]
     codes, source, target, weights = ([row[column] for row in rows] for column in range(4))
     ops = np.array(codes, np.uint8)
-    return Changes(ops, source, target, _weight_column(weights, len(rows), options))
+    return _changes(ops, source, target, _weight_column(weights, len(rows), options))
+
+
+def _changes(ops: Any, source: Any, target: Any, weights: Floats) -> Changes:
+    return Changes(ops, restored_ids(source), restored_ids(target), weights)
 
 
 def _frame_events(frame: Any, options: GraphOptions) -> Changes:
@@ -55,29 +60,32 @@ def _frame_events(frame: Any, options: GraphOptions) -> Changes:
     columns = _by_name(frame)
     if "op" not in columns:
         return edge_changes(Op.ADD, frame, None, options)
-    ops = np.array([_op(name) for name in columns.pop("op").to_list()], np.uint8)
+    names = columns.pop("op")
+    if hasattr(names, "isna"):  # pandas has several blanks of its own
+        names = names.astype(object).where(~names.isna(), None)
+    ops = np.array([_op(name) for name in names.to_list()], np.uint8)
     about_node, nodes = np.isin(ops, _NODE_OPS), columns.pop("node", None)
     if nodes is not None and about_node.all():
-        return Changes(ops, nodes, nodes, np.full(len(ops), np.nan))
+        return _changes(ops, nodes, nodes, np.full(len(ops), np.nan))
     source, target, weights = _edge_columns(columns)
     if about_node.any():
         nodes = np.array((source if nodes is None else nodes).to_list(), object)
         source, target = (
             np.where(about_node, nodes, np.array(end.to_list(), object)) for end in (source, target)
         )
-    return Changes(ops, source, target, _weight_column(weights, len(ops), options))
+    return _changes(ops, source, target, _weight_column(weights, len(ops), options))
 
 
 def _op(name: Any) -> Op:
-    if not isinstance(name, str) or name not in _OPS:
-        raise InputError(f"op is one of {', '.join(_OPS)}, not {name!r}")
-    return _OPS[name]
+    if isinstance(name, str | None) and name in OPS_BY_NAME:
+        return OPS_BY_NAME[name]
+    raise InputError(f"op is one of {', '.join(OPS)}, not {name!r}")
 
 
 def _event_row(event: Any) -> tuple[Op, Any, Any, Any]:
     if not isinstance(event, Mapping):
         raise InputError(f"an event is a mapping such as {{'source': 1, 'target': 2}}: {event!r}")
-    op = _op(event.get("op", "add"))
+    op = _op(event.get("op"))
     try:
         if op in _NODE_OPS:
             return op, event["node"], event["node"], None
@@ -123,11 +131,7 @@ def _array_columns(edges: Any) -> tuple[Any, Any, Any]:
         return [], [], None
     if edges.ndim != 2 or edges.shape[1] not in (2, 3):
         raise InputError(f"edges have the shape (n, 2), or (n, 3) with weights, not {edges.shape}")
-    ends = edges[:, :2]
-    # A column of weights makes floats of the ids beside it.
-    if ends.dtype.kind == "f" and ((ends == np.round(ends)) & (np.abs(ends) < 2**53)).all():
-        ends = ends.astype(np.int64)
-    return ends[:, 0], ends[:, 1], edges[:, 2] if edges.shape[1] == 3 else None
+    return edges[:, 0], edges[:, 1], edges[:, 2] if edges.shape[1] == 3 else None
 
 
 def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tidewalk.input_rules.times import to_intervals
 from tidewalk.space import tabulation
 from tidewalk.space.compiled import Array
-from tidewalk.space.intake import RowFilter, to_seconds
+from tidewalk.space.intake import RowFilter
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import Rows, in_time_order, order_by, whole_instants
@@ -58,7 +59,7 @@ class ContactSweep:
 
     def push(self, a: Any, b: Any, start: Any, end: Any) -> Iterator[Results]:
         row_filter = RowFilter(len(a))
-        start, end = to_seconds(start, "start", len(a)), to_seconds(end, "end", len(a))
+        start, end = to_intervals(start, end, len(a))
         row_filter.reject(~(np.isfinite(start) & np.isfinite(end)), "the start or the end is blank")
         row_filter.reject(end <= start, "the end is not after the start")
         row_filter.reject(

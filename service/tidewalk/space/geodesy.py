@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tidewalk.input_rules.positions import MAX_PLANAR
 from tidewalk.space.compiled import Array
 
 EQUATORIAL_RADIUS = 6_378_137.0
@@ -11,7 +12,6 @@ _FLATTENING = 1 / 298.257223563
 _SQUASH = (1 - _FLATTENING) ** 2  # the polar radius over the equatorial, squared
 _MEAN_RADIUS = 6_371_008.8
 
-MAX_PLANAR = 1e9
 # The plane lies so far up that the grid always looks at it from above.
 _PLANE_HEIGHT = 1e15
 

@@ -1,6 +1,5 @@
 """Columns as callers hold them, checked and turned into pings."""
 
-from datetime import UTC, datetime
 from itertools import compress
 from typing import Any
 
@@ -8,15 +7,15 @@ import numpy as np
 
 from tidewalk.core.ids import is_id
 from tidewalk.errors import InputError
+from tidewalk.input_rules.columns import to_numbers
+from tidewalk.input_rules.ids import restored_id
+from tidewalk.input_rules.positions import MAX_PLANAR, is_in_range, is_null_island
+from tidewalk.input_rules.times import EARLIEST, is_future, to_seconds
 from tidewalk.space.compiled import Array
-from tidewalk.space.geodesy import MAX_PLANAR
 from tidewalk.space.object_ids import ObjectIds
-from tidewalk.space.options import MAX_AHEAD
 from tidewalk.space.records import where
 from tidewalk.space.tables import Table
 from tidewalk.space.tracks.motion import PING
-
-_EARLIEST = -6.2e10  # the year 5
 
 
 class RowFilter:
@@ -63,7 +62,7 @@ class RowFilter:
             return [known.admit(self.select(column), limit) for column in cleaned]
 
     def _without_blanks(self, ids: Any) -> list[Any]:
-        listed = [_as_given(name) for name in (ids.tolist() if hasattr(ids, "tolist") else ids)]
+        listed = [restored_id(name) for name in (ids.tolist() if hasattr(ids, "tolist") else ids)]
         wrong = np.array([not is_id(name) for name in listed], bool)
         self.reject(wrong, "the id is blank, or neither a string nor an integer")
         return listed
@@ -79,12 +78,6 @@ class RowFilter:
         return {"rejected": Table("rejected", rows[order], reasons[order])}
 
 
-def _as_given(name: Any) -> Any:
-    """A frame makes floats of the integers that share a column with a blank."""
-    exact = isinstance(name, float) and name.is_integer() and abs(name) < 2**53
-    return int(name) if exact else name
-
-
 def frame_columns(frame: Any, names: dict[str, Any]) -> dict[str, Any]:
     """A frame's columns for `push`, by the names given or else by `push`'s own."""
     if all(names[axis] is None for axis in ("x", "y", "lat", "lon")):
@@ -98,47 +91,6 @@ def frame_columns(frame: Any, names: dict[str, Any]) -> dict[str, Any]:
                 f"{', '.join(map(str, frame.columns))}"
             )
     return {role: None if name is None else frame[name] for role, name in names.items()}
-
-
-def to_numbers(column: Any, name: str, count: int) -> Array:
-    """A column as floats, with NaN for blanks."""
-    try:
-        numbers = np.asarray(column, np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must hold numbers: {error}") from error
-    if numbers.shape != (count,):
-        raise InputError(f"{name} must have one value for each of the {count:,} ids")
-    return numbers
-
-
-def to_seconds(column: Any, name: str, count: int) -> Array:
-    """Epoch seconds from numbers or datetimes. A datetime without a zone is in UTC."""
-    if getattr(getattr(column, "dtype", None), "tz", None):
-        column = np.asarray(column, f"datetime64[{column.dtype.unit}]")
-    values = np.asarray(column)
-    if values.dtype.kind == "M":
-        # Whole seconds apart from the rest, so that the sum is the float nearest to the instant.
-        whole = values.astype("datetime64[s]")
-        values = whole.astype(np.int64) + (values - whole) / np.timedelta64(1, "s")
-    elif values.dtype.kind == "m":
-        values = values / np.timedelta64(1, "s")
-    elif values.dtype == object:
-        values = np.array([_seconds(value) for value in values.ravel()], object)
-    return to_numbers(values, f"{name} (epoch seconds, or datetimes)", count)
-
-
-def _seconds(time: Any) -> Any:
-    if not isinstance(time, datetime):
-        return time
-    blank = time != time  # pandas' NaT is a datetime too
-    return None if blank else (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-
-
-def to_instant(time: Any, name: str) -> float:
-    instant = float(to_seconds([time], name, 1)[0])
-    if np.isnan(instant):
-        raise InputError(f"{name} is not a time")
-    return instant
 
 
 def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, bool]:
@@ -161,12 +113,11 @@ def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, boo
 def _reject_impossible(
     row_filter: RowFilter, times: Array, first: Array, second: Array, geographic: bool, now: float
 ) -> None:
-    first_limit, second_limit = (90, 180) if geographic else (MAX_PLANAR, MAX_PLANAR)
-    placed = (np.abs(first) <= first_limit) & (np.abs(second) <= second_limit)
-    timely = (times >= _EARLIEST) & (times <= now + MAX_AHEAD)
+    placed = is_in_range(first, second, geographic)
+    timely = (times >= EARLIEST) & ~is_future(times, now)
     if not (placed & timely).all():
         row_filter.reject(np.isnan(times), "the time is blank")
-        row_filter.reject(times < _EARLIEST, "the time is out of range")
+        row_filter.reject(times < EARLIEST, "the time is out of range")
         row_filter.reject(
             ~timely, "the time is in the future: over an hour ahead of the wall clock"
         )
@@ -174,4 +125,4 @@ def _reject_impossible(
         limits = "latitude ±90, longitude ±180" if geographic else f"±{MAX_PLANAR:g} metres"
         row_filter.reject(~placed, f"the position is out of range ({limits})")
     if geographic:
-        row_filter.reject((first == 0) & (second == 0), "the position is latitude 0, longitude 0")
+        row_filter.reject(is_null_island(first, second), "the position is latitude 0, longitude 0")

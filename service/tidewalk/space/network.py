@@ -15,6 +15,7 @@ from tidewalk.core.options import checked_options, restored_options
 from tidewalk.core.restoring import StateReader, shapes_of
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError, LimitError
+from tidewalk.input_rules.times import to_watermark
 from tidewalk.space import intake, tabulation
 from tidewalk.space.agreement import check_agreement
 from tidewalk.space.compiled import Array
@@ -73,9 +74,9 @@ class ProximityNetwork(Queries):
         """Take pings, as columns or as a pandas or polars frame in place of `ids`.
 
         With a frame, `id` and the other arguments name its columns, unless these are called id,
-        time, and x and y or lat and lon. Times are epoch seconds or datetimes. `now` stands in for
-        the wall clock; `ceiling` and `max_lone` are those of `clock.Restraint`. A bad row comes
-        back in `rejected`, and a bad column raises InputError.
+        time, and x and y or lat and lon. Times are datetimes, ISO 8601, or epoch seconds or finer.
+        `now` stands in for the wall clock; `ceiling` and `max_lone` are those of `clock.Restraint`.
+        A bad row comes back in `rejected`, and a bad column raises InputError.
         """
         self._require_running()
         given = {"id": ids, "time": times, "x": x, "y": y, "lat": lat, "lon": lon}
@@ -99,7 +100,7 @@ class ProximityNetwork(Queries):
     def advance(self, watermark: Any) -> Results:
         """Declare that no ping older than this time will come."""
         self._require_running()
-        self._tracks.advance(min(intake.to_instant(watermark, "the watermark"), MAX_TIME))
+        self._tracks.advance(min(to_watermark(watermark, self.clock), MAX_TIME))
         return self._run(self._tracks.steps(self._geographic), {})
 
     def finish(self) -> Results:

@@ -4,8 +4,6 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-MAX_AHEAD = 3600.0  # seconds that a ping may be ahead of the wall clock
-
 
 class SpaceOptions(BaseModel):
     """The arguments of `ProximityNetwork`, and the keys of a `[spaces.NAME]` table."""

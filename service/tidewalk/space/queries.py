@@ -7,10 +7,10 @@ import numpy as np
 
 from tidewalk.core.centrality import centrality
 from tidewalk.errors import InputError
+from tidewalk.input_rules.times import to_instant
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.geodesy import place_columns
-from tidewalk.space.intake import to_instant
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.sweep.stage import Sweep

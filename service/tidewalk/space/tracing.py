@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tidewalk.core.jit import allocating_kernel
+from tidewalk.input_rules.ids import restored_ids
+from tidewalk.input_rules.times import to_instant, to_intervals
 from tidewalk.space.compiled import Array
-from tidewalk.space.intake import to_instant, to_seconds
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.records import stable_order
 from tidewalk.space.tables import Table
@@ -20,8 +21,8 @@ def reachable(contacts: Any, node: Any, since: Any = None) -> Table:
     so a chain may use contacts that are open together. Raises KeyError for an unknown node.
     """
     ids = ObjectIds()
-    a, b = ids.admit(contacts["a"]), ids.admit(contacts["b"])
-    start, end = (to_seconds(contacts[name], name, len(a)) for name in ("start", "end"))
+    a, b = (ids.admit(restored_ids(contacts[name])) for name in ("a", "b"))
+    start, end = to_intervals(contacts["start"], contacts["end"], len(a))
     time = -np.inf if since is None else to_instant(since, "since")
     return trace(ids, (a, b, start, end), ids.slot(node), time)
 

@@ -28,7 +28,7 @@ class Leading(Top):
 class Tracing(AboutNode):
     since: Time | None = Field(
         None,
-        description="Epoch seconds or milliseconds, or ISO 8601. By default, all that is kept.",
+        description="An epoch number or ISO 8601, as in a ping. By default, all that is kept.",
     )
     count: Count = 1000
 

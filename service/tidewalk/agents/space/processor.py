@@ -12,10 +12,10 @@ from tidewalk.events import columns
 from tidewalk.events.decode import Decoded
 from tidewalk.events.encode import Messages, table_messages
 from tidewalk.events.inputs import SPACE_EVENTS, Watermark
+from tidewalk.input_rules.times import MAX_AHEAD, Seconds
 from tidewalk.runtime.processor import Processor, Work, pack_json, unpack_json
 from tidewalk.settings import Settings
 from tidewalk.space.network import ProximityNetwork
-from tidewalk.space.options import MAX_AHEAD
 from tidewalk.space.tables import Results
 from tidewalk.storage.kafka.reader import Batch
 
@@ -137,11 +137,12 @@ class SpaceProcessor(Processor):
         for call in calls:
             if isinstance(call, float):
                 self._watermark_applied = max(self._watermark_applied, call)
-                results.append(self.engine.advance(call))
+                results.append(self.engine.advance(Seconds(call)))
             else:
                 named: dict[str, Any] = {key: meta[key] for key in ("now", "ceiling", "max_lone")}
                 named |= {"ceiling": meta.get("held_at", meta["ceiling"]), **call.position}
-                results.append(self.engine.push(call.ids, call.times, **named))
+                # A journal may hold times too large to be right, which must stay rejected.
+                results.append(self.engine.push(call.ids, Seconds(call.times), **named))
         if "held_at" in meta:
             results.append(self.engine.push([], [], ceiling=meta["ceiling"]))
         tables = [

@@ -10,10 +10,9 @@ from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import EDGES
 from tidewalk.graph.changes import Changes, Op
+from tidewalk.input_rules.edges import DEFAULT_OP, OPS, is_bad_weight
 
 _OP = pl.Enum([op.name.lower() for op in Op])
-_SYNONYMS = {"+": "add", "insert": "add", "-": "delete", "remove": "delete", "del": "delete"}
-_SYNONYMS |= {"remove_node": "delete_node"}
 _ON_NODE = pl.col("op").is_in(["add_node", "delete_node"])
 _SETS_WEIGHT = pl.col("op").is_in(["add", "increment"])
 _OPTIONAL = {"source": pl.Int64, "target": pl.Int64, "node": pl.Int64, "weight": pl.Float64}
@@ -69,9 +68,9 @@ class Edges:
         return self._weighed(rows).select("op", "source", "target", "weight", "time", "origin")
 
     def _with_ops(self, rows: pl.DataFrame) -> pl.DataFrame:
-        default = "increment" if self._weights == "count" else "add"
+        default = "increment" if self._weights == "count" else DEFAULT_OP
         word = pl.col("op")
-        op = word.replace(_SYNONYMS).fill_null(default).cast(_OP, strict=False)
+        op = word.replace(OPS).fill_null(default).cast(_OP, strict=False)
         reason = f"op is none of {', '.join(_OP.categories)}"
         rows = self._reader.rejects.sift(
             rows.with_columns(known=op), (pl.col("known").is_null(), reason, word)
@@ -91,7 +90,7 @@ class Edges:
         return self._reader.rejects.sift(
             rows,
             (weight.is_nan(), "weight is not a number", pl.lit(None)),
-            (weight <= 0, "weight is not positive", weight),
+            (is_bad_weight(weight), "weight is not positive", weight),
         )
 
 

@@ -11,7 +11,8 @@ from tidewalk.errors import InputError
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import PINGS
-from tidewalk.space.options import MAX_AHEAD
+from tidewalk.input_rules.positions import is_in_range, is_null_island
+from tidewalk.input_rules.times import EARLIEST, is_future
 
 MAX_DEGREES_PER_SECOND = 0.003  # an airliner; in metres, slower than a snail
 
@@ -73,18 +74,23 @@ class Pings:
                 _refuse_impossible_degrees(rows)
             elif not self._reader.options.metres:
                 _refuse_degrees_as_metres(rows)
-        # Checked here too, since the last time becomes a watermark.
-        future = pl.col("time") > time.time() + MAX_AHEAD
-        rows = self._reader.rejects.sift(rows, (future, "time is in the future", pl.col("time")))
-        if axes == ("x", "y"):
-            return rows
-        lat, lon, place = pl.col("lat"), pl.col("lon"), pl.format("{} {}", "lat", "lon")
-        return self._reader.rejects.sift(
-            rows,
-            ((lat == 91) & (lon == 181), "position is 91/181, which AIS sends for blank", place),
-            ((lat == 0) & (lon == 0), "position is 0/0, which devices send for blank", place),
-            ((lat.abs() > 90) | (lon.abs() > 180), "position is out of range", place),
-        )
+        return self._reader.rejects.sift(rows, *_impossible_pings(axes))
+
+
+def _impossible_pings(axes: tuple[str, str]) -> Iterator[tuple[pl.Expr, str, pl.Expr]]:
+    """Yield the checks for `Rejects.sift`.
+
+    The engine would reject these pings too, but only after their times had become watermarks.
+    """
+    seconds, first, second = map(pl.col, ("time", *axes))
+    place, geographic = pl.format("{} {}", *axes), "lat" in axes
+    yield is_future(seconds, time.time()), "time is in the future", seconds
+    yield seconds < EARLIEST, "time is out of range", seconds
+    if geographic:
+        unknown = (first == 91) & (second == 181)
+        yield unknown, "position is 91/181, which AIS sends for blank", place
+        yield is_null_island(first, second), "position is 0/0, which devices send for blank", place
+    yield ~is_in_range(first, second, geographic), "position is out of range", place
 
 
 def _refuse_impossible_degrees(rows: pl.DataFrame) -> None:

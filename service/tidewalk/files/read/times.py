@@ -9,6 +9,7 @@ import polars as pl
 from tidewalk.errors import InputError
 from tidewalk.files.read.numbers import parse_numbers
 from tidewalk.files.read.options import ReadOptions
+from tidewalk.input_rules.times import NANOSECONDS_UNTIL, epoch_seconds
 
 Parser = Callable[[pl.Series], pl.Series]
 
@@ -145,7 +146,7 @@ class _Spellings:
         seconds = self._parse(cells, self._formats[0])
         while True:
             unread = seconds.is_null().arg_true()
-            rest = cells[unread].str.strip_chars()
+            rest = _in_usual_iso(cells[unread].str.strip_chars())
             spelling = self._fitting(rest.filter(rest.str.contains(r"\d")))
             if spelling is None:
                 return seconds
@@ -164,6 +165,12 @@ class _Spellings:
         in_utc = spelling.endswith(("Z", "UTC", "GMT", "%s"))
         seconds = _from_datetimes(moments, "UTC" if in_utc else self._zone)
         return seconds.scatter((seconds < _EARLIEST).arg_true(), None)
+
+
+def _in_usual_iso(cells: pl.Series) -> pl.Series:
+    """Respell what topics take too: a small t or z, `_` before the clock, and a decimal comma."""
+    cells = cells.str.replace(r"^(\d{4}-\d\d-\d\d)[t_]", "${1}T").str.replace(r"(\d)z$", "${1}Z")
+    return cells.str.replace(r"(:\d\d:\d\d),(\d)", "${1}.${2}")
 
 
 def _formats(dates: list[str]) -> list[str]:
@@ -197,12 +204,9 @@ def _from_days(days: pl.Series, zone: str) -> pl.Series:
 
 
 def _from_epochs(numbers: pl.Series) -> pl.Series:
-    """Seconds up to the year 5138, then milliseconds, microseconds and nanoseconds."""
-    size = numbers.abs()
-    if not (size >= 1e11).any():
-        return numbers
-    steps = sum((size >= limit).cast(pl.Float64) for limit in (1e11, 1e14, 1e17))
-    return (numbers / 1000.0**steps).scatter((size >= 1e20).arg_true(), None)
+    """Read each number in the unit that its size shows, giving null if it is too large for any."""
+    seconds = pl.Series(numbers.name, epoch_seconds(numbers.to_numpy()), nan_to_null=True)
+    return seconds.scatter((seconds.abs() >= NANOSECONDS_UNTIL).arg_true(), None)
 
 
 def _divided(counts: pl.Series, per_second: float) -> pl.Series:

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tidewalk.files.read.times import CALENDAR_FROM
+from tidewalk.input_rules.times import MILLISECONDS_FROM
 
 UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
@@ -31,7 +32,8 @@ def duration(seconds: float) -> str:
 
 
 def on_calendar(seconds: float) -> datetime | None:
-    return datetime.fromtimestamp(seconds, UTC) if CALENDAR_FROM < seconds < 1e11 else None
+    dated = CALENDAR_FROM < seconds < MILLISECONDS_FROM
+    return datetime.fromtimestamp(seconds, UTC) if dated else None
 
 
 def title_of(paths: list[Path]) -> str:

@@ -12,6 +12,7 @@ from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology import adjacency, edits
+from tidewalk.input_rules.edges import is_bad_weight
 
 _COUNT_PLACES = {name: place for place, name in enumerate(adjacency.COUNT_NAMES)}
 _SETS_EDGE = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT])
@@ -148,7 +149,7 @@ class Topology:
 
 def bad_weights(ops: NDArray[np.uint8], weights: Floats) -> list[tuple[int, str]]:
     """The rows that would give an edge a weight that it cannot have, each with the reason."""
-    rows = ((weights <= 0) | (weights == np.inf)).nonzero()[0].tolist()
+    rows = is_bad_weight(weights).nonzero()[0].tolist()
     return [
         (row, f"a weight must be positive and finite, not {weights[row]:g}")
         for row in rows

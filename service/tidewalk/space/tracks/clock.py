@@ -11,8 +11,9 @@ import numpy as np
 
 from tidewalk.core.jit import kernel
 from tidewalk.core.restoring import StateReader
+from tidewalk.input_rules.times import MAX_AHEAD
 from tidewalk.space.compiled import Array, Record, inner_kernel
-from tidewalk.space.options import MAX_AHEAD, SpaceOptions
+from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import MAX_TIME, layout
 
 _MAX_QUORUM = 16

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidewalk.core.restoring import StateReader
-from tidewalk.space import geodesy
+from tidewalk.input_rules.positions import axis_limits
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import TimeQueue, in_time_order, is_sorted, where, whole_instants
@@ -180,7 +180,6 @@ class Tracks:
         stored.check_range(pings["time"], self.watermark, latest, "the time of a waiting ping")
         stored.check(np.isfinite(pings["time"]), "a waiting ping has no time")
         stored.check(is_sorted(pings["time"]), "the waiting pings are out of order")
-        limits = (90, 180) if geographic else (geodesy.MAX_PLANAR,) * 2
-        for axis, limit in zip(("first", "second"), limits, strict=True):
+        for axis, limit in zip(("first", "second"), axis_limits(geographic), strict=True):
             stored.check_range(pings[axis], -limit, limit, "the position of a waiting ping")
         self._waiting.add(pings)

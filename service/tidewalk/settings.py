@@ -29,6 +29,8 @@ from tidewalk.graph.options import GraphOptions
 from tidewalk.space.options import SpaceOptions
 
 DEFAULT_FILE = Path("tidewalk.toml")
+# The suffixes of the topics on which Kafka keeps only the latest message for each key.
+COMPACTED = ("embeddings", "centrality")
 
 # Names go into topics and Redis keys, where "." and ":" separate the parts.
 NetworkName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -201,6 +203,16 @@ class Settings(BaseModel):
             known = ", ".join(self.networks) or "none"
             raise InputError(f"no network is named {name!r} in the settings, which have: {known}")
         return self.networks[name]
+
+    def followers(self, name: str) -> list[str]:
+        """Return the networks whose input is this network's output."""
+        return [graph for graph, options in self.graphs.items() if options.follows == name]
+
+    def reads_own_format(self, name: str) -> bool:
+        """Whether a network's input is JSON events as tidewalk defines them."""
+        network = self.network(name)
+        follows = isinstance(network, GraphSettings) and network.follows
+        return network.format == "json" and not network.fields and not follows
 
     def input_topic(self, name: str) -> str:
         network = self.network(name)

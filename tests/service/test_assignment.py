@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidewalk.runtime.assignment import share_out
+from tidewalk.runtime.assignment import assign_networks
 
 
 @given(st.integers(1, 20), st.lists(st.integers(0, 5), min_size=1, max_size=12))
@@ -10,7 +10,7 @@ def test_workers_that_come_and_go_move_only_their_own_networks(count, toggles):
     for worker in map(str, toggles):
         workers = shares.keys() ^ {worker}
         held = {each: shares.get(each, set()) for each in workers}
-        joins, shares = worker in workers, share_out(dict.fromkeys(workers, networks), held)
+        joins, shares = worker in workers, assign_networks(dict.fromkeys(workers, networks), held)
         if not workers:
             continue
         assert sorted(name for share in shares.values() for name in share) == sorted(networks)
@@ -21,5 +21,5 @@ def test_workers_that_come_and_go_move_only_their_own_networks(count, toggles):
 
 def test_a_network_goes_only_to_a_worker_that_has_its_settings():
     known = {"old": {"a"}, "new": {"a", "b", "c"}}
-    shares = share_out(known, {"old": {"a", "b"}, "new": {"a"}})
+    shares = assign_networks(known, {"old": {"a", "b"}, "new": {"a"}})
     assert shares == {"old": {"a"}, "new": {"b", "c"}}

@@ -27,9 +27,7 @@ def reset(settings: "Settings", network: str, from_now: bool, yes: bool) -> None
 
     topic, client = settings.input_topic(network), connect(settings)
     start = "with the next message on" if from_now else "from the oldest message still on"
-    also = "".join(
-        f" and {graph}, which follows it" for graph in commands.followers(settings, network)
-    )
+    also = "".join(f" and {graph}, which follows it" for graph in settings.followers(network))
     if not yes:
         click.confirm(
             f"Forget all state of {network}{also}, and start again {start} {topic}?", abort=True

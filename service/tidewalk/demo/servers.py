@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from tidewalk.errors import TidewalkError
 from tidewalk.storage.kafka.client import Kafka
-from tidewalk.storage.kafka.internals import TopicFacts, describe
+from tidewalk.storage.kafka.internals import TopicMetadata
 
 _MISSING = "the demo needs the extra `demo`: install tidewalk[demo]"
 
@@ -23,35 +23,35 @@ class InMemoryKafka(Kafka):
 
     check_crcs = False  # its commit markers have none
 
-    async def describe(self, topic: str) -> TopicFacts | None:
-        facts = await describe(self._client, topic, create=True)
+    async def describe(self, topic: str) -> TopicMetadata | None:
+        metadata = await self.cluster.describe(topic, create=True)
         # It makes four partitions. The demo's input is all on the first.
         own_input = topic.endswith((".edges", ".pings"))
-        return facts._replace(partitions=1) if facts and own_input else facts
+        return metadata._replace(partitions=1) if metadata and own_input else metadata
 
     async def create_topics(self, name: str) -> None:
         for topic in self._own_topics(name):
             await self.describe(topic)
 
     async def trim(self, topic: str, before_offset: int) -> None:
-        """It trims by itself."""
+        """Do nothing, since this broker drops old messages by itself."""
 
 
 @contextmanager
 def in_memory_broker() -> Iterator[str]:
-    """Yields its address, on loopback."""
+    """Start the mock broker on loopback, and yield its address."""
     try:
         from confluent_kafka import Producer
     except ImportError:
         raise TidewalkError(_MISSING) from None
-    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})  # the broker lives in it
-    (broker,) = host.list_topics(timeout=10).brokers.values()
+    producer = Producer({"test.mock.num.brokers": 1, "log_level": 0})  # the broker lives in it
+    (broker,) = producer.list_topics(timeout=10).brokers.values()
     yield f"{broker.host}:{broker.port}"
 
 
 @contextmanager
 def throwaway_redis() -> Iterator[str]:
-    """Yields its URL. It listens on a socket in a folder that only this user can open."""
+    """Start Redis on a socket that only this user can open, and yield its URL."""
     with tempfile.TemporaryDirectory(prefix="tidewalk-") as folder:
         path = f"{folder}/redis"
         command = [_redis_program(), "--port", "0", "--unixsocket", path, "--save", ""]

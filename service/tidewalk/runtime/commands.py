@@ -22,17 +22,13 @@ _RESET_ATTEMPTS = 3
 _SKIP_SECONDS = 60
 
 
-def followers(settings: Settings, name: str) -> list[str]:
-    return [graph for graph, options in settings.graphs.items() if options.follows == name]
-
-
 async def reset(settings: Settings, client: Any, name: str, from_now: bool) -> None:
     """Forget a network's state, whether or not a worker is running it.
 
     A graph that follows it starts again too, and with the contacts published from here on.
     """
     async with Kafka(settings) as kafka:
-        starts = {name: from_now} | dict.fromkeys(followers(settings, name), True)
+        starts = {name: from_now} | dict.fromkeys(settings.followers(name), True)
         for each, at_end in starts.items():
             await kafka.create_topics(each)
             position = None

@@ -8,9 +8,10 @@ from typing import Any
 from aiokafka import ConsumerRebalanceListener
 from aiokafka.errors import KafkaError
 
-from tidewalk.runtime.assignment import Assignor
+from tidewalk.runtime.assignment import assign_networks
 from tidewalk.settings import topic_name
 from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.internals import TopicAssignor
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         session_ms = int(self._kafka.settings.session_seconds * 1000)
         async with self._kafka.consumer(
             group_id=self._kafka.settings.kafka_group,
-            partition_assignment_strategy=(Assignor(),),
+            partition_assignment_strategy=(TopicAssignor(assign_networks),),
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1000, session_ms // 3),
             rebalance_timeout_ms=session_ms,

@@ -15,9 +15,9 @@ from tidewalk.runtime.checkpointer import Checkpointer
 from tidewalk.runtime.processor import Processor, Step
 from tidewalk.runtime.recovery import InThread, recover
 from tidewalk.runtime.status import Status
-from tidewalk.settings import topic_name
+from tidewalk.settings import COMPACTED, topic_name
 from tidewalk.storage.journal import Journal, JournalReader
-from tidewalk.storage.kafka.client import COMPACTED, Kafka
+from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.publisher import Publisher, fencing_publisher
 from tidewalk.storage.kafka.reader import Batch, InputReader, SkippableHalt, edge_position
 from tidewalk.storage.kafka.tail import tail

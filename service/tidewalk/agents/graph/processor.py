@@ -16,8 +16,7 @@ from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.graph.stored import without_walks
 from tidewalk.graph.updates import Updates
 from tidewalk.runtime.processor import Processor, Work, pack_json, unpack_json
-from tidewalk.settings import GraphSettings, Settings
-from tidewalk.storage.kafka.client import COMPACTED
+from tidewalk.settings import COMPACTED, GraphSettings, Settings
 from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch
 
 _PIECE_NUMBERS = 1_000_000

@@ -1,4 +1,4 @@
-"""The way to Kafka: clients with the right security and isolation, and the topics' settings."""
+"""Makes Kafka clients with the right security and isolation, and creates networks' topics."""
 
 import asyncio
 import logging
@@ -6,30 +6,25 @@ import socket
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any, Self
 
-import aiokafka.client
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import (
     KafkaError,
     SaslAuthenticationFailed,
     TopicAlreadyExistsError,
     UnsupportedSaslMechanismError,
-    for_code,
 )
-from aiokafka.protocol.metadata import MetadataRequest
 
 from tidewalk.errors import TidewalkError
-from tidewalk.settings import Settings, topic_name
-from tidewalk.storage.kafka.internals import TopicFacts, describe
+from tidewalk.settings import COMPACTED, Settings, topic_name
+from tidewalk.storage.kafka import internals
+from tidewalk.storage.kafka.internals import TopicMetadata
 
 BATCH_BYTES = 900_000
 CONNECT_SECONDS = 10
-COMPACTED = ("embeddings", "centrality")
 
 # The settings without which a topic would lose what it holds.
 _NEEDED = {suffix: {"cleanup.policy": "compact"} for suffix in COMPACTED} | {
@@ -37,16 +32,13 @@ _NEEDED = {suffix: {"cleanup.policy": "compact"} for suffix in COMPACTED} | {
 }
 # Disk is freed, and a compacted topic cleaned, a whole segment at a time.
 _SMALL_SEGMENTS = {"segment.bytes": str(64 * 2**20)}
-_SET_ON_TOPIC = 1
 
 # aiokafka logs every retry. Whatever it gives up on is raised, and reported once.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-# Its clients would have the broker create any topic that they miss, and have no option against it.
-aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 class Kafka:
-    """Use as `async with`, which raises TidewalkError if no broker answers."""
+    """A Kafka cluster. Enter it with `async with`, which raises TidewalkError if it is away."""
 
     check_crcs = True
 
@@ -55,24 +47,23 @@ class Kafka:
         self._options = _connection_options(settings)
 
     async def __aenter__(self) -> Self:
-        self._client = AIOKafkaClient(**self._options)
+        self.cluster = internals.Cluster(self._options)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                await self._client.bootstrap()
+                await self.cluster.connect()
         except (KafkaError, TimeoutError):
-            await self._client.close()
+            await self.cluster.close()
             raise TidewalkError(await self._why_unreachable()) from None
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
+        await self.cluster.close()
 
     async def _why_unreachable(self) -> str:
-        """Bootstrapping keeps its errors to itself, so one broker is tried once more."""
-        address, options = self.settings.kafka, dict(self._options)
-        (host, port, _), *_ = collect_hosts(options.pop("bootstrap_servers"))
+        """Try one broker again to learn the cause, since a client does not report it."""
+        address = self.settings.kafka
         try:
-            (await create_conn(host, port, request_timeout_ms=3000, **options)).close()
+            await internals.try_first_broker(self._options)
         except (SaslAuthenticationFailed, UnsupportedSaslMechanismError):
             return (
                 f"Kafka at {address} refuses the sign-in; "
@@ -91,7 +82,7 @@ class Kafka:
 
     @asynccontextmanager
     async def consumer(self, **options: Any) -> AsyncIterator[Any]:
-        """A consumer of committed messages that never skips an expired offset by itself."""
+        """Start a consumer of committed messages that never skips an expired offset by itself."""
         defaults = {
             "isolation_level": "read_committed",
             "auto_offset_reset": "none",
@@ -105,11 +96,11 @@ class Kafka:
             await consumer.start()
             yield consumer
         finally:
-            await _stop(consumer, consumer._client)
+            await internals.force_stop(consumer)
 
     @asynccontextmanager
     async def producer(self, **options: Any) -> AsyncIterator[Any]:
-        """On leaving, whatever has not been delivered is dropped."""
+        """Start a producer. Whatever it has not delivered when the block ends is dropped."""
         producer = AIOKafkaProducer(
             **self._options, enable_idempotence=True, max_batch_size=BATCH_BYTES, **options
         )
@@ -117,15 +108,15 @@ class Kafka:
             await producer.start()
             yield producer
         finally:
-            await _stop(producer, producer.client)
+            await internals.force_stop(producer)
 
-    async def describe(self, topic: str) -> TopicFacts | None:
-        return await describe(self._client, topic)
+    async def describe(self, topic: str) -> TopicMetadata | None:
+        return await self.cluster.describe(topic)
 
     async def partitions(self, topic: str) -> list[Any]:
-        if not (facts := await self.describe(topic)):
+        if not (metadata := await self.describe(topic)):
             raise TidewalkError(f"the topic {topic} does not exist")
-        return [TopicPartition(topic, index) for index in range(facts.partitions)]
+        return [TopicPartition(topic, index) for index in range(metadata.partitions)]
 
     @asynccontextmanager
     async def _admin(self) -> AsyncIterator[Any]:
@@ -137,7 +128,7 @@ class Kafka:
             await admin.close()
 
     def _own_topics(self, name: str) -> dict[str, dict[str, str]]:
-        """A network's topics, but for one that it only borrows, with the settings they need."""
+        """Return the topics that belong to a network, each with the settings that it needs."""
         network = self.settings.network(name)
         suffixes = [*network.outputs, "journal"]
         if self.settings.input_topic(name) == topic_name(name, network.INPUT):
@@ -148,16 +139,17 @@ class Kafka:
         """Create a network's topics, and correct those that a broker created on first use."""
         topics = self._own_topics(name)
         async with self._admin() as admin:
-            replicas = min(3, len(self._client.cluster.brokers()))
+            replicas = min(3, self.cluster.broker_count)
             missing = [
                 NewTopic(topic, 1, replicas, topic_configs=needed and needed | _SMALL_SEGMENTS)
                 for topic, needed in topics.items()
                 if not await self.describe(topic)
             ]
             if missing:
-                for topic, code, *_ in (await admin.create_topics(missing)).topic_errors:
-                    if code not in (0, TopicAlreadyExistsError.errno):
-                        raise TidewalkError(f"cannot create {topic}: {for_code(code).message}")
+                errors = internals.creation_errors(await admin.create_topics(missing))
+                for topic, error in errors.items():
+                    if error is not TopicAlreadyExistsError:
+                        raise TidewalkError(f"cannot create {topic}: {error.message}")
             async with asyncio.timeout(CONNECT_SECONDS):
                 for topic, needed in topics.items():
                     while not await self.describe(topic):
@@ -170,34 +162,16 @@ class Kafka:
             await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(before_offset)})
 
 
-async def _stop(user: Any, client: Any) -> None:
-    """Stop a consumer or a producer, whatever state it is in.
-
-    While the broker is away `stop` may wait for ever, or raise CancelledError of its own accord.
-    """
-    stopping = asyncio.create_task(user.stop())
-    try:
-        await asyncio.wait([stopping], timeout=2)
-    finally:
-        sending = user._sender.sender_task if isinstance(user, AIOKafkaProducer) else None
-        for task in filter(None, (stopping, sending)):
-            task.cancel()
-            task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-        await client.close()
-
-
 async def _configure(admin: Any, topic: str, needed: dict[str, str]) -> None:
-    (answer,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
-    entries = answer.resources[0][-1]
-    if needed.items() <= {(name, value) for name, value, *_ in entries}:
+    resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+    in_force, own = internals.described_settings(await admin.describe_configs([resource]))
+    if needed.items() <= in_force.items():
         return
     # Altering replaces every setting made on the topic, so the others are stated again.
-    kept = {name: value for name, value, _, source, *_ in entries if source == _SET_ON_TOPIC}
-    resource = ConfigResource(ConfigResourceType.TOPIC, topic, _SMALL_SEGMENTS | kept | needed)
-    (answer,) = await admin.alter_configs([resource])
-    if code := answer.resources[0][0]:
+    resource = ConfigResource(ConfigResourceType.TOPIC, topic, _SMALL_SEGMENTS | own | needed)
+    if error := internals.alteration_error(await admin.alter_configs([resource])):
         wanted = ", ".join(f"{name}={value}" for name, value in needed.items())
-        raise TidewalkError(f"cannot set {wanted} on {topic}: {for_code(code).message}")
+        raise TidewalkError(f"cannot set {wanted} on {topic}: {error.message}")
 
 
 def _connection_options(settings: Settings) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from tidewalk.errors import Halt, TidewalkError
 from tidewalk.storage.kafka.client import Kafka
-from tidewalk.storage.kafka.internals import TopicFacts
+from tidewalk.storage.kafka.internals import TopicMetadata
 
 MAX_MESSAGES = 20_000
 _PATIENCE_SECONDS = 20
@@ -52,11 +52,11 @@ class SkippableHalt(Halt):
 
 async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = False) -> Position:
     """The position of a topic's oldest messages, or the one after its newest."""
-    if not (facts := await kafka.describe(topic)):
+    if not (metadata := await kafka.describe(topic)):
         raise TidewalkError(f"the input topic {topic} does not exist")
-    partitions = [TopicPartition(topic, index) for index in range(facts.partitions)]
+    partitions = [TopicPartition(topic, index) for index in range(metadata.partitions)]
     offsets = await (consumer.end_offsets if end else consumer.beginning_offsets)(partitions)
-    return Position(facts.id, [offsets[partition] for partition in partitions])
+    return Position(metadata.id, [offsets[partition] for partition in partitions])
 
 
 class InputReader:
@@ -88,12 +88,12 @@ class InputReader:
         except OffsetOutOfRangeError:
             raise await self._halt() from None
         # Asked after the fetch, the id vouches for what was fetched.
-        facts = await self._facts()
-        if facts.id != self._topic_id:
+        metadata = await self._metadata()
+        if metadata.id != self._topic_id:
             raise await self._halt()
         self._offsets = [await self._consumer.position(each) for each in self._partitions]
-        if facts.partitions > len(self._offsets):
-            added = [0] * (facts.partitions - len(self._offsets))
+        if metadata.partitions > len(self._offsets):
+            added = [0] * (metadata.partitions - len(self._offsets))
             self.move_to(Position(self._topic_id, self._offsets + added))
         if len(self._partitions) > 1:
             await self._survey()
@@ -101,20 +101,20 @@ class InputReader:
         position = Position(self._topic_id, self._offsets)
         return Batch(records, position, list(self._caught_up), self._lag())
 
-    async def _facts(self) -> TopicFacts:
+    async def _metadata(self) -> TopicMetadata:
         """A broker's restart is waited out, since giving up costs the network a recovery."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
             try:
-                facts = await self._kafka.describe(self._topic)
+                metadata = await self._kafka.describe(self._topic)
                 break
             except KafkaError:
                 if time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(0.5)
-        if not facts:
+        if not metadata:
             raise TidewalkError(f"the input topic {self._topic} does not exist")
-        return facts
+        return metadata
 
     async def _survey(self) -> None:
         """Find out from the brokers which partitions are read to the end.

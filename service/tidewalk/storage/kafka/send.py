@@ -21,8 +21,7 @@ _DELIVERY_SECONDS = 60
 
 def send_events(settings: Settings, name: str, frames: Iterable["pl.DataFrame"]) -> int:
     """Send each row as one message, in order, and return their number."""
-    network = settings.network(name)
-    if network.fields or network.format != "json" or getattr(network, "follows", None):
+    if not settings.reads_own_format(name):
         raise InputError(f"{name} reads messages of another form, so no file can be sent to it")
     return asyncio.run(_send(settings, name, frames))
 

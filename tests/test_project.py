@@ -2,6 +2,7 @@ import ast
 import re
 from pathlib import Path
 
+import networkx as nx
 import pytest
 
 from scripts import settings_page
@@ -17,24 +18,119 @@ LAYERS = [
     {"settings", "events"},
     {"files"},
     {"storage"},
-    {"runtime", "agents"},
+    {"runtime"},
+    {"agents"},
     {"web"},
     {"demo"},
     {"cli"},
 ]
+AIOKAFKA_PUBLIC = (
+    r"aiokafka\.(AIOKafka(Consumer|Producer)|ConsumerRebalanceListener|TopicPartition"
+    r"|errors\.\w+|admin\.(config_resource\.)?[A-Z]\w+)"
+)
+AIOKAFKA_RESPONSE_FIELDS = {"topic_errors", "resources", "subscription", "user_data"}
+NOT_AIOKAFKAS = {"_replace", "_asdict", "_fields", "_exit"}  # of named tuples, and of os
 
 
-def test_imports_point_one_way():
+def module_name(path):
+    return ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts)
+
+
+def imported_names(tree):
+    """Every import, also those inside functions and under TYPE_CHECKING."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"a relative import of {node.module}"
+            yield from (f"{node.module}.{each.name}" for each in node.names)
+
+
+def imports_among(trees):
+    """Each (importer, imported) pair of modules. A folder's own module is FOLDER.__init__."""
+    for module, tree in trees.items():
+        for name in imported_names(tree):
+            parent = name.rpartition(".")[0]
+            for candidate in (name, f"{name}.__init__", parent, f"{parent}.__init__"):
+                if candidate in trees:
+                    yield module, candidate
+                    break
+
+
+def cycles(trees):
+    """The groups of modules and subfolders, in any one folder, that import each other.
+
+    A subfolder stands for all that is in it. A cycle of modules shows where their paths part.
+    """
+    graph = nx.DiGraph()
+    for pair in imports_among(trees):
+        importer, imported = (module.split(".") for module in pair)
+        depth = next(n for n in range(1, len(importer) + 1) if importer[:n] != imported[:n])
+        graph.add_edge(".".join(importer[:depth]), ".".join(imported[:depth]))
+    groups = nx.strongly_connected_components(graph)
+    return {tuple(sorted(group)) for group in groups if len(group) > 1}
+
+
+@pytest.fixture(scope="module")
+def trees():
+    return {module_name(path): ast.parse(path.read_text()) for path in SOURCE.rglob("*.py")}
+
+
+def test_imports_point_one_way(trees):
     depth = {part: index for index, layer in enumerate(LAYERS) for part in layer}
-    for path in SOURCE.rglob("*.py"):
-        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if own == "__init__" or not isinstance(node, ast.Import | ast.ImportFrom):
-                continue
-            for name in (f"{getattr(node, 'module', '')}.{each.name}" for each in node.names):
-                if found := re.match(r"\.?tidewalk\.(\w+)", name):
-                    one_part = found[1] == own or {found[1], own} == {"runtime", "agents"}
-                    assert one_part or depth[found[1]] < depth[own], f"{path}: {name}"
+    for pair in imports_among(trees):
+        own, other = (module.split(".")[1] for module in pair)
+        assert own in (other, "__init__") or depth[other] < depth[own], pair
+
+
+def test_no_modules_or_folders_import_each_other(trees):
+    assert cycles(trees) == set()
+
+
+@pytest.mark.parametrize(
+    ("sources", "cycle"),
+    [
+        (
+            {"t.a.x": "import t.a.y", "t.a.y": "if TYPE_CHECKING: from t.a.x import X"},
+            "t.a.x t.a.y",
+        ),
+        ({"t.a.x": "from t.b import x", "t.b.y": "def f(): import t.a.y"}, "t.a t.b"),
+        ({"t.a.p.x": "import t.a.q.x", "t.a.q.y": "import t.a.p.y"}, "t.a.p t.a.q"),
+        ({"t.a.x": "import t.a.p.x", "t.a.p.y": "import t.a.x"}, "t.a.p t.a.x"),
+    ],
+)
+def test_each_form_of_cycle_is_found(sources, cycle):
+    empty = {f"t.{folder}.{name}": "" for folder in ("a", "b", "a.p", "a.q") for name in "xy"}
+    trees = {module: ast.parse(source) for module, source in (empty | sources).items()}
+    assert cycles(trees) == {tuple(cycle.split())}
+
+
+def test_the_runtime_and_storage_know_no_kind_of_network(trees):
+    for module, tree in trees.items():
+        if module.split(".")[1] in ("runtime", "storage"):
+            for name in imported_names(tree):
+                assert not re.match(r"tidewalk\.(graph|space)\b|.*(Graph|Space)Settings", name), (
+                    module
+                )
+            attributes = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+            assert not attributes & {"graphs", "spaces", "follows"}, module
+
+
+def test_one_module_uses_aiokafkas_internals(trees):
+    for module, tree in trees.items():
+        if module == "tidewalk.storage.kafka.internals":
+            continue
+        for name in imported_names(tree):
+            assert not name.startswith("aiokafka") or re.fullmatch(AIOKAFKA_PUBLIC, name), module
+        if module.split(".")[1] in ("storage", "runtime", "agents", "demo", "cli"):
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in (
+                    "self",
+                    "cls",
+                ):
+                    private = node.attr.startswith("_") and not node.attr.endswith("__")
+                    internal = private or node.attr in AIOKAFKA_RESPONSE_FIELDS
+                    assert not internal or node.attr in NOT_AIOKAFKAS, f"{module}: {node.attr}"
 
 
 def test_the_settings_page_is_current():

@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 from tests.stored.recording import restore_checkpoints
 from tests.stored.sample import EDGES, GRAPH, SPACE
 from tidewalk import EvolvingGraph, ProximityNetwork
-from tidewalk.runtime.recovery import new_processor, recover
+from tidewalk.agents.app import processor_class
+from tidewalk.core.clock import SYSTEM_CLOCK
+from tidewalk.runtime.recovery import recover
 from tidewalk.settings import Settings
 from tidewalk.storage.journal import JournalReader
 from tidewalk.storage.kafka.client import Kafka
@@ -45,6 +48,7 @@ def test_a_stored_journal_and_checkpoint_each_open_whole(folder, site, kind, opt
     name = stored["name"]
     settings = Settings.model_validate(site.settings | {f"{kind}s": {name: options}})
     checkpoints, topic = Checkpoints(site.redis, name), f"tidewalk.{name}.journal"
+    new_processor = partial(processor_class(name, settings), name, settings, SYSTEM_CLOCK)
     site.create_topic(topic)
     producer = site.producer()
     for key, value in stored["journal"]:
@@ -54,11 +58,11 @@ def test_a_stored_journal_and_checkpoint_each_open_whole(folder, site, kind, opt
     async def from_journal():
         async with Kafka(settings) as kafka, kafka.consumer() as consumer:
             reader = JournalReader(consumer, name, claim=len(stored["journal"]))
-            return await recover(name, settings, reader, checkpoints, asyncio.to_thread)
+            return await recover(new_processor, reader, checkpoints, asyncio.to_thread)
 
     assert_whole(asyncio.run(from_journal()).processor.engine)
 
     restore_checkpoints(site, name, stored)
-    processor = new_processor(name, settings)
+    processor = new_processor()
     processor.restore(checkpoints.load(checkpoints.manifests()[0]))
     assert_whole(processor.engine)

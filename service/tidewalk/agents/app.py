@@ -1,21 +1,32 @@
-"""The Faust app: one agent for the graphs, and one for the spaces.
+"""The Faust app, with one agent for the graphs and one for the spaces.
 
 Faust's own consumer stays off. It hands over one message at a time, empties its queues on a
 rebalance, and can repeat results. Each network puts whole batches on its agent's channel instead.
 """
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
 import faust
 from faust.app.base import BootStrategy
 
-from tidewalk.runtime.task import Task
+from tidewalk.agents.graph.agent import graph_agent
+from tidewalk.agents.graph.follower import FollowerProcessor
+from tidewalk.agents.graph.processor import GraphProcessor
+from tidewalk.agents.space.agent import space_agent
+from tidewalk.agents.space.processor import SpaceProcessor
+from tidewalk.runtime.processor import Processor
+from tidewalk.runtime.step import Step
 from tidewalk.settings import Settings
-from tidewalk.storage.kafka.reader import Batch
+
+
+def processor_class(name: str, settings: Settings) -> type[Processor]:
+    """Return the class of a network's processor."""
+    if name in settings.spaces:
+        return SpaceProcessor
+    return FollowerProcessor if settings.graphs[name].follows else GraphProcessor
 
 
 class _WithoutKafka(BootStrategy):
@@ -27,42 +38,27 @@ class _App(faust.App):
     logger = logging.getLogger("faust")
 
     def _create_directories(self) -> None:
-        """All state is in Redis and Kafka."""
+        """Create none, since all state is in Redis and Kafka."""
 
 
-class _Job:
-    """A batch on its way to an agent. Whatever goes wrong goes back to the batch's network, since
-    Faust's supervisor would drop the batch and carry on."""
+class FaustAgents:
+    """The agents of one worker. `runtime.context.Agents` describes the methods."""
 
-    def __init__(self, tenure: Task, batch: Batch) -> None:
-        self._work: tuple[Task, Batch] | None = tenure, batch
-        self.started: asyncio.Future[asyncio.Task[None]] = asyncio.Future()
-
-    async def run(self) -> None:
-        if self._work and not self.started.cancelled():
-            (tenure, batch), self._work = self._work, None
-            step = asyncio.create_task(tenure.step(batch))
-            self.started.set_result(step)
-            await asyncio.wait([step])
-
-
-class Agents:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.app = app = _App("tidewalk", web_enabled=False, store="memory://")
-        self._edges: Any = app.channel(maxsize=2)
-        self._pings: Any = app.channel(maxsize=2)
+        self.app = _App("tidewalk", web_enabled=False, store="memory://")
+        self._channels: dict[str, Any] = {}
+        self._add_agent("graph", graph_agent, settings.graphs)
+        self._add_agent("space", space_agent, settings.spaces)
 
+    def _add_agent(self, name: str, agent: Any, networks: Collection[str]) -> None:
+        channel = self.app.channel(maxsize=2)
         # A network has one batch in hand at a time, so none ever waits for another's.
-        @app.agent(self._edges, name="graph", concurrency=max(len(settings.graphs), 1))
-        async def graph_agent(jobs: Any) -> None:
-            async for job in jobs:
-                await job.run()
+        self.app.agent(channel, name=name, concurrency=max(len(networks), 1))(agent)
+        self._channels |= dict.fromkeys(networks, channel)
 
-        @app.agent(self._pings, name="space", concurrency=max(len(settings.spaces), 1))
-        async def space_agent(jobs: Any) -> None:
-            async for job in jobs:
-                await job.run()
+    def processor_class(self, name: str) -> type[Processor]:
+        return processor_class(name, self._settings)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -73,13 +69,5 @@ class Agents:
         finally:
             await self.app.stop()
 
-    async def hand_over(self, tenure: Task, batch: Batch) -> None:
-        """Return when the batch's step is committed, or raise what it raised."""
-        job = _Job(tenure, batch)
-        channel = self._edges if tenure.processor.name in self._settings.graphs else self._pings
-        await channel.put(job)
-        try:
-            await (await job.started)
-        finally:
-            if not job.started.cancelled():
-                job.started.result().cancel()  # in case this was cancelled just as the step began
+    async def submit(self, name: str, step: Step[Any]) -> None:
+        await self._channels[name].put(step)

@@ -22,6 +22,7 @@ def reset(settings: "Settings", network: str, from_now: bool, yes: bool) -> None
     """
     import asyncio
 
+    from tidewalk.core.clock import SYSTEM_CLOCK
     from tidewalk.runtime import commands
     from tidewalk.storage.redis.client import connect
 
@@ -32,5 +33,5 @@ def reset(settings: "Settings", network: str, from_now: bool, yes: bool) -> None
         click.confirm(
             f"Forget all state of {network}{also}, and start again {start} {topic}?", abort=True
         )
-    asyncio.run(commands.reset(settings, client, network, from_now))
+    asyncio.run(commands.reset(settings, client, network, from_now, SYSTEM_CLOCK))
     click.echo(f"{network} is reset, and starts again {start} {topic}")

@@ -13,6 +13,8 @@ from typing import Any
 from pythonjsonlogger.json import JsonFormatter
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
+from tidewalk.agents.app import FaustAgents
+from tidewalk.core.clock import SYSTEM_CLOCK
 from tidewalk.runtime.worker import Worker, connected_worker
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.web.guard import refuse_open_address
@@ -65,7 +67,8 @@ async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
     # A query takes the GIL a dozen times, and by default waits 5 ms for a busy step each time.
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # a full collection stops every thread, so it should not search the libraries
+    agents = FaustAgents(kafka.settings)
     # BLAS's own threads would spin on the cores that the engines need.
     with threadpool_limits(1, "blas"):
-        async with connected_worker(kafka) as worker, serving(worker) as url:
+        async with connected_worker(kafka, agents, SYSTEM_CLOCK) as worker, serving(worker) as url:
             yield worker, url

@@ -18,8 +18,11 @@ def skip(settings: "Settings", network: str) -> None:
 
     The messages that it stopped at go to the rejected topic.
     """
+    import asyncio
+
+    from tidewalk.core.clock import SYSTEM_CLOCK
     from tidewalk.runtime import commands
     from tidewalk.storage.redis.client import connect
 
-    halted = commands.skip(settings, connect(settings), network)
+    halted = asyncio.run(commands.skip(settings, connect(settings), network, SYSTEM_CLOCK))
     click.echo(f"{network} goes on past this: {str(halted.reason).partition(';')[0]}")

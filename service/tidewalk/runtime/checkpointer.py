@@ -1,29 +1,31 @@
-"""When a network is checkpointed, and when its journal is trimmed."""
+"""Decides when a network is checkpointed, and when its journal is trimmed."""
 
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Callable
 
 from aiokafka.errors import KafkaError
 
+from tidewalk.core.clock import Clock
 from tidewalk.core.state import State, pack
-from tidewalk.graph.stored import postings_by_node
 from tidewalk.runtime.recovery import InThread, Recovered
 from tidewalk.settings import topic_name
 from tidewalk.storage.journal import Journal, Place
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
 
-MAX_SHARE = 0.1  # of a worker's time
+MAX_SHARE = 0.1  # the most of a worker's time that goes to checkpoints
 _MAX_RETRY_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
 class Checkpointer:
-    """Only the copy of the state, and now and then a base, hold up the network's steps."""
+    """Saves a task's checkpoints in the background.
+
+    The network's steps wait only while the state is copied, and while a base is written.
+    """
 
     def __init__(
         self,
@@ -32,11 +34,12 @@ class Checkpointer:
         journal: Journal,
         recovered: Recovered,
         in_thread: InThread,
-        networks_here: Callable[[], int],
+        clock: Clock,
+        network_count: Callable[[], int],
     ) -> None:
         self._kafka, self._checkpoints, self._journal = kafka, checkpoints, journal
         self._processor, self._in_thread = recovered.processor, in_thread
-        self._networks_here = networks_here
+        self._clock, self._network_count = clock, network_count
         self._saved_place = recovered.checkpointed
         self._next_at = -math.inf
         self._saving: asyncio.Task[None] | None = None
@@ -46,12 +49,14 @@ class Checkpointer:
 
     @property
     def behind(self) -> bool:
+        """Whether the journal has steps that no checkpoint covers."""
         place = self._journal.place
         return place.number > 0 and place != self._saved_place
 
-    async def between_steps(self) -> None:
+    async def save_if_due(self) -> None:
+        """Start a checkpoint if one is due. Call it between two steps."""
         idle = self._saving is None or self._saving.done()
-        if idle and self.behind and time.monotonic() >= self._next_at:
+        if idle and self.behind and self._clock.monotonic() >= self._next_at:
             await self._begin()
 
     async def finish(self) -> None:
@@ -62,7 +67,7 @@ class Checkpointer:
             await (await self._begin())
 
     async def _begin(self) -> asyncio.Task[None]:
-        started, place, base_offset = time.monotonic(), self._journal.place, None
+        started, place, base_offset = self._clock.monotonic(), self._journal.place, None
         state = await self._in_thread(self._processor.state)
         # Once the journal is trimmed Redis would hold the only copy, so a base goes in first.
         if place.grown > max(self._kafka.settings.journal_bytes, 2 * place.base_bytes):
@@ -74,18 +79,20 @@ class Checkpointer:
 
     async def _save(self, state: State, place: Place, base: int | None, started: float) -> None:
         name = self._processor.name
-        postings = postings_by_node(state) if name in self._kafka.settings.graphs else ()
+        postings = self._processor.postings(state)
         trouble, pause = None, self._kafka.settings.checkpoint_seconds
         try:
             if await asyncio.to_thread(self._checkpoints.save, state, place, postings):
-                self._saved_place, self.saved_at = place, time.time()
-            cost = time.monotonic() - started
+                self._saved_place, self.saved_at = place, self._clock.wall()
+            cost = self._clock.monotonic() - started
             self.seconds += cost
-            pause = max(pause, cost * self._networks_here() / MAX_SHARE)
+            pause = max(pause, cost * self._network_count() / MAX_SHARE)
         except Exception as error:
             cause = str(error).rpartition("caused error: ")[2] or repr(error)
             trouble = f"no checkpoint, so recovery will take longer: {cause}"
-            pause = max(pause, min((time.monotonic() - started) / MAX_SHARE, _MAX_RETRY_SECONDS))
+            pause = max(
+                pause, min((self._clock.monotonic() - started) / MAX_SHARE, _MAX_RETRY_SECONDS)
+            )
         self._next_at = started + pause
         try:
             if base is not None:

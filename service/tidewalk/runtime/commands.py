@@ -1,13 +1,12 @@
-"""What an operator can do to a network from outside."""
+"""The operator's commands `reset` and `skip`, which act on a network from outside its worker."""
 
-import asyncio
-import time
 from contextlib import suppress
 from typing import Any
 
 from aiokafka.errors import KafkaError
 from redis.exceptions import OutOfMemoryError
 
+from tidewalk.core.clock import Clock
 from tidewalk.core.state import State, pack
 from tidewalk.errors import TidewalkError
 from tidewalk.runtime.status import Status, give_order, read_statuses, require_room
@@ -22,7 +21,7 @@ _RESET_ATTEMPTS = 3
 _SKIP_SECONDS = 60
 
 
-async def reset(settings: Settings, client: Any, name: str, from_now: bool) -> None:
+async def reset(settings: Settings, client: Any, name: str, from_now: bool, clock: Clock) -> None:
     """Forget a network's state, whether or not a worker is running it.
 
     A graph that follows it starts again too, and with the contacts published from here on.
@@ -37,7 +36,8 @@ async def reset(settings: Settings, client: Any, name: str, from_now: bool) -> N
                     position = await edge_position(
                         kafka, consumer, settings.input_topic(each), True
                     )
-            offset = await _journal_reset(kafka, each, pack(State({"position": position}, {})))
+            entry = pack(State({"position": position and position.to_json()}, {}))
+            offset = await _journal_reset(kafka, each, entry, clock)
             await kafka.trim(topic_name(each, "journal"), offset)
     for each in starts:
         Checkpoints(client, each).clear()
@@ -45,12 +45,12 @@ async def reset(settings: Settings, client: Any, name: str, from_now: bool) -> N
             give_order(client, each, "recover")
 
 
-async def _journal_reset(kafka: Kafka, name: str, entry: bytes) -> int:
+async def _journal_reset(kafka: Kafka, name: str, entry: bytes, clock: Clock) -> int:
     for _ in range(_RESET_ATTEMPTS - 1):
         try:
             return await _append_reset(kafka, name, entry)
         except KafkaError:
-            await asyncio.sleep(0.5)  # a worker that was recovering fenced this one in turn
+            await clock.sleep(0.5)  # a worker that was recovering fenced this one in turn
     return await _append_reset(kafka, name, entry)
 
 
@@ -59,8 +59,8 @@ async def _append_reset(kafka: Kafka, name: str, entry: bytes) -> int:
         return await Journal(publisher).append("reset", entry)
 
 
-def skip(settings: Settings, client: Any, name: str) -> Status:
-    """Have a halted network's owner pass over its obstacle. Returns the status that it had."""
+async def skip(settings: Settings, client: Any, name: str, clock: Clock) -> Status:
+    """Have a halted network's owner pass over what halted it, and return the halted status."""
     require_room(client)
     kinds = {name: settings.network(name).KIND}
     (halted,) = read_statuses(client, kinds)
@@ -69,10 +69,10 @@ def skip(settings: Settings, client: Any, name: str) -> Status:
     if not halted.skippable:
         raise TidewalkError(f"{name} has nothing to skip: {halted.reason}")
     give_order(client, name, "skip")
-    deadline = time.monotonic() + _SKIP_SECONDS
-    while time.monotonic() < deadline:
+    deadline = clock.monotonic() + _SKIP_SECONDS
+    while clock.monotonic() < deadline:
         (now,) = read_statuses(client, kinds)
         if now.owner == halted.owner and now.steps > halted.steps:
             return halted
-        time.sleep(0.2)
+        await clock.sleep(0.2)
     raise TidewalkError(f"{halted.owner} has not skipped yet; see `tidewalk status`")

@@ -1,4 +1,4 @@
-"""Which networks this worker owns: a consumer group over the journal topics decides."""
+"""Learns which networks this worker owns from a consumer group over the journal topics."""
 
 import asyncio
 import logging
@@ -8,6 +8,7 @@ from typing import Any
 from aiokafka import ConsumerRebalanceListener
 from aiokafka.errors import KafkaError
 
+from tidewalk.core.clock import Clock
 from tidewalk.runtime.assignment import assign_networks
 from tidewalk.settings import topic_name
 from tidewalk.storage.kafka.client import Kafka
@@ -17,16 +18,19 @@ log = logging.getLogger(__name__)
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Membership only hands out the work. Safety comes from fencing, never from here."""
+    """Calls `own` with this worker's networks after each rebalance.
 
-    def __init__(self, kafka: Kafka, own: Callable[[set[str]], None]) -> None:
-        self._kafka = kafka
+    The group only hands out the work. It is fencing that keeps two owners from both publishing.
+    """
+
+    def __init__(self, kafka: Kafka, own: Callable[[set[str]], None], clock: Clock) -> None:
+        self._kafka, self._clock = kafka, clock
         self._own = own
         self._names = {topic_name(name, "journal"): name for name in kafka.settings.networks}
         self.settled = asyncio.Event()
 
     async def take_part(self) -> None:
-        """Until cancelled."""
+        """Stay in the group until cancelled."""
         session_ms = int(self._kafka.settings.session_seconds * 1000)
         async with self._kafka.consumer(
             group_id=self._kafka.settings.kafka_group,
@@ -42,7 +46,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                     await self._consumer.getmany(timeout_ms=10_000)
                 except KafkaError as error:
                     log.warning("cannot join the consumer group: %s", error)
-                    await asyncio.sleep(5)
+                    await self._clock.sleep(5)
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         # Every rebalance revokes everything. Most of it comes back, so the networks run on.

@@ -1,43 +1,52 @@
-"""An engine as the service drives it: a batch in; a journal entry and messages out. No I/O."""
+"""The base of every processor: an engine, with all that the service must store to go on with it."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
-from tidewalk.core.state import State
+from tidewalk.core.clock import Clock
+from tidewalk.core.migrations import StateFormat
+from tidewalk.core.state import State, pack
 from tidewalk.events.avro import AvroToJson
-from tidewalk.events.decode import Decoder, Fault
+from tidewalk.events.decode import Decoded, Decoder, Fault
 from tidewalk.events.encode import Messages, rejections
 from tidewalk.events.outputs import Rejected
-from tidewalk.runtime.stored_settings import Terms, refuse_changes, terms_of
+from tidewalk.runtime.migrations import upgrade_service_state
+from tidewalk.runtime.stored_settings import Configuration, StoredSettings
 from tidewalk.settings import Settings
+from tidewalk.storage.journal import Entry
 from tidewalk.storage.kafka.reader import Batch, Position, SkippableHalt
 
+_OWN_ARRAYS = "service."  # sets the processor's arrays apart from the engine's
 
-class Work(NamedTuple):
-    """What an engine made of a batch. `entry` has all that `_redo` needs to do it again."""
 
-    entry: State
+class Result(NamedTuple):
+    """What an agent made of a batch."""
+
+    entry: State  # all that `_redo` needs to do the step again
     events: int = 0
-    faults: list[Fault] = []  # noqa: RUF012
-    outputs: list[Messages] = []  # noqa: RUF012
+    faults: Sequence[Fault] = ()
+    outputs: Sequence[Messages] = ()
     # For compacted topics, where a repeat does no harm: these follow in later transactions.
     afterwards: Iterable[Messages] = ()
 
 
-class Step(NamedTuple):
-    work: Work
+class Transaction(NamedTuple):
+    """A result that is ready to be committed, with its packed journal entry and its rejects."""
+
+    result: Result
+    entry: bytes
     rejected: list[Rejected]
 
     @property
     def outputs(self) -> list[Messages]:
         values = [orjson.dumps(rejected) for rejected in self.rejected]
-        return [*self.work.outputs, Messages("rejected", [None] * len(values), values)]
+        return [*self.result.outputs, Messages("rejected", [None] * len(values), values)]
 
 
 def pack_json(rows: list[Any]) -> NDArray[np.uint8]:
@@ -50,34 +59,48 @@ def unpack_json(packed: NDArray[np.uint8]) -> list[Any]:
 
 
 class Processor(ABC):
-    """After any exception its state is unknown, and it must be discarded."""
+    """Holds one network's engine and its position in the input. Each kind has a subclass.
+
+    Its methods block, so they run in the network's thread. After any exception its state is
+    unknown, and it must be discarded.
+    """
 
     EVENTS: ClassVar[tuple[type, ...]]
+    OPTIONS: ClassVar[type[BaseModel]]
+    UNSTORED_OPTIONS: ClassVar[tuple[str, ...]] = ()
+    STEP_FORMAT: ClassVar[StateFormat]
+    STATE_FORMAT: ClassVar[StateFormat]
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        self.name = name
+    def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
+        self.name, self.clock = name, clock
         self.position: Position | None = None
-        self._wanted = self._terms = terms_of(settings, name)
-        self._terms_journalled = False
+        self._configuration = self._configure(name, settings)
+        self._settings = self._configuration.for_new_network
+        self._settings_journalled = self._has_stored_state = False
         self._network = network = settings.network(name)
         registry = settings.schema_registry if network.format == "avro" else None
         to_json = AvroToJson(registry.get_secret_value()) if registry else None
         self._decoder = Decoder(self.EVENTS, network.fields, settings.max_message_bytes, to_json)
-        self.engine = self._new_engine(self._terms["options"])
+        self.engine = self._new_engine(self._settings.options)
+
+    # What each kind supplies.
+
+    @classmethod
+    @abstractmethod
+    def warm_up(cls, name: str, settings: Settings) -> None:
+        """Compile the kernels that this network will run, or load them from the cache."""
 
     @abstractmethod
-    def _new_engine(self, options: dict[str, Any]) -> Any: ...
+    def _new_engine(self, options: dict[str, Any]) -> Any:
+        """Make an empty engine."""
 
     @abstractmethod
-    def _restored_engine(self, state: State, changeable: dict[str, Any]) -> Any: ...
+    def _restored_engine(self, state: State, changeable: dict[str, Any]) -> Any:
+        """Make an engine from a state, with these options in place of the stored ones."""
 
     @abstractmethod
-    def _work(self, batch: Batch) -> Work | None:
-        """Apply a batch, which may be empty. None if nothing happened."""
-
-    @abstractmethod
-    def _redo(self, entry: State) -> None:
-        """Apply a step's entry again."""
+    def _redo(self, entry: State, written_in: int) -> None:
+        """Apply a result's entry again. It was migrated from the journal format `written_in`."""
 
     @property
     @abstractmethod
@@ -85,86 +108,126 @@ class Processor(ABC):
         """Whether something will fall due without further input."""
 
     @property
-    def waiting(self) -> Collection[int]:
-        """Partitions that should not be read for now."""
+    def paused_partitions(self) -> Collection[int]:
+        """The partitions of the input that should not be read for now."""
         return ()
 
-    def _give_way(self, past_limit: bool) -> list[Messages]:
-        """Input is being skipped: drop whatever depends on it, or would halt the network again."""
+    def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
+        """Drop whatever depends on input that is skipped, or would halt the network again."""
         return []
 
     def _own_state(self) -> State:
-        """What must be stored beside the engine's state."""
+        """Return what the subclass must store beside the engine's state."""
         return State({}, {})
 
     def _restore_own(self, state: State) -> None:  # noqa: B027
-        """The reverse of `_own_state`."""
+        """Take back what `_own_state` returned."""
 
-    def step(self, batch: Batch) -> Step | None:
-        work = self._work(batch)
+    def base(self, state: State) -> State:
+        """Return the part of a state that cannot be computed again, for a base in the journal."""
+        return state
+
+    def postings(self, state: State) -> Iterable[tuple[str, bytes]]:
+        """Return the inverted index that a checkpoint of this state holds for queries."""
+        return ()
+
+    def summary(self) -> dict[str, Any]:
+        """Return figures for the network's status."""
+        return {"engine": self.engine.stats(), "busy": self.busy}
+
+    # Taking steps.
+
+    def decode(self, batch: Batch) -> Decoded:
+        """Validate a batch's messages, and return their events and faults."""
+        return self._decoder.decode([record.value for record in batch.records])
+
+    def conclude(self, batch: Batch, result: Result | None) -> Transaction | None:
+        """Move past a batch, and return what must be committed for it, if anything."""
         # Offsets also move over transaction markers, and would later look like expired messages.
-        if work is None and self.position in (None, batch.position):
+        if result is None and self.position in (None, batch.position):
             return None
-        return self._step(work or Work(State({}, {})), batch)
+        return self._transaction(batch, result or Result(State({}, {})), {})
 
-    def skip(self, halt: SkippableHalt) -> Step:
+    def skip(self, halt: SkippableHalt) -> Transaction:
         """Reject the whole batch that the network halted at."""
         reason = f"skipped by an operator: {str(halt).partition(';')[0]}"
         faults = [Fault(index, None, reason) for index in range(len(halt.batch.records))]
-        entry = State({"skipped_past_limit": halt.past_limit}, {})
-        return self._step(Work(entry, 0, faults, self._give_way(halt.past_limit)), halt.batch)
+        result = Result(State({}, {}), 0, faults, self._prepare_to_skip(halt.past_limit))
+        return self._transaction(halt.batch, result, {"skipped": {"past_limit": halt.past_limit}})
 
-    def _step(self, work: Work, batch: Batch) -> Step:
+    def _transaction(self, batch: Batch, result: Result, meta: dict[str, Any]) -> Transaction:
         self.position = batch.position
-        work.entry.meta["position"] = list(batch.position)
-        if not self._terms_journalled:
-            work.entry.meta["terms"] = self._terms
-            self._terms_journalled = True
-        return Step(work, list(rejections(batch.records, work.faults)))
+        meta = meta | {"position": batch.position.to_json(), "processor": result.entry.meta}
+        if not self._settings_journalled:
+            meta["settings"] = self._settings.to_json()
+            self._settings_journalled = True
+        entry = pack(State(meta, result.entry.arrays))
+        return Transaction(result, entry, list(rejections(batch.records, list(result.faults))))
 
-    def replay(self, entry: State) -> None:
-        # A step is done again under the settings that it was first done under.
-        self._follow(entry.meta.get("terms", self._terms))
-        self.position = Position(*entry.meta["position"])
-        if "skipped_past_limit" in entry.meta:
-            self._give_way(entry.meta["skipped_past_limit"])
-        elif entry.meta.keys() - {"position", "terms"}:
-            self._redo(entry)
-
-    def resume(self) -> None:
-        """End the replay, and go on under today's settings."""
-        self._follow(self._wanted)
-
-    def _follow(self, terms: Terms) -> None:
-        refuse_changes(self.name, terms, self._wanted)
-        if json.dumps(terms) != json.dumps(self._terms):
-            self._terms = terms
-            self.engine = self._restored_engine(self.engine.state(), self._changeable())
-
-    def _changeable(self) -> dict[str, Any]:
-        options, fixed = self._terms["options"], self._terms["fixed"]
-        return {name: value for name, value in options.items() if name not in fixed}
+    # Storing and recovering.
 
     def state(self) -> State:
-        """A copy of everything, which the engine's `from_state` can read as it is."""
+        """Return a copy of everything, which the engine's `from_state` can read as it is."""
         assert self.position
         engine, own = self.engine.state(), self._own_state()
-        service = own.meta | {"position": list(self.position), "terms": self._terms}
-        arrays = {f"service.{name}": array for name, array in own.arrays.items()}
+        service = self.STATE_FORMAT.header() | {
+            "position": self.position.to_json(),
+            "settings": self._settings.to_json(),
+            "processor": own.meta,
+        }
+        arrays = {_OWN_ARRAYS + name: array for name, array in own.arrays.items()}
         return State(engine.meta | {"service": service}, engine.arrays | arrays)
 
     def restore(self, state: State) -> None:
-        service = state.meta["service"]
-        refuse_changes(self.name, service["terms"], self._wanted)
-        self._terms, self.position = service["terms"], Position(*service["position"])
-        self.engine = self._restored_engine(state, self._changeable())
-        arrays = {name.removeprefix("service."): array for name, array in state.arrays.items()}
-        self._restore_own(State(service, arrays))
+        """Go back to a checkpoint or a base of any format, and to the settings that it had."""
+        service = self._service_state(state)
+        self._settings = self._configuration.read(service.meta["settings"])
+        self.position = Position.from_json(service.meta["position"])
+        self.engine = self._restored_engine(state, self._configuration.changeable(self._settings))
+        self._restore_own(State(service.meta["processor"], service.arrays))
+        self._has_stored_state = True
 
-    def base(self, state: State) -> State:
-        """The part of a state that cannot be computed again."""
-        return state
+    def replay(self, step: Entry) -> None:
+        """Do a journalled step again, under the settings that it was first done under."""
+        meta = step.body.meta
+        if "settings" in meta:
+            self._switch_to(self._configuration.read(meta["settings"]))
+        self.position, self._has_stored_state = Position.from_json(meta["position"]), True
+        if "skipped" in meta:
+            self._prepare_to_skip(meta["skipped"]["past_limit"])
+        elif meta["processor"] or step.body.arrays:
+            self._redo(State(meta["processor"], step.body.arrays), step.format)
 
-    def summary(self) -> dict[str, Any]:
-        """Figures for the network's status."""
-        return {"engine": self.engine.stats()}
+    def resume(self) -> None:
+        """End the recovery, and go on under this worker's settings."""
+        self._switch_to(self._configuration.going_on_from(self._settings))
+
+    @classmethod
+    def check_settings(cls, name: str, settings: Settings, meta: dict[str, Any]) -> None:
+        """Raise Halt if a state with this `meta` cannot go on under these settings."""
+        configuration, service = cls._configure(name, settings), cls._service_state(State(meta, {}))
+        configuration.going_on_from(configuration.read(service.meta["settings"]))
+
+    @classmethod
+    def _configure(cls, name: str, settings: Settings) -> Configuration:
+        return Configuration(name, settings, cls.OPTIONS, cls.UNSTORED_OPTIONS)
+
+    @classmethod
+    def _service_state(cls, state: State) -> State:
+        arrays = {
+            name.removeprefix(_OWN_ARRAYS): array
+            for name, array in state.arrays.items()
+            if name.startswith(_OWN_ARRAYS)
+        }
+        return upgrade_service_state(State(state.meta["service"], arrays), cls.STATE_FORMAT)
+
+    def _switch_to(self, settings: StoredSettings) -> None:
+        before, self._settings = self._settings, settings
+        if settings.options == before.options:
+            return
+        if self._has_stored_state:
+            changeable = self._configuration.changeable(settings)
+            self.engine = self._restored_engine(self.engine.state(), changeable)
+        else:
+            # The stored value of a fixed option may not be this release's default.
+            self.engine = self._new_engine(settings.options)

@@ -1,17 +1,16 @@
-"""Rebuilding a network's processor from its newest checkpoint and the journal after it."""
+"""Rebuilds a network's processor from its newest checkpoint and the journal after it."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from redis import RedisError
 
-from tidewalk.agents.graph.follower import FollowerProcessor
-from tidewalk.agents.graph.processor import GraphProcessor
-from tidewalk.agents.space.processor import SpaceProcessor
 from tidewalk.errors import Halt, TidewalkError
+from tidewalk.runtime.migrations import upgrade_entry
 from tidewalk.runtime.processor import Processor
-from tidewalk.settings import Settings
 from tidewalk.storage.journal import JournalReader, Place
 from tidewalk.storage.kafka.reader import Position
 from tidewalk.storage.redis.checkpoints import Checkpoints
@@ -19,9 +18,12 @@ from tidewalk.storage.redis.checkpoints import Checkpoints
 log = logging.getLogger(__name__)
 
 InThread = Callable[..., Awaitable[Any]]
+"""Calls a function with its arguments in the network's own thread."""
 
 
 class Recovered(NamedTuple):
+    """A processor that is ready for its next step, and where its journal stands."""
+
     processor: Processor
     place: Place
     checkpointed: Place  # what Redis already has
@@ -29,38 +31,32 @@ class Recovered(NamedTuple):
     just_reset: bool
 
 
-def new_processor(name: str, settings: Settings) -> Processor:
-    if name in settings.spaces:
-        return SpaceProcessor(name, settings)
-    return (FollowerProcessor if settings.graphs[name].follows else GraphProcessor)(name, settings)
-
-
 async def recover(
-    name: str,
-    settings: Settings,
+    new_processor: Callable[[], Processor],
     reader: JournalReader,
     checkpoints: Checkpoints,
     in_thread: InThread,
 ) -> Recovered:
-    """Publishes nothing. Raises Halt unless every step ever taken is accounted for."""
-    in_thread = _halting(in_thread)
-    processor = await in_thread(new_processor, name, settings)
+    """Restore and replay, publishing nothing. Raises Halt unless every step is accounted for."""
+    in_thread = partial(_halting_call, in_thread)
+    processor = await in_thread(new_processor)
     start = await reader.start()
     checkpointed, saved = await _restore(processor, reader, start, checkpoints, in_thread)
     place, just_reset = checkpointed, False
     # A trimmed journal has nothing to build on until its first base or reset.
     grounded = saved is not None or start == 0
-    async for entry in reader.entries(max(start, place.offset + 1)):
+    async for stored in reader.entries(max(start, place.offset + 1)):
+        with _halting():
+            entry = upgrade_entry(stored, processor.STEP_FORMAT)
         follows_on = grounded and entry.number == place.number + 1
         if entry.kind == "reset":
-            processor = await in_thread(new_processor, name, settings)
-            processor.position = entry.body.meta["position"] and Position(
-                *entry.body.meta["position"]
-            )
+            processor = await in_thread(new_processor)
+            if position := entry.body.meta["position"]:
+                processor.position = Position.from_json(position)
         elif entry.kind == "base" and not follows_on:
             await in_thread(processor.restore, entry.body)
         elif entry.kind == "step" and follows_on:
-            await in_thread(processor.replay, entry.body)
+            await in_thread(processor.replay, entry)
         grounded = follows_on or entry.kind != "step"
         place = place.after(entry.kind, entry.owner, entry.number, entry.offset, entry.size)
         just_reset = entry.kind == "reset"
@@ -70,21 +66,23 @@ async def recover(
     return Recovered(processor, place, checkpointed, saved, just_reset)
 
 
-def _halting(in_thread: InThread) -> InThread:
-    """What fails on stored state would fail in the same way the next time."""
+@contextmanager
+def _halting() -> Iterator[None]:
+    """Turn a failure on stored state into a Halt, since it would be the same the next time."""
+    try:
+        yield
+    except (Halt, RedisError):
+        raise
+    except TidewalkError as error:
+        raise Halt(str(error)) from None
+    except Exception as error:
+        log.exception("recovery failed")
+        raise Halt.until_reset(f"the stored state fails to load with {error!r}") from None
 
-    async def call(*arguments: Any) -> Any:
-        try:
-            return await in_thread(*arguments)
-        except (Halt, RedisError):
-            raise
-        except TidewalkError as error:
-            raise Halt(str(error)) from None
-        except Exception as error:
-            log.exception("recovery failed")
-            raise Halt.until_reset(f"the stored state fails to load with {error!r}") from None
 
-    return call
+async def _halting_call(in_thread: InThread, *arguments: Any) -> Any:
+    with _halting():
+        return await in_thread(*arguments)
 
 
 async def _restore(
@@ -94,7 +92,7 @@ async def _restore(
     checkpoints: Checkpoints,
     in_thread: InThread,
 ) -> tuple[Place, float | None]:
-    """Load the newest whole checkpoint that the journal goes on from: its place and its time."""
+    """Load the newest whole checkpoint that the journal goes on from; return its place and time."""
     try:
         for manifest in await in_thread(checkpoints.manifests):
             place = Place(*manifest["place"])

@@ -1,4 +1,4 @@
-"""What each network's owner tells everybody else, and the orders that it takes, through Redis."""
+"""Owners report their networks' status, and take operators' orders, through Redis."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -71,7 +71,7 @@ def withdraw(client: Any, names: Iterable[str]) -> None:
 
 
 def read_statuses(client: Any, kinds: dict[str, str]) -> list[Status]:
-    """The status of each network, given by name with its kind."""
+    """Return the status of each network, given by name with its kind."""
     texts = client.mget([key(name, "status") for name in kinds]) if kinds else []
     return [
         Status.model_validate_json(text) if text else Status(name=name, kind=kind)
@@ -80,7 +80,7 @@ def read_statuses(client: Any, kinds: dict[str, str]) -> list[Status]:
 
 
 def require_room(client: Any) -> None:
-    """A full Redis takes no reports, and every network would seem to have no owner."""
+    """Raise if Redis is full, when it takes no reports and every network seems to have no owner."""
     try:
         client.set(key("", "probe"), "", px=1)
     except OutOfMemoryError:

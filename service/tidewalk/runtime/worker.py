@@ -1,4 +1,4 @@
-"""One worker: its connections, its agents, and the networks that it owns for now."""
+"""A worker is one process of the service, which runs its share of the networks."""
 
 import asyncio
 import logging
@@ -6,17 +6,17 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from redis import RedisError
 
-from tidewalk.agents.app import Agents
-from tidewalk.agents.compiling import compile_engines
+from tidewalk.core.clock import Clock
 from tidewalk.runtime import status
+from tidewalk.runtime.context import Agents, WorkerContext
 from tidewalk.runtime.group import Group
-from tidewalk.runtime.network import Host, Network
+from tidewalk.runtime.network import Network
 from tidewalk.runtime.status import Status
-from tidewalk.runtime.stored_settings import refuse_changes, terms_of
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
 from tidewalk.storage.redis.client import connect
@@ -28,20 +28,30 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, kafka: Kafka, client: Any) -> None:
+    """Runs the networks that the consumer group assigns to it, and reports on them to Redis."""
+
+    def __init__(self, kafka: Kafka, client: Any, agents: Agents, clock: Clock) -> None:
         self.settings = kafka.settings
         self.redis = client  # blocking, so for use in threads
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.networks: dict[str, Network] = {}  # those owned here
-        self._kafka = kafka
-        self._agents = Agents(self.settings)
-        self._group = Group(kafka, self._own)
+        self._agents, self._clock = agents, clock
+        self._group = Group(kafka, self._own, clock)
+        self._context = WorkerContext(
+            owner=self.name,
+            kafka=kafka,
+            checkpoints_of=partial(Checkpoints, client),
+            agents=agents,
+            clock=clock,
+            group_settled=self._group.settled.wait,
+            network_count=lambda: len(self.networks),
+        )
         self._leaving: set[asyncio.Task[None]] = set()
         self._stopping = False
         self.joined = False  # whether it has taken its place among the workers
 
     async def statuses(self) -> list[Status]:
-        """Every network's, wherever it runs. While Redis fails, the others' show as unowned."""
+        """Return every network's status. While Redis fails, other workers' show as unowned."""
         kinds = {name: network.KIND for name, network in self.settings.networks.items()}
         known = {name: Status(name=name, kind=kind) for name, kind in kinds.items()}
         if elsewhere := {name: kind for name, kind in kinds.items() if name not in self.networks}:
@@ -51,9 +61,9 @@ class Worker:
         return list((known | {name: each.status for name, each in self.networks.items()}).values())
 
     async def run(self) -> None:
-        """Until cancelled, which shuts the networks down cleanly."""
+        """Run until cancelled, and then shut the networks down cleanly."""
         # Compiling holds the interpreter for seconds, and would miss the group's heartbeats.
-        await compile_engines(self.settings)
+        await asyncio.to_thread(self._warm_up)
         async with self._agents.running():
             duties = [
                 asyncio.create_task(each) for each in (self._group.take_part(), self._report())
@@ -63,6 +73,10 @@ class Worker:
                 ended.result()
             finally:
                 await self._shut_down(duties)
+
+    def _warm_up(self) -> None:
+        for name in self.settings.networks:
+            self._agents.processor_class(name).warm_up(name, self.settings)
 
     async def _shut_down(self, duties: list[asyncio.Task[None]]) -> None:
         # The checkpoints come before leaving the group, so that successors find them.
@@ -84,21 +98,13 @@ class Worker:
             leaving = asyncio.create_task(self.networks.pop(name).stop(0))
             self._leaving.add(leaving)
             leaving.add_done_callback(self._leaving.discard)
-        host = Host(
-            self._kafka,
-            self.redis,
-            self.name,
-            self._agents.hand_over,
-            self._group.settled.wait,
-            lambda: len(self.networks),
-        )
         for name in sorted(names - self.networks.keys()):
-            self.networks[name] = Network(name, host)
+            self.networks[name] = Network(name, self._context)
 
     async def _report(self) -> None:
         failing = False
         while True:
-            await asyncio.sleep(_REPORT_SECONDS)
+            await self._clock.sleep(_REPORT_SECONDS)
             statuses = [network.status for network in self.networks.values()]
             try:
                 orders = await asyncio.to_thread(status.report, self.redis, statuses)
@@ -113,8 +119,8 @@ class Worker:
 
 
 @asynccontextmanager
-async def connected_worker(kafka: Kafka) -> AsyncIterator[Worker]:
-    """A worker that is ready to run, or TidewalkError if the servers or settings are wrong."""
+async def connected_worker(kafka: Kafka, agents: Agents, clock: Clock) -> AsyncIterator[Worker]:
+    """Yield a worker that is ready to run. Wrong servers or settings raise TidewalkError."""
     settings = kafka.settings
     settings.require_networks()
     async with kafka:
@@ -122,7 +128,6 @@ async def connected_worker(kafka: Kafka) -> AsyncIterator[Worker]:
             for name in settings.networks:
                 # A worker with wrong settings must not take networks from the healthy ones.
                 for manifest in Checkpoints(client, name).manifests()[:1]:
-                    stored = manifest["meta"]["service"]["terms"]
-                    refuse_changes(name, stored, terms_of(settings, name))
+                    agents.processor_class(name).check_settings(name, settings, manifest["meta"])
                 await kafka.create_topics(name)
-            yield Worker(kafka, client)
+            yield Worker(kafka, client, agents, clock)

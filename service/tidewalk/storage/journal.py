@@ -1,4 +1,4 @@
-"""A network's journal: the Kafka topic that says what was done, in step with what was published."""
+"""A network's journal: a Kafka topic whose entries are committed together with their results."""
 
 import uuid
 from collections.abc import AsyncIterator, Iterable
@@ -13,7 +13,7 @@ from tidewalk.events.encode import Messages
 from tidewalk.settings import topic_name
 from tidewalk.storage.kafka.publisher import Publisher
 
-FORMAT = 1
+FORMAT = 2  # runtime/migrations.py upgrades the entries of earlier formats
 PART_BYTES = 512 * 1024
 
 Kind = Literal["claim", "step", "base", "reset"]
@@ -35,8 +35,11 @@ class Place(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """An entry as it is read back. `offset` is that of its last record."""
+
     kind: Kind
     body: State
+    format: int  # the one that it was written in
     owner: str
     number: int
     offset: int
@@ -75,7 +78,7 @@ class Journal:
 
 
 class JournalReader:
-    """Reads what lies before a claim."""
+    """Reads the entries that were committed before a claim."""
 
     def __init__(self, consumer: Any, name: str, claim: int) -> None:
         self._consumer = consumer
@@ -84,6 +87,7 @@ class JournalReader:
         consumer.assign([self._partition])
 
     async def start(self) -> int:
+        """Return the offset of the oldest record that is left."""
         offset: int = (await self._consumer.beginning_offsets([self._partition]))[self._partition]
         return offset
 
@@ -103,6 +107,7 @@ class JournalReader:
                     yield record
 
     async def entries(self, start: int) -> AsyncIterator[Entry]:
+        """Yield the whole entries from this offset on, other than claims."""
         parts: list[bytes] = []
         async for record in self._records(start, self._claim):
             label = _label(record)
@@ -111,9 +116,14 @@ class JournalReader:
             parts.append(record.value)
             if len(parts) == label["parts"]:
                 packed, parts = b"".join(parts), []
-                body = unpack(packed)
                 yield Entry(
-                    label["kind"], body, label["owner"], label["number"], record.offset, len(packed)
+                    kind=label["kind"],
+                    body=unpack(packed),
+                    format=label["format"],
+                    owner=label["owner"],
+                    number=label["number"],
+                    offset=record.offset,
+                    size=len(packed),
                 )
 
 

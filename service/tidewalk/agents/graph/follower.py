@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tidewalk.agents.graph.processor import GraphProcessor
+from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
 from tidewalk.events.decode import Decoded
 from tidewalk.events.encode import Messages
@@ -19,19 +20,24 @@ FIRST_SECONDS = 1.0
 
 
 class FollowerProcessor(GraphProcessor):
-    """Open contacts are counted as time passes: objects that never part are the closest of all."""
+    """Turns contact events into edges.
+
+    Open contacts are counted as time passes, since objects that never part are the closest of all.
+    """
 
     EVENTS = (ContactEvent,)
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        super().__init__(name, settings)
+    def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
+        super().__init__(name, settings, clock)
         space = settings.spaces[str(settings.graphs[name].follows)]
         # A contact's end may be published this long after later events of other pairs.
         self._delay = space.max_gap + space.allowed_lateness
         self._counted_until: dict[tuple[str, str], float] = {}
         self._all_counted_until = -math.inf
 
-    def _apply(self, decoded: Decoded) -> State:
+    def apply_edges(self, decoded: Decoded) -> State:
+        if not decoded.events:
+            return State({}, {})
         events = [(each["op"], each["a"], each["b"], each["time"]) for each in decoded.events]
         certain = max(time for *_, time in events) - self._delay
         until = certain if certain > self._all_counted_until + self._delay else None
@@ -42,6 +48,7 @@ class FollowerProcessor(GraphProcessor):
         self._count(unpack_json(entry.arrays["events"]), entry.meta["until"])
 
     def _count(self, events: list[Any], until: float | None) -> None:
+        """Add the events' seconds to the edges, and those of open contacts up to `until`."""
         counted = self._counted_until
         spent = []
         for op, a, b, time in events:
@@ -59,7 +66,7 @@ class FollowerProcessor(GraphProcessor):
             ops = np.full(len(spent), Op.INCREMENT, np.uint8)
             self.engine.apply_changes(Changes(ops, sources, targets, np.array(seconds)))
 
-    def _give_way(self, past_limit: bool) -> list[Messages]:
+    def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         self._counted_until = {}  # their ends may be among what is skipped
         return []
 

@@ -1,12 +1,13 @@
-"""What a graph's compacted topics come to, in a form that answers without waiting for a step."""
+"""A copy of a graph's published vectors and ranks, for queries that must not wait for a step."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.agents.graph.pieces import pieces
 from tidewalk.core.ids import Ids
 from tidewalk.core.lists import grown
 from tidewalk.events.outputs import Embedding
@@ -26,7 +27,7 @@ class Sample(NamedTuple):
 
 
 class Published:
-    """The engine's thread writes, and any may read. A node without a vector is a KeyError."""
+    """The engine's thread writes it, and any may read. A node without a vector raises KeyError."""
 
     def __init__(self, dimensions: int) -> None:
         self._lock = threading.Lock()
@@ -37,19 +38,21 @@ class Published:
 
     def note(self, updates: Updates, model: str, version: int) -> None:
         self._model = model
-        for _, names in _pieces(updates.deleted):
+        for piece in pieces(len(updates.deleted), _PIECE):
+            names = _as_text(updates.deleted[piece])
             with self._lock:
                 slots = self._ids.find(names)
                 self._rows[slots[slots >= 0]] = 0
                 self._ids.release(slots[slots >= 0])
-        for piece, names in _pieces(updates.nodes):
-            vectors = updates.vectors[piece]
+        for piece in pieces(len(updates.nodes), _PIECE):
+            names, vectors = _as_text(updates.nodes[piece]), updates.vectors[piece]
             scales = 1 / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-30)
             with self._lock:
                 slots = self._admit(names)
                 self._vectors[slots] = vectors
                 self._rows["scale"][slots], self._rows["version"][slots] = scales, version
-        for piece, names in _pieces(updates.ranked):
+        for piece in pieces(len(updates.ranked), _PIECE):
+            names = _as_text(updates.ranked[piece])
             with self._lock:
                 slots = self._admit(names)
                 self._rows["degree"][slots] = updates.degree[piece]
@@ -113,7 +116,5 @@ def _lowest(values: NDArray[Any], count: int) -> NDArray[np.intp]:
     return places[np.lexsort((places, values[places]))]
 
 
-def _pieces(nodes: NDArray[Any]) -> Iterator[tuple[slice, list[str]]]:
-    for start in range(0, len(nodes), _PIECE):
-        piece = slice(start, start + _PIECE)
-        yield piece, list(map(str, nodes[piece].tolist()))
+def _as_text(nodes: NDArray[Any]) -> list[str]:
+    return list(map(str, nodes.tolist()))

@@ -1,21 +1,23 @@
-"""Pings in; contacts, components, triangles and centrality out."""
+"""The operations that the space agent performs on a space, and how a space is recovered."""
 
 import math
-import time
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from tidewalk.agents.space.pacing import RECENT_PINGS, Pacer
+from tidewalk.agents.space import migrations
+from tidewalk.agents.space.progress import RECENT_PINGS, PartitionProgress
+from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
 from tidewalk.events import columns
 from tidewalk.events.decode import Decoded
 from tidewalk.events.encode import Messages, table_messages
 from tidewalk.events.inputs import SPACE_EVENTS, Watermark
 from tidewalk.input_rules.times import MAX_AHEAD, Seconds
-from tidewalk.runtime.processor import Processor, Work, pack_json, unpack_json
+from tidewalk.runtime.processor import Processor, pack_json, unpack_json
 from tidewalk.settings import Settings
-from tidewalk.space.network import ProximityNetwork
+from tidewalk.space.network import ProximityNetwork, warm_up
+from tidewalk.space.options import SpaceOptions
 from tidewalk.space.tables import Results
 from tidewalk.storage.kafka.reader import Batch
 
@@ -30,20 +32,41 @@ Call = float | columns.Pings
 """A watermark to advance to, or pings to push."""
 
 
+class Plan(NamedTuple):
+    """The calls that one step makes on the engine."""
+
+    calls: dict[int, Call]  # each under the row of its first event
+    meta: dict[str, Any]  # every decision that depended on timing
+    made_at: float  # monotonic
+    partitioned: bool
+
+    def entry(self) -> State:
+        """Return the plan as a journal entry."""
+        return _entry(list(self.calls.values()), self.meta)
+
+
 class SpaceProcessor(Processor):
-    """An entry holds the very calls made on the engine, so a space replays exactly."""
+    """Holds one space. Its entries list the calls made on the engine, so a replay is exact."""
 
     EVENTS = SPACE_EVENTS
+    OPTIONS = SpaceOptions
+    STEP_FORMAT = migrations.STEP_FORMAT
+    STATE_FORMAT = migrations.STATE_FORMAT
+
     engine: ProximityNetwork
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        super().__init__(name, settings)
+    def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
+        super().__init__(name, settings, clock)
         self._centrality_seconds = settings.spaces[name].centrality_seconds
         self._centrality_at = -math.inf
         self._centrality_changed = False
-        self._pacer = Pacer()
+        self._progress = PartitionProgress()
         self._ceiling = math.inf
         self._watermark_seen = self._watermark_applied = -math.inf
+
+    @classmethod
+    def warm_up(cls, name: str, settings: Settings) -> None:
+        warm_up(settings.spaces[name])
 
     def _new_engine(self, options: dict[str, Any]) -> ProximityNetwork:
         return ProximityNetwork(**options, events=True)
@@ -57,19 +80,19 @@ class SpaceProcessor(Processor):
         return self._centrality_changed or held_back
 
     @property
-    def waiting(self) -> Collection[int]:
-        return self._pacer.waiting
+    def paused_partitions(self) -> Collection[int]:
+        return self._progress.waiting
 
-    def _work(self, batch: Batch) -> Work | None:
-        wall, now = time.time(), time.monotonic()
-        decoded = self._decoder.decode([record.value for record in batch.records])
+    def merge_partitions(self, batch: Batch, decoded: Decoded) -> Plan | None:
+        """Decide what a batch asks of the engine. Returns None if there is nothing to do."""
+        wall, now = self.clock.wall(), self.clock.monotonic()
         calls = dict(self._calls(decoded, wall))
         ceiling = max_lone = math.inf
         held = {}
         if len(batch.caught_up) > 1:
             # The ceiling is true only once the whole batch is in, so the clock stands till then.
             held = {"held_at": self.engine.clock}
-            max_lone = min(self._pacer.max_lone(now), self.engine.options.max_gap)
+            max_lone = min(self._progress.max_lone(now), self.engine.options.max_gap)
             ceiling = self._pace(batch, decoded, calls, now)
         lifted = ceiling > self._ceiling
         due = now >= self._centrality_at + self._centrality_seconds
@@ -79,22 +102,24 @@ class SpaceProcessor(Processor):
 
         meta = {"now": wall, "ceiling": ceiling, "max_lone": max_lone, "centrality": centrality}
         meta |= {"watermark_seen": self._watermark_seen, **held}
-        results, outputs = self._perform(list(calls.values()), meta)
-        for first_row, result in zip(calls, results, strict=False):
+        return Plan(calls, meta, now, len(batch.caught_up) > 1)
+
+    def push(self, plan: Plan, decoded: Decoded) -> list[Messages]:
+        """Carry out a plan, note the pings that the engine refuses, and return the messages."""
+        results, outputs = self._perform(list(plan.calls.values()), plan.meta)
+        for first_row, result in zip(plan.calls, results, strict=False):
             for row, reason in zip(
                 *(each.tolist() for each in result.rejected.values()), strict=True
             ):
                 decoded.refuse(first_row + row, reason)
-        if centrality:
-            self._centrality_at = now
-        if len(batch.caught_up) > 1:
-            self._pacer.note(self.engine.reached, self._watermark_seen, now)
-        return Work(
-            _entry(list(calls.values()), meta), len(decoded.events), decoded.faults, outputs
-        )
+        if plan.meta["centrality"]:
+            self._centrality_at = plan.made_at
+        if plan.partitioned:
+            self._progress.note(self.engine.reached, self._watermark_seen, plan.made_at)
+        return outputs
 
     def _calls(self, decoded: Decoded, wall: float) -> Iterator[tuple[int, Call]]:
-        """Each call with the row of its first event."""
+        """Yield each call with the row of its first event."""
         for start, stop, kind in decoded.spans():
             run = decoded.events[start:stop]
             if kind is not Watermark:
@@ -113,18 +138,18 @@ class SpaceProcessor(Processor):
         messages, start = decoded.messages(), 0
         for row, call in list(calls.items()):
             if isinstance(call, float):
-                self._pacer.read_watermark(batch.records[messages[row]].partition, call)
+                self._progress.read_watermark(batch.records[messages[row]].partition, call)
                 del calls[row]
         for partition, stop_message in batch.shares():
             stop = bisect_left(messages, stop_message)
             recent = decoded.events[max(start, stop - RECENT_PINGS) : stop]
             recent = [event for event in recent if "time" in event]
             heard = zip(columns.ids(recent, "id"), columns.times(recent, "time"), strict=True)
-            if last := [ping for ping in heard if ping[1] <= time.time() + MAX_AHEAD]:
-                self._pacer.read(partition, stop - start, last, now)
+            if last := [ping for ping in heard if ping[1] <= self.clock.wall() + MAX_AHEAD]:
+                self._progress.read(partition, stop - start, last, now)
             start = stop
-        self._pacer.note(self.engine.reached, self._watermark_seen, now)
-        ceiling, watermark = self._pacer.limits(batch.caught_up)
+        self._progress.note(self.engine.reached, self._watermark_seen, now)
+        ceiling, watermark = self._progress.limits(batch.caught_up)
         if watermark > self._watermark_applied:
             calls[len(decoded.events)] = watermark
         return float(ceiling)
@@ -155,10 +180,10 @@ class SpaceProcessor(Processor):
         self._centrality_changed = not meta["centrality"]
         return results, [table_messages(*table) for table in tables if encode]
 
-    def _redo(self, entry: State) -> None:
+    def _redo(self, entry: State, written_in: int) -> None:
         self._perform(_calls_of(entry), entry.meta, encode=False)
 
-    def _give_way(self, past_limit: bool) -> list[Messages]:
+    def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         if not past_limit:
             return []
         results = self.engine.discard_unsettled()
@@ -168,12 +193,17 @@ class SpaceProcessor(Processor):
         ]
 
     def _own_state(self) -> State:
-        watermarks = [self._watermark_seen, self._watermark_applied]
-        return State({"ceiling": self._ceiling, "watermarks": watermarks}, {})
+        meta = {
+            "ceiling": self._ceiling,
+            "watermark_seen": self._watermark_seen,
+            "watermark_applied": self._watermark_applied,
+        }
+        return State(meta, {})
 
     def _restore_own(self, state: State) -> None:
         self._ceiling = state.meta["ceiling"]
-        self._watermark_seen, self._watermark_applied = state.meta["watermarks"]
+        self._watermark_seen = state.meta["watermark_seen"]
+        self._watermark_applied = state.meta["watermark_applied"]
         self._centrality_changed = True
 
     def summary(self) -> dict[str, Any]:

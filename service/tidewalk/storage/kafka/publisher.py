@@ -1,4 +1,4 @@
-"""Sending messages in whole batches, alone or in a transaction."""
+"""Sends messages in whole batches, with or without a transaction."""
 
 import asyncio
 import time
@@ -85,7 +85,7 @@ class Publisher:
 
 @asynccontextmanager
 async def fencing_publisher(kafka: Kafka, name: str) -> AsyncIterator[Publisher]:
-    """Starting it settles the former publisher's open transaction, and bars it for good."""
+    """Start a publisher. Kafka settles the former one's transaction, and bars it for good."""
     seconds = kafka.settings.transaction_seconds
     async with kafka.producer(
         transactional_id=f"tidewalk.{name}",

@@ -1,8 +1,6 @@
-"""Reading a network's input: every partition, from known offsets, with no silent gaps."""
+"""Reads a network's input from known offsets, and halts rather than leave a gap."""
 
-import asyncio
 import math
-import time
 from collections.abc import Collection, Iterator
 from itertools import groupby
 from operator import attrgetter
@@ -11,13 +9,14 @@ from typing import Any, NamedTuple
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
+from tidewalk.core.clock import Clock
 from tidewalk.errors import Halt, TidewalkError
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.internals import TopicMetadata
 
 MAX_MESSAGES = 20_000
 _PATIENCE_SECONDS = 20
-_SURVEY_SECONDS = 0.2
+_END_OFFSETS_SECONDS = 0.2
 
 
 class Position(NamedTuple):
@@ -26,15 +25,24 @@ class Position(NamedTuple):
     topic_id: str
     offsets: list[int]
 
+    def to_json(self) -> dict[str, Any]:
+        return {"topic_id": self.topic_id, "offsets": self.offsets}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Position":
+        return cls(stored["topic_id"], stored["offsets"])
+
 
 class Batch(NamedTuple):
+    """The messages of one fetch, and where it left the reader."""
+
     records: list[Any]  # partition by partition
     position: Position  # after these records
     caught_up: list[float]  # all that a partition held at this monotonic time has been read
-    lag: int
+    lag: int  # the messages that are still unread
 
     def shares(self) -> Iterator[tuple[int, int]]:
-        """Each partition that has records here, with the index after its last one."""
+        """Yield each partition that has records here, with the index after its last one."""
         stop = 0
         for partition, share in groupby(map(attrgetter("partition"), self.records)):
             stop += len(list(share))
@@ -51,7 +59,7 @@ class SkippableHalt(Halt):
 
 
 async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = False) -> Position:
-    """The position of a topic's oldest messages, or the one after its newest."""
+    """Return the position of a topic's oldest messages, or the one after its newest."""
     if not (metadata := await kafka.describe(topic)):
         raise TidewalkError(f"the input topic {topic} does not exist")
     partitions = [TopicPartition(topic, index) for index in range(metadata.partitions)]
@@ -60,8 +68,12 @@ async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = Fal
 
 
 class InputReader:
-    def __init__(self, kafka: Kafka, consumer: Any, topic: str, position: Position) -> None:
-        self._kafka = kafka
+    """Fetches batches from all partitions of one topic, starting at a position."""
+
+    def __init__(
+        self, kafka: Kafka, consumer: Any, topic: str, position: Position, clock: Clock
+    ) -> None:
+        self._kafka, self._clock = kafka, clock
         self._consumer = consumer
         self._topic = topic
         self.move_to(position)
@@ -70,17 +82,17 @@ class InputReader:
         self._topic_id, self._offsets = _, offsets = position
         self._partitions = [TopicPartition(self._topic, index) for index in range(len(offsets))]
         self._caught_up = [-math.inf] * len(offsets)
-        self._surveyed, self._ends = -math.inf, offsets
+        self._ends_at, self._ends = -math.inf, offsets
         self._consumer.assign(self._partitions)
         for partition, offset in zip(self._partitions, offsets, strict=True):
             self._consumer.seek(partition, offset)
 
-    async def fetch(self, seconds: float, waiting: Collection[int] = ()) -> Batch:
-        """What arrives within `seconds`, on all partitions but the `waiting` ones.
+    async def fetch(self, seconds: float, paused: Collection[int] = ()) -> Batch:
+        """Return what arrives within `seconds`, on all partitions but the `paused` ones.
 
         Raises Halt if messages expired unread, or the topic is no longer the same one.
         """
-        wanted = [each for each in self._partitions if each.partition not in waiting]
+        wanted = [each for each in self._partitions if each.partition not in paused]
         try:
             fetched = await self._consumer.getmany(
                 *wanted, timeout_ms=seconds * 1000, max_records=MAX_MESSAGES
@@ -96,41 +108,41 @@ class InputReader:
             added = [0] * (metadata.partitions - len(self._offsets))
             self.move_to(Position(self._topic_id, self._offsets + added))
         if len(self._partitions) > 1:
-            await self._survey()
+            await self._check_end_offsets()
         records = [record for share in fetched.values() for record in share]
         position = Position(self._topic_id, self._offsets)
         return Batch(records, position, list(self._caught_up), self._lag())
 
     async def _metadata(self) -> TopicMetadata:
-        """A broker's restart is waited out, since giving up costs the network a recovery."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        """Describe the topic. Wait out a broker's restart, since a failure costs a recovery."""
+        deadline = self._clock.monotonic() + _PATIENCE_SECONDS
         while True:
             try:
                 metadata = await self._kafka.describe(self._topic)
                 break
             except KafkaError:
-                if time.monotonic() > deadline:
+                if self._clock.monotonic() > deadline:
                     raise
-                await asyncio.sleep(0.5)
+                await self._clock.sleep(0.5)
         if not metadata:
             raise TidewalkError(f"the input topic {self._topic} does not exist")
         return metadata
 
-    async def _survey(self) -> None:
+    async def _check_end_offsets(self) -> None:
         """Find out from the brokers which partitions are read to the end.
 
         Silence proves nothing: a partition's broker may be slow, or away.
         """
         self._note_caught_up()
-        if (now := time.monotonic()) > self._surveyed + _SURVEY_SECONDS:
+        if (now := self._clock.monotonic()) > self._ends_at + _END_OFFSETS_SECONDS:
             ends = await self._consumer.end_offsets(self._partitions)
-            self._surveyed, self._ends = now, [ends[each] for each in self._partitions]
+            self._ends_at, self._ends = now, [ends[each] for each in self._partitions]
             self._note_caught_up()
 
     def _note_caught_up(self) -> None:
         for index, (offset, end) in enumerate(zip(self._offsets, self._ends, strict=True)):
             if offset >= end:
-                self._caught_up[index] = self._surveyed
+                self._caught_up[index] = self._ends_at
 
     def _lag(self) -> int:
         fetched = (self._consumer.last_stable_offset(each) or 0 for each in self._partitions)

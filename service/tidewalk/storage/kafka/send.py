@@ -1,4 +1,4 @@
-"""Sending events to a network's input topic."""
+"""Sends events to a network's input topic."""
 
 import asyncio
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Reading a topic as its consumers see it."""
+"""Reads a topic as its consumers see it."""
 
 from collections.abc import AsyncGenerator
 from typing import Any
@@ -9,7 +9,7 @@ from tidewalk.storage.kafka.client import Kafka
 async def tail(
     kafka: Kafka, topic: str, from_start: bool = True, follow: bool = False
 ) -> AsyncGenerator[list[Any]]:
-    """Batches of committed records, up to the present end or, with `follow`, for ever."""
+    """Yield batches of committed records, up to the present end or, with `follow`, for ever."""
     partitions = await kafka.partitions(topic)
     async with kafka.consumer(auto_offset_reset="earliest" if from_start else "latest") as consumer:
         consumer.assign(partitions)

@@ -1,4 +1,4 @@
-"""The way to Redis, and the names of a network's keys."""
+"""Connects to Redis, and names a network's keys."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def key(network: str, *parts: str) -> str:
 
 
 def connect(settings: Settings) -> Any:
-    """A blocking client that has been seen to work. Use it from threads."""
+    """Return a client that has reached Redis. Its calls block, so use it from threads."""
     try:
         client = redis.Redis.from_url(
             settings.redis.get_secret_value(),

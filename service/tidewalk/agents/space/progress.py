@@ -1,4 +1,4 @@
-"""How far a space's clock may go while its pings arrive over several partitions."""
+"""Decides how far a space's clock may go while its pings arrive over several partitions."""
 
 import math
 import statistics
@@ -21,7 +21,7 @@ class _Partition:
         self.ahead: deque[tuple[float, int]] = deque()  # (progress, pings) past the ceiling
 
 
-class Pacer:
+class PartitionProgress:
     """Partitions are read in any order, so the one furthest behind sets the clock's ceiling.
 
     A partition that has been read to its end also vouches for what all the others had reached

@@ -1,0 +1,58 @@
+"""The graph agent: edge events come in, and embeddings and centrality go out."""
+
+from collections.abc import AsyncIterable, Iterator
+
+from tidewalk.agents.graph.pieces import pieces
+from tidewalk.agents.graph.processor import GraphProcessor
+from tidewalk.events.encode import Messages, embedding_messages, rank_messages, tombstones
+from tidewalk.graph.updates import Updates
+from tidewalk.runtime.processor import Result
+from tidewalk.runtime.step import Step
+from tidewalk.settings import COMPACTED
+from tidewalk.storage.kafka.reader import Batch
+
+_PIECE_NUMBERS = 1_000_000
+_PIECE_NODES = 100_000
+
+
+async def graph_agent(steps: AsyncIterable[Step[GraphProcessor]]) -> None:
+    """Apply each batch of edges to its graph, and commit the results."""
+    async for step in steps:
+        async with step.running():
+            await step.process(update_graph)
+            await step.commit()
+            await step.checkpoint_if_due()
+
+
+def update_graph(graph: GraphProcessor, batch: Batch) -> Result | None:
+    """Change the edges, and let the walks and vectors follow if a refresh is due."""
+    # 1. The edges change at once.
+    edges = graph.decode(batch)
+    entry = graph.apply_edges(edges)
+
+    # 2. The walks that the changes cut are drawn again, and the vectors are trained on them.
+    if refreshing := graph.refresh_due(batch.lag):
+        graph.repair_walks()
+        graph.refresh_vectors()
+
+    # 3. The vectors and ranks that moved are published after the entry and the rejects.
+    updates = graph.take_updates()
+    if not (batch.records or refreshing or updates):
+        return None
+    entry.meta["version"] = version = graph.engine.version
+    messages = _messages(updates, graph.engine.model, version) if updates else ()
+    return Result(entry, len(edges.events), edges.faults, afterwards=messages)
+
+
+def _messages(updates: Updates, model: str, version: int) -> Iterator[Messages]:
+    """Encode the updates piece by piece, since a first build's vectors are gigabytes of JSON."""
+    deleted = [str(node).encode() for node in updates.deleted]
+    for suffix in COMPACTED:
+        for piece in pieces(len(deleted), _PIECE_NODES):
+            yield tombstones(suffix, deleted[piece])
+    nodes, vectors = list(map(str, updates.nodes)), updates.vectors
+    for piece in pieces(len(nodes), _PIECE_NUMBERS // vectors.shape[1]):
+        yield embedding_messages(nodes[piece], vectors[piece], model, version)
+    ranked = list(map(str, updates.ranked))
+    for piece in pieces(len(ranked), _PIECE_NODES):
+        yield rank_messages(ranked[piece], updates.degree[piece], updates.pagerank[piece])

@@ -1,0 +1,156 @@
+"""A clock, a Kafka and a checkpoint store that live in memory, for tests without servers."""
+
+import asyncio
+import copy
+from collections import defaultdict
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+from tidewalk.core.clock import Clock
+from tidewalk.storage.kafka.internals import TopicMetadata
+
+EPOCH = 1_700_000_000.0
+
+
+class FakeClock:
+    """Moves only when a test moves it, or when something sleeps."""
+
+    def __init__(self):
+        self.now, self.sleeps = 0.0, []
+        self.clock = Clock(lambda: self.now, lambda: EPOCH + self.now, self._sleep)
+
+    async def _sleep(self, seconds):
+        self.sleeps.append(seconds)
+        self.now += seconds
+        await asyncio.sleep(0)
+
+
+class MemoryKafka:
+    """Holds committed records only. It raises `failures` one by one, each at a commit."""
+
+    def __init__(self, settings=None):
+        self.settings, self.failures = settings, []
+        self.partition_counts = defaultdict(lambda: 1)
+        self.logs = defaultdict(list)  # by (topic, partition)
+        self.starts = defaultdict(int)
+        self.fetches = 0
+
+    def append(self, topic, key, value, partition=0):
+        log = self.logs[topic, partition]
+        log.append(
+            SimpleNamespace(topic=topic, partition=partition, offset=len(log), key=key, value=value)
+        )
+
+    async def describe(self, topic):
+        return TopicMetadata(f"id of {topic}", self.partition_counts[topic])
+
+    async def partitions(self, topic):
+        return [(topic, index) for index in range(self.partition_counts[topic])]
+
+    async def create_topics(self, name):
+        """Every topic exists from the start."""
+
+    async def trim(self, topic, before_offset):
+        self.starts[topic, 0] = before_offset
+
+    @asynccontextmanager
+    async def consumer(self, **_):
+        yield _Consumer(self)
+
+    @asynccontextmanager
+    async def producer(self, **_):
+        yield _Producer(self)
+
+
+class _Consumer:
+    def __init__(self, kafka):
+        self._kafka, self._positions = kafka, {}
+
+    def assign(self, partitions):
+        self._positions = {each: self._kafka.starts[each] for each in partitions}
+
+    def seek(self, partition, offset):
+        self._positions[partition] = offset
+
+    async def position(self, partition):
+        return self._positions[partition]
+
+    def last_stable_offset(self, partition):
+        return len(self._kafka.logs[partition])
+
+    async def beginning_offsets(self, partitions):
+        return {each: self._kafka.starts[each] for each in partitions}
+
+    async def end_offsets(self, partitions):
+        return {each: len(self._kafka.logs[each]) for each in partitions}
+
+    async def getmany(self, *partitions, timeout_ms, max_records=2**31):
+        await asyncio.sleep(0.001)
+        self._kafka.fetches += 1
+        fetched = {}
+        for each in partitions or self._positions:
+            start = self._positions[each]
+            if records := self._kafka.logs[each][start : start + max_records]:
+                fetched[each] = records
+                self._positions[each] += len(records)
+                max_records -= len(records)
+        return fetched
+
+
+class _Batch:
+    def __init__(self):
+        self.pairs = []
+
+    def append(self, timestamp, key, value):
+        self.pairs.append((key, value))
+        return True
+
+    def record_count(self):
+        return len(self.pairs)
+
+
+class _Producer:
+    create_batch = _Batch
+
+    def __init__(self, kafka):
+        self._kafka = kafka
+
+    async def partitions_for(self, topic):
+        return await self._kafka.partitions(topic)
+
+    async def begin_transaction(self):
+        self._open = []
+
+    async def send_batch(self, batch, topic, partition):
+        self._open += [(topic, key, value, partition) for key, value in batch.pairs]
+        delivery = asyncio.Future()
+        delivery.set_result(SimpleNamespace(offset=len(self._kafka.logs[topic, partition])))
+        return delivery
+
+    async def commit_transaction(self):
+        if self._kafka.failures:
+            raise self._kafka.failures.pop(0)
+        for record in self._open:
+            self._kafka.append(*record)
+
+
+class MemoryCheckpoints:
+    """Keeps every checkpoint. A save takes `seconds` of the fake clock, or raises `failure`."""
+
+    def __init__(self, time):
+        self._time, self.seconds, self.failure = time, 0, None
+        self.kept, self.attempted_at = [], []
+
+    def manifests(self):
+        return self.kept[::-1]
+
+    def save(self, state, place, postings=()):
+        self.attempted_at.append(self._time.now)
+        self._time.now += self.seconds
+        if self.failure:
+            raise self.failure
+        self.kept.append({"place": list(place), "saved": self._time.clock.wall(), "state": state})
+        return True
+
+    def load(self, manifest):
+        return copy.deepcopy(manifest["state"])

@@ -22,7 +22,9 @@ _NUMBER = r" *[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})? *"
 
 
 def _date_as_number(moment: datetime) -> float:
-    return min(datetime_seconds(moment), MILLISECONDS_FROM - 1)  # never taken for milliseconds
+    """Convert a date to seconds, but never to so many that they would pass for milliseconds."""
+    seconds = datetime_seconds(moment)
+    return seconds if seconds < MILLISECONDS_FROM else MILLISECONDS_FROM - 1
 
 
 def _text_as_number(text: str) -> float:

@@ -3,9 +3,11 @@ import math
 import pytest
 
 from tidewalk import ProximityNetwork
+from tidewalk.core.state import load_state
 from tidewalk.errors import InputError
 from tidewalk.space.tables import Results
 
+from . import rich_saves
 from .drive import push, wanderers
 
 OPTIONS = {"radius": 10, "max_gap": 4, "triangles": True, "events": True}
@@ -15,15 +17,17 @@ def everything(results):
     return repr([results[name].to_polars().rows() for name in Results.__annotations__])
 
 
+@pytest.mark.parametrize("events", [True, False])
 @pytest.mark.parametrize("motion", ["linear", "hold"])
 @pytest.mark.parametrize("name", [int, "bus-{}".format], ids=["integers", "strings"])
-def test_a_network_saved_after_every_call_returns_the_same_bits(tmp_path, motion, name):
+def test_a_network_saved_after_every_call_returns_the_same_bits(tmp_path, motion, name, events):
     # Ids change every ten seconds, so objects are forgotten and their slots used again.
     pings = [
         (name(number + 100 * int(time // 10)), time, 50 + x / 1e5, y / 1e5)
         for number, time, x, y in wanderers(2, count=25, lattice=True)
     ]
     options = OPTIONS | {"motion": motion, "max_departed": 3, "max_history": 0, "lateness": 1}
+    options["events"] = events
     steady, restarted = ProximityNetwork(**options), ProximityNetwork(**options)
     for first in range(0, len(pings), 37):
         restarted.save(tmp_path / "space.npz")
@@ -54,3 +58,12 @@ def test_a_state_follows_a_new_lateness_but_not_a_new_radius():
     assert ProximityNetwork.from_state(state, lateness=9, radius=10).options.lateness == 9
     with pytest.raises(InputError, match=r"saved with radius 10\.0, and cannot go on with 20"):
         ProximityNetwork.from_state(state, radius=20)
+
+
+def test_a_save_keeps_the_defaults_that_it_was_made_with_and_takes_those_that_it_lacks():
+    state = load_state(rich_saves.FOLDER / "linear-1.npz")
+    assert state.meta["options"]["lateness"] is None
+    state.meta["options"]["max_objects"] = 777  # as if that had been the default
+    del state.meta["options"]["max_contacts"]
+    options = ProximityNetwork.from_state(state).options
+    assert (options.lateness, options.max_objects, options.max_contacts) == (5, 777, 5_000_000)

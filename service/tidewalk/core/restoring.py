@@ -15,6 +15,8 @@ from tidewalk.core.state import State
 Shape = tuple[int | None, ...]
 """An array's length along each axis, with None where any length will do."""
 
+_LARGEST = 1e36  # far above any time, count or integral, and far from overflow
+
 
 def with_fields(records: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     """New records of `dtype`, with each field copied from the one of its name, or else zero."""
@@ -49,9 +51,9 @@ class StateReader:
         self.check(within, f"{name} is out of range")
 
     def check_finite(self, records: NDArray[Any], name: str) -> None:
-        """Refuse the state if any field of these records holds NaN or an infinity."""
+        """Refuse the state if a field of these records holds NaN, or a number beyond all reason."""
         for field in records.dtype.names or ():
-            self.check(np.isfinite(records[field]), f"{name}.{field} is not finite")
+            self.check_range(records[field], -_LARGEST, _LARGEST, f"{name}.{field}")
 
     def check_pairs(self, records: NDArray[Any], slot_count: int, name: str) -> None:
         """Refuse the state unless the fields `a` and `b` of each record are two different slots."""

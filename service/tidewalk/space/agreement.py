@@ -37,14 +37,20 @@ def check_agreement(
         contacts.past_contacts(),
         sweep.pending_changes(),
     )
-    for records, field in ((ongoing, "start"), (past, "start"), (pending, "time")):
+    for records, field in ((ongoing, "start"), (past, "end"), (pending, "time")):
         # An end that rounding put on its own start has been moved to the next instant.
         latest = np.nextafter(np.minimum(known[records["a"]], known[records["b"]]), math.inf)
         stored.check(records[field] <= latest, "a contact is later than its objects' pings")
     _check_open_contacts(stored, ongoing, sweep.contacts_among(slots), pending, tracks.frontier)
-    if contacts.history_from == -math.inf:
-        started = sweep.contacts_started(slots).sum() + 2 * pending["starts"].sum()
-        stored.check(started == 2 * (len(past) + len(ongoing)), "the history is incomplete")
+    started = sweep.contacts_started(slots) + _mentions(pending[pending["starts"] == 1], len(slots))
+    dropped = started - _mentions(past, len(slots)) - _mentions(ongoing, len(slots))
+    complete = contacts.history_from == -math.inf
+    stored.check(dropped == 0 if complete else dropped >= 0, "the history does not fit the counts")
+
+
+def _mentions(pairs: Array, slot_count: int) -> Array:
+    """How many of these records each slot is `a` or `b` of."""
+    return np.bincount(np.concatenate([pairs["a"], pairs["b"]]), minlength=slot_count)
 
 
 def _check_segments(

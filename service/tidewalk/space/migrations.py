@@ -69,8 +69,9 @@ def _open_components(groups: Array, components: Array) -> Array:
 
 def _pop_lists(stored: StateReader, arrays: dict[str, Array], key: str) -> Array:
     """The items of pooled lists, one list after another."""
-    spans, items, used = (arrays.pop(f"{key}.{part}") for part in ("spans", "items", "used"))
-    starts, sizes, end = spans["start"], spans["size"].astype(np.int64), used.item()
+    spans, items, _ = (arrays.pop(f"{key}.{part}") for part in ("spans", "items", "used"))
+    end = stored.scalar(f"{key}.used", np.int64)
+    starts, sizes = spans["start"], spans["size"].astype(np.int64)
     stored.check(sizes.sum() <= end <= len(items), f"{key} does not fit its pool")
     stored.check((sizes >= 0) & (sizes <= spans["capacity"]), f"{key} has a wrong size")
     stored.check((starts >= 0) & (starts <= end - spans["capacity"]), f"{key} leaves its pool")
@@ -97,6 +98,10 @@ def _check_what_is_dropped(stored: StateReader, slots: int) -> None:
         and components >= room + 2,
         "its arrays have too few rows for its objects",
     )
+    # A sort key begins with 1 for an integer, with the byte 1 for text, and with 0 for a free slot.
+    kinds = stored.array("roster.sort_keys", np.uint64, (None, None))[:slots, 0]
+    unkeyed = np.flatnonzero((kinds != 1) & (kinds >> 56 != 1))
+    stored.check(np.array_equal(unkeyed, np.sort(old["ids.free"])), "the ids do not fit their keys")
     geographic = stored.scalar("pipeline.geographic", bool)
     stored.check(
         geographic == (stored.state.meta["coordinates"] == "geographic"), "wrong coordinates"

@@ -267,7 +267,7 @@ class ProximityNetwork(Queries):
         stored.check(bool(self.coordinates) == bool(counts["pings"]), "wrong coordinates")
         ids, tracks, contacts, sweep = self._ids, self._tracks, self._contacts, self._sweep
         ids.restore(stored)
-        tracks.restore(stored, ids.slot_count, self._geographic)
+        tracks.restore(stored, ids.slot_count, self._geographic, counts["pings"])
         contacts.restore(stored, ids.slot_count, self._geographic, tracks.frontier)
         sweep.restore(stored, ids.slot_count, tracks.frontier)
         check_agreement(stored, ids, tracks, contacts, sweep, hold=self.options.motion == "hold")

@@ -191,14 +191,14 @@ class Sweep:
         return arrays | self._triangles.state() if self._triangles else arrays
 
     def restore(self, stored: StateReader, slot_count: int, frontier: float) -> None:
-        self._tallies = storage.read_tallies(stored, slot_count)
+        self._tallies = storage.read_tallies(stored, slot_count, frontier)
         degrees = self._tallies["degree"]
         neighbours = stored.array("sweep.neighbours", np.uint32, (int(degrees.sum()),))
         edges = storage.checked_edges(stored, degrees, neighbours)
         self._neighbours = from_flat(degrees, neighbours)
         last_id = stored.scalar("sweep.last_component_id", np.int64)
         self._members, self._groups, self._components = storage.read_components(
-            stored, degrees, neighbours, last_id
+            stored, degrees, neighbours, last_id, frontier
         )
         counts = self._counts
         counts["groups"] = counts["components"] = counts["open_components"] = len(self._groups) - 1
@@ -206,6 +206,6 @@ class Sweep:
         counts["open_triangles"] = self._tallies["triangles"].sum() // 3
         self._pending.add(storage.read_pending(stored, slot_count, edges, frontier))
         if self._triangles:
-            self._triangles.restore(stored, degrees, edges)
+            self._triangles.restore(stored, degrees, edges, frontier)
         self._room = -1
         self.make_room(slot_count)

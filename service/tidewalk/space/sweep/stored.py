@@ -24,9 +24,10 @@ def open_components(groups: Array, components: Array) -> Array:
     return records
 
 
-def read_tallies(stored: StateReader, slot_count: int) -> Array:
+def read_tallies(stored: StateReader, slot_count: int, frontier: float) -> Array:
     tallies = stored.array("sweep.tallies", TALLY, (slot_count,))
     stored.check_finite(tallies, "sweep.tallies")
+    _check_swept(stored, frontier, tallies["degree_since"], tallies["triangles_since"])
     degrees, triangles = tallies["degree"], tallies["triangles"]
     stored.check_range(degrees, 0, slot_count - 1, "a degree")
     stored.check_range(tallies["contacts"], 0, MAX_COUNT, "a count of contacts")
@@ -34,6 +35,12 @@ def read_tallies(stored: StateReader, slot_count: int) -> Array:
     possible = (triangles >= 0) & (triangles <= degrees * (degrees - 1) // 2)
     stored.check(possible.all() and triangles.sum() % 3 == 0, "a count of triangles is impossible")
     return tallies
+
+
+def _check_swept(stored: StateReader, frontier: float, *times: Array) -> None:
+    for each in times:
+        # A time that was never set is 0, wherever the frontier is.
+        stored.check((each < frontier) | (each == 0), "the sweep is ahead of the frontier")
 
 
 def checked_edges(stored: StateReader, degrees: Array, neighbours: Array) -> Array:
@@ -48,13 +55,14 @@ def checked_edges(stored: StateReader, degrees: Array, neighbours: Array) -> Arr
 
 
 def read_components(
-    stored: StateReader, degrees: Array, neighbours: Array, last_id: int
+    stored: StateReader, degrees: Array, neighbours: Array, last_id: int, frontier: float
 ) -> tuple[Array, Array, Array]:
     """The members, groups and components. Group i is component i, and number 0 stands for none."""
     saved = stored.array("sweep.components", STORED_COMPONENT)
     members = with_fields(stored.array("sweep.members", STORED_MEMBER, (len(degrees),)), MEMBER)
     stored.check_finite(saved, "sweep.components")
     stored.check_finite(members, "sweep.members")
+    _check_swept(stored, frontier, saved["since"], members["joined"])
     stored.check(0 <= last_id <= MAX_COUNT, "the last component id is out of range")
     stored.check_range(saved["id"], 1, last_id, "a component's id")
     stored.check(np.diff(np.sort(saved["id"])) != 0, "two components have one id")

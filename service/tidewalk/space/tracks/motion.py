@@ -161,6 +161,10 @@ class Motion:
         self._totals["oldest"], self._totals["newest"] = chain[1], chain[-2]
         self._totals["present"] = len(present)
 
+    def repeat_count(self) -> int:
+        """How many final pings came from an object that had been seen before."""
+        return self.total("duplicates") + self.total("bridged") + int(self._long_gaps.sum())
+
     def bridged_share(self) -> float:
         """The share of the gaps between an object's pings that were at most max_gap."""
         unbridged = int(self._long_gaps.sum())

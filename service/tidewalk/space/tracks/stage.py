@@ -165,7 +165,10 @@ class Tracks:
             **self._motion.state(slot_count),
         }
 
-    def restore(self, stored: StateReader, slot_count: int, geographic: bool) -> None:
+    def restore(
+        self, stored: StateReader, slot_count: int, geographic: bool, accepted: int
+    ) -> None:
+        """Take up a stored state. `accepted` is the count of all the pings that went into it."""
         self._clock.restore(stored, slot_count)
         self._motion.restore(stored, slot_count, geographic)
         latest, heard = self._clock.latest, self.last_heard(self.seen_slots())
@@ -183,3 +186,6 @@ class Tracks:
         for axis, limit in zip(("first", "second"), axis_limits(geographic), strict=True):
             stored.check_range(pings[axis], -limit, limit, "the position of a waiting ping")
         self._waiting.add(pings)
+        final = len(heard) + self._motion.repeat_count()
+        counted = max(final, self.departures, self._motion.total("too_fast")) + len(pings)
+        stored.check(counted <= accepted, "the tracks have more pings than were accepted")

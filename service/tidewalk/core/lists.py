@@ -44,7 +44,19 @@ def from_flat(sizes: NDArray[Any], items: NDArray[Any]) -> Lists:
 
 def flattened(lists: Lists) -> NDArray[Any]:
     """A copy of all the items, one list after another."""
-    return lists.items.take(item_indices(lists.spans))
+    items = np.empty(lists.spans["size"].sum(dtype=np.int64), lists.items.dtype)
+    _flatten(lists, items)
+    return items
+
+
+@kernel
+def _flatten(lists: Lists, items: NDArray[Any]) -> None:
+    count = 0
+    for owner in range(len(lists.spans)):
+        start, end = bounds(lists, owner)
+        for index in range(start, end):
+            items[count] = lists.items[index]
+            count += 1
 
 
 def item_indices(spans: NDArray[Any]) -> NDArray[Any]:

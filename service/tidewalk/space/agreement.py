@@ -8,7 +8,7 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.object_ids import ObjectIds
-from tidewalk.space.records import pair_keys
+from tidewalk.space.records import is_among, pair_keys
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.sweep.stored import grouped_by_pair
 from tidewalk.space.tracks.segments import corners
@@ -74,10 +74,12 @@ def _check_open_contacts(
 ) -> None:
     """Once the sweep has applied its pending changes, it has exactly the open contacts."""
     pairs, changes = grouped_by_pair(pending)
+    edges = np.sort(pair_keys(*swept))
     starts_last = (np.diff(pairs, append=-1) != 0) & (changes["starts"] == 1)
+    ongoing = ongoing.take(np.argsort(pair_keys(ongoing["a"], ongoing["b"])))
     ongoing_pairs, early = pair_keys(ongoing["a"], ongoing["b"]), ongoing["start"] < frontier
     stored.check(
-        np.array_equal(ongoing_pairs[early], np.setdiff1d(pair_keys(*swept), pairs))
+        np.array_equal(ongoing_pairs[early], edges[~is_among(edges, pairs)])
         and np.array_equal(ongoing_pairs[~early], pairs[starts_last])
         and np.array_equal(ongoing["start"][~early], changes["time"][starts_last]),
         "the open contacts are not those of the sweep",

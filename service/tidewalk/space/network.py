@@ -289,3 +289,4 @@ def warm_up(options: SpaceOptions | None = None) -> None:
     network = ProximityNetwork(radius=1, max_gap=1, triangles=triangles)
     network.push([1, 2, 1, 2], [0, 0, 1, 1], x=np.zeros(4), y=np.zeros(4))
     network.finish()
+    network.state()

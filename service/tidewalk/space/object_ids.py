@@ -1,4 +1,4 @@
-"""The objects' ids, with keys that let kernels break ties by id and never by slot."""
+"""Keeps the objects' ids, with keys that let kernels break ties by id and never by slot."""
 
 import hashlib
 from typing import Any

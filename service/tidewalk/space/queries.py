@@ -1,4 +1,4 @@
-"""Questions about the network as it stands at the instant that the sweep has reached."""
+"""Answers questions about the network at the instant that the sweep has reached."""
 
 import math
 from typing import Any, Literal, NamedTuple

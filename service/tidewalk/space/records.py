@@ -82,6 +82,12 @@ def pair_keys(a: Array, b: Array) -> Array:
     return keys
 
 
+def is_among(keys: Array, sorted_keys: Array) -> Array:
+    """The same as `np.isin` where the second array is sorted, many times as fast."""
+    found: Array = sorted_keys.searchsorted(keys, "right") > sorted_keys.searchsorted(keys)
+    return found
+
+
 class TimeQueue:
     """Records that leave in order of their field `time`, and in order of arrival where that ties.
 

@@ -1,4 +1,4 @@
-"""The contacts that ended lately, which tracing follows."""
+"""Keeps the contacts that ended lately, so that tracing can follow them."""
 
 import math
 from collections import deque

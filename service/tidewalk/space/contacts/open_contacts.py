@@ -1,4 +1,4 @@
-"""The open contacts, which turn signals into starts and ends as soon as a pair's are known."""
+"""Keeps the open contacts, and turns signals into their starts and ends."""
 
 import numpy as np
 
@@ -23,8 +23,8 @@ from tidewalk.space.tracks.segments import strictly_after
 # A cell of a hash table with linear probing; `pair` is 0 where it is free.
 OPEN_CONTACT = layout(pair="i8", start="f8", x="f8", y="f8", z="f8")
 
-# `a` is the lower slot, and x, y and z are where the contact started.
-STORED_CONTACT = layout(start="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
+# A cell with its pair unpacked: `a` is the lower slot. x, y and z are where the contact started.
+STORED_CONTACT = layout(a="u4", b="u4", start="f8", x="f8", y="f8", z="f8")
 
 # A start, whose `end` is infinite, or an end. x, y and z are where the contact started.
 CONTACT = layout(start="f8", end="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
@@ -41,11 +41,11 @@ class OpenContacts:
         self._fill(np.zeros(0, OPEN_CONTACT))
 
     def current(self) -> Array:
-        """The open contacts as `STORED_CONTACT`, in order of their slots."""
-        taken = np.flatnonzero(self._cells["pair"] != 0)
-        cells = self._cells.take(taken[np.argsort(self._cells["pair"][taken])])
-        contacts = with_fields(cells, STORED_CONTACT)
-        contacts["a"], contacts["b"] = cells["pair"] >> SLOT_BITS, cells["pair"] & _SLOT_MASK
+        """The open contacts as `STORED_CONTACT`, in no particular order."""
+        cells = where(self._cells, self._cells["pair"] != 0)
+        # The two slots take the place of `pair`, which saves copying the other fields.
+        contacts, pairs = cells.view(STORED_CONTACT), cells["pair"].copy()
+        contacts["a"], contacts["b"] = pairs >> SLOT_BITS, pairs & _SLOT_MASK
         return contacts
 
     def restore(self, stored: StateReader, key: str, slot_count: int) -> None:
@@ -54,7 +54,7 @@ class OpenContacts:
         stored.check_finite(contacts, key)
         cells = with_fields(contacts, OPEN_CONTACT)
         cells["pair"] = contacts["a"].astype(np.int64) << SLOT_BITS | contacts["b"]
-        stored.check(np.diff(cells["pair"]) > 0, "the open contacts are out of order")
+        stored.check(np.diff(np.sort(cells["pair"])) != 0, "a contact is open twice")
         self._fill(cells)
 
     def _fill(self, contacts: Array) -> None:

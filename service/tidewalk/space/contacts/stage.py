@@ -62,7 +62,7 @@ class Contacts:
         return self._history.complete_from
 
     def open_contacts(self) -> Array:
-        """Records with `a`, `b` and `start`, ordered by `a`, which is the lower slot, and `b`."""
+        """The open contacts, as records with `a`, which is the lower slot, `b` and `start`."""
         return self._open.current()
 
     def past_contacts(self) -> Array:

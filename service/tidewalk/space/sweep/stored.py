@@ -4,7 +4,7 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
-from tidewalk.space.records import MAX_COUNT, MAX_TIME, is_sorted, pair_keys, where
+from tidewalk.space.records import MAX_COUNT, MAX_TIME, is_among, is_sorted, pair_keys, where
 from tidewalk.space.sweep.changes import CHANGE, TALLY
 from tidewalk.space.sweep.components import COMPONENT
 from tidewalk.space.sweep.groups import GROUP, MEMBER
@@ -118,7 +118,7 @@ def read_pending(stored: StateReader, slot_count: int, edges: Array, frontier: f
     stored.check_pairs(changes, slot_count, "a change")
     pairs, by_pair = grouped_by_pair(changes)
     follows = np.diff(pairs, prepend=-1) == 0
-    was_open = np.where(follows, np.roll(by_pair["starts"], 1), np.isin(pairs, edges))
+    was_open = np.where(follows, np.roll(by_pair["starts"], 1), is_among(pairs, edges))
     stored.check(by_pair["starts"] == 1 - was_open, "a pair's starts and ends do not alternate")
     stored.check(np.diff(by_pair["time"])[follows[1:]] > 0, "a pair changes twice at one instant")
     return changes

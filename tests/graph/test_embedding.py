@@ -3,8 +3,8 @@ import pytest
 
 from tidewalk import EvolvingGraph
 from tidewalk.errors import InputError
-from tidewalk.graph.embedding.skipgram import Lesson, Model, NativeTrainer
-from tidewalk.graph.lanes import aligned_rows
+from tidewalk.graph.embedding.simd import aligned_rows
+from tidewalk.graph.embedding.skipgram import Model, NativeTrainer, TrainingBatch
 from tidewalk.graph.options import GraphOptions
 
 SMALL = {"walks_per_node": 20, "dimensions": 24}
@@ -48,8 +48,8 @@ def test_the_kernel_takes_the_gradient_step_of_skip_gram(dimensions, negatives):
             np.add.at(contexts, block, share * moves)
 
     rows, whole = np.array([[0, 1, 2, -1]], np.int32), np.array([4], np.uint16)
-    lesson = Lesson(rows, np.zeros(1, np.int32), whole, rate, rate, decay, share)
-    NativeTrainer(GraphOptions(window=1, negatives=negatives)).train(model, lesson, generator)
+    batch = TrainingBatch(rows, np.zeros(1, np.int32), whole, rate, rate, decay, share)
+    NativeTrainer(GraphOptions(window=1, negatives=negatives)).train(model, batch, generator)
     np.testing.assert_allclose(model.vectors, vectors, atol=1e-4)
     np.testing.assert_allclose(model.contexts, contexts, atol=1e-4)
 

@@ -1,4 +1,4 @@
-"""Names for the types that kernels take."""
+"""Short names for the array types that kernels take."""
 
 from typing import Any
 

@@ -10,7 +10,7 @@ from tidewalk.input_rules.edges import DEFAULT_OP, OPS
 
 
 class Op(IntEnum):
-    """What one row of `Changes` does."""
+    """Says what one row of `Changes` does."""
 
     ADD = 0
     INCREMENT = 1

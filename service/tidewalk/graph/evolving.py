@@ -1,4 +1,4 @@
-"""`EvolvingGraph`: a graph, random walks that follow it, and embeddings that follow the walks."""
+"""Joins a graph's topology, its walks and its embedding into `EvolvingGraph`."""
 
 import itertools
 import os
@@ -20,13 +20,13 @@ from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.queries import GraphQueries
 from tidewalk.graph.stored import FORMAT, KIND, check_bounds
 from tidewalk.graph.topology.topology import Topology, bad_weights
-from tidewalk.graph.updates import Ledger, Updates
+from tidewalk.graph.updates import Updates, UpdateTracker
 from tidewalk.graph.walks.corpus import Corpus
-from tidewalk.graph.walks.rng import new_dice
+from tidewalk.graph.walks.rng import new_rng
 
 # Deleted edges and nodes hold memory until a repair. One is forced when they exceed the living
 # ones by this many.
-_MAX_REMAINS = 100_000
+_MAX_GARBAGE = 100_000
 
 
 class EvolvingGraph(GraphQueries):
@@ -41,17 +41,17 @@ class EvolvingGraph(GraphQueries):
         self.version = 0
         self._generator = np.random.default_rng(self.options.seed)
         self._topology = Topology(self.options, Ids())
-        self._corpus = Corpus(self.options, new_dice(self._generator))
+        self._corpus = Corpus(self.options, new_rng(self._generator))
         self._embedding = Embedding(self.options, self._generator)
-        self._ledger = Ledger(self.options, self._topology, self._embedding)
+        self._updates = UpdateTracker(self.options, self._topology, self._embedding)
         self._policy = RefreshPolicy(self.options)
-        # Readings of the counters of changes and repaired walks, from which the new ones follow.
+        # Earlier values of the counters of changes and repaired walks, to tell how many are new.
         self._changes_at_refresh = self._changes_at_poll = self._repaired_at_poll = 0
         self._refresh_seconds = 0.0
 
     @property
     def model(self) -> str:
-        """Vectors are comparable if they have the same model."""
+        """Return the name of the model. Vectors are comparable if they have the same one."""
         return self._embedding.name
 
     def add_edges(self, edges: Any, weights: Any = None) -> None:
@@ -90,28 +90,28 @@ class EvolvingGraph(GraphQueries):
 
         A bad id raises InputError and a limit LimitError, before anything has changed.
         """
-        if self._holds_too_many_remains(len(changes.op)):
+        if self._holds_too_much_garbage(len(changes.op)):
             self.repair()
         refused, linked, deleted = self._topology.apply(changes)
-        self._embedding.newcomers.update(linked)
+        self._embedding.new_nodes.update(linked)
         if deleted:
             slots = np.array(deleted, np.int32)
             self._embedding.forget(slots)
-            self._ledger.note_deleted(slots)
+            self._updates.note_deleted(slots)
         return refused
 
-    def _holds_too_many_remains(self, rows: int) -> bool:
+    def _holds_too_much_garbage(self, rows: int) -> bool:
         nodes, edges, _, _, _, changed_edges, _ = self._topology.graph.counts.item()
         ids = len(self._topology.ids)
         in_the_way = ids > nodes and ids + 2 * rows > self.options.node_limit
-        return bool(in_the_way or max(ids - 2 * nodes, changed_edges - 2 * edges) > _MAX_REMAINS)
+        return bool(in_the_way or max(ids - 2 * nodes, changed_edges - 2 * edges) > _MAX_GARBAGE)
 
     def repair(self) -> None:
         """Bring the walks up to date. Whatever needs them calls this by itself."""
         topology = self._topology
         if topology.count("changed_nodes"):
             self._corpus.repair(topology.graph, topology.ids.slot_count)
-            topology.settle()
+            topology.clear_change_log()
 
     def refresh(self) -> NDArray[Any]:
         """Train on what has changed, and return the ids whose vectors moved or are new."""
@@ -121,7 +121,7 @@ class EvolvingGraph(GraphQueries):
         start = time.perf_counter()
         self.repair()
         moved = self._embedding.refresh(self._corpus, self._topology)
-        self._ledger.note_moved(moved)
+        self._updates.note_moved(moved)
         self._changes_at_refresh = self._changes
         self._repaired_at_poll = self._corpus.repaired_walks
         self._refresh_seconds = time.perf_counter() - start
@@ -137,13 +137,13 @@ class EvolvingGraph(GraphQueries):
         return self._changes - self._changes_at_refresh
 
     def refresh_due(self, now: float) -> bool:
-        """Whether the policy calls for a refresh, at `now` in monotonic seconds. Ask often."""
+        """Say whether a refresh is due at `now`, in monotonic seconds. Call this often."""
         new, self._changes_at_poll = self._changes - self._changes_at_poll, self._changes
         pending = self._pending_changes
         return self._policy.due(now, pending, self._work(new), self._work(pending), self._repairs)
 
     def _work(self, changes: int) -> float:
-        """Roughly the seconds of training that so many changes cause."""
+        """Estimate the seconds of training that so many changes cause."""
         length = self.options.walk_length
         share = min(changes * length / 2 / max(self.edge_count, self.node_count, 1), 1)
         steps = self.node_count * self.options.walks_per_node * length
@@ -155,24 +155,24 @@ class EvolvingGraph(GraphQueries):
         return self._repaired_at_poll - known, self.node_count * self.options.walks_per_node
 
     def take_updates(self) -> Updates:
-        """What to publish since the last call."""
-        return self._ledger.take()
+        """Return what has become worth publishing since the last call."""
+        return self._updates.take()
 
     @property
     def has_updates(self) -> bool:
-        """True while `take_updates` has something, or will once PageRank may run again."""
-        return self._ledger.has_updates
+        """Say whether `take_updates` has something, or will once PageRank may run again."""
+        return self._updates.has_updates
 
     def republish(self) -> None:
         """Count every vector and centrality as unpublished."""
-        self._ledger.republish()
+        self._updates.republish()
 
     def note_lost_training(self) -> None:
-        """Refreshes were made from this state, and are lost.
+        """Note that refreshes were made from this state, and that their results are lost.
 
-        Vectors trained again stay comparable with those only if enough old ones anchor them.
+        Vectors that are trained again are comparable with those only if most nodes had one before.
         """
-        self._embedding.rename_unless_anchored()
+        self._embedding.rename_if_mostly_new()
 
     def stats(self) -> dict[str, float]:
         return {
@@ -195,7 +195,7 @@ class EvolvingGraph(GraphQueries):
             "options": self.options.model_dump(mode="json", exclude={"warm_start"}),
             "version": self.version,
             "pending_changes": self._pending_changes,
-            "tombstones": list(self._ledger.tombstones),
+            "tombstones": list(self._updates.tombstones),
         }
         state, corpus = State(meta, {}), self._corpus
         for part in (
@@ -225,18 +225,18 @@ class EvolvingGraph(GraphQueries):
             corpus.restore(state)
         else:
             corpus.redraw(self._topology.graph, self._topology.ids.slot_count)
-            corpus.novelty = meta["novelty"]
+            corpus.changed_share = meta["novelty"]
             if not meta["pending_changes"]:
                 corpus.mark_trained()
         self.version, self._repaired_at_poll = meta["version"], corpus.repaired_walks
         self._changes_at_poll = self._changes
         self._changes_at_refresh = self._changes - meta["pending_changes"]
-        self._ledger.tombstones = dict.fromkeys(meta["tombstones"])
+        self._updates.tombstones = dict.fromkeys(meta["tombstones"])
         self.republish()
-        # Throws that have drawn the stored walks, or spared them, must not be made again.
+        # Reusing the random numbers that shaped the stored walks would bias later repairs.
         history = [self.options.seed, self.version, corpus.repaired_walks, self._pending_changes]
         self._generator.bit_generator.state = np.random.PCG64(history).state
-        corpus.walks.dice[:] = new_dice(self._generator)
+        corpus.walks.rng[:] = new_rng(self._generator)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         save_state(self.state(), path)

@@ -1,4 +1,4 @@
-"""Changes from what Python users hold: pairs, arrays, data frames, networkx graphs and events."""
+"""Turns pairs, arrays, data frames, networkx graphs and events into `Changes`."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Set
@@ -19,7 +19,7 @@ _NOT_ROWS = (str, bytes, Mapping, Set)
 
 
 def edge_changes(op: Op, edges: Any, weights: Any, options: GraphOptions) -> Changes:
-    """One row for each edge. `weights`, if given, replaces those that came with the edges."""
+    """Make one change of each edge. `weights`, if given, replaces the weights in `edges`."""
     if hasattr(edges, "adjacency"):
         if weights is not None:
             raise InputError("a networkx graph brings its weights in the edge attribute 'weight'")
@@ -42,7 +42,7 @@ def node_changes(op: Op, nodes: Any) -> Changes:
 
 
 def event_changes(events: Any, options: GraphOptions) -> Changes:
-    """From mappings in the format of the `edges` topic, or from a frame with such columns."""
+    """Read mappings in the format of the `edges` topic, or a frame with such columns."""
     if hasattr(events, "columns"):
         return _frame_events(events, options)
     rows = [_event_row(event) for event in ([events] if isinstance(events, Mapping) else events)]
@@ -56,7 +56,7 @@ def _changes(ops: Any, source: Any, target: Any, weights: Floats) -> Changes:
 
 
 def _frame_events(frame: Any, options: GraphOptions) -> Changes:
-    """A row about a node names it in the column `node`, or without that as its source."""
+    """Read a frame. A row about a node names it in the column `node`, or else as its source."""
     columns = _by_name(frame)
     if "op" not in columns:
         return edge_changes(Op.ADD, frame, None, options)
@@ -95,7 +95,7 @@ def _event_row(event: Any) -> tuple[Op, Any, Any, Any]:
 
 
 def _weight_column(weights: Any, count: int, options: GraphOptions) -> Floats:
-    """None becomes NaN, which in `Changes` means that no weight was given."""
+    """Return the weights as floats, with NaN where none was given."""
     if weights is None or not options.weighted:
         return np.full(count, np.nan)
     try:
@@ -148,7 +148,7 @@ def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:
 
 
 def _from_networkx(op: Op, graph: Any, options: GraphOptions) -> Changes:
-    """Isolated nodes come along, and parallel edges add up."""
+    """Read a networkx graph with its isolated nodes. The weights of parallel edges add up."""
     if graph.is_directed() and not options.directed:
         raise InputError(
             "this networkx graph is directed; set directed=True, or to_undirected() it"

@@ -1,4 +1,4 @@
-"""Every setting of a graph, with its bounds and its default."""
+"""Defines every option of a graph, with its bounds and its default."""
 
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -87,5 +87,5 @@ class GraphOptions(BaseModel):
 
     @property
     def node_limit(self) -> int:
-        """`max_nodes`, or fewer if the index could not number that many nodes' steps."""
+        """Return `max_nodes`, or less if the index could not number that many nodes' steps."""
         return min(self.max_nodes, MAX_STEPS // (self.walks_per_node * self.walk_length))

@@ -1,4 +1,4 @@
-"""The questions that a graph answers. A node that it does not have raises KeyError."""
+"""Answers questions about a graph. A node that the graph does not have raises KeyError."""
 
 from abc import ABC, abstractmethod
 from typing import Any, get_args
@@ -24,7 +24,7 @@ MEASURES = (*get_args(Measure), "pagerank")
 
 
 class GraphQueries(ABC):
-    """The reading half of `EvolvingGraph`. Vectors are as of the last refresh."""
+    """The methods of `EvolvingGraph` that only read. Vectors are as of the last refresh."""
 
     _topology: Topology
     _corpus: Corpus
@@ -45,25 +45,25 @@ class GraphQueries(ABC):
         return self._topology.ids.names(self._topology.slots())
 
     def edges(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float64]]:
-        """Source, target and weight of each edge. An undirected edge appears once."""
+        """Return each edge's source, target and weight. An undirected edge appears once."""
         source, target, weight = self._topology.edges()
         names = self._names_by_slot()
         return names[source], names[target], weight
 
     def neighbours(self, node: Id) -> Ranking:
-        """The nodes that a walk can step to from this one with their weights, heaviest first."""
+        """Return the nodes that a walk can step to from this one, with weights, heaviest first."""
         arcs = self._arcs(self._topology.slot(node))
         return self._ranking(arcs["node"], self._topology.graph.edges["weight"][arcs["edge"]])
 
     def walks(self) -> list[list[Id]]:
-        """Every walk, valid for the graph as it stands."""
+        """Return every walk, repaired for the graph as it is now."""
         self.repair()
         rows = self._corpus.rows
         rows = rows[rows[:, 0] != STOP]
         return _trimmed(rows, self._names_by_slot()[rows])
 
     def walks_through(self, node: Id, count: int = 10) -> list[list[Id]]:
-        """Up to `count` of the walks that visit a node, spread over all that do."""
+        """Return up to `count` of the walks that visit a node, spread over all that do."""
         self.repair()
         postings = self._corpus.postings(self._topology.slot(node))
         walks = np.unique(postings // self._corpus.walks.length)
@@ -74,13 +74,13 @@ class GraphQueries(ABC):
 
     @property
     def vectors(self) -> Any:
-        """A snapshot of all vectors as gensim's `KeyedVectors`, keyed by `str(id)`."""
+        """Return a copy of all vectors as gensim's `KeyedVectors`, keyed by `str(id)`."""
         slots = np.flatnonzero(self._embedding.has_vector)
         names = self._topology.ids.texts(slots).tolist()
         return keyed_vectors(names, self._embedding.vectors[slots])
 
     def vector_table(self) -> tuple[NDArray[Any], Vectors]:
-        """The ids that have a vector, and a copy of those vectors as rows."""
+        """Return the ids that have a vector, and a copy of those vectors as rows."""
         slots = np.flatnonzero(self._embedding.has_vector)
         return self._topology.ids.names(slots), self._embedding.vectors[slots]
 
@@ -89,22 +89,22 @@ class GraphQueries(ABC):
         return vector
 
     def similar(self, node: Id, count: int = 10) -> Ranking:
-        """The nodes with the highest cosine similarity to this one."""
+        """Return the nodes with the highest cosine similarity to this one."""
         return self._nearest(self._embedded_slot(node), np.zeros(0, np.int32), count)
 
     def likely_links(self, node: Id, count: int = 10) -> Ranking:
-        """The most similar nodes to which this one has no edge yet."""
+        """Return the most similar nodes to which this one has no edge yet."""
         slot = self._embedded_slot(node)
         return self._nearest(slot, self._arcs(slot)["node"], count)
 
     def moved_most(self, count: int = 10) -> Ranking:
-        """The nodes whose vectors turned furthest in the last refresh, by cosine distance."""
+        """Return the nodes whose vectors moved most in the last refresh, by cosine distance."""
         slots, distances = self._embedding.last_moves
         still_here = self._embedding.has_vector[slots]
         return self._ranking(slots[still_here], distances[still_here], _checked(count))
 
     def centrality(self, measure: str) -> dict[Id, float]:
-        """One of `MEASURES` for every node, as networkx has it. Only PageRank uses weights."""
+        """Compute one of `MEASURES` for every node, like networkx. Only PageRank uses weights."""
         if measure not in MEASURES:
             raise InputError(f"measure is one of {', '.join(MEASURES)}, not {measure!r}")
         topology, slots = self._topology, self._topology.slots()
@@ -159,7 +159,7 @@ def _checked(count: int) -> int:
 
 
 def _trimmed(rows: Ints, names: NDArray[Any]) -> list[list[Id]]:
-    """The rows of names, each up to where its walk stopped."""
+    """Return the rows of names as lists, each ending where its walk stopped."""
     walks: list[list[Id]] = names.tolist()
     for row in np.flatnonzero(rows[:, -1] == STOP).tolist():
         del walks[row][np.count_nonzero(rows[row] != STOP) :]

@@ -1,4 +1,4 @@
-"""What subscribers have been told, and so what they must be told next."""
+"""Remembers what has been published of a graph, and works out what must be published next."""
 
 import itertools
 import time
@@ -25,7 +25,10 @@ _MAX_UNREAD_TOMBSTONES = 1_000_000
 
 
 class Updates(NamedTuple):
-    """Publish `deleted` first: a node that was deleted and came back bare is also in `ranked`."""
+    """The vectors, deletions and centralities to publish.
+
+    Publish `deleted` first: a node that was deleted and came back without edges is also `ranked`.
+    """
 
     nodes: NDArray[Any]
     vectors: Vectors
@@ -35,7 +38,9 @@ class Updates(NamedTuple):
     pagerank: Floats
 
 
-class Ledger:
+class UpdateTracker:
+    """Compares a graph with what was last published, and gives out the differences."""
+
     def __init__(self, options: GraphOptions, topology: Topology, embedding: Embedding) -> None:
         self._options, self._topology, self._embedding = options, topology, embedding
         self._read = False
@@ -45,7 +50,7 @@ class Ledger:
         self._forget_published()
 
     def _forget_published(self) -> None:
-        # A row of zeros, and a rank of 0, stand for nothing published.
+        # The values last published for each slot. A zero vector or rank means that none has been.
         self._vectors = np.zeros((0, self._options.dimensions), np.float32)
         self._published_ranks, self._published_degrees = np.zeros(0), np.zeros(0, np.int32)
         self._ranked_changes = 0

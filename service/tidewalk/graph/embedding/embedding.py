@@ -1,4 +1,4 @@
-"""The nodes' vectors, and the refresh that trains them on what has changed in the walks."""
+"""Holds the nodes' vectors, and trains them on the parts of the walks that have changed."""
 
 import time
 import uuid
@@ -11,9 +11,9 @@ from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
 from tidewalk.core.state import State
 from tidewalk.graph.arrays import Ints, Vectors
-from tidewalk.graph.embedding.skipgram import Lesson, Model, NativeTrainer
+from tidewalk.graph.embedding.simd import aligned_rows
+from tidewalk.graph.embedding.skipgram import Model, NativeTrainer, TrainingBatch
 from tidewalk.graph.embedding.word2vec import GensimTrainer, read_vectors
-from tidewalk.graph.lanes import aligned_rows
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology.topology import Topology
 from tidewalk.graph.walks.corpus import Corpus
@@ -35,34 +35,38 @@ _MIN_TIMED_TOKENS = 100_000
 
 
 class Trainer(Protocol):
+    """An implementation of skip-gram."""
+
     tokens_per_second: float  # a guess, until a large refresh has been timed
 
-    def train(self, model: Model, lesson: Lesson, generator: np.random.Generator) -> None:
-        """Update the model in place, and of `vectors` only the rows that the lesson reaches."""
+    def train(self, model: Model, batch: TrainingBatch, generator: np.random.Generator) -> None:
+        """Update the model in place. Only the vectors of nodes in the batch may change."""
 
 
 class Embedding:
+    """Holds a vector and a context vector for each node that has had an edge."""
+
     def __init__(self, options: GraphOptions, generator: np.random.Generator) -> None:
         self._options = options
         self._generator = generator
         self._warm = options.warm_start and read_vectors(options.warm_start, options.dimensions)
-        self._noise_age = 0  # tokens trained since the noise was drawn up
+        self._noise_age = 0  # tokens trained since the table of negative samples was built
         self._seen = np.zeros(0, np.bool_)
-        self._reached = np.zeros(0, np.int32)
+        self._affected = np.zeros(0, np.int32)
         self.trainer: Trainer = (NativeTrainer if options.trainer == "native" else GensimTrainer)(
             options
         )
         empty = aligned_rows(0, options.dimensions)
         self.model = Model(empty, empty, np.zeros(0, np.int32))
         self.has_vector = np.zeros(0, np.bool_)
-        self.newcomers: set[int] = set()  # slots, among them all that are owed a vector
+        self.new_nodes: set[int] = set()  # includes every slot that still needs its first vector
         self.name = _new_name()
         self.tokens_trained = 0
         self.last_moves = np.zeros(0, np.int32), np.zeros(0, np.float32)
 
     @property
     def vectors(self) -> Vectors:
-        """A view, by slot."""
+        """Return a view of the vectors, with a row for each slot."""
         return self.model.vectors[:, : self._options.dimensions]
 
     @property
@@ -75,7 +79,7 @@ class Embedding:
             return
         self.has_vector = grown(self.has_vector, slot_count + slot_count // 8)
         capacity = len(self.has_vector)
-        self._seen, self._reached = np.zeros(capacity, np.bool_), np.zeros(capacity, np.int32)
+        self._seen, self._affected = np.zeros(capacity, np.bool_), np.zeros(capacity, np.int32)
         vectors, contexts = (aligned_rows(capacity, self._options.dimensions) for _ in range(2))
         vectors[:known], contexts[:known] = self.model.vectors, self.model.contexts
         self.model = self.model._replace(vectors=vectors, contexts=contexts)
@@ -94,54 +98,56 @@ class Embedding:
         self.reserve(len(linked))
         for name in _STORED:
             getattr(self, name)[: len(linked)] = state.arrays[name]
-        self.newcomers = set(np.flatnonzero(linked & ~state.arrays["has_vector"]).tolist())
+        self.new_nodes = set(np.flatnonzero(linked & ~state.arrays["has_vector"]).tolist())
 
-    def rename_unless_anchored(self) -> None:
-        if len(self.newcomers) > np.count_nonzero(self.has_vector):
+    def rename_if_mostly_new(self) -> None:
+        """Give the model a new name if too few old vectors are left to keep it comparable."""
+        if len(self.new_nodes) > np.count_nonzero(self.has_vector):
             self.name = _new_name()
 
     def refresh(self, corpus: Corpus, topology: Topology) -> Ints:
-        """Give the newcomers vectors, train, and return the slots whose vectors have moved."""
+        """Give new nodes their vectors, train, and return the slots whose vectors have moved."""
         self.reserve(corpus.slot_count)
-        lesson = self._plan(corpus)
-        count = _find_reached(lesson, self._options.window, self._seen, self._reached)
-        reached = self._reached[:count]
-        known = reached[self.has_vector[reached]]
+        batch = self._next_batch(corpus)
+        count = _find_affected_nodes(batch, self._options.window, self._seen, self._affected)
+        affected = self._affected[:count]
+        known = affected[self.has_vector[affected]]
         before = self.model.vectors[known]
-        newcomers = self._welcome(topology)
+        new_nodes = self._initialise_vectors(topology)
         if count:
             self._update_noise(corpus)
-            self._train(lesson, corpus.untrained.totals.item(1))
+            self._train(batch, corpus.untrained.totals.item(1))
         corpus.mark_trained()
         after = self.model.vectors[known]
         moved = (before != after).any(axis=1)
         self.last_moves = known[moved], _cosine_distances(before, after)[moved]
-        return np.concatenate([known[moved], newcomers])
+        return np.concatenate([known[moved], new_nodes])
 
-    def _plan(self, corpus: Corpus) -> Lesson:
-        """The more of the walks a refresh covers, the more its rate falls on the way.
+    def _next_batch(self, corpus: Corpus) -> TrainingBatch:
+        """Shuffle the untrained suffixes, and choose the learning rates for them.
 
-        Training on all of them thus has word2vec's schedule, and on a few a steady rate.
+        The more of the walks they cover, the more the rate falls on the way. Training on all walks
+        thus has word2vec's schedule, and training on a few has a steady rate.
         """
         cover = corpus.untrained.totals.item(1) / max(corpus.step_count, 1)
         walks = self._generator.permutation(corpus.untrained.walks[: corpus.untrained.totals[0]])
         lengths = corpus.untrained.lengths[walks]
-        rate = self._options.learning_rate * (1 + (FIRST_BUILD_BOOST - 1) * corpus.novelty)
+        rate = self._options.learning_rate * (1 + (FIRST_BUILD_BOOST - 1) * corpus.changed_share)
         rates = rate * (1 + cover), rate * (1 - cover)
-        context_share = min(STEADY_CONTEXTS + 2 * corpus.novelty, 1.0)
-        return Lesson(corpus.rows, walks, lengths, *rates, DECAY, context_share)
+        context_share = min(STEADY_CONTEXTS + 2 * corpus.changed_share, 1.0)
+        return TrainingBatch(corpus.rows, walks, lengths, *rates, DECAY, context_share)
 
-    def _train(self, lesson: Lesson, tokens: int) -> None:
+    def _train(self, batch: TrainingBatch, tokens: int) -> None:
         start = time.perf_counter()
-        for first in range(0, len(lesson.walks), _WALKS_AT_A_TIME):
-            self.trainer.train(self.model, lesson.part(first, _WALKS_AT_A_TIME), self._generator)
+        for first in range(0, len(batch.walks), _WALKS_AT_A_TIME):
+            self.trainer.train(self.model, batch.part(first, _WALKS_AT_A_TIME), self._generator)
         self.tokens_trained += tokens
         if tokens > _MIN_TIMED_TOKENS:
             self.trainer.tokens_per_second = tokens / (time.perf_counter() - start)
 
-    def _welcome(self, topology: Topology) -> Ints:
+    def _initialise_vectors(self, topology: Topology) -> Ints:
         """Give a starting vector to each node that has had an edge and has none."""
-        noted, self.newcomers = np.array(sorted(self.newcomers), np.int32), set()
+        noted, self.new_nodes = np.array(sorted(self.new_nodes), np.int32), set()
         slots: Ints = noted[topology.graph.nodes["linked"][noted] & ~self.has_vector[noted]]
         dimensions = self._options.dimensions
         noise = self._generator.random((len(slots), dimensions), np.float32)
@@ -156,7 +162,7 @@ class Embedding:
         return slots
 
     def _update_noise(self, corpus: Corpus) -> None:
-        """This takes a pass over the nodes, so it waits until training has cost far more."""
+        """Rebuild the table of negative samples, once training has cost far more than that does."""
         size = max(_NOISE_PER_NODE * corpus.slot_count, 1024)
         self._noise_age += corpus.untrained.totals.item(1)
         if self._noise_age < size and len(self.model.noise):
@@ -179,18 +185,20 @@ def _cosine_distances(before: Vectors, after: Vectors) -> Vectors:
 
 
 @kernel
-def _find_reached(lesson: Lesson, window: int, seen: NDArray[np.bool_], reached: Ints) -> int:
+def _find_affected_nodes(
+    batch: TrainingBatch, window: int, seen: NDArray[np.bool_], affected: Ints
+) -> int:
     """List the nodes that training will move, each once, and return their number."""
-    count, length = 0, lesson.rows.shape[1]
-    for turn in range(len(lesson.walks)):
-        walk = lesson.rows[lesson.walks[turn]]
+    count, length = 0, batch.rows.shape[1]
+    for item in range(len(batch.walks)):
+        walk = batch.rows[batch.walks[item]]
         if walk[1] == STOP:
             continue
-        for position in range(max(length - lesson.lengths[turn] - window, 0), length):
+        for position in range(max(length - batch.lengths[item] - window, 0), length):
             node = walk[position]
             if node != STOP and not seen[node]:
-                seen[node], reached[count] = True, node
+                seen[node], affected[count] = True, node
                 count += 1
-    for node in reached[:count]:
+    for node in affected[:count]:
         seen[node] = False
     return count

@@ -1,4 +1,4 @@
-"""When a refresh is due."""
+"""Decides when the vectors are refreshed, by EvoNRL's periodic or adaptive strategy."""
 
 import math
 from collections import deque
@@ -8,18 +8,18 @@ import numpy as np
 
 from tidewalk.graph.options import GraphOptions
 
-# Input is a flood while training on it would take more than this share of the time.
+# A backlog of training builds up while the input would need more than this share of the time.
 _CAPACITY = 0.5
-# The seconds of training beyond that from which it is one, and the most that are remembered.
-_FLOOD, _MAX_BACKLOG = 0.25, 1.0
-# During a flood, changes wait this many times as long as their refresh will take.
-_PATIENCE = 4
+# The seconds of backlog that count as overload, and the most that are remembered.
+_OVERLOAD, _MAX_BACKLOG = 0.25, 1.0
+# Under overload, changes wait this many times as long as their refresh will take.
+_OVERLOAD_WAIT = 4
 # The adaptive policy compares with this many of the latest repairs, once it has seen a few.
 _HISTORY, _MIN_HISTORY = 50, 5
 
 
 class RefreshPolicy:
-    """Times are the caller's, and are known only as of its calls to `due`."""
+    """Decides when a refresh is due. It has no clock, and knows the time only from `due`."""
 
     def __init__(self, options: GraphOptions) -> None:
         self._options = options
@@ -39,7 +39,7 @@ class RefreshPolicy:
         work: float,
         repair: Callable[[], tuple[int, int]],
     ) -> bool:
-        """Whether to refresh now.
+        """Say whether to refresh now.
 
         `changes` are waiting, and will take about `work` seconds to train on. Those since the last
         call would have taken `new_work` by themselves. `repair` returns the walks repaired since it
@@ -54,7 +54,7 @@ class RefreshPolicy:
             self._waiting_since = now
         waited, options = now - self._waiting_since, self._options
         # Walks that are repaired many times meanwhile are trained on once.
-        if self._backlog > _FLOOD and waited < _PATIENCE * work:
+        if self._backlog > _OVERLOAD and waited < _OVERLOAD_WAIT * work:
             return False
         if options.refresh == "adaptive":
             return self._repairs_call_for_it(*repair()) or waited >= options.adaptive_seconds
@@ -67,7 +67,7 @@ class RefreshPolicy:
         self._waiting_since, self._repaired, self._peaked = None, 0, False
 
     def _repairs_call_for_it(self, repaired: int, walk_count: int) -> bool:
-        """EvoNRL's rule: a peak in the repaired walks, or a running total past the cutoff."""
+        """Apply EvoNRL's rule: refresh at a peak in repaired walks, or at a cutoff in their sum."""
         cutoff = self._options.adaptive_cutoff * walk_count
         self._repaired += repaired
         # A bulk load in the history would hide every peak after it.

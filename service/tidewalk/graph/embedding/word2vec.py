@@ -1,4 +1,4 @@
-"""Everything that goes through gensim, which is slow to import and so loads on first use."""
+"""Holds all use of gensim, which is slow to import and so is loaded on first use."""
 
 import logging
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import numpy as np
 
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Vectors
-from tidewalk.graph.embedding.skipgram import Lesson, Model
+from tidewalk.graph.embedding.skipgram import Model, TrainingBatch
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.walks.steps import STOP
 
@@ -44,7 +44,7 @@ def read_vectors(path: Path, dimensions: int) -> Any:
 
 
 class GensimTrainer:
-    """gensim's skip-gram, working directly on the model's arrays with slots as its words."""
+    """Trains with gensim's skip-gram, directly on the model's arrays and with slots as words."""
 
     tokens_per_second = 2e5
 
@@ -65,16 +65,16 @@ class GensimTrainer:
         self._word2vec.wv.vectors_lockf = np.ones(1, np.float32)
         self._noise = np.zeros(0, np.int32)
 
-    def train(self, model: Model, lesson: Lesson, generator: np.random.Generator) -> None:
+    def train(self, model: Model, batch: TrainingBatch, generator: np.random.Generator) -> None:
         word2vec = self._word2vec
         self._share(model)
-        sentences = _Sentences(lesson, word2vec.window)
+        sentences = _Sentences(batch, word2vec.window)
         word2vec.train(
             sentences,
-            total_examples=len(lesson.walks),
+            total_examples=len(batch.walks),
             epochs=1,
-            start_alpha=lesson.first_rate,
-            end_alpha=max(lesson.last_rate, 1e-4),
+            start_alpha=batch.first_rate,
+            end_alpha=max(batch.last_rate, 1e-4),
         )
         slots = list(sentences.nodes)
         for matrix in (model.vectors, model.contexts):
@@ -96,17 +96,17 @@ class GensimTrainer:
 
 
 class _Sentences:
-    """Each suffix, led by the window before it."""
+    """Yields each suffix as a sentence, which begins one window before the suffix does."""
 
-    def __init__(self, lesson: Lesson, window: int) -> None:
-        self._lesson, self._window = lesson, window
+    def __init__(self, batch: TrainingBatch, window: int) -> None:
+        self._batch, self._window = batch, window
         self.nodes: set[int] = set()
 
     def __iter__(self) -> Iterator[list[int]]:
-        lesson = self._lesson
-        for walk, length in zip(lesson.walks, lesson.lengths.tolist(), strict=True):
-            steps = lesson.rows[walk, -length - self._window :].tolist()
+        batch = self._batch
+        for walk, length in zip(batch.walks, batch.lengths.tolist(), strict=True):
+            steps = batch.rows[walk, -length - self._window :].tolist()
             sentence = steps[: steps.index(STOP)] if STOP in steps else steps
-            if lesson.rows[walk, 1] != STOP:
+            if batch.rows[walk, 1] != STOP:
                 self.nodes.update(sentence)
             yield sentence

@@ -1,7 +1,7 @@
-"""The graph as it stands, and as it stood when the walks were last repaired.
+"""Holds the graph as it is now, and as it was when the walks were last repaired.
 
 An edge is a record in a chained hash table. It keeps its former weight, and a deleted edge keeps
-its record, until `settle` declares that the walks have caught up.
+its record, until `clear_change_log` is called after a repair.
 """
 
 from typing import NamedTuple
@@ -14,13 +14,13 @@ from tidewalk.graph.arrays import Floats, Ints, Records
 
 NODE = np.dtype(
     [
-        ("weighted_arcs", np.int32),  # ways out whose weight is not 1; without any, steps are even
+        ("weighted_arcs", np.int32),  # out-arcs whose weight is not 1; with none, steps are uniform
         ("present", np.bool_),
         ("linked", np.bool_),  # it has had an edge
         ("changed", np.bool_),  # it is in `changed_nodes`
         ("restart", np.bool_),  # it came or went, so its own walks start over
         ("was_dead_end", np.bool_),
-        ("heaviest", np.float64),  # the unit of its sums of weights, which so cannot overflow
+        ("heaviest", np.float64),  # weights are summed in this unit, so that sums cannot overflow
         ("unclaimed", np.float64),  # scratch for the repair
     ],
     align=True,
@@ -47,7 +47,10 @@ NO_EDGE = 0
 
 
 class Adjacency(NamedTuple):
-    """List 2n of `arcs` has the ways out of node n; list 2n + 1 its directed edges' ways in."""
+    """The arrays of a graph. An arc is an edge as seen from one of its ends.
+
+    List 2n of `arcs` has the arcs out of node n, and list 2n + 1 the directed edges into it.
+    """
 
     directed: bool
     nodes: Records
@@ -77,7 +80,7 @@ def empty_adjacency(directed: bool) -> Adjacency:
 
 
 def with_nodes(graph: Adjacency, count: int) -> Adjacency:
-    """The same graph, with room for `count` nodes."""
+    """Return the same graph with room for `count` nodes."""
     nodes = grown(graph.nodes, count)
     return graph._replace(
         nodes=nodes,
@@ -87,7 +90,7 @@ def with_nodes(graph: Adjacency, count: int) -> Adjacency:
 
 
 def with_room(graph: Adjacency, extra: int) -> Adjacency:
-    """The same graph, with room for at least one more edge and probably for `extra`."""
+    """Return the same graph with room for at least one more edge, and probably for `extra`."""
     if graph.counts[0]["records"] < len(graph.edges) or graph.counts[0]["free"] != NO_EDGE:
         arcs = repacked(graph.arcs, needed=4 * extra, spare=1.0)
         graph = graph._replace(arcs=arcs, cumulative=np.zeros(len(arcs.items)))
@@ -104,14 +107,14 @@ def with_room(graph: Adjacency, extra: int) -> Adjacency:
 
 
 def degrees(graph: Adjacency) -> Ints:
-    """Each slot's edges, in and out."""
+    """Count the edges into and out of each slot."""
     sizes: Ints = graph.arcs.spans["size"][: 2 * len(graph.nodes)]
     return sizes[0::2] + sizes[1::2]
 
 
 @helper_kernel
 def pair_hash(source: int, target: int) -> int:
-    """32 well-mixed bits."""
+    """Hash an ordered pair of slots to 32 bits."""
     mixed = (source * 0x2545F4914F6CDD1D) ^ target
     return ((mixed * 0x5851F42D4C957F2D) >> 32) & 0xFFFFFFFF
 
@@ -123,7 +126,7 @@ def bucket_of(buckets: Ints, source: int, target: int) -> int:
 
 @inlined_kernel
 def find_edge(graph: Adjacency, source: int, target: int) -> int:
-    """The record of the edge that leads from `source` to `target`, or NO_EDGE."""
+    """Return the index of the edge from `source` to `target`, or NO_EDGE."""
     index: int = graph.buckets[bucket_of(graph.buckets, source, target)]
     while index != NO_EDGE:
         edge = graph.edges[index]
@@ -143,7 +146,7 @@ def find_edges(graph: Adjacency, sources: Ints, targets: Ints, found: Ints) -> N
 
 @kernel
 def _chain_edges(graph: Adjacency) -> None:
-    """Fill empty buckets. No record may be free."""
+    """Put every edge record into its bucket. The buckets must be empty, and no record free."""
     for index in range(1, graph.counts[0]["records"]):
         edge = graph.edges[index]
         bucket = bucket_of(graph.buckets, edge["source"], edge["target"])
@@ -170,11 +173,11 @@ def sum_weights(graph: Adjacency, nodes: Ints) -> None:
 
 
 @kernel
-def survey(graph: Adjacency) -> tuple[float, float, bool]:
-    """Prepare a repair, and tell what it must deal with.
+def prepare_repair(graph: Adjacency) -> tuple[float, float, bool]:
+    """Update the changed nodes' sums of weights, and measure the change.
 
-    That is the edges gained and the edges lost, where a new weight counts by its relative
-    difference, and whether any node came, went or was a dead end.
+    Returns the edges gained, the edges lost, and whether any changed node came, went or was a
+    dead end. A new weight counts as a fraction of an edge, by its relative difference.
     """
     nodes = graph.changed_nodes[: graph.counts[0]["changed_nodes"]]
     sum_weights(graph, nodes)
@@ -191,8 +194,11 @@ def survey(graph: Adjacency) -> tuple[float, float, bool]:
 
 
 @kernel
-def settle(graph: Adjacency) -> int:
-    """Forget the former graph. Returns how many nodes left; they now lead `changed_nodes`."""
+def clear_change_log(graph: Adjacency) -> int:
+    """Forget the former graph, and return how many nodes were deleted.
+
+    Their slots are left at the start of `changed_nodes`.
+    """
     counts = graph.counts[0]
     for place in range(counts["changed_edges"]):
         index = graph.changed_edges[place]

@@ -1,4 +1,4 @@
-"""The kernel that applies changes to the adjacency, and logs them for the repair."""
+"""Applies changes to the adjacency, and logs them for the repair of the walks."""
 
 import math
 
@@ -108,7 +108,7 @@ def _delete_node(graph: Adjacency, node: int) -> None:
 
 @helper_kernel
 def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
-    """Reserve an absent edge's arcs, and its record unless it has one. NO_EDGE if out of room."""
+    """Reserve an absent edge's arcs and record. Returns its index, or NO_EDGE if out of room."""
     counts = graph.counts[0]
     if index == NO_EDGE and counts["free"] == NO_EDGE and counts["records"] == len(graph.edges):
         return NO_EDGE
@@ -160,7 +160,7 @@ def _set_weight(graph: Adjacency, index: int, weight: float) -> None:
 
 @helper_kernel
 def _add_arc(graph: Adjacency, owner: int, node: int, index: int) -> int:
-    """Returns the arc's place in its list."""
+    """Append an arc to a list, and return its place there."""
     place: int = graph.arcs.spans[owner]["size"]
     arc = graph.arcs.items[extend(graph.arcs, owner)]
     arc["node"], arc["edge"] = node, index

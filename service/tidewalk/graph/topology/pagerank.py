@@ -1,4 +1,7 @@
-"""PageRank by power iteration, as networkx has it: by weight, and from a dead end to any node."""
+"""Computes PageRank by power iteration.
+
+As in networkx, rank flows by weight, and from a dead end to all nodes.
+"""
 
 import numpy as np
 
@@ -10,7 +13,7 @@ DAMPING = 0.85
 
 
 def pagerank(topology: Topology, guess: Floats, tolerance: float) -> tuple[Floats, int]:
-    """The ranks by slot, and the work they took in edges and nodes visited.
+    """Return the rank of each slot, and the number of edges and nodes visited on the way.
 
     Iteration starts from `guess`, and ends when no rank moves by `tolerance` times itself.
     """
@@ -39,7 +42,7 @@ def pagerank(topology: Topology, guess: Floats, tolerance: float) -> tuple[Float
 def _shares(
     source: Ints, target: Ints, weight: Floats, directed: bool, slot_count: int
 ) -> tuple[Floats, Floats]:
-    """The part of a node's rank that each edge carries from its source, and from its target."""
+    """Return the share of a node's rank that each edge carries from its source and its target."""
     tails = source if directed else np.concatenate([source, target])
     weights = weight if directed else np.concatenate([weight, weight])
     heaviest = np.zeros(slot_count)

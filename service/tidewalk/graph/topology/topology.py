@@ -1,4 +1,4 @@
-"""The nodes and edges under their users' ids: checks a batch of changes, then applies it."""
+"""Checks batches of changes that use the users' ids, and applies them to the adjacency."""
 
 from typing import Any, NamedTuple
 
@@ -20,19 +20,23 @@ _CREATES_NODES = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT, Op.ADD_NODE]
 
 
 class Applied(NamedTuple):
+    """Says which rows of a batch were refused, and which nodes it linked or deleted."""
+
     refused: list[tuple[int, str]]
     linked: list[int]  # slots, among them all that got their first edge
     deleted: list[int]
 
 
 class Topology:
+    """Holds a graph's nodes and edges, and the ids by which users know the nodes."""
+
     def __init__(self, options: GraphOptions, ids: Ids) -> None:
         self._options = options
         self.ids = ids
         self.graph = adjacency.empty_adjacency(options.directed)
 
     def count(self, name: str) -> int:
-        """One of `adjacency.COUNT_NAMES`."""
+        """Return the counter with this name, which is one of `adjacency.COUNT_NAMES`."""
         count: int = self.graph.counts.item()[_COUNT_PLACES[name]]
         return count
 
@@ -51,7 +55,7 @@ class Topology:
         return records["source"][present], records["target"][present], records["weight"][present]
 
     def apply(self, changes: Changes) -> Applied:
-        """Raises InputError or LimitError before it changes anything."""
+        """Apply the changes in order. An InputError or a LimitError comes before any of them."""
         ops, weights = self._checked(changes)
         ends = np.empty((len(ops), 2), np.int32)
         ends[:, 0], ends[:, 1] = self.ids.find(changes.source), self.ids.find(changes.target)
@@ -74,9 +78,9 @@ class Topology:
         linked = ends[outcomes == edits.FIRST_EDGE].ravel().tolist()
         return Applied(sorted(refused), linked, ends[outcomes == edits.NODE_DELETED, 0].tolist())
 
-    def settle(self) -> None:
-        """Declare that the walks have caught up, which frees the slots of deleted nodes."""
-        if gone := adjacency.settle(self.graph):
+    def clear_change_log(self) -> None:
+        """Note that the walks have been repaired, which frees the slots of deleted nodes."""
+        if gone := adjacency.clear_change_log(self.graph):
             self.ids.release(self.graph.changed_nodes[:gone])
 
     def state(self) -> State:
@@ -98,7 +102,7 @@ class Topology:
         )
         self.graph.nodes["linked"][: self.ids.slot_count] = arrays["linked"]
         adjacency.sum_weights(self.graph, slots)
-        self.settle()
+        self.clear_change_log()
 
     def _checked(self, changes: Changes) -> tuple[NDArray[np.uint8], Floats]:
         if len(set(map(len, changes))) > 1:
@@ -126,7 +130,7 @@ class Topology:
         ends[unknown] = self.ids.find(names[unknown])
 
     def _check_edge_limit(self, changes: Changes, ends: Ints, adds: NDArray[np.bool_]) -> None:
-        """Deletions in the same batch are not credited."""
+        """Raise LimitError if the new edges would pass `max_edges`, not counting deletions."""
         found = np.zeros(len(ends), np.int32)
         adjacency.find_edges(self.graph, ends[:, 0].copy(), ends[:, 1].copy(), found)
         pairs = _pairs(changes)[adds & (self.graph.edges["weight"][found] == 0)].astype(str)
@@ -148,7 +152,7 @@ class Topology:
 
 
 def bad_weights(ops: NDArray[np.uint8], weights: Floats) -> list[tuple[int, str]]:
-    """The rows that would give an edge a weight that it cannot have, each with the reason."""
+    """Return the rows that would give an edge an impossible weight, each with the reason."""
     rows = is_bad_weight(weights).nonzero()[0].tolist()
     return [
         (row, f"a weight must be positive and finite, not {weights[row]:g}")
@@ -158,7 +162,7 @@ def bad_weights(ops: NDArray[np.uint8], weights: Floats) -> list[tuple[int, str]
 
 
 def _pairs(changes: Changes) -> NDArray[Any]:
-    """Both id columns as one array of [rows, 2], each id of the type that it came in."""
+    """Join both id columns into an array of [rows, 2], keeping the type of each id."""
     source, target = _array(changes.source), _array(changes.target)
     pairs = np.empty((len(source), 2), source.dtype if source.dtype == target.dtype else object)
     pairs[:, 0], pairs[:, 1] = source, target

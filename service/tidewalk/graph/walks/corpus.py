@@ -1,14 +1,14 @@
-"""The walks of a graph with their index, and the choice of how to repair them."""
+"""Keeps a graph's walks and their index up to date, by the cheapest way for each change."""
 
 import numpy as np
 
 from tidewalk.core.state import State
 from tidewalk.graph.arrays import Ints
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.topology.adjacency import Adjacency, survey
+from tidewalk.graph.topology.adjacency import Adjacency, prepare_repair
 from tidewalk.graph.walks import repair
 from tidewalk.graph.walks.index import add_cut_suffixes, build_index, remove_cut_suffixes
-from tidewalk.graph.walks.rng import Dice
+from tidewalk.graph.walks.rng import Rng
 from tidewalk.graph.walks.simulation import (
     CURSOR,
     GROUP,
@@ -28,9 +28,9 @@ REINDEX_ABOVE = 0.08  # steps cut off, as a share of all steps: build the index 
 
 
 class Corpus:
-    """`walks_per_node` walks for each node slot, and the parts of them not yet trained on."""
+    """Holds `walks_per_node` walks for each node slot, and notes which parts are untrained."""
 
-    def __init__(self, options: GraphOptions, dice: Dice) -> None:
+    def __init__(self, options: GraphOptions, rng: Rng) -> None:
         self._node_limit = options.node_limit
         self._bias = None if options.p == options.q == 1 else Bias(1 / options.p, 1 / options.q)
         nothing = np.zeros(0, np.int32)
@@ -41,13 +41,13 @@ class Corpus:
             cuts=no_suffixes(0),
             forced=nothing,
             cursors=np.zeros(GROUP, CURSOR),
-            dice=dice,
+            rng=rng,
         )
         self.index = build_index(nothing, 0, 0)
         self.untrained = no_suffixes(0)
         self.slot_count = 0
         self.repaired_walks = 0
-        self.novelty = 0.0  # the share of the edges that training has not seen as they are
+        self.changed_share = 0.0  # the share of the edges that training has not seen as they are
 
     @property
     def step_count(self) -> int:
@@ -55,7 +55,7 @@ class Corpus:
 
     @property
     def rows(self) -> Ints:
-        """A view of the steps with one walk a row."""
+        """Return a view of the steps, with one walk in each row."""
         return self.walks.steps[: self.step_count].reshape(-1, self.walks.length)
 
     def postings(self, node: int) -> Ints:
@@ -63,10 +63,10 @@ class Corpus:
         return self.index.postings.items[start : start + size]
 
     def repair(self, graph: Adjacency, slot_count: int) -> None:
-        """Follow the changes that the graph has logged."""
-        gained, lost, at_nodes = survey(graph)
+        """Update the walks and the index for the changes in the graph's log."""
+        gained, lost, at_nodes = prepare_repair(graph)
         edge_count = max(int(graph.counts[0]["edges"]), 1)
-        self.novelty = min(self.novelty + (gained + lost) / edge_count, 1.0)
+        self.changed_share = min(self.changed_share + (gained + lost) / edge_count, 1.0)
         # This choice must not depend on the walks, or it would favour some of them.
         crossed = (gained + 2 * lost) * (self.walks.length - 1)
         if crossed > REDRAW_ABOVE * max(edge_count, slot_count):
@@ -89,8 +89,10 @@ class Corpus:
     def _cut_lost_steps(self, graph: Adjacency) -> None:
         budget = int(SWEEP_ABOVE * self.step_count)
         if not repair.cut_lost_steps(graph, self.walks, self.index.postings, budget):
-            sieve = np.zeros(64 << int(graph.counts[0]["changed_edges"]).bit_length(), np.bool_)
-            repair.sweep_lost_steps(graph, self.walks, len(self.rows), sieve)
+            edge_filter = np.zeros(
+                64 << int(graph.counts[0]["changed_edges"]).bit_length(), np.bool_
+            )
+            repair.sweep_lost_steps(graph, self.walks, len(self.rows), edge_filter)
 
     def _rewrite(self, graph: Adjacency) -> None:
         if self.walks.cuts.totals.item(1) > REINDEX_ABOVE * self.step_count:
@@ -114,12 +116,15 @@ class Corpus:
     def state(self) -> State:
         untrained = self.untrained.lengths[: len(self.rows)]
         return State(
-            {"novelty": self.novelty, "repaired_walks": self.repaired_walks},
+            {"novelty": self.changed_share, "repaired_walks": self.repaired_walks},
             {"walks": self.rows.copy(), "untrained": untrained.copy()},
         )
 
     def restore(self, state: State) -> None:
-        self.novelty, self.repaired_walks = state.meta["novelty"], state.meta["repaired_walks"]
+        self.changed_share, self.repaired_walks = (
+            state.meta["novelty"],
+            state.meta["repaired_walks"],
+        )
         rows, untrained = state.arrays["walks"], state.arrays["untrained"]
         self._add_slots(len(rows) // self.walks.per_node)
         self.rows[:] = rows
@@ -131,7 +136,7 @@ class Corpus:
 
     def mark_trained(self) -> None:
         self.untrained.lengths[self.untrained.walks[: self.untrained.totals[0]]] = 0
-        self.untrained.totals[:] = self.novelty = 0
+        self.untrained.totals[:] = self.changed_share = 0
 
     def _finish(self) -> None:
         self.repaired_walks += self.walks.cuts.totals.item(0)
@@ -148,7 +153,7 @@ class Corpus:
         self.index = build_index(self.walks.steps[:0], 0, 0)
 
     def _add_slots(self, slot_count: int) -> bool:
-        """Give new slots empty walks. True if that has cost the index."""
+        """Give new slots empty walks. Returns True if the index was dropped to make room."""
         walks, known_steps = self.walks, self.step_count
         self.slot_count = slot_count
         outgrown = self.step_count > len(walks.steps)

@@ -1,4 +1,4 @@
-"""The inverted index: for each node, the steps at which walks visit it."""
+"""The inverted index lists, for each node, the steps at which walks visit it."""
 
 from typing import NamedTuple
 
@@ -16,10 +16,10 @@ _GROUP = 16
 
 
 class Index(NamedTuple):
-    """A posting is the number of a step."""
+    """Holds a posting list for each node. A posting is an index into `Walks.steps`."""
 
     postings: Lists  # by node, in no order
-    places: Ints  # by step: where in its node's list it is, so that removing it needs no search
+    places: Ints  # each step's place in its posting list, so that removal needs no search
 
 
 def build_index(steps: Ints, node_capacity: int, step_capacity: int) -> Index:
@@ -52,6 +52,7 @@ def _post_visits(steps: Ints, places: Ints, starts: NDArray[np.int64], items: In
 
 @kernel
 def remove_cut_suffixes(index: Index, walks: Walks) -> None:
+    """Remove the postings of the steps that have been cut off."""
     postings, cuts = index.postings, walks.cuts
     for member in range(cuts.totals[0]):
         if member % _GROUP == 0:
@@ -71,7 +72,7 @@ def remove_cut_suffixes(index: Index, walks: Walks) -> None:
 
 @inlined_kernel
 def _prefetch_postings(index: Index, walks: Walks, group: Ints) -> None:
-    """Removal follows a chain of three loads for each step. This starts each link for all steps."""
+    """Prefetch, for a group of walks, the three dependent loads that each removal needs."""
     for walk in group:
         for step in (
             (walk + 1) * walks.length - walks.cuts.lengths[walk],
@@ -89,7 +90,10 @@ def _prefetch_postings(index: Index, walks: Walks, group: Ints) -> None:
 
 @kernel
 def add_cut_suffixes(index: Index, walks: Walks) -> bool:
-    """False if the pool ran out, and the index must be built anew."""
+    """Add the postings of the redrawn steps.
+
+    Returns False if the pool ran out of room. The index must then be built anew.
+    """
     postings, cuts = index.postings, walks.cuts
     for walk in cuts.walks[: cuts.totals[0]]:
         end = (walk + 1) * walks.length

@@ -1,14 +1,14 @@
-"""The repair rule: kernels that find where each walk must be cut.
+"""Finds the walks that a change affects, and the step at which each must be cut.
 
-Think of a step as a point drawn evenly from the mass of all the ways out of a node. A change takes
-some mass away and adds some. Then, for each stored step:
+Think of a step as a point drawn uniformly from the mass of all the arcs out of a node. A change
+takes some mass away and adds some. Then, for each stored step:
 
 1. If its point was taken away, the step is *lost*, and is drawn again from all the mass.
 2. Otherwise the new mass *claims* it, with the share that this mass has of the whole.
 3. Otherwise it stays.
 
-Each case leaves an even point in the mass as it stands. A walk is cut at its first step that does
-not stay. Stopping counts as a step, and is lost when a dead end gets a way out.
+Each case leaves a uniform point in the mass as it stands. A walk is cut at its first step that does
+not stay. Stopping counts as a step, and is lost when a dead end gets an edge.
 """
 
 import math
@@ -30,7 +30,10 @@ _AHEAD = 48  # postings whose steps are on their way into the cache
 
 @inlined_kernel
 def _cut_after(walks: Walks, step: int, following: int) -> None:
-    """Redraw what follows a step. An earlier cut wins, and of two at one step the first made."""
+    """Mark what follows a step to be redrawn, with `following` or ANY as the next node.
+
+    Of two cuts in one walk the earlier wins, and of two at one step the one made first.
+    """
     walk = step // walks.length
     if include(walks.cuts, walk, (walk + 1) * walks.length - step - 1):
         walks.forced[walk] = following
@@ -38,13 +41,14 @@ def _cut_after(walks: Walks, step: int, following: int) -> None:
 
 @inlined_kernel
 def _visit(walks: Walks, postings: Lists, posting: int, end: int) -> int:
-    """The step that a posting names, for a loop that reads the steps of postings up to `end`."""
+    """Return the step that a posting names, and prefetch that of a later posting before `end`."""
     prefetch(walks.steps, postings.items[min(posting + _AHEAD, end - 1)])
     return widen(postings.items[posting])
 
 
 @kernel
 def cut_whole_walks(walks: Walks, nodes: Ints) -> None:
+    """Cut off all of each walk that starts at one of these nodes."""
     for node in nodes:
         for walk in range(node * walks.per_node, (node + 1) * walks.per_node):
             include(walks.cuts, walk, walks.length)
@@ -84,40 +88,44 @@ def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int)
         near, far, leaves, arrives = edge["source"], edge["target"], True, not graph.directed
         if postings.spans[far]["size"] < postings.spans[near]["size"]:
             near, far, leaves, arrives = far, near, arrives, leaves
-        remains = edge["weight"] / edge["old_weight"]
+        kept_share = edge["weight"] / edge["old_weight"]
         start, end = bounds(postings, widen(near))
         for posting in range(start, end):
             step = _visit(walks, postings, posting, end)
             # A match across the end of a walk cuts off nothing.
             if arrives and step and walks.steps[step - 1] == far:
-                _lose(walks, step - 1, remains)
+                _lose(walks, step - 1, kept_share)
             if leaves and step + 1 < len(walks.steps) and walks.steps[step + 1] == far:
-                _lose(walks, step, remains)
+                _lose(walks, step, kept_share)
     return True
 
 
 @inlined_kernel
-def _lose(walks: Walks, step: int, remains: float) -> None:
-    if uniform(walks.dice) >= remains:
+def _lose(walks: Walks, step: int, kept_share: float) -> None:
+    """Cut after a step, unless it falls in the share of its weight that is kept."""
+    if uniform(walks.rng) >= kept_share:
         _cut_after(walks, step, widen(ANY))
 
 
 @kernel
-def sweep_lost_steps(graph: Adjacency, walks: Walks, count: int, sieve: NDArray[np.bool_]) -> None:
+def sweep_lost_steps(
+    graph: Adjacency, walks: Walks, count: int, edge_filter: NDArray[np.bool_]
+) -> None:
     """Find the steps over lighter edges in one pass over the first `count` walks.
 
-    `sieve` is all False and a power of two long. It spares most steps the look-up of their edge.
+    `edge_filter` must be all False and a power of two long. It becomes a Bloom filter of the
+    lighter edges, which spares most steps a look-up.
     """
-    mask, steps = len(sieve) - 1, walks.steps
+    mask, steps = len(edge_filter) - 1, walks.steps
     for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
         edge = graph.edges[index]
         if edge["weight"] < edge["old_weight"]:
-            sieve[pair_hash(edge["source"], edge["target"]) & mask] = True
-            sieve[pair_hash(edge["target"], edge["source"]) & mask] = True
+            edge_filter[pair_hash(edge["source"], edge["target"]) & mask] = True
+            edge_filter[pair_hash(edge["target"], edge["source"]) & mask] = True
     for walk in range(count):
         for step in range(walk * walks.length, (walk + 1) * walks.length - 1):
             node, following = steps[step], steps[step + 1]
-            if sieve[pair_hash(node, following) & mask] and following != STOP:
+            if edge_filter[pair_hash(node, following) & mask] and following != STOP:
                 edge = graph.edges[find_edge(graph, widen(node), widen(following))]
                 _lose(walks, step, edge["weight"] / edge["old_weight"])
                 if walks.cuts.lengths[walk] >= (walk + 1) * walks.length - step - 1:
@@ -147,13 +155,16 @@ def cut_claimed_steps(graph: Adjacency, walks: Walks, postings: Lists) -> None:
 
 @inlined_kernel
 def _claim(walks: Walks, postings: Lists, node: int, following: int, share: float) -> None:
-    """Geometric skips read only the postings that are claimed, a group at a time."""
+    """Send a random `share` of the visits to `node` on to `following`.
+
+    Geometric skips mean that only the chosen postings are read, a group at a time.
+    """
     start, end = bounds(postings, node)
     posting, scale, count = float(start - 1), 1 / math.log1p(-share), GROUP
     while count == GROUP:
         count = 0
         while count < GROUP:
-            posting += 1 + np.floor(math.log(1 - uniform(walks.dice)) * scale)
+            posting += 1 + np.floor(math.log(1 - uniform(walks.rng)) * scale)
             if not posting < end:
                 break
             prefetch(postings.items, int(posting))
@@ -174,27 +185,25 @@ def cut_biased_steps(graph: Adjacency, walks: Walks, postings: Lists, bias: Bias
         for posting in range(start, end):
             step = _visit(walks, postings, posting, end)
             goes_on = _check_step(graph, walks, bias, step)
-            # If the next node has changed too, its step has a turn of its own.
+            # If the next node has changed too, its step is checked with that node.
             if goes_on and bias.outward != 1 and not graph.nodes[walks.steps[step + 1]]["changed"]:
                 _check_step(graph, walks, bias, step + 1)
 
 
 @helper_kernel
 def _check_step(graph: Adjacency, walks: Walks, bias: Bias, step: int) -> bool:
-    """Cut after `step` if the rule says so. True if the walk goes on from it as before."""
+    """Cut after `step` if the rule says so. Returns True if the walk goes on as before."""
     walk, position = divmod(step, walks.length)
     if walks.cuts.lengths[walk] >= walks.length - position - 1 or walks.steps[step + 1] == STOP:
         return False
     previous = widen(walks.steps[step - 1] if position else STOP)
     node, stored = widen(walks.steps[step]), widen(walks.steps[step + 1])
-    if uniform(walks.dice) >= _growth(graph, bias, previous, node, stored):
+    if uniform(walks.rng) >= _growth(graph, bias, previous, node, stored):
         _cut_after(walks, step, widen(ANY))
         return False
     # A fresh draw falls in the new mass with just the share that this mass has of the whole.
-    fresh = widen(
-        graph.arcs.items[draw_biased_arc(graph, bias, previous, node, walks.dice)]["node"]
-    )
-    if uniform(walks.dice) >= 1 / _growth(graph, bias, previous, node, fresh):
+    fresh = widen(graph.arcs.items[draw_biased_arc(graph, bias, previous, node, walks.rng)]["node"])
+    if uniform(walks.rng) >= 1 / _growth(graph, bias, previous, node, fresh):
         _cut_after(walks, step, fresh)
         return False
     return True
@@ -202,7 +211,7 @@ def _check_step(graph: Adjacency, walks: Walks, bias: Bias, step: int) -> bool:
 
 @helper_kernel
 def _growth(graph: Adjacency, bias: Bias, previous: int, node: int, following: int) -> float:
-    """A step's mass now, divided by its former mass."""
+    """Return a step's mass now, divided by its mass before the change."""
     if not graph.directed and not graph.nodes[following]["changed"]:
         return 1.0
     edge = graph.edges[find_edge(graph, node, following)]

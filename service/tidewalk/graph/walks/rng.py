@@ -1,33 +1,34 @@
-"""Random numbers inside kernels: SplitMix64, with its state in an array of one number."""
+"""Draws random numbers inside kernels, with the SplitMix64 generator."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.jit import helper_kernel
 
-Dice = NDArray[np.uint64]
+Rng = NDArray[np.uint64]
 
 
-def new_dice(generator: np.random.Generator) -> Dice:
+def new_rng(generator: np.random.Generator) -> Rng:
+    """Return the state of a new generator, an array of one number that each draw advances."""
     return generator.integers(2**64, size=1, dtype=np.uint64)
 
 
 @helper_kernel
-def _bits(dice: Dice) -> np.uint64:
-    dice[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits: np.uint64 = dice[0]
+def _next_bits(rng: Rng) -> np.uint64:
+    rng[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits: np.uint64 = rng[0]
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
 
 
 @helper_kernel
-def uniform(dice: Dice) -> float:
-    """A number in [0, 1)."""
-    return float(np.int64(_bits(dice) >> np.uint64(11))) * 2.0**-53
+def uniform(rng: Rng) -> float:
+    """Draw a number that is at least 0 and less than 1."""
+    return float(np.int64(_next_bits(rng) >> np.uint64(11))) * 2.0**-53
 
 
 @helper_kernel
-def below(dice: Dice, count: int) -> int:
-    """One of 0 to `count` - 1."""
-    return int(uniform(dice) * count)
+def below(rng: Rng, count: int) -> int:
+    """Draw an integer from 0 to `count` - 1."""
+    return int(uniform(rng) * count)

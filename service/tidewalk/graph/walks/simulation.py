@@ -1,4 +1,4 @@
-"""The stored walks, and the kernel that draws the parts of them that were cut off."""
+"""Holds the random walks, and simulates again the suffixes that a repair has cut off."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.graph.arrays import Ints, Records
 from tidewalk.graph.topology.adjacency import Adjacency
-from tidewalk.graph.walks.rng import Dice
+from tidewalk.graph.walks.rng import Rng
 from tidewalk.graph.walks.steps import STOP, Bias, draw_arc, draw_biased_arc
 
 ANY = -1  # in `Walks.forced`: the step after the cut is drawn like any other
@@ -20,7 +20,7 @@ CURSOR = np.dtype([("step", np.int64), ("end", np.int64), ("arc", np.int64)], al
 
 
 class Suffixes(NamedTuple):
-    """A set of ends of walks, at most one a walk."""
+    """A set of suffixes of walks, with at most one for each walk."""
 
     lengths: NDArray[np.uint16]  # by walk; 0 for a walk that is not in the set
     walks: Ints  # the members, in the order in which they joined
@@ -28,7 +28,10 @@ class Suffixes(NamedTuple):
 
 
 class Walks(NamedTuple):
-    """Walk w starts at node w // `per_node`. Step w * `length` + i is its node at position i."""
+    """All the walks, end to end in one array.
+
+    Walk w starts at node w // `per_node`, and `steps[w * length + i]` is its node at position i.
+    """
 
     length: int
     per_node: int
@@ -36,7 +39,7 @@ class Walks(NamedTuple):
     cuts: Suffixes  # what the repair under way must draw again
     forced: Ints  # by walk: the node that follows the cut, or ANY
     cursors: Records  # scratch for a group
-    dice: Dice
+    rng: Rng
 
 
 def no_suffixes(walk_count: int) -> Suffixes:
@@ -46,7 +49,7 @@ def no_suffixes(walk_count: int) -> Suffixes:
 
 
 def extended(array: NDArray[Any], length: int) -> NDArray[Any]:
-    """A copy padded with zeros, which take no memory until they are written to."""
+    """Return a copy padded with zeros, which take no memory until they are written to."""
     longer = np.zeros(length, array.dtype)
     longer[: len(array)] = array
     return longer
@@ -54,7 +57,7 @@ def extended(array: NDArray[Any], length: int) -> NDArray[Any]:
 
 @inlined_kernel
 def include(suffixes: Suffixes, walk: int, length: int) -> bool:
-    """Add a suffix, unless the walk has one at least as long in the set."""
+    """Add a suffix and return True, unless the set has one of that walk that is as long."""
     known = widen(suffixes.lengths[walk])
     if length <= known:
         return False
@@ -68,6 +71,7 @@ def include(suffixes: Suffixes, walk: int, length: int) -> bool:
 
 @kernel
 def move_suffixes(source: Suffixes, target: Suffixes) -> None:
+    """Add all the suffixes of `source` to `target`, and empty `source`."""
     for member in range(source.totals[0]):
         walk = widen(source.walks[member])
         include(target, walk, widen(source.lengths[walk]))
@@ -85,11 +89,11 @@ def draw_cut_suffixes(graph: Adjacency, walks: Walks, bias: Bias | None) -> None
             for cursor in cursors[:active]:
                 step, node = cursor["step"], widen(steps[cursor["step"]])
                 if bias is None:
-                    cursor["arc"] = draw_arc(graph, node, walks.dice)
+                    cursor["arc"] = draw_arc(graph, node, walks.rng)
                 else:
                     is_first = cursor["end"] - step == walks.length
                     previous = widen(STOP if is_first else steps[step - 1])
-                    cursor["arc"] = draw_biased_arc(graph, bias, previous, node, walks.dice)
+                    cursor["arc"] = draw_biased_arc(graph, bias, previous, node, walks.rng)
                 prefetch(arcs, cursor["arc"])
             going_on = 0
             for cursor in cursors[:active]:
@@ -106,7 +110,7 @@ def draw_cut_suffixes(graph: Adjacency, walks: Walks, bias: Bias | None) -> None
 
 @inlined_kernel
 def _start_group(graph: Adjacency, walks: Walks, first: int) -> int:
-    """Point a cursor at the last known step of each walk that needs more. Returns their number."""
+    """Point a cursor at the last known step of each unfinished walk, and return their number."""
     cuts, active = walks.cuts, 0
     for member in range(first, min(first + GROUP, cuts.totals[0])):
         if member + GROUP < cuts.totals[0]:

@@ -1,4 +1,4 @@
-"""Kernels that draw one step of a walk, by weight alone or with node2vec's bias."""
+"""Draws the next step of a walk, by weight alone or with node2vec's bias."""
 
 from typing import NamedTuple
 
@@ -6,27 +6,33 @@ from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel
 from tidewalk.core.lists import bounds
 from tidewalk.graph.topology.adjacency import Adjacency, find_edge
-from tidewalk.graph.walks.rng import Dice, below, uniform
+from tidewalk.graph.walks.rng import Rng, below, uniform
 
-STOP = -1
+STOP = -1  # fills the rest of a walk that has reached a dead end
 
 
 class Bias(NamedTuple):
-    """node2vec's factors on a weight. A step to a neighbour of the previous node has factor 1."""
+    """The factors by which node2vec multiplies the weight of a step.
+
+    A step to a neighbour of the previous node has the factor 1.
+    """
 
     back: float  # 1 / p
     outward: float  # 1 / q
 
 
 @inlined_kernel
-def draw_arc(graph: Adjacency, node: int, dice: Dice) -> int:
-    """The index of a way out, in proportion to weight, or STOP at a dead end."""
+def draw_arc(graph: Adjacency, node: int, rng: Rng) -> int:
+    """Draw one of the arcs out of a node in proportion to its weight.
+
+    Returns its index in `graph.arcs.items`, or STOP at a dead end.
+    """
     low, end = bounds(graph.arcs, 2 * node)
     if low == end:
         return STOP
     if graph.nodes[node]["weighted_arcs"] == 0:
-        return low + below(dice, end - low)
-    point = uniform(dice) * graph.cumulative[end - 1]
+        return low + below(rng, end - low)
+    point = uniform(rng) * graph.cumulative[end - 1]
     left = end - low
     while left > 1:
         half = left >> 1
@@ -37,7 +43,7 @@ def draw_arc(graph: Adjacency, node: int, dice: Dice) -> int:
 
 @helper_kernel
 def factor(bias: Bias, goes_back: bool, is_shortcut: bool) -> float:
-    """The bias of a step. It is a shortcut if the previous node has an edge to its end too."""
+    """Return a step's bias. A shortcut is a step to a neighbour of the previous node."""
     if goes_back:
         return bias.back
     return 1.0 if is_shortcut else bias.outward
@@ -50,16 +56,16 @@ def _factor_now(graph: Adjacency, bias: Bias, previous: int, following: int) -> 
 
 
 @helper_kernel
-def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, dice: Dice) -> int:
-    """Like `draw_arc`, for a walk that came from `previous`, which is STOP at its start."""
+def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, rng: Rng) -> int:
+    """Draw like `draw_arc` for a walk that came from `previous`, which is STOP at its start."""
     start, end = bounds(graph.arcs, 2 * node)
     lowest, highest = min(1.0, bias.outward), max(1.0, bias.outward)
     for _ in range(8 + end - start):
-        drawn = draw_arc(graph, node, dice)
+        drawn = draw_arc(graph, node, rng)
         if previous == STOP or end - start <= 1:
             return drawn
         following = widen(graph.arcs.items[drawn]["node"])
-        height = uniform(dice) * max(highest, bias.back)
+        height = uniform(rng) * max(highest, bias.back)
         if following == previous:
             if height < bias.back:
                 return drawn
@@ -74,6 +80,6 @@ def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, dice
         mass = graph.edges[arc["edge"]]["weight"] / graph.nodes[node]["heaviest"]
         mass *= _factor_now(graph, bias, previous, widen(arc["node"]))
         total += mass
-        if uniform(dice) * total < mass:
+        if uniform(rng) * total < mass:
             drawn = index
     return drawn

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.centrality import Measure, centrality
-from tidewalk.core.jit import kernel
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.embedding.embedding import Embedding
+from tidewalk.graph.embedding.similarity import most_similar, top_k
 from tidewalk.graph.embedding.word2vec import keyed_vectors
 from tidewalk.graph.topology.pagerank import pagerank
 from tidewalk.graph.topology.topology import Topology
 from tidewalk.graph.walks.corpus import Corpus
+from tidewalk.graph.walks.sampling import sample_walks
 from tidewalk.graph.walks.steps import STOP
 
 Id = int | str
@@ -53,7 +54,8 @@ class GraphQueries(ABC):
     def neighbours(self, node: Id) -> Ranking:
         """Return the nodes that a walk can step to from this one, with weights, heaviest first."""
         arcs = self._arcs(self._topology.slot(node))
-        return self._ranking(arcs["node"], self._topology.graph.edges["weight"][arcs["edge"]])
+        weights = self._topology.graph.edges["weight"][arcs["edge"]]
+        return self._ranking(arcs["node"], weights, len(arcs))
 
     def walks(self) -> list[list[Id]]:
         """Return every walk, repaired for the graph as it is now."""
@@ -66,9 +68,8 @@ class GraphQueries(ABC):
         """Return up to `count` of the walks that visit a node, spread over all that do."""
         self.repair()
         postings = self._corpus.postings(self._topology.slot(node))
-        walks = np.unique(postings // self._corpus.walks.length)
-        count = min(_checked(count), len(walks))
-        rows = self._corpus.rows[walks[np.arange(count) * len(walks) // max(count, 1)]]
+        walks, _ = sample_walks(postings, self._corpus.walks.length, _checked(count))
+        rows = self._corpus.rows[walks]
         visits = np.where(rows == STOP, rows[:, :1], rows)
         return _trimmed(rows, self._topology.ids.names(visits.ravel()).reshape(rows.shape))
 
@@ -136,20 +137,16 @@ class GraphQueries(ABC):
     def _nearest(self, slot: int, excluded: Ints, count: int) -> Ranking:
         eligible = self._embedding.has_vector.copy()
         eligible[slot] = eligible[excluded[excluded < len(eligible)]] = False
-        slots = np.flatnonzero(eligible)
-        cosines = np.empty(len(slots), np.float32)
-        _find_cosines(self._embedding.model.vectors, slot, slots, cosines)
-        return self._ranking(slots, cosines, _checked(count))
+        vectors = self._embedding.model.vectors
+        return self._named(*most_similar(vectors, slot, eligible, _checked(count)))
 
-    def _ranking(
-        self, slots: NDArray[Any], scores: NDArray[Any], count: int | None = None
-    ) -> Ranking:
-        if count is not None and count < len(slots):
-            best = np.argpartition(-scores, count)[:count]
-            slots, scores = slots[best], scores[best]
-        order = np.lexsort((slots, -scores))
-        names = self._topology.ids.names(slots[order])
-        return list(zip(names.tolist(), scores[order].tolist(), strict=True))
+    def _ranking(self, slots: Ints, scores: NDArray[Any], count: int) -> Ranking:
+        """Return the `count` slots with the highest scores by name. Ties go by slot."""
+        best = top_k(scores, count, ties=slots)
+        return self._named(slots[best], scores[best])
+
+    def _named(self, slots: NDArray[Any], scores: NDArray[Any]) -> Ranking:
+        return list(zip(self._topology.ids.names(slots).tolist(), scores.tolist(), strict=True))
 
 
 def _checked(count: int) -> int:
@@ -164,15 +161,3 @@ def _trimmed(rows: Ints, names: NDArray[Any]) -> list[list[Id]]:
     for row in np.flatnonzero(rows[:, -1] == STOP).tolist():
         del walks[row][np.count_nonzero(rows[row] != STOP) :]
     return walks
-
-
-@kernel(fastmath=True)
-def _find_cosines(vectors: Vectors, slot: int, others: NDArray[np.int64], cosines: Vectors) -> None:
-    for place in range(len(others)):
-        own_square = square = dot = np.float32(0)
-        for column in range(vectors.shape[1]):
-            own, other = vectors[slot, column], vectors[others[place], column]
-            own_square += own * own
-            square += other * other
-            dot += own * other
-        cosines[place] = dot / max(np.sqrt(own_square * square), 1e-30)

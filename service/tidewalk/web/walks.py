@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from tidewalk.graph.walks.sampling import sample_walks
 from tidewalk.runtime.network import NotRunning
 from tidewalk.storage.redis.checkpoints import CHUNK_BYTES, Checkpoints, Manifest
 from tidewalk.web.questions import AboutNode, Subject, in_thread
@@ -62,12 +63,11 @@ class _Stored:
             if self._client.hlen(self._postings) != self._manifest["postings"]:
                 raise _Gone
             raise KeyError(f"there is no node {node!r} in the checkpoint of {age:.0f} s ago")
-        visiting = np.unique(np.frombuffer(postings, "<u4") // length)
-        count = min(count, len(visiting))
-        chosen = visiting[np.arange(count) * len(visiting) // count].tolist()
+        sample, total = sample_walks(np.frombuffer(postings, "<i4"), length, count)
+        chosen = sample.tolist()
         rows = [self._slice("walks", walk * length, (walk + 1) * length) for walk in chosen]
         named = [[self._name(slot) for slot in row.tolist() if slot >= 0] for row in rows]
-        return Walks(walks=named, total=len(visiting), checkpoint_at=saved, age_seconds=age)
+        return Walks(walks=named, total=total, checkpoint_at=saved, age_seconds=age)
 
     def _name(self, slot: int) -> str:
         *before, end = self._slice("ids.ends", max(slot - 1, 0), slot + 1).tolist()

@@ -11,6 +11,7 @@ from tidewalk.agents.graph.pieces import pieces
 from tidewalk.core.ids import Ids
 from tidewalk.core.lists import grown
 from tidewalk.events.outputs import Embedding
+from tidewalk.graph.embedding.similarity import most_similar, top_k
 from tidewalk.graph.updates import Updates
 
 _PIECE = 2048  # rows written in one hold of the lock, which is all that a reader waits for
@@ -68,24 +69,24 @@ class Published:
     def similar(self, node: str, count: int, excluded: Collection[str] = ()) -> Ranking:
         """The other nodes with the highest cosine similarity."""
         with self._lock:
-            slot, used = self._slot(node), self._ids.slot_count
-            scales = self._rows["scale"][:used]
-            cosines = np.vecdot(self._vectors[:used], self._vectors[slot] * scales[slot]) * scales
-            cosines[scales == 0] = -np.inf
+            slot, eligible = self._slot(node), self._rows["scale"] != 0
             others = self._ids.find([node, *excluded])
-            cosines[others[others >= 0]] = -np.inf
-            return self._highest(cosines, count, above=-np.inf)
+            eligible[others[others >= 0]] = False
+            return self._named(*most_similar(self._vectors, slot, eligible, count))
 
     def leaders(self, measure: Literal["degree", "pagerank"], count: int) -> Ranking:
         with self._lock:
-            return self._highest(self._rows[measure], count, above=0)
+            scores = self._rows[measure]
+            best = top_k(scores, count)
+            best = best[scores[best] > 0]
+            return self._named(best, scores[best])
 
     def sample(self, limit: int) -> Sample:
         """Nodes with a vector, in a shuffled order that stays as others come and go."""
         with self._lock:
             slots = np.flatnonzero(self._rows["scale"])
             lots = slots.astype(np.uint32) * np.uint32(2654435761)
-            drawn = slots[_lowest(lots, limit)]
+            drawn = slots[top_k(-lots.astype(np.int64), limit)]
             rows, names = self._rows[drawn], self._ids.names(drawn).tolist()
             directions = self._vectors[drawn] * rows["scale"][:, None]
         return Sample(names, directions, rows["pagerank"], len(slots))
@@ -102,18 +103,8 @@ class Published:
             raise KeyError(node)
         return slot
 
-    def _highest(self, scores: NDArray[Any], count: int, above: float) -> Ranking:
-        best = _lowest(-scores, count)
-        best = best[scores[best] > above]
-        return list(zip(self._ids.names(best).tolist(), scores[best].tolist(), strict=True))
-
-
-def _lowest(values: NDArray[Any], count: int) -> NDArray[np.intp]:
-    """The places of the `count` lowest values, lowest first."""
-    places = (
-        np.argpartition(values, count)[:count] if count < len(values) else np.arange(len(values))
-    )
-    return places[np.lexsort((places, values[places]))]
+    def _named(self, slots: NDArray[Any], scores: NDArray[Any]) -> Ranking:
+        return list(zip(self._ids.names(slots).tolist(), scores.tolist(), strict=True))
 
 
 def _as_text(nodes: NDArray[Any]) -> list[str]:

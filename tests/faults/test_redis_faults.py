@@ -20,11 +20,11 @@ class Trouble:
 
     def wait_for_checkpoints(self):
         for name in self.names:
-            self.site.wait(lambda name=name: self.generations(name))
+            self.site.wait(lambda name=name: self.manifests(name))
 
-    def generations(self, name):
+    def manifests(self, name):
         head = json.loads(self.redis.get(f"tidewalk:{name}:checkpoints") or '{"kept": []}')
-        return [manifest["generation"] for manifest in head["kept"]]
+        return head["kept"]
 
     def down(self, worker):
         self.server.stop()
@@ -73,8 +73,9 @@ class Trouble:
     def damaged(self, worker):
         worker.kill()
         for name in self.names:
-            arrays = f"tidewalk:{name}:{self.generations(name)[0]}:arrays"
-            self.redis.hset(arrays, "ids.text/0", self.redis.hget(arrays, "ids.text/0")[::-1])
+            chunks = f"tidewalk:{name}:{self.manifests(name)[0]['hash']}:chunks"
+            found = dict(self.redis.hscan_iter(chunks, "ids.text/0/*"))
+            self.redis.hset(chunks, mapping={field: found[field][::-1] for field in found})
 
 
 QUICK = ["down", "rolled_back_past_a_trim", "full", "evicting"]

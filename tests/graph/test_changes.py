@@ -9,7 +9,6 @@ from tests.graph.oracle import PlainGraph, arcs_of, random_events
 from tidewalk import EvolvingGraph
 from tidewalk.errors import InputError, LimitError
 from tidewalk.graph.changes import Changes, Op
-from tidewalk.graph.stored import postings_by_node
 
 
 def changes(*rows):
@@ -197,15 +196,12 @@ def test_endless_turnover_of_nodes_reuses_their_memory():
     assert len(graph._topology.graph.edges) < 30
 
 
-def test_stored_postings_lead_to_each_visit_of_their_node():
+def test_a_restored_index_is_exact_and_follows_further_changes(route):
+    generator = np.random.default_rng(3)
     graph = EvolvingGraph(directed=True, walks_per_node=3, walk_length=5)
-    graph.add_edges([("a", "b"), ("b", "a"), ("b", "c"), ("c", "gone")])
-    graph.delete_nodes(["gone"])
-    state = graph.state()
-    steps = state.arrays["walks"].ravel()
-    stored = {
-        node: np.frombuffer(packed, "<u4").tolist() for node, packed in postings_by_node(state)
-    }
-    assert stored == {
-        node: np.flatnonzero(steps == slot).tolist() for slot, node in enumerate("abc")
-    }
+    for size in (300, 1, 10, 1, 100, 3):
+        graph.apply(random_events(generator, size, 40))
+        state = graph.state(with_index=True)
+        graph = EvolvingGraph.from_state(state)
+        assert_index_is_exact(graph)
+        np.testing.assert_equal(graph.state(with_index=True).arrays, state.arrays)

@@ -8,6 +8,7 @@ from tidewalk import EvolvingGraph
 from tidewalk.core.state import State
 from tidewalk.errors import InputError
 from tidewalk.graph.stored import without_walks
+from tidewalk.graph.walks import corpus
 
 
 @pytest.fixture(params=[False, True], ids=["undirected", "directed"])
@@ -74,12 +75,25 @@ def test_a_foreign_state_is_refused(graph, meta, message):
         EvolvingGraph.from_state(State(state.meta | meta, state.arrays))
 
 
-@pytest.mark.parametrize("name", ["walks", "edges.target", "untrained"])
-def test_a_state_that_points_outside_itself_is_refused(graph, name):
-    state = graph.state()
-    state.arrays[name].flat[1] = 5000
-    with pytest.raises(InputError, match="damaged"):
-        EvolvingGraph.from_state(state)
+def test_a_stored_index_is_used_and_no_other_is_built(graph, monkeypatch):
+    state, indexed = graph.state(with_index=True), []
+    build = corpus.build_index
+    monkeypatch.setattr(
+        corpus,
+        "build_index",
+        lambda steps, *rest: indexed.append(len(steps)) or build(steps, *rest),
+    )
+    assert EvolvingGraph.from_state(state).walks_through(1) == graph.walks_through(1)
+    assert not any(indexed)
+
+
+def test_deleting_an_edge_moves_no_other_in_the_state_even_after_a_restore(graph):
+    before = graph.state()
+    restored = EvolvingGraph.from_state(before)
+    source, target, _ = restored.edges()
+    restored.delete_edges([(source[0], target[0])])
+    after = restored.state()
+    assert (before.arrays["edges.weight"] != after.arrays["edges.weight"]).sum() == 1
 
 
 def test_a_state_without_walks_keeps_its_vectors_and_gets_valid_walks(graph):

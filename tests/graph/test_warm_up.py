@@ -10,7 +10,6 @@ from numba.core.dispatcher import Dispatcher
 from tests.graph.oracle import random_events
 from tidewalk.graph.evolving import EvolvingGraph, warm_up
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.stored import postings_by_node
 
 options = {options}
 warm_up(GraphOptions(**options))
@@ -22,7 +21,7 @@ for size in [5000, 1, 1, 10, 30, 100, 300, 1000]:
     graph.refresh()
     graph.take_updates()
 graph = EvolvingGraph.from_state(graph.state())
-list(postings_by_node(graph.state()))
+graph = EvolvingGraph.from_state(graph.state(with_index=True))
 graph.likely_links(graph.vector_table()[0][0])
 """
 

@@ -144,7 +144,7 @@ class MemoryCheckpoints:
     def manifests(self):
         return self.kept[::-1]
 
-    def save(self, state, place, postings=()):
+    def save(self, state, place):
         self.attempted_at.append(self._time.now)
         self._time.now += self.seconds
         if self.failure:

@@ -3,6 +3,7 @@ import base64
 import json
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +15,11 @@ from tidewalk.agents.app import processor_class
 from tidewalk.core.clock import SYSTEM_CLOCK
 from tidewalk.runtime.recovery import recover
 from tidewalk.settings import Settings
-from tidewalk.storage.journal import JournalReader
+from tidewalk.storage.journal import JournalReader, Place
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
+from tidewalk.web.questions import Subject
+from tidewalk.web.walks import Sampling, walks
 
 pytestmark = pytest.mark.parametrize(
     "folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name
@@ -66,3 +69,29 @@ def test_a_stored_journal_and_checkpoint_each_open_whole(folder, site, kind, opt
     processor = new_processor()
     processor.restore(checkpoints.load(checkpoints.manifests()[0]))
     assert_whole(processor.engine)
+
+
+def test_a_stored_checkpoint_answers_walks_and_its_keys_go_once_it_is_replaced(folder, site):
+    stored, name = json.loads((folder / "graph-service.json").read_text()), site.graph()
+    restore_checkpoints(site, name, stored, lambda text: text.replace(stored["name"], name))
+    checkpoints = Checkpoints(site.redis, name)
+    newest = checkpoints.manifests()[0]
+    state = checkpoints.load(newest)
+    graph, subject = (
+        EvolvingGraph.from_state(state),
+        Subject(SimpleNamespace(redis=site.redis), name),
+    )
+
+    def assert_walks_are_answered():
+        for node in graph.nodes():
+            answer = asyncio.run(walks(subject, Sampling(node=node)))
+            assert answer["walks"] == graph.walks_through(node)
+        with pytest.raises(KeyError, match="no node"):
+            asyncio.run(walks(subject, Sampling(node="nobody")))
+
+    assert_walks_are_answered()
+    assert checkpoints.save(graph.state(with_index=True), Place(*newest["place"]))
+    assert_walks_are_answered()
+    np.testing.assert_equal(Checkpoints(site.redis, name).load(newest).arrays, state.arrays)
+    assert checkpoints.save(graph.state(with_index=True), Place(*newest["place"]))
+    assert len(site.redis.keys(f"tidewalk:{name}:*")) == 2  # the head and one hash

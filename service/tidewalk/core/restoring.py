@@ -69,10 +69,13 @@ class StateReader:
         except ValidationError as error:
             raise self.state.damaged(f"{key}: {error.errors()[0]['msg']}") from error
 
-    def array(self, key: str, dtype: DTypeLike, shape: Shape = (None,)) -> NDArray[Any]:
+    def array(
+        self, key: str, dtype: DTypeLike, shape: Shape = (None,), copy: bool = True
+    ) -> NDArray[Any]:
         """A copy of an array, which must have this type and shape.
 
         Records must have each field of `dtype`, in any order. Their other fields are left out.
+        A caller that makes its own copy of a large array passes `copy=False`.
         """
         self.check(key in self.state.arrays, f"{key} is missing")
         stored, wanted = np.asarray(self.state.arrays[key]), np.dtype(dtype)
@@ -80,7 +83,7 @@ class StateReader:
             self.check(_fits(stored.shape, expected), f"{key} has the wrong shape, {stored.shape}")
         if wanted.names is None:
             self._check_type(stored.dtype, wanted, key)
-            return stored.astype(wanted, order="C")
+            return stored.astype(wanted, order="C", copy=copy)
         for name in wanted.names:
             self.check(name in (stored.dtype.names or ()), f"{key} has no field {name}")
             self._check_type(stored.dtype[name], wanted[name], f"{key}.{name}")

@@ -3,22 +3,25 @@
 import itertools
 import os
 import time
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from tidewalk.core.ids import Ids
 from tidewalk.core.options import checked_options, restored_options
+from tidewalk.core.restoring import StateReader, shapes_of
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError
 from tidewalk.graph import inputs
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.embedding.policy import RefreshPolicy
-from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.options import MAX_STEPS, GraphOptions
 from tidewalk.graph.queries import GraphQueries
-from tidewalk.graph.stored import FORMAT, KIND, check_bounds
+from tidewalk.graph.stored import GRAPH_FORMAT, Count, has_index, has_walks
+from tidewalk.graph.stored_walks import slot_table
 from tidewalk.graph.topology.topology import Topology, bad_weights
 from tidewalk.graph.updates import Updates, UpdateTracker
 from tidewalk.graph.walks.corpus import Corpus
@@ -186,57 +189,71 @@ class EvolvingGraph(GraphQueries):
             "refresh_seconds": self._refresh_seconds,
         }
 
-    def state(self) -> State:
-        """A copy of everything but the index, which follows from the walks."""
+    def state(self, with_index: bool = False) -> State:
+        """Return a copy of the graph. Without its index, `from_state` builds that again."""
         self.repair()
+        topology, corpus = self._topology, self._corpus
+        parts = topology.state(), corpus.state(with_index), self._embedding.state(corpus.slot_count)
+        arrays = {key: array for part in parts for key, array in part.arrays.items()}
+        if with_index:
+            arrays["index.slots"] = slot_table(topology)
         meta = {
-            "kind": KIND,
-            "format": FORMAT,
+            **GRAPH_FORMAT.header(),
             "options": self.options.model_dump(mode="json", exclude={"warm_start"}),
             "version": self.version,
             "pending_changes": self._pending_changes,
             "tombstones": list(self._updates.tombstones),
+            "shapes": shapes_of(arrays),
         }
-        state, corpus = State(meta, {}), self._corpus
-        for part in (
-            self._topology.state(),
-            corpus.state(),
-            self._embedding.state(corpus.slot_count),
-        ):
-            state.meta.update(part.meta)
-            state.arrays.update(part.arrays)
-        return state
+        return State(
+            meta | {key: value for part in parts for key, value in part.meta.items()}, arrays
+        )
 
     @classmethod
     def from_state(cls, state: State, **options: Any) -> Self:
-        """Go on from a state, with any options changed but those in `GraphOptions.FIXED`."""
-        state.require(KIND, FORMAT)
+        """Go on from a state, with any options changed but those in `GraphOptions.FIXED`.
+
+        The state may have any earlier format. A malformed one raises InputError.
+        """
+        state = GRAPH_FORMAT.upgrade(state)
         graph = cls(**restored_options(GraphOptions, GraphOptions.FIXED, state, options))
-        graph._restore(state)
+        graph._restore(StateReader(state))
         return graph
 
-    def _restore(self, state: State) -> None:
-        meta, corpus = state.meta, self._corpus
-        self._topology.ids = Ids.from_arrays(state.arrays)
-        check_bounds(state, self._topology.ids.slot_count)
-        self._topology.restore(state)
-        self._embedding.restore(state)
-        if "walks" in state.arrays:
-            corpus.restore(state)
-        else:
-            corpus.redraw(self._topology.graph, self._topology.ids.slot_count)
-            corpus.changed_share = meta["novelty"]
-            if not meta["pending_changes"]:
-                corpus.mark_trained()
-        self.version, self._repaired_at_poll = meta["version"], corpus.repaired_walks
-        self._changes_at_poll = self._changes
-        self._changes_at_refresh = self._changes - meta["pending_changes"]
-        self._updates.tombstones = dict.fromkeys(meta["tombstones"])
-        self.republish()
+    def _restore(self, stored: StateReader) -> None:
+        stored.value("shapes", dict[str, list[int]])
+        self.version = stored.value("version", Count)
+        pending_changes = stored.value("pending_changes", Count)
+        self._topology.restore(stored)
+        self._embedding.restore(stored, self._topology)
+        self._restore_walks(stored, is_trained=not pending_changes)
+        self._updates.restore(stored)
+        corpus = self._corpus
+        self._repaired_at_poll, self._changes_at_poll = corpus.repaired_walks, self._changes
+        self._changes_at_refresh = self._changes - pending_changes
         # Reusing the random numbers that shaped the stored walks would bias later repairs.
         history = [self.options.seed, self.version, corpus.repaired_walks, self._pending_changes]
         self._generator.bit_generator.state = np.random.PCG64(history).state
         corpus.walks.rng[:] = new_rng(self._generator)
+
+    def _restore_walks(self, stored: StateReader, is_trained: bool) -> None:
+        topology, corpus, options = self._topology, self._corpus, self.options
+        slot_count, with_index = topology.ids.slot_count, has_index(stored.state)
+        step_count = slot_count * options.walks_per_node * options.walk_length
+        stored.check(step_count <= MAX_STEPS, "it has more steps than the index can number")
+        corpus.changed_share = stored.value("changed_share", Annotated[float, Field(ge=0, le=1)])
+        repaired_walks = stored.value("repaired_walks", Count)
+        if not has_walks(stored.state):
+            corpus.redraw(topology.graph, slot_count)
+            if is_trained:
+                corpus.mark_trained()
+            return
+        corpus.repaired_walks = repaired_walks
+        corpus.restore(stored, topology.graph, slot_count, with_index)
+        if with_index:
+            table = slot_table(topology)
+            same = stored.array("index.slots", np.int32, table.shape) == table
+            stored.check(same, "index.slots does not fit the ids")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         save_state(self.state(), path)
@@ -258,3 +275,4 @@ def warm_up(options: GraphOptions) -> None:
         graph.refresh()
     graph.take_updates()
     graph.similar(0)
+    EvolvingGraph.from_state(graph.state(with_index=True))

@@ -1,54 +1,47 @@
-"""Reading a graph's stored state without building the graph."""
+"""The formats of a graph's stored state, and the migrations from each to the next."""
 
-from collections.abc import Iterator
+from typing import Annotated
 
-import numpy as np
+from pydantic import Field
 
-from tidewalk.core.ids import Ids
+from tidewalk.core.migrations import StateFormat
+from tidewalk.core.restoring import shapes_of
 from tidewalk.core.state import State
-from tidewalk.errors import InputError
-from tidewalk.graph.walks.index import build_index
-from tidewalk.graph.walks.steps import STOP
 
-KIND, FORMAT = "graph", 1
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+"""The type of the counters in a state's `meta`."""
 
 
-def check_bounds(state: State, slot_count: int) -> None:
-    """The compiled code trusts these numbers as indices."""
-    options, arrays = state.meta["options"], state.arrays
-    walk_count, length = slot_count * options["walks_per_node"], options["walk_length"]
-    ranges = {
-        "walks": (STOP, slot_count - 1),
-        "edges.source": (0, slot_count - 1),
-        "edges.target": (0, slot_count - 1),
-        "untrained": (0, length),
-    }
-    if "walks" not in arrays:
-        del ranges["walks"], ranges["untrained"]
-    elif arrays["walks"].shape != (walk_count, length) or len(arrays["untrained"]) != walk_count:
-        raise InputError("this graph's state is damaged: its walks do not fit its nodes")
-    for name, (lowest, highest) in ranges.items():
-        if arrays[name].size and not lowest <= arrays[name].min() <= arrays[name].max() <= highest:
-            raise InputError(f"this graph's state is damaged: {name} is out of range")
+def _from_format_1(state: State) -> State:
+    """Format 2 records the arrays' shapes. It also allows an index, and unused edge records."""
+    meta = state.meta | {"shapes": shapes_of(state.arrays)}
+    meta["changed_share"] = meta.pop("novelty")
+    return State(meta, state.arrays)
+
+
+GRAPH_FORMAT = StateFormat("graph", (_from_format_1,))
+
+
+def _is_walks(key: str) -> bool:
+    return key in ("walks", "untrained") or _is_index(key)
+
+
+def _is_index(key: str) -> bool:
+    return key.startswith("index.")
+
+
+def has_walks(state: State) -> bool:
+    """Say whether a state was stored with its walks, even if some arrays have been lost since."""
+    return any(map(_is_walks, [*state.arrays, *state.meta["shapes"]]))
+
+
+def has_index(state: State) -> bool:
+    """Say whether a state was stored with its inverted index."""
+    return any(map(_is_index, [*state.arrays, *state.meta["shapes"]]))
 
 
 def without_walks(state: State) -> State:
-    """The part of a state that cannot be computed again. `from_state` draws new walks for it."""
-    arrays = {
-        name: each for name, each in state.arrays.items() if name not in ("walks", "untrained")
-    }
-    return State(state.meta, arrays)
-
-
-def postings_by_node(state: State) -> Iterator[tuple[str, bytes]]:
-    """Each node's id, and its postings in ascending order as little-endian uint32.
-
-    A posting is walk * walk_length + position, an index into the flattened array `walks`.
-    """
-    ids, steps = Ids.from_arrays(state.arrays), state.arrays["walks"].ravel()
-    postings = build_index(np.require(steps, requirements="W"), ids.slot_count, len(steps)).postings
-    slots = np.flatnonzero(postings.spans["size"])
-    for name, (start, size, _) in zip(
-        ids.texts(slots), postings.spans[slots].tolist(), strict=True
-    ):
-        yield name, postings.items[start : start + size].astype("<u4").tobytes()
+    """Return the part of a state that cannot be computed again. `from_state` draws new walks."""
+    arrays = {key: array for key, array in state.arrays.items() if not _is_walks(key)}
+    shapes = {key: shape for key, shape in state.meta["shapes"].items() if not _is_walks(key)}
+    return State(state.meta | {"shapes": shapes}, arrays)

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.ids import as_integer, is_id
 from tidewalk.core.lists import grown
+from tidewalk.core.restoring import StateReader
 from tidewalk.graph.arrays import Floats, Ints, Vectors
 from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.options import GraphOptions
@@ -64,6 +66,15 @@ class UpdateTracker:
     @property
     def _ranks_are_stale(self) -> bool:
         return self._ranked_changes != self._topology.count("changes")
+
+    def restore(self, stored: StateReader) -> None:
+        """Take back the deletions that were still to be published, and count all else as new."""
+        names = stored.value("tombstones", list[str])
+        numeric = self._topology.ids.numeric
+        valid = [as_integer(name) is not None if numeric else is_id(name) for name in names]
+        stored.check(valid, "a tombstone is not an id of this graph")
+        self.tombstones = dict.fromkeys(names)
+        self.republish()
 
     def republish(self) -> None:
         self._forget_published()

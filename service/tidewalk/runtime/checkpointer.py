@@ -79,10 +79,9 @@ class Checkpointer:
 
     async def _save(self, state: State, place: Place, base: int | None, started: float) -> None:
         name = self._processor.name
-        postings = self._processor.postings(state)
         trouble, pause = None, self._kafka.settings.checkpoint_seconds
         try:
-            if await asyncio.to_thread(self._checkpoints.save, state, place, postings):
+            if await asyncio.to_thread(self._checkpoints.save, state, place):
                 self._saved_place, self.saved_at = place, self._clock.wall()
             cost = self._clock.monotonic() - started
             self.seconds += cost

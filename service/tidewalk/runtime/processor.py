@@ -116,6 +116,11 @@ class Processor(ABC):
         """Drop whatever depends on input that is skipped, or would halt the network again."""
         return []
 
+    def _engine_state(self) -> State:
+        """Return a copy of the engine's state, in the form that a checkpoint should have."""
+        state: State = self.engine.state()
+        return state
+
     def _own_state(self) -> State:
         """Return what the subclass must store beside the engine's state."""
         return State({}, {})
@@ -126,10 +131,6 @@ class Processor(ABC):
     def base(self, state: State) -> State:
         """Return the part of a state that cannot be computed again, for a base in the journal."""
         return state
-
-    def postings(self, state: State) -> Iterable[tuple[str, bytes]]:
-        """Return the inverted index that a checkpoint of this state holds for queries."""
-        return ()
 
     def summary(self) -> dict[str, Any]:
         """Return figures for the network's status."""
@@ -169,7 +170,7 @@ class Processor(ABC):
     def state(self) -> State:
         """Return a copy of everything, which the engine's `from_state` can read as it is."""
         assert self.position
-        engine, own = self.engine.state(), self._own_state()
+        engine, own = self._engine_state(), self._own_state()
         service = self.STATE_FORMAT.header() | {
             "position": self.position.to_json(),
             "settings": self._settings.to_json(),

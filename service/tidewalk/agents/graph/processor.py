@@ -1,7 +1,6 @@
 """The operations that the graph agent performs on a graph, and how a graph is recovered."""
 
 import logging
-from collections.abc import Iterable
 from typing import Any
 
 from tidewalk.agents.graph import migrations
@@ -14,7 +13,7 @@ from tidewalk.events.inputs import GRAPH_EVENTS
 from tidewalk.graph.changes import Changes
 from tidewalk.graph.evolving import EvolvingGraph, warm_up
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.stored import postings_by_node, without_walks
+from tidewalk.graph.stored import without_walks
 from tidewalk.graph.updates import Updates
 from tidewalk.runtime.processor import Processor, pack_json, unpack_json
 from tidewalk.settings import GraphSettings, Settings
@@ -122,8 +121,8 @@ class GraphProcessor(Processor):
     def base(self, state: State) -> State:
         return without_walks(state)
 
-    def postings(self, state: State) -> Iterable[tuple[str, bytes]]:
-        return postings_by_node(state)
+    def _engine_state(self) -> State:
+        return self.engine.state(with_index=True)
 
     def summary(self) -> dict[str, Any]:
         summary = super().summary()

@@ -2,19 +2,22 @@
 
 import time
 import uuid
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
+from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
 from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.embedding.simd import aligned_rows
 from tidewalk.graph.embedding.skipgram import Model, NativeTrainer, TrainingBatch
 from tidewalk.graph.embedding.word2vec import GensimTrainer, read_vectors
 from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.stored import Count
 from tidewalk.graph.topology.topology import Topology
 from tidewalk.graph.walks.corpus import Corpus
 from tidewalk.graph.walks.steps import STOP
@@ -28,7 +31,6 @@ FIRST_BUILD_BOOST = 5
 STEADY_CONTEXTS = 0.1
 # Negatives are drawn by visits to this power. word2vec's 0.75 predicts links less well.
 NOISE_POWER = 0.5
-_STORED = ("has_vector", "vectors", "contexts")
 _NOISE_PER_NODE = 8
 _WALKS_AT_A_TIME = 500_000  # a few seconds' training, after which Python can be interrupted
 _MIN_TIMED_TOKENS = 100_000
@@ -89,16 +91,30 @@ class Embedding:
 
     def state(self, slot_count: int) -> State:
         self.reserve(slot_count)
-        arrays = {name: getattr(self, name)[:slot_count].copy() for name in _STORED}
+        arrays = {
+            "has_vector": self.has_vector[:slot_count].copy(),
+            "vectors": self.vectors[:slot_count].copy(),
+            "contexts": self.contexts[:slot_count].copy(),
+        }
         return State({"model": self.name, "tokens_trained": self.tokens_trained}, arrays)
 
-    def restore(self, state: State) -> None:
-        self.name, self.tokens_trained = state.meta["model"], state.meta["tokens_trained"]
-        linked = state.arrays["linked"]
-        self.reserve(len(linked))
-        for name in _STORED:
-            getattr(self, name)[: len(linked)] = state.arrays[name]
-        self.new_nodes = set(np.flatnonzero(linked & ~state.arrays["has_vector"]).tolist())
+    def restore(self, stored: StateReader, topology: Topology) -> None:
+        self.name = stored.value("model", Annotated[str, Field(min_length=1)])
+        self.tokens_trained = stored.value("tokens_trained", Count)
+        slot_count = topology.ids.slot_count
+        linked = topology.graph.nodes["linked"][:slot_count]
+        has_vector = stored.array("has_vector", np.bool_, (slot_count,))
+        stored.check(has_vector <= linked, "a node that never had an edge has a vector")
+        shape, largest = (slot_count, self._options.dimensions), np.finfo(np.float32).max
+        matrices = {
+            key: stored.array(key, np.float32, shape, copy=False) for key in ("vectors", "contexts")
+        }
+        for key, matrix in matrices.items():
+            stored.check_range(matrix, -float(largest), float(largest), key)
+        self.reserve(slot_count)
+        self.has_vector[:slot_count] = has_vector
+        self.vectors[:slot_count], self.contexts[:slot_count] = matrices.values()
+        self.new_nodes = set(np.flatnonzero(linked & ~has_vector).tolist())
 
     def rename_if_mostly_new(self) -> None:
         """Give the model a new name if too few old vectors are left to keep it comparable."""

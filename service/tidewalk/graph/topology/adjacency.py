@@ -96,14 +96,32 @@ def with_room(graph: Adjacency, extra: int) -> Adjacency:
         graph = graph._replace(arcs=arcs, cumulative=np.zeros(len(arcs.items)))
         sum_weights(graph, np.flatnonzero(graph.nodes["weighted_arcs"]).astype(np.int32))
         return graph
-    edges = grown(graph.edges, len(graph.edges) + extra + extra // 8)
-    graph = graph._replace(
+    graph = _with_edges(graph, grown(graph.edges, len(graph.edges) + extra + extra // 8))
+    _chain_edges(graph)
+    return graph
+
+
+def with_free_records(graph: Adjacency, order: Ints) -> Adjacency:
+    """Return a graph without edges whose next edges will take the records in this order.
+
+    `order` lists each of the numbers from 1 to its length once.
+    """
+    edges = np.zeros(1 + len(order) + len(order) // 8, EDGE)
+    edges["next"][order[:-1]] = order[1:]
+    graph.counts["records"], graph.counts["free"] = (
+        1 + len(order),
+        order[0] if len(order) else NO_EDGE,
+    )
+    return _with_edges(graph, edges)
+
+
+def _with_edges(graph: Adjacency, edges: Records) -> Adjacency:
+    """Return the graph with these edge records, and with empty buckets for them."""
+    return graph._replace(
         edges=edges,
         buckets=np.zeros(1 << len(edges).bit_length(), np.int32),
         changed_edges=grown(graph.changed_edges, len(edges)),
     )
-    _chain_edges(graph)
-    return graph
 
 
 def degrees(graph: Adjacency) -> Ints:

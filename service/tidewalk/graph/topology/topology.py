@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.ids import Ids
+from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
 from tidewalk.errors import InputError, LimitError
 from tidewalk.graph.arrays import Floats, Ints
@@ -14,6 +15,7 @@ from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology import adjacency, edits
 from tidewalk.input_rules.edges import is_bad_weight
 
+_EDGE_FIELDS = ("source", "target", "weight")
 _COUNT_PLACES = {name: place for place, name in enumerate(adjacency.COUNT_NAMES)}
 _SETS_EDGE = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT])
 _CREATES_NODES = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT, Op.ADD_NODE])
@@ -84,23 +86,40 @@ class Topology:
             self.ids.release(self.graph.changed_nodes[:gone])
 
     def state(self) -> State:
-        """Of a settled graph."""
-        arrays = self.ids.arrays()
-        arrays["edges.source"], arrays["edges.target"], arrays["edges.weight"] = self.edges()
-        arrays["linked"] = self.graph.nodes["linked"][: self.ids.slot_count].copy()
-        return State({}, arrays)
+        """Return a copy of the nodes and edges. The change log must be empty.
 
-    def restore(self, state: State) -> None:
-        """Fill an empty graph, whose ids are those of the state."""
-        arrays = state.arrays
-        slots = np.delete(np.arange(self.ids.slot_count, dtype=np.int32), arrays["ids.free"])
-        source, target = (np.append(slots, arrays[f"edges.{end}"]) for end in ("source", "target"))
+        Unused edge records are stored too, as zeros, so that deleting an edge moves no other.
+        """
+        records = self.graph.edges[1 : self.count("records")]
+        used = records["weight"] > 0
+        arrays = {f"edges.{field}": records[field] * used for field in _EDGE_FIELDS}
+        arrays["linked"] = self.graph.nodes["linked"][: self.ids.slot_count].copy()
+        return State({}, self.ids.arrays() | arrays)
+
+    def restore(self, stored: StateReader) -> None:
+        """Fill an empty graph, and give each edge the record that it had."""
+        self.ids.restore(stored)
+        slot_count = self.ids.slot_count
+        present = np.ones(slot_count, np.bool_)
+        present[stored.array("ids.free", np.int32)] = False
+        ends, weights = _stored_edges(stored, present)
+        used = weights > 0
+        order = 1 + np.argsort(~used, kind="stable").astype(np.int32)
+        self.graph = adjacency.with_free_records(self.graph, order)
         # Each node comes in as a self-loop, which adds no edge.
-        weights = np.append(np.ones(len(slots)), arrays["edges.weight"])
-        self._edit(
-            np.full(len(source), Op.ADD, np.uint8), np.column_stack([source, target]), weights
+        slots = np.flatnonzero(present).astype(np.int32)
+        ends = np.concatenate([np.column_stack([slots, slots]), ends[used]])
+        weights = np.append(np.ones(len(slots)), weights[used])
+        self._edit(np.full(len(ends), Op.ADD, np.uint8), ends, weights)
+        self.graph = adjacency.with_nodes(self.graph, slot_count)
+        stored.check(self.count("edges") == used.sum(), "an edge is a loop, or is listed twice")
+
+        linked, has_edges = (
+            stored.array("linked", np.bool_, (slot_count,)),
+            self.graph.nodes["linked"][:slot_count],
         )
-        self.graph.nodes["linked"][: self.ids.slot_count] = arrays["linked"]
+        stored.check((has_edges <= linked) & (linked <= present), "linked does not fit the edges")
+        self.graph.nodes["linked"][:slot_count] = linked
         adjacency.sum_weights(self.graph, slots)
         self.clear_change_log()
 
@@ -149,6 +168,18 @@ class Topology:
         while (row := edits.apply_rows(self.graph, ops, ends, weights, outcomes, row)) < len(ops):
             self.graph = adjacency.with_room(self.graph, len(ops) - row)
         return outcomes
+
+
+def _stored_edges(stored: StateReader, present: NDArray[np.bool_]) -> tuple[Ints, Floats]:
+    """Read the ends and the weight of each edge record. An unused record has only zeros."""
+    weights = stored.array("edges.weight", np.float64)
+    stored.check_range(weights, 0, np.finfo(np.float64).max, "edges.weight")
+    keys = "edges.source", "edges.target"
+    ends = np.column_stack([stored.array(key, np.int32, weights.shape) for key in keys])
+    stored.check_range(ends, 0, len(present) - 1, "the end of an edge")
+    stored.check(ends[weights == 0] == 0, "an edge has no weight")
+    stored.check(present[ends[weights > 0]], "an edge ends at a deleted node")
+    return ends, weights
 
 
 def bad_weights(ops: NDArray[np.uint8], weights: Floats) -> list[tuple[int, str]]:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
-from tidewalk.graph.arrays import Ints
+from tidewalk.graph.arrays import Ints, Records
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology.adjacency import Adjacency, prepare_repair
 from tidewalk.graph.walks import repair
+from tidewalk.graph.walks.checks import check_walks
 from tidewalk.graph.walks.index import add_cut_suffixes, build_index, remove_cut_suffixes
 from tidewalk.graph.walks.rng import Rng
 from tidewalk.graph.walks.simulation import (
@@ -20,6 +22,7 @@ from tidewalk.graph.walks.simulation import (
     no_suffixes,
 )
 from tidewalk.graph.walks.steps import STOP, Bias
+from tidewalk.graph.walks.stored_index import index_arrays, restored_index
 
 # Shortcuts for large batches, each taken from where it is the cheaper way to the same distribution.
 REDRAW_ABOVE = 1.3  # changed edges that a walk expects to cross, lost ones twice: draw all anew
@@ -52,6 +55,10 @@ class Corpus:
     @property
     def step_count(self) -> int:
         return self.slot_count * self.walks.per_node * self.walks.length
+
+    @property
+    def _slot_capacity(self) -> int:
+        return len(self.walks.steps) // (self.walks.per_node * self.walks.length)
 
     @property
     def rows(self) -> Ints:
@@ -113,22 +120,30 @@ class Corpus:
         self._reindex()
         self._finish()
 
-    def state(self) -> State:
+    def state(self, with_index: bool) -> State:
+        meta = {"changed_share": self.changed_share, "repaired_walks": self.repaired_walks}
         untrained = self.untrained.lengths[: len(self.rows)]
+        arrays: dict[str, Records] = {"walks": self.rows.copy(), "untrained": untrained.copy()}
         return State(
-            {"novelty": self.changed_share, "repaired_walks": self.repaired_walks},
-            {"walks": self.rows.copy(), "untrained": untrained.copy()},
+            meta, arrays | (index_arrays(self.index, self.slot_count) if with_index else {})
         )
 
-    def restore(self, state: State) -> None:
-        self.changed_share, self.repaired_walks = (
-            state.meta["novelty"],
-            state.meta["repaired_walks"],
-        )
-        rows, untrained = state.arrays["walks"], state.arrays["untrained"]
-        self._add_slots(len(rows) // self.walks.per_node)
+    def restore(
+        self, stored: StateReader, graph: Adjacency, slot_count: int, with_index: bool
+    ) -> None:
+        """Fill an empty corpus with stored walks. Without a stored index, it builds one."""
+        shape = slot_count * self.walks.per_node, self.walks.length
+        rows = stored.array("walks", np.int32, shape, copy=False)
+        untrained = stored.array("untrained", np.uint16, shape[:1])
+        stored.check_range(untrained, 0, self.walks.length, "untrained")
+        self._add_slots(slot_count)
         self.rows[:] = rows
-        self._reindex()
+        check_walks(stored, graph, self.rows, self.walks.per_node)
+        if with_index:
+            capacities = self._slot_capacity, len(self.walks.steps)
+            self.index = restored_index(stored, self.rows.ravel(), slot_count, *capacities)
+        else:
+            self._reindex()
         walks = np.flatnonzero(untrained)
         self.untrained.lengths[: len(untrained)] = untrained
         self.untrained.walks[: len(walks)] = walks
@@ -144,9 +159,8 @@ class Corpus:
 
     def _reindex(self) -> None:
         steps = self.walks.steps
-        capacity = len(steps) // (self.walks.per_node * self.walks.length)
         self._drop_index()
-        self.index = build_index(steps[: self.step_count], capacity, len(steps))
+        self.index = build_index(steps[: self.step_count], self._slot_capacity, len(steps))
 
     def _drop_index(self) -> None:
         """Free the index's memory before more is asked for."""

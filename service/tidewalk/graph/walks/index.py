@@ -27,11 +27,22 @@ def build_index(steps: Ints, node_capacity: int, step_capacity: int) -> Index:
     places = np.zeros(step_capacity, np.int32)
     visits = np.zeros(node_capacity, np.int32)
     _number_visits(steps, places, visits)
-    spare = len(steps) // 8 + min(len(steps), 1 << 18)
-    postings = sized_lists(visits + visits // 10, np.int32, spare)
+    capacities = _capacities(visits)
+    spare = pool_size(len(steps), visits) - int(capacities.sum(dtype=np.int64))
+    postings = sized_lists(capacities, np.int32, spare)
     postings.spans["size"] = visits
     _post_visits(steps, places, postings.spans["start"].copy(), postings.items)
     return Index(postings, places)
+
+
+def _capacities(visits: Ints) -> Ints:
+    return visits + visits // 10
+
+
+def pool_size(step_count: int, visits: Ints) -> int:
+    """Return how many postings a new index has room for, given each node's number of visits."""
+    spare = step_count // 8 + min(step_count, 1 << 18)
+    return int(_capacities(visits).sum(dtype=np.int64)) + spare
 
 
 @kernel

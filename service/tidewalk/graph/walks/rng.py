@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.hashing import GOLDEN_GAMMA, mix
 from tidewalk.core.jit import helper_kernel
 
 Rng = NDArray[np.uint64]
@@ -15,11 +16,8 @@ def new_rng(generator: np.random.Generator) -> Rng:
 
 @helper_kernel
 def _next_bits(rng: Rng) -> np.uint64:
-    rng[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits: np.uint64 = rng[0]
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    rng[0] += GOLDEN_GAMMA
+    return mix(rng[0])
 
 
 @helper_kernel

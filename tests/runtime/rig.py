@@ -45,7 +45,8 @@ class Rig:
     """Its topics and checkpoints outlast each `running` block, as servers outlast a worker."""
 
     def __init__(self):
-        self.time, self.kafka = FakeClock(), MemoryKafka()
+        self.time = FakeClock()
+        self.kafka = MemoryKafka(self.time)
         self.checkpoints = MemoryCheckpoints(self.time)
         self.network_count = 1
 

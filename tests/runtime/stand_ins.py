@@ -28,8 +28,8 @@ class FakeClock:
 class MemoryKafka:
     """Holds committed records only. It raises `failures` one by one, each at a commit."""
 
-    def __init__(self, settings=None):
-        self.settings, self.failures = settings, []
+    def __init__(self, time, settings=None):
+        self.time, self.settings, self.failures = time, settings, []
         self.partition_counts = defaultdict(lambda: 1)
         self.logs = defaultdict(list)  # by (topic, partition)
         self.starts = defaultdict(int)
@@ -38,7 +38,14 @@ class MemoryKafka:
     def append(self, topic, key, value, partition=0):
         log = self.logs[topic, partition]
         log.append(
-            SimpleNamespace(topic=topic, partition=partition, offset=len(log), key=key, value=value)
+            SimpleNamespace(
+                topic=topic,
+                partition=partition,
+                offset=len(log),
+                timestamp=self.time.clock.wall() * 1000,
+                key=key,
+                value=value,
+            )
         )
 
     async def describe(self, topic):
@@ -78,13 +85,18 @@ class _Consumer:
     def last_stable_offset(self, partition):
         return len(self._kafka.logs[partition])
 
+    highwater = last_stable_offset
+
+    def last_poll_timestamp(self, partition):
+        return self._kafka.time.clock.wall() * 1000
+
     async def beginning_offsets(self, partitions):
         return {each: self._kafka.starts[each] for each in partitions}
 
     async def end_offsets(self, partitions):
         return {each: len(self._kafka.logs[each]) for each in partitions}
 
-    async def getmany(self, *partitions, timeout_ms, max_records=2**31):
+    async def getmany(self, *partitions, timeout_ms=0, max_records=2**31):
         await asyncio.sleep(0.001)
         self._kafka.fetches += 1
         fetched = {}

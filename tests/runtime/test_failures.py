@@ -40,7 +40,7 @@ async def test_an_engine_that_fails_halts_its_network_until_the_batch_is_skipped
     async with rig.running(space()) as network:
         engine = weakref.ref(network.processor.engine)
         with monkeypatch.context() as patch:
-            patch.setattr(ProximityNetwork, "push", lambda *_, **__: 1 / 0)
+            patch.setattr(ProximityNetwork, "receive", lambda *_, **__: 1 / 0)
             await rig.send(pair([0]))
         assert (network.status.phase, network.status.skippable) == ("halted", True)
         assert "ZeroDivisionError" in network.status.reason

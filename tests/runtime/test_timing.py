@@ -53,7 +53,7 @@ async def test_a_clean_stop_leaves_a_checkpoint_of_the_last_step(rig):
 
 
 async def test_a_spaces_centrality_waits_for_its_interval(rig):
-    async with rig.running(space(centrality_seconds=60)):
+    async with rig.running(space(centrality_seconds=60, max_delay=5)):
         await rig.send(pair([0]))
         await rig.send(pair(range(1, 40)))
         await rig.wait(59)
@@ -71,7 +71,7 @@ def refresh_times(rig, lags):
         time.now, version = second, processor.engine.version
         rig.kafka.append("edges", None, json.dumps(edge(second, second + 1)).encode())
         records = rig.kafka.logs["edges", 0][-1:]
-        update_graph(processor, Batch(records, Position("id", [second + 1]), [], lag))
+        update_graph(processor, Batch(records, Position("id", [second + 1]), lag))
         if processor.engine.version > version:
             times.append(second)
     return times

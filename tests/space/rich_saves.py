@@ -30,7 +30,7 @@ def pings(motion, seconds):
 
 def network(motion):
     space = ProximityNetwork(
-        radius=7, max_gap=4, motion=motion, triangles=True, max_departed=2, events=True
+        radius=7, max_gap=4, max_delay=5, motion=motion, triangles=True, max_departed=2, events=True
     )
     for second in range(SAVED_AT):
         push(space, pings(motion, [second]))

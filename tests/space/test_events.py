@@ -109,7 +109,7 @@ def test_a_giant_component_is_announced_in_messages_of_bounded_size(count, paddi
 
 
 def test_centrality_rows_keep_a_consumer_equal_to_the_oracle():
-    pings, space, latest = wanderers(5), ProximityNetwork(**OPTIONS), {}
+    pings, space, latest = wanderers(5), ProximityNetwork(max_delay=2, **OPTIONS), {}
     contacts = rows(run(pings, **OPTIONS).contacts)
     for first in range(40, len(pings), 40):
         push(space, pings[first - 40 : first])
@@ -118,11 +118,15 @@ def test_centrality_rows_keep_a_consumer_equal_to_the_oracle():
         for row in news:
             so_far = [(*c[:3], min(c[3], row["time"])) for c in contacts if c[2] < row["time"]]
             totals = {each[0]: each[2:] for each in oracle.tables(so_far, latest)["nodes"]}
-            assert list(row.values())[-3:] == pytest.approx(totals[row["node"]])
+            assert list(row.values())[-4:-1] == pytest.approx(totals[row["node"]])
         graph = oracle.graph_at(contacts, math.nextafter(space.stats().get("swept_until", 0), 0))
         assert {node: row["degree"] for node, row in latest.items() if row["degree"]} == dict(
             graph.degree
         )
+        present = space.snapshot().objects
+        assert {n: row["now"]["degree"] for n, row in latest.items() if row["now"]["degree"]} == {
+            node: degree for node, *_, degree, _, _, _ in rows(present) if degree
+        }
         assert space.take_centrality().rows == 0
     space.republish()
     assert space.take_centrality().rows == len(latest) == 12

@@ -6,7 +6,7 @@ import pytest
 
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
-from tidewalk.space.contacts import join
+from tidewalk.space.contacts import index, join
 from tidewalk.space.records import TimeQueue, layout, stable_order
 from tidewalk.space.tables import Results
 
@@ -49,7 +49,7 @@ def test_contacts_that_come_and_go_in_one_call_do_not_add_up_to_the_limit(
     expected = run(pings, **options)
     # Small buffers stand in for a crowd of thousands.
     monkeypatch.setattr(join, "_SPARE_SIGNALS", 0)
-    monkeypatch.setattr(join, "_PAIRS_AT_A_TIME", 64)
+    monkeypatch.setattr(index, "_PAIRS_AT_A_TIME", 64)
     assert expected.contacts.rows > 10 * 66
     assert sorted_tables(run(pings, max_contacts=66, **options)) == sorted_tables(expected)
 
@@ -87,7 +87,8 @@ def test_objects_that_leave_free_their_memory_and_report_their_totals_once(motio
 def test_forgetting_changes_no_table_but_divides_a_returning_objects_totals(motion):
     pings, options = wanderers(1, count=30), {"radius": 10, "max_gap": 1.5, "motion": motion}
     kept = run(pings, **options)
-    forgotten = run(pings, range(len(pings)), max_departed=0, max_history=0, lateness=0, **options)
+    brief = {"max_departed": 0, "max_history": 0, "lateness": 0, "max_delay": 0}
+    forgotten = run(pings, range(len(pings)), **brief, **options)
     assert forgotten.nodes.rows > kept.nodes.rows == 30
     assert sorted_tables(forgotten) | {"nodes": []} == sorted_tables(kept) | {"nodes": []}
     totals = forgotten.nodes.to_pandas().groupby("node").sum().to_numpy()
@@ -147,11 +148,11 @@ def test_discarding_what_is_unsettled_gets_a_restored_network_past_a_crowd(motio
 
 
 def test_objects_that_have_left_do_not_use_up_max_objects():
-    space = ProximityNetwork(radius=1, max_gap=2, lateness=0, max_objects=100)
+    space = ProximityNetwork(radius=1, max_gap=2, lateness=0, max_delay=0, max_objects=100)
     for second in range(300):
-        ids = np.arange(5) + 5 * second
-        space.push(ids, np.full(5, second), x=ids * 10, y=ids)
-    assert space.stats()["pings"] == 1500
+        ids = np.arange(10) + 5 * second
+        space.push(ids, np.full(10, second), x=ids * 10, y=ids)
+    assert space.stats()["pings"] == 3000
 
 
 def test_spans_round_the_world_at_a_small_radius_are_refused_before_they_fill_the_memory():

@@ -1,5 +1,7 @@
 import math
-from itertools import combinations
+from functools import partial
+from itertools import combinations, product
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -15,19 +17,44 @@ from .drive import push, rows, run, wanderers
 PINGS = wanderers(6, count=40, side=50)
 
 
-@pytest.fixture(params=["linear", "hold"])
+@pytest.fixture(params=product(["linear", "hold"], [True, False]), ids=str)
 def halfway(request):
-    """A network in the middle of its stream, and its graph at the instant that it has reached."""
-    options = {"radius": 10, "max_gap": 4, "motion": request.param}
-    space = ProximityNetwork(**options)
+    """The questions to a network in mid-stream, and its graph at the instant that they ask of."""
+    motion, settled = request.param
+    options = {"radius": 10, "max_gap": 4, "motion": motion}
+    space = ProximityNetwork(max_delay=5, **options)
     push(space, PINGS[:400])
+    graph = settled_graph(space, options) if settled else present_graph(PINGS[:400], motion)
+    assert sum(nx.triangles(graph).values()) > 0
+    assert space.instant(settled) == (space.stats()["swept_until"] if settled else PINGS[399][1])
+    calls = ("snapshot", "describe", "leaders", "centrality")
+    asked = {"settled": True} if settled else {}
+    return SimpleNamespace(**{n: partial(getattr(space, n), **asked) for n in calls}), graph
+
+
+def settled_graph(space, options):
     time = math.nextafter(space.stats()["swept_until"], 0)
     graph = oracle.graph_at(rows(run(PINGS, **options).contacts), time)
-    for name, spans in oracle.spans(PINGS, 4, request.param, 350):
+    for name, spans in oracle.spans(PINGS, 4, options["motion"], 350):
         if any(start <= time < end for start, end, *_ in spans):
             graph.add_node(name)
-    assert sum(nx.triangles(graph).values()) > 0
-    return space, graph
+    return graph
+
+
+def present_graph(pings, motion):
+    """Each object goes on from its last ping as on its last span, for as long as that took."""
+    now, places = pings[-1][1], {}
+    for name, spans in oracle.spans(pings, 4, motion, 350):
+        time = max(ping[1] for ping in pings if ping[0] == name)
+        place = np.array(min(ping[2:] for ping in pings if ping[:2] == (name, time)))
+        if motion == "linear" and spans and spans[-1][1] == time:
+            start, _, origin, _ = spans[-1]
+            place = place + (place - origin) * min((now - time) / (time - start), 1)
+        if now - time <= 4:
+            places[name] = place
+    graph = nx.empty_graph(places)
+    graph.add_edges_from(p for p in combinations(places, 2) if math.dist(*map(places.get, p)) <= 10)
+    return graph
 
 
 def earliest_arrivals(contacts, source, since):

@@ -26,7 +26,7 @@ def test_a_network_saved_after_every_call_returns_the_same_bits(tmp_path, motion
         (name(number + 100 * int(time // 10)), time, 50 + x / 1e5, y / 1e5)
         for number, time, x, y in wanderers(2, count=25, lattice=True)
     ]
-    options = OPTIONS | {"motion": motion, "max_departed": 3, "max_history": 0, "lateness": 1}
+    options = OPTIONS | {"motion": motion, "max_departed": 3, "max_history": 0, "max_delay": 1}
     options["events"] = events
     steady, restarted = ProximityNetwork(**options), ProximityNetwork(**options)
     for first in range(0, len(pings), 37):
@@ -65,5 +65,6 @@ def test_a_save_keeps_the_defaults_that_it_was_made_with_and_takes_those_that_it
     assert state.meta["options"]["lateness"] is None
     state.meta["options"]["max_objects"] = 777  # as if that had been the default
     del state.meta["options"]["max_contacts"]
-    options = ProximityNetwork.from_state(state).options
-    assert (options.lateness, options.max_objects, options.max_contacts) == (5, 777, 5_000_000)
+    space = ProximityNetwork.from_state(state)
+    kept = space.stats()["lateness"], space.options.max_objects, space.options.max_contacts
+    assert kept == (5, 777, 5_000_000)

@@ -3,7 +3,7 @@
 Kernels trust their indices, so nothing may reach them from a file without these checks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,19 @@ class StateReader:
         for name in wanted.names:
             self.check(name in (stored.dtype.names or ()), f"{key} has no field {name}")
             self._check_type(stored.dtype[name], wanted[name], f"{key}.{name}")
+        if stored.dtype == wanted and stored.ndim == 1 and stored.flags.c_contiguous:
+            return stored.view(np.uint8).copy().view(wanted)  # much faster than field by field
         return with_fields(stored, wanted)
+
+    def blocks(self, key: str, dtype: DTypeLike) -> Iterator[tuple[int, NDArray[Any]]]:
+        """The arrays named `KEY.NUMBER`, with their numbers and in that order. None is empty."""
+        names = (name.rpartition(".") for name in {*self._shapes, *self.state.arrays})
+        numbers = [number for start, _, number in names if start == key]
+        self.check([each.isdecimal() for each in numbers], f"a block of {key} has no number")
+        for number in sorted(map(int, numbers)):
+            block = self.array(f"{key}.{number}", dtype)
+            self.check(len(block), f"a block of {key} is empty")
+            yield number, block
 
     def scalar(self, key: str, dtype: DTypeLike) -> Any:
         """The Python value of an array that has one element."""

@@ -1,7 +1,7 @@
 """Turns validated events into the columns that the engines take."""
 
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,6 @@ from tidewalk.events.decode import Decoded
 from tidewalk.events.inputs import EdgeEvent
 from tidewalk.graph.changes import OPS_BY_NAME, Changes
 from tidewalk.input_rules.times import epoch_seconds
-
-
-class Pings(NamedTuple):
-    ids: list[str]
-    times: NDArray[np.float64]
-    position: dict[str, NDArray[np.float64]]  # lat and lon, or x and y
 
 
 def ids(events: list[Any], name: str) -> list[str]:
@@ -28,13 +22,6 @@ def numbers(events: list[Any], name: str) -> NDArray[np.float64]:
 
 def times(events: list[Any], name: str) -> NDArray[np.float64]:
     return epoch_seconds(numbers(events, name))
-
-
-def pings(events: list[Any]) -> Pings:
-    """Turn pings into columns. They must be all geographic or all planar."""
-    axes = ("x", "y") if events and "x" in events[0] else ("lat", "lon")
-    position = {axis: numbers(events, axis) for axis in axes}
-    return Pings(ids(events, "id"), times(events, "time"), position)
 
 
 def changes(decoded: Decoded) -> Changes:

@@ -39,10 +39,6 @@ class Decoded:
         message, item = origin if isinstance(origin, tuple) else (origin, None)
         self.faults.append(Fault(message, item, reason))
 
-    def messages(self) -> list[int]:
-        """Return the index of the message that each event came in."""
-        return [origin[0] if isinstance(origin, tuple) else origin for origin in self.origins]
-
     def spans(self) -> list[tuple[int, int, type]]:
         """List each run of events of one kind as (start, stop, definition)."""
         stops = [start for start, _ in self.runs[1:]] + [len(self.events)]

@@ -99,6 +99,9 @@ class Watermark(TypedDict):
     """Says that no older ping will come."""
 
     watermark: Time
+    flush: NotRequired[
+        Annotated[bool | None, Field(description="Every object that has no later ping leaves.")]
+    ]
     id: NotRequired[Annotated[None, Field(description="An event with an id is a ping.")]]
 
 

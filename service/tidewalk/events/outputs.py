@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NotRequired, cast
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tidewalk.space.tables import EVENTS, Column
+from tidewalk.space.tables import EVENTS, Column, nested
 
 
 class Embedding(TypedDict):
@@ -64,7 +64,10 @@ def _field(column: Column) -> Any:
 
 
 def _definition(name: str, table: str, summary: str) -> type:
-    fields = {column.name: _field(column) for column in EVENTS[table]}
+    fields = {column.name: _field(column) for column in EVENTS[table] if "." not in column.name}
+    for group, columns in nested(EVENTS[table]).items():
+        inner = {column.name: _field(column) for column in columns}
+        fields[group] = cast(Any, TypedDict)(group.title(), inner)
     definition: type = cast(Any, TypedDict)(name, fields)
     definition.__doc__ = summary
     return definition

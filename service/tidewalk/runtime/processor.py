@@ -138,6 +138,10 @@ class Processor(ABC):
 
     # Taking steps.
 
+    def select(self, fetched: Batch) -> Batch:
+        """Return the messages to work on now, in their order. Others may be kept for later."""
+        return fetched
+
     def decode(self, batch: Batch) -> Decoded:
         """Validate a batch's messages, and return their events and faults."""
         return self._decoder.decode([record.value for record in batch.records])

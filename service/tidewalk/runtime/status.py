@@ -1,10 +1,11 @@
 """Owners report their networks' status, and take operators' orders, through Redis."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 from redis.exceptions import OutOfMemoryError
+from typing_extensions import TypedDict
 
 from tidewalk.errors import TidewalkError
 from tidewalk.events.outputs import Rejected
@@ -16,6 +17,18 @@ _ORDER_SECONDS = 30
 Order = Literal["skip", "recover"]
 _ORDERS: dict[bytes, Order] = {b"skip": "skip", b"recover": "recover"}
 Phase = Literal["recovering", "running", "halted", "unowned"]
+
+
+class LostPings(TypedDict):
+    """Pings that a space rejected, or that can meet nobody, for one cause."""
+
+    cause: str
+    pings: Annotated[int | None, Field(description="Null where they are not counted.")]
+    devices: Annotated[list[str], Field(description="Up to five of those that lost most.")]
+    device_count: int
+    setting: Annotated[str | None, Field(description="What would keep them, if anything can.")]
+    value: float | None
+    message: str
 
 
 class Status(BaseModel):
@@ -50,7 +63,8 @@ class Status(BaseModel):
     model: str | None = Field(None, description="Of a graph.")
     stale_seconds: float = Field(0, description="Of a graph: how long changes have been waiting.")
     clock: float | None = Field(None, description="Of a space.")
-    advice: str | None = Field(None, description="Of a space: a setting that looks wrong.")
+    advice: str | None = Field(None, description="Of a space: its `losses` in words, a line each.")
+    losses: list[LostPings] = Field([], description="Of a space, since it began or was reset.")
 
 
 def report(client: Any, statuses: list[Status]) -> dict[str, Order]:

@@ -53,7 +53,7 @@ class Step(Generic[AnyProcessor]):
 
     async def commit(self) -> None:
         """Commit the journal entry, the results and the rejects in one Kafka transaction."""
-        await self._task.commit(self._batch, self._processed)
+        await self._task.commit(self._processed)
 
     async def checkpoint_if_due(self) -> None:
         """Start a checkpoint if one is due. Call it last, when the whole state is committed."""

@@ -30,6 +30,7 @@ Update = Callable[[Any, Batch], Result | None]
 class Processed(NamedTuple):
     """What a batch left to commit, and the figures that the status shows once it is committed."""
 
+    batch: Batch
     transaction: Transaction | None
     figures: dict[str, Any]
 
@@ -58,6 +59,7 @@ class Task:
 
     def _process(self, batch: Batch, update: Update) -> Processed:
         try:
+            batch = self.processor.select(batch)
             transaction = self.processor.conclude(batch, update(self.processor, batch))
         except ConnectionError:
             raise
@@ -68,10 +70,11 @@ class Task:
             log.exception("%s: the engine failed", self.processor.name)
             remedy = "`tidewalk skip` rejects the batch that it failed on"
             raise SkippableHalt(f"the engine failed with {error!r}; {remedy}", batch) from None
-        return Processed(transaction, self.processor.summary())
+        return Processed(batch, transaction, self.processor.summary())
 
-    async def commit(self, batch: Batch, processed: Processed) -> None:
+    async def commit(self, processed: Processed) -> None:
         """Publish what a batch gave, and then show it in the status."""
+        batch = processed.batch
         if processed.transaction:
             await self._commit(processed.transaction)
             self.status.messages += len(batch.records)

@@ -21,17 +21,16 @@ def check_agreement(
     tracks: Tracks,
     contacts: Contacts,
     sweep: Sweep,
-    hold: bool,
+    latest_segments: Array,
 ) -> None:
     """Raise InputError unless the stages describe the same objects and the same contacts."""
     slots = np.arange(ids.slot_count)
-    pinged = np.concatenate([tracks.seen_slots(), tracks.waiting_slots()])
+    pinged = np.concatenate([tracks.seen_slots(), tracks.slots_in_use()])
     stored.check(np.isin(pinged, ids.taken_slots()), "an object has pings and no id")
     # The time up to which each object's motion is known, and so the latest at which it has met any.
-    heard = tracks.last_heard(slots)
-    known = np.where(heard > -math.inf, tracks.watermark, heard) if hold else heard
+    known = tracks.covered(slots)
     stored.check(known[sweep.contacts_started(slots) > 0] > -math.inf, "a node has had no ping")
-    _check_segments(stored, tracks, contacts, known, hold)
+    _check_segments(stored, tracks, latest_segments, known)
     ongoing, past, pending = (
         contacts.open_contacts(),
         contacts.past_contacts(),
@@ -53,18 +52,15 @@ def _mentions(pairs: Array, slot_count: int) -> Array:
     return np.bincount(np.concatenate([pairs["a"], pairs["b"]]), minlength=slot_count)
 
 
-def _check_segments(
-    stored: StateReader, tracks: Tracks, contacts: Contacts, known: Array, hold: bool
-) -> None:
+def _check_segments(stored: StateReader, tracks: Tracks, latest: Array, known: Array) -> None:
     """Each object that is under way has a segment that leads to its latest ping."""
-    last, unfinished = contacts.last_segments()
+    # One that ends before the frontier may be of an object that has been forgotten.
+    too_late = (latest["end"] > tracks.frontier) & (latest["end"] > np.nextafter(known, math.inf))
+    stored.check(~too_late, "a segment is later than its pings")
     slots, points = tracks.under_way()
-    stored.check(last["start"] <= known[last["slot"]], "a segment is later than its pings")
-    last = last[unfinished]
+    leads_there = (latest["end"][slots] >= known[slots]).all()
     stored.check(
-        np.array_equal(last["slot"], slots)
-        and np.array_equal(corners(last, 1), points)
-        and (hold or np.array_equal(last["end"], known[slots])),
+        leads_there and np.array_equal(corners(latest[slots], 1), points),
         "the segments do not lead to the latest pings",
     )
 

@@ -9,21 +9,17 @@ from tidewalk.core.migrations import StateFormat
 from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
 from tidewalk.space.compiled import Array
+from tidewalk.space.geodesy import place_columns
 
 # Format 1 named its arrays after classes. These need only a new key.
 _RENAMED = {
     "roster.longest_id": "ids.longest",
     "roster.admitted": "ids.admitted",
     "pipeline.frontier": "tracks.frontier",
-    "waiting": "tracks.waiting",
-    "clock.hands": "tracks.clock",
-    "clock.leaders": "tracks.leaders",
     "tracks.totals": "tracks.totals",
     "tracks.long_gaps": "tracks.long_gaps",
-    "segments": "contacts.segments",
     "history": "contacts.history",
     "history.complete_from": "contacts.history_from",
-    "unswept": "sweep.pending",
     "turnover.looked_at": "eviction.last_look",
 }
 
@@ -35,7 +31,9 @@ def _from_format_1(state: State) -> State:
     _check_what_is_dropped(stored, slots)
 
     new = {key: old.pop(old_key) for old_key, key in _RENAMED.items()}
-    new["tracks.latest"] = old.pop("tracks.tracks")[:slots]
+    new |= _tracks_and_segments(stored, old, slots)
+    if len(pending := old.pop("unswept")):
+        new["sweep.pending.1"] = pending
     new["contacts.open"] = _with_both_slots(old.pop("open_contacts"))
     new["sweep.tallies"] = old.pop("sweep.tallies")[:slots]
     new["sweep.members"] = old.pop("sweep.members")[:slots]
@@ -43,15 +41,86 @@ def _from_format_1(state: State) -> State:
     new["sweep.triangle_links"] = _pop_lists(stored, old, "triangles.links")
     new["sweep.components"] = _open_components(old.pop("sweep.groups"), old.pop("sweep.components"))
     new["sweep.last_component_id"] = old.pop("sweep.counts")["last_id"]
-    new["centrality.published"] = old.pop("turnover.published")[:slots]
+    new["centrality.published"] = np.pad(old.pop("turnover.published")[:slots], ((0, 0), (0, 3)))
     del old["roster.sort_keys"], old["pipeline.geographic"]
 
     meta["final_centrality"] = meta.pop("farewells")
-    options = meta["options"] = dict(meta["options"])
-    if options.get("lateness") is None:
-        # Format 1 left this default unresolved, and a later one must not take its place.
-        options["lateness"] = max(5.0, options["max_gap"] / 3)
-    return State(meta, old | new)
+    meta["losses"] = {}
+    return with_format_1_lateness(State(meta, old | new))
+
+
+def with_format_1_lateness(state: State) -> State:
+    """A `lateness` that was never given keeps the value that it had, as if it had grown to that."""
+    lateness = np.array([max(5.0, state.meta["options"]["max_gap"] / 3)])
+    return State(state.meta, state.arrays | {"tracks.reorder.lateness": lateness})
+
+
+def _tracks_and_segments(
+    stored: StateReader, old: dict[str, Array], slots: int
+) -> dict[str, Array]:
+    """Format 1 held all pings behind one watermark, and gave a held position no end."""
+    options, hands = stored.state.meta["options"], old.pop("clock.hands")
+    tracks, waiting, segments = (
+        old.pop("tracks.tracks")[:slots],
+        old.pop("waiting"),
+        old.pop("segments"),
+    )
+    stored.check_range(old.pop("clock.leaders")["slot"], -1, slots - 1, "a leader's slot")
+    stored.check_range(waiting["slot"], 0, slots - 1, "the slot of a waiting ping")
+    watermark, seen, covered = hands["watermark"].item(), tracks["state"] > 0, tracks["time"].copy()
+    stored.check(tracks["time"][seen] < watermark, "a final ping is not behind the watermark")
+    if options["motion"] == "hold":
+        stored.check((segments["kind"] == 2) & (segments["end"] == np.inf), "a hold has ended")
+        covered[seen] = np.minimum(covered + options["max_gap"], watermark)[seen]
+        covered[tracks["state"] == 3] = np.nextafter(watermark, -np.inf)
+        segments = segments.copy()
+        segments["start"], segments["end"] = np.nextafter(watermark, -np.inf), watermark
+        segments["kind"] = 4 | 16  # held, and unfinished
+
+    # Each device's latest ping is its last one that waits, or else its last final one.
+    geographic, never, zero = (
+        stored.scalar("pipeline.geographic", bool),
+        np.full(slots, -np.inf),
+        np.zeros(slots),
+    )
+    places = place_columns(tracks["x"], tracks["y"], tracks["z"], geographic)
+    first, second = (np.where(seen, axis, 0) for axis in (places[:2] if geographic else places[2:]))
+    time = np.where(seen, tracks["time"], never)
+    for column, field in ((time, "time"), (first, "first"), (second, "second")):
+        column[waiting["slot"]] = waiting[field]
+    previous = {"previous_time": never, "previous_first": zero, "previous_second": zero}
+    reading = {"time": hands["time"], "watermark": hands["watermark"]}
+    reading |= {name: np.full(1, -np.inf) for name in ("front", "median")}
+    reading |= {name: np.zeros(1) for name in ("stream", "began", "advanced", "peak_at")}
+    counts = ("peak", "voters", "counted", "pings", "crossed", "front_moved")
+    reading |= {name: np.zeros(1, np.int64) for name in counts}
+    return {
+        "contacts.segments": segments,
+        "tracks.latest": _records(
+            **{name: tracks[name] for name in ("time", "x", "y", "z")},
+            covered=covered,
+            state=tracks["state"].clip(-1, 4).astype(np.int16),
+            bridged=seen.astype(np.int16),
+        ),
+        "tracks.object_gaps": _records(
+            since=tracks["time"], shortest=zero, count=zero.astype(np.int64)
+        ),
+        "tracks.clock.reading": _records(**reading),
+        "tracks.clock.votes": _records(
+            time=never, heard=zero, alone=zero, lead=zero, voting=zero.astype(np.int64)
+        ),
+        "tracks.clock.leaders": _records(time=np.full(16, -np.inf), slot=np.full(16, -1)),
+        "tracks.watermarks": _records(time=zero[:0], due=zero[:0], flush=np.zeros(0, np.int64)),
+        "tracks.reorder.devices": _records(
+            time=time, first=first, second=second, **previous, newest=time, heard=zero, sealed=time
+        ),
+        "tracks.reorder.queue": waiting[:0],
+        "tracks.reorder.arrivals": _records(stream=zero[:0], real=zero[:0]),
+        "tracks.reorder.stragglers": waiting[:0],
+        "tracks.reorder.protected": waiting,
+        "tracks.reorder.real": np.zeros(1),
+        "tracks.reorder.repeats": np.zeros(1, np.int64),
+    }
 
 
 def _with_both_slots(contacts: Array) -> Array:

@@ -6,7 +6,7 @@ import os
 import time as wall_clock
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -15,12 +15,13 @@ from tidewalk.core.options import checked_options, restored_options
 from tidewalk.core.restoring import StateReader, shapes_of
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError, LimitError
-from tidewalk.input_rules.times import to_watermark
+from tidewalk.input_rules.times import MAX_AHEAD, MILLISECONDS_FROM, to_watermark
 from tidewalk.space import intake, tabulation
 from tidewalk.space.agreement import check_agreement
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.eviction import Eviction
+from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Loss, Losses, Rejection
 from tidewalk.space.migrations import SPACE_FORMAT
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
@@ -29,10 +30,18 @@ from tidewalk.space.queries import Coordinates, Queries
 from tidewalk.space.records import MAX_TIME, Rows
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table
-from tidewalk.space.tracks.clock import Restraint
-from tidewalk.space.tracks.stage import Step, Tracks
+from tidewalk.space.tracks.clock import BEHIND, Ticks
+from tidewalk.space.tracks.reorder import OUT_OF_ORDER
+from tidewalk.space.tracks.stage import Order, Step, Tracks
 
-_LATE = "late: behind the watermark, or more than `lateness` behind the clock"
+
+class Delivery(NamedTuple):
+    """How pings reached a network. The service knows more of that than `push` can."""
+
+    now: float  # the wall clock
+    written: float  # the latest time at which any of them was sent, which the clock does not pass
+    waited: float  # real seconds since the last call, if the input was read to its end
+    order: Order
 
 
 class ProximityNetwork(Queries):
@@ -53,6 +62,8 @@ class ProximityNetwork(Queries):
         self._sweep = Sweep(events, chosen.max_triangles if chosen.triangles else None)
         self._eviction = Eviction(chosen, self._ids, self._tracks, self._contacts, self._sweep)
         self._updates = CentralityUpdates(self._ids, self._sweep)
+        self._losses = Losses(chosen, self._ids, self._tracks)
+        self._present = None
         self._counts = dict.fromkeys(("pings", "rejected", "late"), 0)
         self._halted: str | None = None
         self._sweep.make_room(0)
@@ -68,48 +79,71 @@ class ProximityNetwork(Queries):
         lon: Any = None,
         id: str | None = None,
         now: float | None = None,
-        ceiling: float = math.inf,
-        max_lone: float = math.inf,
     ) -> Results:
         """Take pings, as columns or as a pandas or polars frame in place of `ids`.
 
         With a frame, `id` and the other arguments name its columns, unless these are called id,
         time, and x and y or lat and lon. Times are datetimes, ISO 8601, or epoch seconds or finer.
-        `now` stands in for the wall clock; `ceiling` and `max_lone` are those of `clock.Restraint`.
-        A bad row comes back in `rejected`, and a bad column raises InputError.
+        `now` stands in for the wall clock. A bad row comes back in `rejected`, and a bad column
+        raises InputError.
         """
-        self._require_running()
         given = {"id": ids, "time": times, "x": x, "y": y, "lat": lat, "lon": lon}
         if hasattr(ids, "columns"):
             given = intake.frame_columns(ids, given | {"id": id})
         now = wall_clock.time() if now is None else now
-        row_filter, pings, geographic = intake.read_pings(given, now)
+        return self.receive(
+            given, Delivery(now, now, 0, "sequence" if self._events else "together")
+        )
+
+    def receive(self, columns: dict[str, Any], delivery: Delivery) -> Results:
+        """`push`, for columns by name: id, time, and x and y or lat and lon."""
+        self._require_running()
+        given = dict.fromkeys(("x", "y", "lat", "lon")) | columns
+        row_filter, pings, geographic = intake.read_pings(given, delivery.now)
         coordinates: Coordinates = "geographic" if geographic else "planar"
         if self.coordinates not in (None, coordinates):
             row_filter.reject(
                 row_filter.kept, f"this space is {self.coordinates}, and the ping is not"
             )
-        restraint = Restraint(float(ceiling), float(max_lone))
-        accepted = self._accept(row_filter, given["id"], pings, restraint)
+        accepted = self._accept(row_filter, given["id"], pings, delivery)
         if accepted:
             self.coordinates = coordinates
         self._counts["pings"] += accepted
         self._counts["rejected"] += len(pings) - accepted
-        return self._run(self._tracks.steps(self._geographic), row_filter.rejected())
+        steps = self._tracks.steps(delivery.written, self._geographic)
+        return self._run(steps, row_filter.rejected())
 
-    def advance(self, watermark: Any) -> Results:
-        """Declare that no ping older than this time will come."""
+    def wait(self, seconds: float, now: float | None = None) -> Results:
+        """Say that this many real seconds have passed with no ping. They count for `lateness`."""
+        if not 0 <= seconds < math.inf:
+            raise InputError(f"seconds must be a finite number from 0, not {seconds}")
+        now = wall_clock.time() if now is None else now
+        return self.receive({"id": [], "time": []}, Delivery(now, now, seconds, "sequence"))
+
+    def advance(self, watermark: Any, flush: bool = False, now: float | None = None) -> Results:
+        """Declare that no ping older than this time will come.
+
+        It takes effect once the wall clock has reached it. With `flush`, the objects that have no
+        later ping leave by then, so that a recording ends and the next can follow it at once.
+        """
         self._require_running()
-        self._tracks.advance(min(to_watermark(watermark, self.clock), MAX_TIME))
-        return self._run(self._tracks.steps(self._geographic), {})
+        time = to_watermark(watermark, self._tracks.latest_sent)
+        self._tracks.declare(min(max(time, -MAX_TIME), MAX_TIME), flush)
+        now = wall_clock.time() if now is None else now
+        # No wrong clock gives such a time, so it can only mean the end of the stream.
+        now = math.inf if time >= MILLISECONDS_FROM else now
+        return self._run(self._tracks.steps(now, self._geographic), {})
+
+    def next_due(self) -> tuple[float, float]:
+        """The seconds of `wait` that make a ping final, and the time of the next watermark."""
+        return self._tracks.next_due()
 
     def finish(self) -> Results:
         """End the stream: every contact closes, and every node gets its row in `nodes`."""
         self._require_whole()
         if self._tracks.finished:
             return Results({}, self._ids.numeric)
-        self._tracks.advance(math.inf)
-        results = self._run(self._tracks.steps(self._geographic), {})
+        results = self._run(self._tracks.finish(self._geographic), {})
         results.nodes = tabulation.nodes_table(self._sweep, self._ids, self._tracks.seen_slots())
         return results
 
@@ -119,43 +153,78 @@ class ProximityNetwork(Queries):
         This gets a restored network past the crowd or the flood that halted it.
         """
         self._require_running()
-        return self._run(self._tracks.discard_unsettled(self._geographic), {}, evict_now=True)
+        rows: Rows = defaultdict(list)
+        with self._sweep.without_listing(self._tracks.frontier, self._ids.sort_keys, rows):
+            self._take_steps(self._tracks.discard_unsettled(self._geographic), rows)
+        return self._results(rows, {}, evict_now=True)
 
     def _accept(
-        self, row_filter: intake.RowFilter, ids: Any, pings: Array, restraint: Restraint
+        self, row_filter: intake.RowFilter, ids: Any, pings: Array, delivery: Delivery
     ) -> int:
         """Give the tracks the pings that are neither turned away nor late, and count them."""
         tracks, options = self._tracks, self.options
-        late = row_filter.reject(pings["time"] < tracks.watermark, _LATE)
         if tracks.waiting_count + np.count_nonzero(row_filter.kept) > options.max_buffered_pings:
             raise LimitError(
                 f"more than {options.max_buffered_pings:,} pings wait to become final; lower "
                 "lateness, send watermarks, or raise max_buffered_pings"
             )
         (slots,) = row_filter.admit(self._ids, ids, limit=options.max_objects)
+        if len(slots) < len(pings):
+            self._note_future(ids, pings["time"] - delivery.now)
         tracks.make_room(self._ids.slot_count)
         self._sweep.make_room(self._ids.slot_count)
         pings = row_filter.select(pings)
         pings["slot"] = slots
-        made_late = tracks.accept(pings, restraint, together=not self._events)
-        overtaken = row_filter.reject_among_kept(made_late, _LATE)
-        self._counts["late"] += late + overtaken
-        return len(pings) - overtaken
+        tracks.wait(delivery.waited)
+        ticks = tracks.accept(pings, delivery.written, delivery.order)
+        late = int(np.count_nonzero(ticks.verdicts >= BEHIND))
+        if late:
+            self._reject_late(row_filter, pings, ticks)
+        return len(pings) - late
 
-    def _run(
-        self, steps: Iterable[Step], tables: dict[str, Table], evict_now: bool = False
-    ) -> Results:
-        """Pass each step's segments through the other stages, and add their rows to `tables`."""
+    def _note_future(self, ids: Any, ahead: Array) -> None:
+        if len(rows := np.flatnonzero((ahead > MAX_AHEAD) & (ahead < math.inf))):
+            self._losses.note("future", np.asarray(ids, object)[rows], ahead[rows])
+
+    def _reject_late(self, row_filter: intake.RowFilter, pings: Array, ticks: Ticks) -> None:
+        behind, seconds = ticks.verdicts == BEHIND, ticks.stamps
+        delayed = behind & (seconds > self.options.allowed_delay)
+        delayed &= self.options.lateness != math.inf
+        causes: dict[Rejection, Array] = {
+            "delayed": delayed & (seconds <= WRONG_CLOCK_SECONDS),
+            "wrong_clock": delayed & (seconds > WRONG_CLOCK_SECONDS),
+            "watermark": behind & ~delayed,
+            "out_of_order": ticks.verdicts == OUT_OF_ORDER,
+        }
+        seconds = np.where(causes["watermark"], self._tracks.watermark - pings["time"], seconds)
+        kept = np.flatnonzero(row_filter.kept)
+        for cause, late in causes.items():
+            if late.any():
+                among_all = np.zeros(len(row_filter.kept), bool)
+                among_all[kept[late]] = True
+                self._counts["late"] += row_filter.reject(among_all, REASONS[cause])
+                self._losses.note(cause, self._ids.names(pings["slot"][late]), seconds[late])
+
+    def _run(self, steps: Iterable[Step], tables: dict[str, Table]) -> Results:
+        """Pass the steps through the other stages, and add their rows to `tables`."""
         rows: Rows = defaultdict(list)
-        sort_keys = self._ids.sort_keys
+        self._take_steps(steps, rows)
+        return self._results(rows, tables, evict_now=False)
+
+    def _take_steps(self, steps: Iterable[Step], rows: Rows) -> None:
+        self._present, sort_keys = None, self._ids.sort_keys
         try:
-            for segments, frontier in steps:
+            for segments, frontier, left in steps:
                 changes = self._contacts.step(segments, self._geographic, sort_keys, rows)
+                if left is not None:
+                    changes.append(self._contacts.end_by_silence(left, sort_keys, rows))
                 self._contacts.advance(frontier, self._tracks.known_until)
                 self._sweep.step(changes, frontier, sort_keys, rows)
         except LimitError as error:
             self._halted = str(error)  # the stages no longer agree with each other
             raise
+
+    def _results(self, rows: Rows, tables: dict[str, Table], evict_now: bool) -> Results:
         tables |= tabulation.tables_of(rows, self._ids, self._geographic)
         if evicted := self._eviction.choose(evict_now):
             tables["nodes"] = self._forget(*evicted)
@@ -183,7 +252,19 @@ class ProximityNetwork(Queries):
 
     def take_centrality(self) -> Table:
         """A row for each node whose measures or count of contacts changed since the last call."""
-        return self._updates.take(self._tracks.seen_slots(), self._tracks.known_until)
+        tracks = self._tracks
+        try:
+            now, present, _, network = self._instant(settled=False)
+        except LimitError:
+            now, present, network = tracks.known_until, tracks.seen_slots(), self._sweep
+        listed = np.zeros(self._ids.slot_count, bool)
+        listed[present] = listed[self._updates.published_slots()] = True
+        listed[seen := tracks.seen_slots()] = True
+        settled = tracks.known_until
+        if settled == -math.inf:  # nothing had happened by the first ping
+            now = tracks.present()[0] if now == settled else now
+            settled = float(tracks.first_heard(seen).min(initial=now))
+        return self._updates.take(np.flatnonzero(listed), settled, now, network)
 
     def republish(self) -> None:
         """Make the next `take_centrality` return every node."""
@@ -191,28 +272,31 @@ class ProximityNetwork(Queries):
 
     @property
     def clock(self) -> float:
-        """The time that the data has reached, or -inf before there is any."""
+        """The time that most devices have reached, or -inf until that is known."""
         return self._tracks.clock
 
-    @property
-    def reached(self) -> float:
-        """Where the clock would be if no `ceiling` held it back."""
-        return self._tracks.reached
+    def losses(self) -> list[Loss]:
+        """For each cause: how many pings were lost, whose they were, and what would keep them."""
+        return self._losses.current()
 
     def advice(self) -> str | None:
-        """A warning, with the value to use, if `max_gap` is too short for the pings' rhythm."""
-        return self._tracks.advice()
+        """The losses in words, a line for each, and a warning if `max_gap` is too short."""
+        return self._losses.advice()
 
     def stats(self) -> dict[str, float]:
-        """Counts as of now. The three times are left out until they are known."""
+        """Counts and times. A time is left out until it is known."""
         tracks, sweep = self._tracks, self._sweep
+        now, present = tracks.present()
         times = {
+            "now": now,
+            "lateness": tracks.lateness,
             "clock": tracks.clock,
             "watermark": tracks.watermark,
             "swept_until": tracks.known_until,
         }
         return {
-            "objects": tracks.present_count,
+            "objects": len(present),
+            "open_tracks": tracks.present_count,
             "known_objects": len(self._ids),
             "open_contacts": self._contacts.open_count,
             "triangles": sweep.triangle_count,
@@ -244,6 +328,7 @@ class ProximityNetwork(Queries):
             "counts": dict(self._counts),
             "shapes": shapes_of(arrays),
             **updates.meta,
+            **self._losses.state(),
         }
         return State(meta, arrays)
 
@@ -268,9 +353,12 @@ class ProximityNetwork(Queries):
         ids, tracks, contacts, sweep = self._ids, self._tracks, self._contacts, self._sweep
         ids.restore(stored)
         tracks.restore(stored, ids.slot_count, self._geographic, counts["pings"])
-        contacts.restore(stored, ids.slot_count, self._geographic, tracks.frontier)
+        latest_segments = contacts.restore(
+            stored, ids.slot_count, self._geographic, tracks.frontier
+        )
         sweep.restore(stored, ids.slot_count, tracks.frontier)
-        check_agreement(stored, ids, tracks, contacts, sweep, hold=self.options.motion == "hold")
+        check_agreement(stored, ids, tracks, contacts, sweep, latest_segments)
+        self._losses.restore(stored)
         self._eviction.restore(stored)
         self._updates.restore(stored)
 
@@ -285,8 +373,9 @@ class ProximityNetwork(Queries):
 
 def warm_up(options: SpaceOptions | None = None) -> None:
     """Compile, or load from the cache, the kernels that pushing pings with these options needs."""
-    triangles = options.triangles if options else False
-    network = ProximityNetwork(radius=1, max_gap=1, triangles=triangles)
+    chosen = options.model_dump(include={"triangles", "motion"}) if options else {}
+    network = ProximityNetwork(radius=1, max_gap=1, **chosen)
     network.push([1, 2, 1, 2], [0, 0, 1, 1], x=np.zeros(4), y=np.zeros(4))
-    network.finish()
-    network.state()
+    network.advance(1.5)
+    network.snapshot()
+    ProximityNetwork.from_state(network.state()).finish()

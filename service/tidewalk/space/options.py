@@ -1,8 +1,11 @@
 """Every setting of a space, with its bounds and its default."""
 
+import math
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+FIRST_LATENESS = 2.0
 
 
 class SpaceOptions(BaseModel):
@@ -30,8 +33,16 @@ class SpaceOptions(BaseModel):
         None,
         ge=0,
         allow_inf_nan=True,
-        description="Seconds that a ping may be behind the clock; by default a third of max_gap "
-        "and at least 5. With inf, only watermarks make pings final.",
+        description="Seconds for which a ping waits for earlier pings of its own device. By "
+        "default it starts at 2, and grows with the disorder shown to a third of max_gap (at "
+        "least 5). With inf, only watermarks make pings final.",
+    )
+    max_delay: float | None = Field(
+        None,
+        ge=0,
+        le=1e10,
+        description="Seconds that a whole device may be behind the clock, and so the delay of "
+        "the settled results. By default min(10 × max_gap, max(max_gap, 900)).",
     )
     motion: Literal["linear", "hold"] = Field(
         "linear", description="Between pings an object moves straight on, or stays where it was."
@@ -73,6 +84,15 @@ class SpaceOptions(BaseModel):
     )
 
     @property
-    def allowed_lateness(self) -> float:
-        """`lateness`, or its default."""
-        return max(5.0, self.max_gap / 3) if self.lateness is None else self.lateness
+    def most_lateness(self) -> float:
+        """A finite `lateness` that is set, or else the bound up to which the default grows."""
+        if self.lateness is None or self.lateness == math.inf:
+            return max(5.0, self.max_gap / 3)
+        return self.lateness
+
+    @property
+    def allowed_delay(self) -> float:
+        """`max_delay` or its default, and no less than a finite `lateness` that is set."""
+        default = min(10 * self.max_gap, max(self.max_gap, 900.0))
+        delay = default if self.max_delay is None else self.max_delay
+        return delay if self.lateness is None else max(delay, self.most_lateness)

@@ -14,7 +14,9 @@ from tidewalk.space.records import MAX_COUNT
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Table
 
-_ALONE = (0, 0, 0, 1, 0)  # degree, triangles, component, component size, and contacts so far
+# Settled: degree, triangles, component, component size, and contacts so far. Then, as of now:
+# degree, triangles and component size.
+_ALONE = (0, 0, 0, 1, 0, 0, 0, 1)
 _MAX_FINAL_ROWS = 200_000  # in case nobody ever takes them
 
 
@@ -28,9 +30,9 @@ class CentralityUpdates:
         # The id and the integrals of each node that was forgotten before its last change went out.
         self._final_rows: list[list[Any]] = []
 
-    def take(self, slots: Array, time: float) -> Table:
+    def take(self, slots: Array, time: float, now: float, present: Sweep) -> Table:
         """The rows of those of these nodes that have changed, which then count as published."""
-        values, changed = self._compare(slots)
+        values, changed = self._compare(slots, present)
         slots, values = slots[changed], values[changed]
         self._published[slots] = values
         names = self._ids.names(slots)
@@ -40,7 +42,11 @@ class CentralityUpdates:
             names = np.concatenate([np.array(gone, object).astype(names.dtype), names])
             values = np.concatenate([np.tile(_ALONE, (len(gone), 1)), values])
             integrals, self._final_rows = np.hstack([totals, integrals]), []
-        return Table("centrality", names, np.full(len(names), time), *values.T[:-1], *integrals)
+        settled = (np.full(len(names), time), *values.T[:4], *integrals)
+        return Table("centrality", names, *settled, np.full(len(names), now), *values.T[5:])
+
+    def published_slots(self) -> Array:
+        return np.flatnonzero(self._published[:, 3])
 
     def republish(self) -> None:
         """Count every node as changed."""
@@ -48,7 +54,7 @@ class CentralityUpdates:
 
     def keep_final_rows(self, slots: Array) -> None:
         """Keep for the next `take` what is unpublished of nodes that are about to be forgotten."""
-        slots = slots[self._compare(slots)[1]]
+        slots = slots[self._compare(slots, self._sweep)[1]]
         columns = (self._ids.texts(slots), *self._sweep.integrals(slots, 0.0))
         self._final_rows += map(list, zip(*(column.tolist() for column in columns), strict=True))
         del self._final_rows[:-_MAX_FINAL_ROWS]
@@ -56,11 +62,12 @@ class CentralityUpdates:
     def forget(self, slots: Array) -> None:
         self._published[slots[slots < len(self._published)]] = 0
 
-    def _compare(self, slots: Array) -> tuple[Array, Array]:
+    def _compare(self, slots: Array, present: Sweep) -> tuple[Array, Array]:
         """The values of these nodes, and whether they differ from those last published."""
         self._published = grown(self._published, self._ids.slot_count)
-        sweep = self._sweep
-        values = np.column_stack([*sweep.measures(slots), sweep.contacts_started(slots)])
+        sweep, (degree, triangles, _, size) = self._sweep, present.measures(slots)
+        settled = (*sweep.measures(slots), sweep.contacts_started(slots))
+        values = np.column_stack([*settled, degree, triangles, size])
         return values, (values != self._published[slots]).any(axis=1)
 
     def state(self) -> State:

@@ -1,4 +1,4 @@
-"""Answers questions about the network at the instant that the sweep has reached."""
+"""Answers questions about the network as it is now, or as far as it is settled."""
 
 import math
 from typing import Any, Literal, NamedTuple
@@ -13,6 +13,7 @@ from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
+from tidewalk.space.present import Instant, present_instant
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import EVENTS, Table
 from tidewalk.space.tracing import trace
@@ -20,8 +21,9 @@ from tidewalk.space.tracks.stage import Tracks
 
 Coordinates = Literal["planar", "geographic"]
 
-_VALUES = tuple(column.name for column in EVENTS["centrality"][2:])
+_VALUES = tuple(column.name for column in EVENTS["centrality"][2:] if "." not in column.name)
 LEADER_MEASURES = tuple(name for name in (*_VALUES, "contacts") if name != "component")
+PRESENT_MEASURES = ("degree", "triangles", "component_size")
 
 _CONTACTS_PER_OBJECT = 10  # a snapshot of a crowd shows no more than this many for its limit
 _LISTED = 1000  # triangles and members in a node's description
@@ -35,10 +37,15 @@ class Snapshot(NamedTuple):
     contacts: Table
     object_count: int
     contact_count: int
+    settled: bool
 
 
 class Queries:
-    """The part of `ProximityNetwork` that changes nothing. An unknown node raises KeyError."""
+    """The part of `ProximityNetwork` that changes nothing. An unknown node raises KeyError.
+
+    Answers hold for now and are provisional, unless they are asked for as `settled`. Counts of
+    contacts and the integrals are always settled.
+    """
 
     options: SpaceOptions
     coordinates: Coordinates | None  # those of the first accepted ping
@@ -46,44 +53,60 @@ class Queries:
     _tracks: Tracks
     _contacts: Contacts
     _sweep: Sweep
+    _present: Instant | None  # kept until the next change
 
     @property
     def _geographic(self) -> bool:
         return self.coordinates == "geographic"
 
-    def snapshot(self, limit: int = 10_000) -> Snapshot:
+    def _instant(self, settled: bool) -> Instant:
+        if settled:
+            return Instant(self._tracks.known_until, *self._contacts.positions(), self._sweep)
+        if self._present is None:
+            self._present = present_instant(self.options, self._ids, self._tracks, self._geographic)
+        return self._present
+
+    def _network(self, settled: bool) -> Sweep:
+        return self._sweep if settled else self._instant(False).sweep
+
+    def instant(self, settled: bool = False) -> float | None:
+        """The time that answers hold for, or None if there is none yet."""
+        time = self._tracks.known_until if settled else self._tracks.present()[0]
+        return time if math.isfinite(time) else None
+
+    def snapshot(self, limit: int = 10_000, settled: bool = False) -> Snapshot:
         """The objects present, and their contacts. Above `limit`, those nearest to the middle."""
-        names = self._ids.names
-        slots, points = self._contacts.positions()
+        names, (time, slots, points, sweep) = self._ids.names, self._instant(settled)
         present = len(slots)
         if present > limit:
             offsets = points - np.median(points, axis=1, keepdims=True)
             nearest = np.argpartition((offsets * offsets).sum(axis=0), limit)[:limit]
             slots, points = slots[nearest], points[:, nearest]
         places = place_columns(points[0], points[1], points[2], self._geographic)
-        objects = Table("objects", names(slots), *places, *self._sweep.measures(slots))
-        a, b = self._sweep.contacts_among(slots)
+        objects = Table("objects", names(slots), *places, *sweep.measures(slots))
+        a, b = sweep.contacts_among(slots)
         shown = slice(None, None, math.ceil(len(a) / max(_CONTACTS_PER_OBJECT * limit, 1)) or 1)
         contacts = Table("pairs", names(slots[a[shown]]), names(slots[b[shown]]))
-        open_contacts = self._sweep.contact_count
-        return Snapshot(self._tracks.known_until, objects, contacts, present, open_contacts)
+        return Snapshot(time, objects, contacts, present, sweep.contact_count, settled)
 
-    def describe(self, node: Any) -> dict[str, Any]:
+    def describe(self, node: Any, settled: bool = False) -> dict[str, Any]:
         """A node's `centrality` fields and count of `contacts`, as plain values, and three lists.
 
         These are its `neighbours`, and up to 1,000 each of `triangle_pairs` (the other two corners)
         and of its component's `members`.
         """
-        ids, sweep, time = self._ids, self._sweep, self._tracks.known_until
-        slot = np.array([ids.slot(node)])
-        values = {name: column.item() for name, column in self._values(slot).items()}
+        ids, slot = self._ids, np.array([self._ids.slot(node)])
+        sweep = self._network(settled)
+        values = {name: column.item() for name, column in self._values(slot, sweep).items()}
         neighbours = ids.in_id_order(sweep.edges(slot)[1].astype(np.int64))
-        a, b = self._sweep.contacts_among(neighbours)
+        a, b = sweep.contacts_among(neighbours)
         pairs = np.column_stack([a, b])[np.lexsort((b, a))[:_LISTED]]
         members = sweep.component_members(slot.item())
         return {
             "node": ids.names(slot).item(),
-            "time": time if math.isfinite(time) else None,
+            "time": self.instant(settled),
+            "settled": settled,
+            "settled_time": self.instant(settled=True),
             **values,
             "component": values["component"] or None,
             "neighbours": ids.names(neighbours).tolist(),
@@ -91,20 +114,23 @@ class Queries:
             "members": ids.names(ids.in_id_order(members)[:_LISTED]).tolist(),
         }
 
-    def leaders(self, measure: str = "degree", count: int = 10) -> Table:
+    def leaders(self, measure: str = "degree", count: int = 10, settled: bool = False) -> Table:
         """The `count` nodes with the highest value of one of LEADER_MEASURES, if it is above 0."""
         if measure not in LEADER_MEASURES:
             raise InputError(f"measure is one of {', '.join(LEADER_MEASURES)}, not {measure!r}")
-        slots = self._tracks.seen_slots()
-        values = self._values(slots)[measure]
+        settled = settled or measure not in PRESENT_MEASURES
+        slots = self._tracks.seen_slots() if settled else self._instant(False).slots
+        values = self._values(slots, self._network(settled))[measure]
         least = np.partition(values, -count)[-count] if 0 < count < len(values) else 0
         contenders = (values >= least) & (values > 0)
         return self._ranked(slots[contenders], values[contenders], max(count, 0))
 
-    def centrality(self, measure: str) -> dict[Any, float]:
+    def centrality(self, measure: str, settled: bool = False) -> dict[Any, float]:
         """Degree, betweenness, closeness or eigenvector centrality of each object present."""
-        slots = self._ids.in_id_order(self._contacts.positions()[0])
-        scores = centrality(measure, len(slots), *self._sweep.contacts_among(slots), directed=False)
+        instant = self._instant(settled)
+        slots = self._ids.in_id_order(instant.slots)
+        pairs = instant.sweep.contacts_among(slots)
+        scores = centrality(measure, len(slots), *pairs, directed=False)
         names = self._ids.names(slots)
         return dict(zip(names.tolist(), scores.tolist(), strict=True))
 
@@ -120,17 +146,16 @@ class Queries:
             )
         past, ongoing = self._contacts.past_contacts(), self._contacts.open_contacts()
         a, b = ongoing["a"], ongoing["b"]
-        known = np.full(len(a), self._tracks.frontier)
-        if self.options.motion == "linear":
-            heard = self._tracks.last_heard
-            known = np.nextafter(np.minimum(heard(a), heard(b)), math.inf)
+        covered = self._tracks.covered
+        known = np.nextafter(np.minimum(covered(a), covered(b)), math.inf)
         columns = {"a": a, "b": b, "start": ongoing["start"], "end": known}
         contacts = tuple(np.concatenate([past[name], values]) for name, values in columns.items())
         return trace(self._ids, contacts, source, time)
 
-    def _values(self, slots: Array) -> dict[str, Array]:
+    def _values(self, slots: Array, network: Sweep) -> dict[str, Array]:
         sweep, time = self._sweep, self._tracks.known_until
-        columns = (*sweep.measures(slots), *sweep.integrals(slots, time if time > -math.inf else 0))
+        totals = sweep.integrals(slots, time if time > -math.inf else 0)
+        columns = (*network.measures(slots), *totals)
         return dict(zip(_VALUES, columns, strict=True), contacts=sweep.contacts_started(slots))
 
     def _ranked(self, slots: Array, values: Array, count: int) -> Table:

@@ -67,6 +67,12 @@ def copied(*parts: Array) -> Array:
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
+def read_only(records: Array) -> Array:
+    view = records.view()
+    view.flags.writeable = False
+    return view
+
+
 def where(records: Array, wanted: Array) -> Array:
     return records.take(np.flatnonzero(wanted))
 
@@ -98,6 +104,8 @@ class TimeQueue:
         self._none = np.empty(0, dtype)
         self._runs: list[Array] = []
         self._firsts: list[float] = []
+        self._blocks: dict[int, tuple[Array, str, Array]] = {}  # by the id of their run
+        self._block_count = 0
         self.count = 0
 
     def add(self, run: Array) -> None:
@@ -135,6 +143,20 @@ class TimeQueue:
             self._runs[index], self._firsts[index] = rest, float(rest["time"][0])
         else:
             del self._runs[index], self._firsts[index]
+
+    def blocks(self, key: str) -> dict[str, Array]:
+        """The runs as read-only arrays, under keys that begin with `key`.
+
+        A run that has not changed since the last call is the same object under the same key, so
+        that a checkpoint can pass over it.
+        """
+        known, self._blocks = self._blocks, {}
+        for run in self._runs:
+            if id(run) not in known:
+                self._block_count += 1
+                known[id(run)] = run, f"{key}.{self._block_count}", read_only(run)
+            self._blocks[id(run)] = known[id(run)]
+        return {name: block for _, name, block in self._blocks.values()}
 
     def everything(self) -> Array:
         """A copy of all the records, in the order in which they would leave."""

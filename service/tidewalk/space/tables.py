@@ -86,9 +86,13 @@ EVENTS: dict[str, Columns] = {
     "triangle_events": (_OP, _A, _B, _C, _TIME, _STARTED),
     "centrality": (
         _NODE,
-        Column("time", "time", "The instant up to which the network is known."),
+        Column("time", "time", "The instant up to which the network is settled."),
         *_MEASURES,
         *_INTEGRALS,
+        Column("now.time", "time", "The present, for which these provisional values hold."),
+        Column("now.degree", "integer", "Objects in contact with this one now."),
+        Column("now.triangles", "integer", "Triangles that this object is part of now."),
+        Column("now.component_size", "integer", "Members of its component now."),
     ),
 }
 """The fields of the output topics' messages."""
@@ -113,6 +117,16 @@ COLUMNS: dict[str, Columns] = {
     ),
 }
 """Everything that the engine returns as a `Table`."""
+
+
+def nested(columns: Columns) -> dict[str, list[Column]]:
+    """The columns named `GROUP.FIELD`, which polars and JSON hold as one struct for each group."""
+    groups: dict[str, list[Column]] = {}
+    for column in columns:
+        group, _, field = column.name.rpartition(".")
+        if group:
+            groups.setdefault(group, []).append(column._replace(name=field))
+    return groups
 
 
 class Table(Mapping[str, NDArray[Any]]):
@@ -148,7 +162,11 @@ class Table(Mapping[str, NDArray[Any]]):
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
 
-        return pl.DataFrame([_series(column, self[column.name]) for column in self.columns])
+        frame = pl.DataFrame([_series(column, self[column.name]) for column in self.columns])
+        for name, inner in nested(self.columns).items():
+            fields = [frame.drop_in_place(f"{name}.{each.name}").alias(each.name) for each in inner]
+            frame = frame.with_columns(pl.DataFrame(fields).to_struct(name))
+        return frame
 
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd

@@ -1,6 +1,8 @@
 """A graph whose edges are a space's contacts, weighted by the seconds spent together."""
 
 import math
+import statistics
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from tidewalk.settings import Settings
 
 # A contact counts this much as it starts, so that its edge exists from then on.
 FIRST_SECONDS = 1.0
+# The time is that of the middle one among so many latest events, since some clocks are fast.
+_WITNESSES = 33
 
 
 class FollowerProcessor(GraphProcessor):
@@ -31,7 +35,8 @@ class FollowerProcessor(GraphProcessor):
         super().__init__(name, settings, clock)
         space = settings.spaces[str(settings.graphs[name].follows)]
         # A contact's end may be published this long after later events of other pairs.
-        self._delay = space.max_gap + space.allowed_lateness
+        self._delay, self._interval = space.max_gap + space.allowed_delay, space.max_gap
+        self._recent: deque[float] = deque(maxlen=_WITNESSES)
         self._counted_until: dict[tuple[str, str], float] = {}
         self._all_counted_until = -math.inf
 
@@ -39,8 +44,9 @@ class FollowerProcessor(GraphProcessor):
         if not decoded.events:
             return State({}, {})
         events = [(each["op"], each["a"], each["b"], each["time"]) for each in decoded.events]
-        certain = max(time for *_, time in events) - self._delay
-        until = certain if certain > self._all_counted_until + self._delay else None
+        self._recent.extend(time for *_, time in events[-_WITNESSES:])
+        certain = statistics.median_high(self._recent) - self._delay
+        until = certain if certain > self._all_counted_until + self._interval else None
         self._count(events, until)
         return State({"until": until}, {"events": pack_json(events)})
 

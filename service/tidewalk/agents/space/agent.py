@@ -18,16 +18,18 @@ async def space_agent(steps: AsyncIterable[Step[SpaceProcessor]]) -> None:
 
 
 def update_space(space: SpaceProcessor, batch: Batch) -> Result | None:
-    """Move the space on by a batch of pings, and encode the events that became final."""
-    pings = space.decode(batch)
-
-    # 1. The partitions are merged, so that one that is read late does not lose its pings.
-    plan = space.merge_partitions(batch, pings)
+    """Move the space on by a batch, whose pings `select` has decoded and merged by event time."""
+    # 1. The pings, the watermarks and the real time that has passed become calls on the engine.
+    plan = space.plan(batch)
     if plan is None:
         return None
 
     # 2. The engine extends the tracks, finds their contacts, and sweeps those in time order.
-    outputs = space.push(plan, pings)
+    outputs = space.push(plan)
 
-    # 3. The plan is journalled with the results, so that a replay makes the same calls.
-    return Result(plan.entry(), len(pings.events), pings.faults, outputs)
+    # 3. Now and then, the objects whose standing has changed are published.
+    if plan.meta["centrality"]:
+        outputs.append(space.centrality())
+
+    # 4. The plan is journalled with the results, so that a replay makes the same calls.
+    return Result(plan.entry(), plan.event_count, plan.faults, outputs)

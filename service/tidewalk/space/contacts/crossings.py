@@ -10,22 +10,42 @@ import numpy as np
 from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
-from tidewalk.space.records import layout
-from tidewalk.space.tracks.segments import EXIT, HELD, ONWARD, position, strictly_after
+from tidewalk.space.records import layout, order_by, stable_order
+from tidewalk.space.tracks.segments import (
+    EXIT,
+    FIRST,
+    LEAVES,
+    ONWARD,
+    UNFINISHED,
+    position,
+    strictly_after,
+)
 
 # `key` holds the lower slot, the higher slot and the verdict. x, y and z are a start's place.
 SIGNAL = layout(time="f8", key="i8", x="f8", y="f8", z="f8")
 SLOT_BITS = 26
-VERDICT_BITS = 2
+VERDICT_BITS = 1
 VERDICT_MASK = (1 << VERDICT_BITS) - 1
 
 # One pair's signals at one instant apply in this order.
-MOVED_OFF = 0  # under hold motion; void if the new place is in range too
-TOGETHER = 1
-APART = 2
+TOGETHER = 0
+APART = 1
 
 _GRAZE = 1e-14  # a pass that dips in by no more than rounding only touches the radius
 _LOOK_AHEAD = 16
+
+
+def in_signal_order(signals: Array) -> Array:
+    """By time, and then by key, so that the order owes nothing to the grid."""
+    times = np.ascontiguousarray(signals["time"])
+    order = stable_order(times)
+    ordered = times[order]
+    tied = np.zeros(len(times), bool)
+    tied[1:] = ordered[1:] == ordered[:-1]
+    tied[:-1] |= tied[1:]
+    rows = order[tied]
+    order[tied] = rows[order_by(times[rows], signals["key"][rows])]
+    return signals.take(order)
 
 
 @kernel
@@ -94,14 +114,48 @@ def _signal(
     start, end = max(one["start"], other["start"]), min(one["end"], other["end"])
     if start < end:
         meets, parts = _crossings(one, other, radius, start, end)
-        verdict = APART
     elif start == end and (one["kind"] == EXIT) != (other["kind"] == EXIT):
         gap = _between(one, other, end)
         met = min(one["start"], other["start"]) < end and _dot(gap, gap) <= 1.001 * radius * radius
         meets, parts = np.nan, end if met else np.nan
-        verdict = MOVED_OFF if one["kind"] == HELD or other["kind"] == HELD else APART
     else:
         return count
+    return _write(one, other, piece, meets, parts, signals, count)
+
+
+@kernel
+def signal_held_pairs(
+    pairs: Array, found: int, pieces: Array, segments: Array, radius: float, signals: Array
+) -> int:
+    """`signal_pairs` for hold motion, in which pairs meet and part only as one of them moves."""
+    count, limit = 0, radius * radius
+    for index in range(found):
+        prefetch(segments, pairs[1, min(index + _LOOK_AHEAD, found - 1)])
+        piece = pieces[pairs[0, index]]
+        one, other = segments[piece["segment"]], segments[pairs[1, index]]
+        start, end = max(one["start"], other["start"]), min(one["end"], other["end"])
+        gap = _between(one, other, start)
+        if one["slot"] == other["slot"] or start >= end or _dot(gap, gap) > limit:
+            continue
+        opening = one["kind"] * (one["start"] == start) | other["kind"] * (other["start"] == start)
+        closing = one["kind"] * (one["end"] == end) | other["kind"] * (other["end"] == end)
+        gap = _between(one, other, end)
+        parted = (closing & LEAVES or _dot(gap, gap) > limit) and not closing & UNFINISHED
+        meets = start if opening & FIRST else np.nan
+        count = _write(one, other, piece, meets, end if parted else np.nan, signals, count)
+    return count
+
+
+@inner_kernel
+def _write(
+    one: Record,
+    other: Record,
+    piece: Record,
+    meets: float,
+    parts: float,
+    signals: Array,
+    count: int,
+) -> int:
     low, high = widen(min(one["slot"], other["slot"])), widen(max(one["slot"], other["slot"]))
     pair = (low << SLOT_BITS | high) << VERDICT_BITS
     if piece["start"] <= meets <= piece["end"]:
@@ -111,7 +165,7 @@ def _signal(
         signal["z"] = (here[2] + there[2]) / 2
         count += 1
     if piece["start"] <= parts <= piece["end"]:
-        signals[count]["time"], signals[count]["key"] = parts, pair | verdict
+        signals[count]["time"], signals[count]["key"] = parts, pair | APART
         count += 1
     return count
 

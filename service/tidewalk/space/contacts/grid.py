@@ -13,7 +13,7 @@ from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.contacts.blocks import LANES, empty_blocks, match_lanes
 from tidewalk.space.contacts.pieces import GridScale, cell, nearest_face, project
 from tidewalk.space.records import layout
-from tidewalk.space.tracks.segments import EXIT, HELD
+from tidewalk.space.tracks.segments import EXIT
 
 # A bucket's blocks form a chain from the newest. `horizon` is the latest end in this block and all
 # behind it, and `behind` the same without this one, so a search stops where the rest is past.
@@ -52,9 +52,15 @@ class Grid(NamedTuple):
 
 @kernel
 def find_pairs(
-    pieces: Array, first: int, segments: Array, grid: Grid, scale: GridScale, pairs: Array
+    pieces: Array,
+    first: int,
+    segments: Array,
+    grid: Grid,
+    scale: GridScale,
+    pairs: Array,
+    filing: bool,
 ) -> tuple[int, int]:
-    """File `pieces[first:]`, and list for each the segments filed before it that it may meet.
+    """List for each of `pieces[first:]` the filed segments that it may meet, and then file it.
 
     `pairs` has a row of pieces and a row of segments; if it has no columns, the pieces are only
     filed. Returns the first piece that it had no room for, and the count of pairs.
@@ -62,7 +68,7 @@ def find_pairs(
     count = 0
     for index in range(first, len(pieces)):
         piece = pieces[index]
-        # Only exits and held segments take no time, so most pieces never read their segment.
+        # Only exits take no time, so most pieces never read their segment.
         kind = segments[piece["segment"]]["kind"] if piece["start"] == piece["end"] else 0
         if pairs.shape[1]:
             # An exit concerns the segments that end at its very instant too.
@@ -71,14 +77,12 @@ def find_pairs(
             if found + LANES > pairs.shape[1]:
                 return index, count
             count = found
-        face = nearest_face(piece)
-        _, u, v = project(piece, face)
-        for slab in range(_slab(scale, piece["start"]), _slab(scale, piece["end"]) + 1):
-            bucket = _bucket(grid, face, slab, cell(scale, v), cell(scale, u))
-            if kind == EXIT and scale.slabs_per_second == 0:
-                _end_hold(grid, bucket, segments, segments[piece["segment"]])
-            else:
-                _file(grid, scale, bucket, piece, u, v, np.inf if kind == HELD else piece["end"])
+        if filing:
+            face = nearest_face(piece)
+            _, u, v = project(piece, face)
+            for slab in range(_slab(scale, piece["start"]), _slab(scale, piece["end"]) + 1):
+                bucket = _bucket(grid, face, slab, cell(scale, v), cell(scale, u))
+                _file(grid, scale, bucket, piece, u, v)
     return len(pieces), count
 
 
@@ -115,9 +119,8 @@ def _search(
 
 
 @inner_kernel
-def _file(
-    grid: Grid, scale: GridScale, bucket: int, piece: Record, u: float, v: float, end: float
-) -> None:
+def _file(grid: Grid, scale: GridScale, bucket: int, piece: Record, u: float, v: float) -> None:
+    end = piece["end"]
     newest = grid.buckets[bucket]
     if grid.links[newest]["filled"] == LANES:
         link = grid.links[grid.used[0]]
@@ -133,25 +136,6 @@ def _file(
     block["u"][lane], block["v"][lane], block["segment"][lane] = u, v, piece["segment"]
     link["horizon"] = max(link["horizon"], end)
     link["filled"] += 1
-
-
-@inner_kernel
-def _end_hold(grid: Grid, bucket: int, segments: Array, exit: Record) -> None:
-    """Under hold motion time has no slabs, and an exit ends its object's one open segment."""
-    newer, index = 0, grid.buckets[bucket]
-    while index:
-        block, link, ended, holding = grid.blocks[index], grid.links[index], False, 0
-        for lane in range(link["filled"]):
-            held = segments[block["segment"][lane]]
-            if block["end"][lane] == np.inf and held["slot"] == exit["slot"]:
-                block["end"][lane], held["end"], ended = -np.inf, exit["end"], True
-            holding += block["end"][lane] == np.inf
-        if ended:
-            # Searches need not pass through a block that all have left.
-            if newer and not holding:
-                grid.links[newer]["older"] = link["older"]
-            return
-        newer, index = index, link["older"]
 
 
 @inner_kernel

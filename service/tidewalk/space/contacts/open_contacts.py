@@ -9,7 +9,8 @@ from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, inner_kernel
 from tidewalk.space.contacts.crossings import (
-    MOVED_OFF,
+    APART,
+    SIGNAL,
     SLOT_BITS,
     TOGETHER,
     VERDICT_BITS,
@@ -62,6 +63,11 @@ class OpenContacts:
         self._cells = np.zeros(1 << (3 * self.count + 64).bit_length(), OPEN_CONTACT)
         _insert_all(self._cells, contacts)
 
+    def signal_departures(self, left: Array) -> Array:
+        """The signals that end the contacts of objects, given by slot when each left, or inf."""
+        signals = np.empty(self.count, SIGNAL)
+        return signals[: _signal_departures(self._cells, left, signals)]
+
     def apply(self, signals: Array, sort_keys: Array) -> tuple[Array, Array]:
         """The starts and ends among signals in time order, as contacts and as changes."""
         contacts, changes = np.empty(len(signals), CONTACT), np.empty(len(signals), CHANGE)
@@ -105,12 +111,9 @@ def _apply(
         prefetch(cells, first_cell(cells, ahead) + 1)
         prefetch(sort_keys, (ahead >> SLOT_BITS) * sort_keys.shape[1])
         prefetch(sort_keys, (ahead & _SLOT_MASK) * sort_keys.shape[1])
-        signal, following = signals[index], signals[min(index + 1, last)]
+        signal = signals[index]
         pair, time = signal["key"] >> VERDICT_BITS, signal["time"]
         verdict = signal["key"] & VERDICT_MASK
-        more = index < last and following["key"] >> VERDICT_BITS == pair
-        if verdict == MOVED_OFF and more and following["time"] == time:
-            continue
         place = _find(cells, pair)
         cell, starts = cells[place], verdict == TOGETHER
         if starts == (cell["pair"] == pair):
@@ -135,6 +138,18 @@ def _apply(
         if not starts:
             _vacate(cells, place)
     return last + 1, written, opened
+
+
+@kernel
+def _signal_departures(cells: Array, left: Array, signals: Array) -> int:
+    count = 0
+    for index in range(len(cells)):
+        pair = cells[index]["pair"]
+        time = min(left[pair >> SLOT_BITS], left[pair & _SLOT_MASK])
+        if (pair != 0) & (time < np.inf):
+            signals[count]["time"], signals[count]["key"] = time, pair << VERDICT_BITS | APART
+            count += 1
+    return count
 
 
 @kernel

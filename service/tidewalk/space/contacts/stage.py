@@ -6,12 +6,13 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
+from tidewalk.space.contacts.crossings import in_signal_order
 from tidewalk.space.contacts.history import History
 from tidewalk.space.contacts.join import Join
 from tidewalk.space.contacts.open_contacts import OpenContacts
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import Rows, ended
-from tidewalk.space.tracks.segments import EXIT, corners, read_segments
+from tidewalk.space.tracks.segments import HELD, corners
 
 
 class Contacts:
@@ -32,20 +33,24 @@ class Contacts:
 
         Returns the starts and ends for the sweep, as runs that are each in time order.
         """
-        runs: list[Array] = []
-        if not len(segments):
-            return runs
-        for signals in self._join.signals(segments, self._frontier, geographic):
-            if not len(signals):
-                continue
-            contacts, changes = self._open.apply(signals, sort_keys)
-            runs.append(changes)
-            if len(past := ended(contacts)):
-                rows["ended_contacts"].append(past)
-                self._history.add(past)
-            if self._events and len(contacts):
-                rows["contact_changes"].append(contacts)
-        return runs
+        lots = self._join.signals(segments, self._frontier, geographic) if len(segments) else ()
+        return [self._apply(signals, sort_keys, rows) for signals in lots if len(signals)]
+
+    def end_by_silence(self, left: Array, sort_keys: Array, rows: Rows) -> Array:
+        """End the contacts of objects that have left, given by slot when each did, or inf.
+
+        Every object's segments up to those times must be in. Returns the ends in time order.
+        """
+        return self._apply(in_signal_order(self._open.signal_departures(left)), sort_keys, rows)
+
+    def _apply(self, signals: Array, sort_keys: Array, rows: Rows) -> Array:
+        contacts, changes = self._open.apply(signals, sort_keys)
+        if len(past := ended(contacts)):
+            rows["ended_contacts"].append(past)
+            self._history.add(past)
+        if self._events and len(contacts):
+            rows["contact_changes"].append(contacts)
+        return changes
 
     def advance(self, frontier: float, now: float) -> None:
         """Note that no segment will start before `frontier`, and age the history to `now`."""
@@ -73,15 +78,9 @@ class Contacts:
         """The objects present just before the frontier, and their points, of shape (3, n)."""
         segments = self._join.covering(self._frontier)
         shares = (self._frontier - segments["start"]) / (segments["end"] - segments["start"])
+        shares *= segments["kind"] < HELD
         origins, targets = corners(segments, 0), corners(segments, 1)
         return segments["slot"].astype(np.int64), origins + (targets - origins) * shares
-
-    def last_segments(self) -> tuple[Array, Array]:
-        """Each object's latest segment in order of slots, and whether the object is still on it."""
-        segments = self._join.current(self._frontier)
-        segments = segments.take(np.lexsort((segments["start"], segments["slot"])))
-        last = segments[np.diff(segments["slot"].astype(np.int64), append=-1) != 0]
-        return last, last["kind"] != EXIT
 
     def idle_among(self, slots: Array) -> Array:
         """Those of these absent objects that the history does not mention."""
@@ -93,19 +92,16 @@ class Contacts:
     def state(self) -> dict[str, Array]:
         """The grid and the hash table are left out, and are built again on restore."""
         return {
-            "contacts.segments": self._join.current(self._frontier),
+            **self._join.state(self._frontier),
             "contacts.open": self._open.current(),
             **self._history.state(),
         }
 
     def restore(
         self, stored: StateReader, slot_count: int, geographic: bool, frontier: float
-    ) -> None:
+    ) -> Array:
+        """Returns each object's latest segment by slot, to be checked against its track."""
         self._frontier = frontier
-        self._join.restore(
-            read_segments(
-                stored, "contacts.segments", self._options, slot_count, geographic, frontier
-            )
-        )
         self._open.restore(stored, "contacts.open", slot_count)
         self._history.restore(stored, slot_count)
+        return self._join.restore(stored, slot_count, geographic)

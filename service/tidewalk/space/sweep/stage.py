@@ -1,5 +1,8 @@
 """The sweep stage, which keeps the network as it stands while contacts start and end."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from tidewalk.core.lists import empty_lists, flattened, from_flat, grown, item_indices
@@ -87,11 +90,44 @@ class Sweep:
                     rows[name].append(self._take_rows(name))
         if self._triangles:
             self._triangles.check(self.triangle_count)
-            triangles = self._triangles.run(changes, sort_keys)
-            if len(past := ended(triangles)):
-                rows["ended_triangles"].append(past)
-            if self._events and len(triangles):
-                rows["triangle_changes"].append(triangles)
+            self._list_triangles(self._triangles, changes, sort_keys, rows)
+
+    def _list_triangles(
+        self, listing: Triangles, changes: Array, sort_keys: Array, rows: Rows
+    ) -> None:
+        triangles = listing.run(changes, sort_keys)
+        if len(past := ended(triangles)):
+            rows["ended_triangles"].append(past)
+        if self._events and len(triangles):
+            rows["triangle_changes"].append(triangles)
+
+    @contextmanager
+    def without_listing(self, since: float, sort_keys: Array, rows: Rows) -> Iterator[None]:
+        """List no triangle of the changes that the block applies, which may be too many.
+
+        Those that are listed as open end at `since`, which the sweep has reached.
+        """
+        listing, self._triangles = self._triangles, None
+        if listing:
+            self._list_triangles(
+                listing, self._as_changes(since, False, sort_keys), sort_keys, rows
+            )
+        yield
+        self._triangles = listing
+        if listing:
+            latest = self._tallies["degree_since"].max(initial=since)
+            self._list_triangles(
+                listing, self._as_changes(latest, True, sort_keys), sort_keys, rows
+            )
+
+    def _as_changes(self, time: float, starts: bool, sort_keys: Array) -> Array:
+        """A start or an end for each open contact, with the first of its nodes by id as `a`."""
+        by_id = np.lexsort(sort_keys[: self._room].T[::-1])
+        a, b = self.contacts_among(by_id)
+        changes = np.zeros(len(a), CHANGE)
+        changes["time"], changes["starts"] = time, starts
+        changes["a"], changes["b"] = by_id[a], by_id[b]
+        return changes
 
     def _take_rows(self, name: str) -> Array:
         output, count = self._outputs[name], self._count(name)
@@ -181,7 +217,7 @@ class Sweep:
         """Who is in which component is left out, since it follows from the neighbours."""
         groups = self._groups[: self._count("groups") + 1]
         arrays = {
-            "sweep.pending": self._pending.everything(),
+            **self._pending.blocks("sweep.pending"),
             "sweep.tallies": copied(self._tallies[:slot_count]),
             "sweep.members": with_fields(self._members[:slot_count], storage.STORED_MEMBER),
             "sweep.neighbours": flattened(self._neighbours),
@@ -204,7 +240,8 @@ class Sweep:
         counts["groups"] = counts["components"] = counts["open_components"] = len(self._groups) - 1
         counts["last_id"], counts["open_contacts"] = last_id, len(neighbours) // 2
         counts["open_triangles"] = self._tallies["triangles"].sum() // 3
-        self._pending.add(storage.read_pending(stored, slot_count, edges, frontier))
+        for run in storage.read_pending(stored, slot_count, edges, frontier):
+            self._pending.add(run)
         if self._triangles:
             self._triangles.restore(stored, degrees, edges, frontier)
         self._room = -1

@@ -4,7 +4,16 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
-from tidewalk.space.records import MAX_COUNT, MAX_TIME, is_among, is_sorted, pair_keys, where
+from tidewalk.space.records import (
+    MAX_COUNT,
+    MAX_TIME,
+    copied,
+    in_time_order,
+    is_among,
+    is_sorted,
+    pair_keys,
+    where,
+)
 from tidewalk.space.sweep.changes import CHANGE, TALLY
 from tidewalk.space.sweep.components import COMPONENT
 from tidewalk.space.sweep.groups import GROUP, MEMBER
@@ -110,18 +119,25 @@ def _connected_sets(degrees: Array, neighbours: Array) -> Array:
     return labels
 
 
-def read_pending(stored: StateReader, slot_count: int, edges: Array, frontier: float) -> Array:
-    """The changes that are not yet due. Each must end a contact that is open, or start another."""
-    changes = stored.array("sweep.pending", CHANGE)
+def read_pending(
+    stored: StateReader, slot_count: int, edges: Array, frontier: float
+) -> list[Array]:
+    """The runs of changes that are not yet due.
+
+    Each change must end a contact that is open, or start another.
+    """
+    runs = [run for _, run in stored.blocks("sweep.pending", CHANGE)]
+    stored.check([is_sorted(run["time"]) for run in runs], "the changes are out of order")
+    changes = copied(np.zeros(0, CHANGE), *runs)
     stored.check_range(changes["time"], max(frontier, -MAX_TIME), MAX_TIME, "a change's time")
-    stored.check(is_sorted(changes["time"]), "the changes are out of order")
     stored.check_pairs(changes, slot_count, "a change")
+    changes = in_time_order(changes)
     pairs, by_pair = grouped_by_pair(changes)
     follows = np.diff(pairs, prepend=-1) == 0
     was_open = np.where(follows, np.roll(by_pair["starts"], 1), is_among(pairs, edges))
     stored.check(by_pair["starts"] == 1 - was_open, "a pair's starts and ends do not alternate")
     stored.check(np.diff(by_pair["time"])[follows[1:]] > 0, "a pair changes twice at one instant")
-    return changes
+    return runs
 
 
 def grouped_by_pair(changes: Array) -> tuple[Array, Array]:

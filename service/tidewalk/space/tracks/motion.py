@@ -12,12 +12,15 @@ from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import MAX_COUNT, MAX_TIME, layout
+from tidewalk.space.tracks.gaps import Gaps, GapTallies, count_long_gap
 from tidewalk.space.tracks.segments import (
     EXIT,
     FIRST,
     HELD,
+    LEAVES,
     ONWARD,
     SEGMENT,
+    UNFINISHED,
     following_surface,
     strictly_after,
 )
@@ -25,16 +28,17 @@ from tidewalk.space.tracks.segments import (
 # `first` and `second` are latitude and longitude, or x and y.
 PING = layout(time="f8", first="f8", second="f8", slot="i8")
 
-# An object's latest final ping. Those present form a list from the longest silent to the latest
-# heard, by `older` and `newer`. `row` is scratch.
-TRACK = layout(time="f8", x="f8", y="f8", z="f8", older="i4", newer="i4", row="i4", state="i4")
+# An object's latest final ping. Its segments reach the time `covered`, which under hold motion may
+# be later. `bridged` is 1 once two of its pings have been within max_gap. `row` is scratch.
+TRACK = layout(time="f8", x="f8", y="f8", z="f8", covered="f8", row="i4", state="i2", bridged="i2")
 UNSEEN, ABSENT = 0, 1
-SIGHTED = 2  # present, with no segment that ends at its latest ping
+SIGHTED = 2  # present, with no segment yet at its latest ping
 UNDER_WAY = 3
 
+# No object that is present is `covered` to less than `earliest`. It was the one in `earliest_slot`.
 TOTALS = layout(
-    oldest="i8",
-    newest="i8",
+    earliest="f8",
+    earliest_slot="i8",
     written="i8",
     present="i8",
     departures="i8",
@@ -43,12 +47,8 @@ TOTALS = layout(
     too_fast="i8",
 )
 
-# The list of those present is not stored, since it follows from their times.
-_STORED_TRACK = np.dtype([(name, TRACK[name]) for name in ("time", "x", "y", "z", "state")])
+_STORED_TRACK = np.dtype([(name, TRACK[name]) for name in TRACK.names or () if name != "row"])
 _STORED_TOTALS = layout(departures="i8", duplicates="i8", bridged="i8", too_fast="i8")
-
-_BINS_PER_DOUBLING = 4
-_GAP_BINS = 160
 
 
 class _Rules(NamedTuple):
@@ -56,7 +56,14 @@ class _Rules(NamedTuple):
     max_speed: float
     max_length: float
     hold: bool
-    cutoff: float
+
+
+class _State(NamedTuple):
+    tracks: Array
+    present: Array  # slots; `present` of the totals counts them
+    totals: Array
+    gaps: GapTallies
+    segments: Array
 
 
 class Motion:
@@ -64,63 +71,89 @@ class Motion:
 
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
-        self._tracks = np.zeros(0, TRACK)
+        self._tracks, self._present = np.zeros(0, TRACK), np.zeros(0, np.int64)
         self._totals = np.zeros(1, TOTALS)
-        self._totals["oldest"] = self._totals["newest"] = -1
-        self._long_gaps = np.zeros(_GAP_BINS, np.int64)  # gaps over max_gap, in logarithmic bins
+        self._totals["earliest"] = math.inf
         self._segments = np.zeros(0, SEGMENT)
+        self._watermark = -math.inf  # as of the last look for objects that have left
+        self.gaps = Gaps(options.max_gap)
 
     def total(self, name: str) -> int:
         return int(self._totals[name][0])
 
-    def extend(self, pings: Array, watermark: float, geographic: bool, cutoff: float) -> Array:
-        """The segments made final by all the pings before `watermark`, given in time order.
+    def extend(
+        self, pings: Array, watermark: float, geographic: bool, flush: bool = False
+    ) -> tuple[Array, Array]:
+        """Take final pings in time order, among them all that are left before `watermark`.
 
-        No hold lasts past `cutoff`. The result is valid until the next call.
+        Returns their segments, valid until the next call, and the slots of the objects that have
+        left with no segment to say so. With `flush`, all who were last heard before the watermark
+        leave by then.
         """
-        options = self._options
+        options, hold = self._options, self._options.motion == "hold"
         longest = geodesy.LONGEST_CHORD if geographic else math.inf
-        rules = _Rules(
-            options.max_gap, options.max_speed, longest, options.motion == "hold", cutoff
-        )
+        rules = _Rules(options.max_gap, options.max_speed, longest, hold)
+        self._segments = grown(self._segments, 2 * len(pings) + hold * self.total("present"))
+        state = _State(self._tracks, self._present, self._totals, self.gaps.tallies, self._segments)
         points = geodesy.to_points(pings["first"], pings["second"], geographic)
-        self._segments = grown(self._segments, 2 * len(pings) + self.total("present"))
-        count = _extend(
-            self._tracks,
-            self._totals,
-            self._long_gaps,
-            rules,
-            pings,
-            points,
-            watermark,
-            self._segments,
-        )
-        segments = self._segments[:count]
-        if geographic:
-            return following_surface(segments, geodesy.longest_straight(options.radius))
-        return segments
+        _extend(state, rules, pings, points)
+        left = self._present[:0]
+        if self._must_look(watermark, flush):
+            left = np.empty(self.total("present"), np.int64)
+            left = left[: _expire(state, rules, watermark, flush, left)]
+        self._watermark = watermark
+        segments = self._segments[: self.total("written")]
+        if geographic and not hold:
+            segments = following_surface(segments, geodesy.longest_straight(options.radius))
+        return segments, left
+
+    def _must_look(self, watermark: float, flush: bool) -> bool:
+        """Looking passes over all objects present, so it is done only if it can change anything."""
+        earliest, slot = self._totals[["earliest", "earliest_slot"]].item()
+        if earliest >= watermark:
+            return False
+        moved_on = self._options.motion == "linear" and self._tracks["covered"][slot] > earliest
+        return bool(flush or moved_on or watermark > self._watermark)
 
     def frontier(self, watermark: float) -> float:
         """Every object's whereabouts are known before this time."""
-        oldest = self.total("oldest")
-        if oldest < 0 or self._options.motion == "hold":
+        if self._options.motion == "hold":
             return watermark
-        return min(watermark, float(self._tracks["time"][oldest]))
+        return min(watermark, float(self._totals["earliest"][0]))
+
+    def repeat_count(self) -> int:
+        """How many final pings came from an object that had been seen before."""
+        long_gaps = int(self.gaps.tallies.by_length.sum())
+        return self.total("duplicates") + self.total("bridged") + long_gaps
 
     def make_room(self, slot_count: int) -> None:
         self._tracks = grown(self._tracks, slot_count)
+        self._present = grown(self._present, slot_count)
+        self.gaps.make_room(slot_count)
 
     def seen_slots(self) -> Array:
         return np.flatnonzero(self._tracks["state"] != UNSEEN)
 
+    def unbridged_slots(self) -> Array:
+        """The objects of which no two pings have been within max_gap."""
+        return np.flatnonzero((self._tracks["state"] != UNSEEN) & (self._tracks["bridged"] == 0))
+
     def last_heard(self, slots: Array) -> Array:
-        return np.where(
-            self._tracks["state"][slots] == UNSEEN, -np.inf, self._tracks["time"][slots]
-        )
+        return self._times("time", slots)
+
+    def covered(self, slots: Array) -> Array:
+        return self._times("covered", slots)
+
+    def _times(self, field: str, slots: Array) -> Array:
+        return np.where(self._tracks["state"][slots] == UNSEEN, -np.inf, self._tracks[field][slots])
+
+    def has_left(self, slots: Array) -> Array:
+        absent: Array = self._tracks["state"][slots] == ABSENT
+        return absent
 
     def gone_before(self, slots: Array, time: float) -> Array:
-        """Whether each object was never seen, or is absent and was last heard before this time."""
-        states, times = self._tracks["state"][slots], self._tracks["time"][slots]
+        """Whether each object was never seen, or left before this time."""
+        states, times = self._tracks["state"][slots], self._tracks["covered"][slots]
         gone: Array = (states == UNSEEN) | ((states == ABSENT) & (times < time))
         return gone
 
@@ -133,97 +166,69 @@ class Motion:
 
     def forget(self, slots: Array) -> None:
         self._tracks[slots] = 0
+        self.gaps.forget(slots)
 
     def state(self, slot_count: int) -> dict[str, Array]:
         return {
             "tracks.latest": with_fields(self._tracks[:slot_count], _STORED_TRACK),
             "tracks.totals": with_fields(self._totals, _STORED_TOTALS),
-            "tracks.long_gaps": self._long_gaps.copy(),
+            **self.gaps.state(slot_count),
         }
 
-    def restore(self, stored: StateReader, slot_count: int, geographic: bool) -> None:
+    def restore(
+        self, stored: StateReader, slot_count: int, geographic: bool, watermark: float
+    ) -> None:
         tracks = with_fields(stored.array("tracks.latest", _STORED_TRACK, (slot_count,)), TRACK)
         totals = stored.array("tracks.totals", _STORED_TOTALS, (1,))
         self._tracks, self._totals = tracks, with_fields(totals, TOTALS)
-        self._long_gaps = stored.array("tracks.long_gaps", np.int64, (_GAP_BINS,))
-        stored.check_range(
-            np.append(self._long_gaps, totals.item()), 0, MAX_COUNT, "a count of pings"
-        )
+        self.gaps.restore(stored, slot_count)
+        stored.check_range(np.array(totals.item()), 0, MAX_COUNT, "a count of pings")
         stored.check_range(tracks["state"], UNSEEN, UNDER_WAY, "a track's state")
+        stored.check_range(tracks["bridged"], 0, 1, "a track's count of spans")
         stored.check_range(tracks["time"], -MAX_TIME, MAX_TIME, "a track's time")
+        longest = strictly_after_each(tracks["time"], self._options.max_gap)
+        longest = longest if self._options.motion == "hold" else tracks["time"]
+        covered = tracks["covered"]
+        stored.check((tracks["time"] <= covered) & (covered <= longest), "a track is too long")
         placed = geodesy.are_places(self._points(self.seen_slots()), geographic)
         stored.check(placed, "a track's position is out of range")
 
         present = np.flatnonzero(tracks["state"] >= SIGHTED)
-        present = present[np.argsort(tracks["time"][present], kind="stable")]
-        chain = np.concatenate([[-1], present, [-1]])
-        tracks["older"][present], tracks["newer"][present] = chain[:-2], chain[2:]
-        self._totals["oldest"], self._totals["newest"] = chain[1], chain[-2]
+        self._present, self._watermark = np.resize(present, slot_count), watermark
         self._totals["present"] = len(present)
+        self._totals["earliest"] = covered[present].min(initial=math.inf)
+        self._totals["earliest_slot"] = present[covered[present].argmin()] if len(present) else 0
 
-    def repeat_count(self) -> int:
-        """How many final pings came from an object that had been seen before."""
-        return self.total("duplicates") + self.total("bridged") + int(self._long_gaps.sum())
 
-    def bridged_share(self) -> float:
-        """The share of the gaps between an object's pings that were at most max_gap."""
-        unbridged = int(self._long_gaps.sum())
-        return 1 - unbridged / max(unbridged + self.total("bridged"), 1)
-
-    def advice(self) -> str | None:
-        gaps = self.total("bridged") + np.cumsum(self._long_gaps)
-        share = self.bridged_share()
-        if gaps[-1] < 10 or share >= 0.8:
-            return None
-        usual_bin = int(np.searchsorted(gaps, 0.9 * gaps[-1]))
-        usual = self._options.max_gap * 2 ** ((usual_bin + 0.5) / _BINS_PER_DOUBLING)
-        return (
-            f"max_gap {self._options.max_gap:g} bridges only {share:.0%} of the gaps between "
-            f"pings, so contacts are being missed; use max_gap {float(f'{3 * usual:.2g}'):.10g}"
-        )
+def strictly_after_each(times: Array, seconds: float) -> Array:
+    later: Array = np.maximum(times + seconds, np.nextafter(times, np.inf))
+    return later
 
 
 @kernel
-def _extend(
-    tracks: Array,
-    totals: Array,
-    long_gaps: Array,
-    rules: _Rules,
-    pings: Array,
-    points: Array,
-    watermark: float,
-    segments: Array,
-) -> int:
-    total = totals[0]
-    total["written"] = 0
-    first = 0
+def _extend(state: _State, rules: _Rules, pings: Array, points: Array) -> None:
+    tracks, total = state.tracks, state.totals[0]
+    total["written"] = first = 0
     while first < len(pings):
         time = pings[first]["time"]
-        _expire(tracks, total, rules, time, segments)
         last = _choose_pings(tracks, pings, first)
-        if rules.hold:
-            # All leave before any arrives, or two that move together would meet each other's past.
-            for row in range(first, last):
-                track = tracks[pings[row]["slot"]]
-                moved = _point(track) != (points[0, row], points[1, row], points[2, row])
-                if track["row"] == row and moved:
-                    _exit(track, pings[row]["slot"], time, total, segments)
         for row in range(first, last):
             slot = pings[row]["slot"]
-            if tracks[slot]["row"] != row:
+            track = tracks[slot]
+            if track["row"] != row or (track["state"] != UNSEEN and time <= track["time"]):
                 total["duplicates"] += 1
                 continue
             point = (points[0, row], points[1, row], points[2, row])
-            _count_gap(tracks[slot], time, total, long_gaps, rules)
-            if tracks[slot]["state"] >= SIGHTED:
-                _unlink(tracks, tracks[slot], total)
-            _travel(tracks[slot], slot, time, point, total, rules, segments)
-            _hear(tracks, slot, time, point, total)
+            _count_gap(state, rules, slot, time)
+            if track["state"] < SIGHTED:
+                _arrive(state, slot, time)
+            elif rules.hold:
+                _hold(state, rules, slot, time, point)
+            else:
+                _travel(state, rules, slot, time, point)
+            track["time"] = track["covered"] = time
+            track["x"], track["y"], track["z"] = point
         first = last
-    # A ping at the watermark itself may still come, and would prolong a hold.
-    latest = np.nextafter(watermark, -np.inf) if rules.hold else watermark
-    _expire(tracks, total, rules, latest, segments)
-    return int(total["written"])
 
 
 @inner_kernel
@@ -243,88 +248,96 @@ def _choose_pings(tracks: Array, pings: Array, first: int) -> int:
 
 
 @inner_kernel
-def _expire(tracks: Array, total: Record, rules: _Rules, now: float, segments: Array) -> None:
-    while total["oldest"] >= 0:
-        slot = total["oldest"]
-        track = tracks[slot]
-        # Even a max_gap that is lost in rounding must not make a hold empty.
-        held_until = min(strictly_after(track["time"], track["time"] + rules.max_gap), rules.cutoff)
-        left = held_until if rules.hold else track["time"]
-        if left > now if rules.hold else now - left <= rules.max_gap:
-            return
-        _exit(track, slot, left, total, segments)
-        _unlink(tracks, track, total)
-        track["state"] = ABSENT
-        total["departures"] += 1
-
-
-@inner_kernel
-def _count_gap(track: Record, time: float, total: Record, long_gaps: Array, rules: _Rules) -> None:
+def _count_gap(state: _State, rules: _Rules, slot: int, time: float) -> None:
+    track = state.tracks[slot]
     if track["state"] == UNSEEN:
-        return
-    gap = time - track["time"]
-    if gap <= rules.max_gap:
-        total["bridged"] += 1
+        state.gaps.by_slot[slot]["since"] = time
+    elif time - track["time"] <= rules.max_gap:
+        track["bridged"] = 1
+        state.totals[0]["bridged"] += 1
     else:
-        long_gaps[int(min(np.log2(gap / rules.max_gap) * _BINS_PER_DOUBLING, _GAP_BINS - 1))] += 1
+        count_long_gap(state.gaps, slot, time - track["time"], rules.max_gap)
 
 
 @inner_kernel
-def _travel(
-    track: Record, slot: int, time: float, to: Point, total: Record, rules: _Rules, segments: Array
-) -> None:
-    """Write the segment, if any, that takes an object to its next ping."""
-    if rules.hold:
-        if track["state"] != UNDER_WAY:
-            _write(segments, total, slot, time, np.inf, to, to)["kind"] = HELD
-        track["state"] = UNDER_WAY
-    elif track["state"] < SIGHTED:
-        track["state"] = SIGHTED
-    else:
-        dx, dy, dz = to[0] - track["x"], to[1] - track["y"], to[2] - track["z"]
-        reach = min(rules.max_speed * (time - track["time"]), rules.max_length)
-        if dx * dx + dy * dy + dz * dz > reach * reach:
-            total["too_fast"] += 1
-            _exit(track, slot, track["time"], total, segments)
-        else:
-            segment = _write(segments, total, slot, track["time"], time, _point(track), to)
-            segment["kind"] = ONWARD if track["state"] == UNDER_WAY else FIRST
-            track["state"] = UNDER_WAY
-
-
-@inner_kernel
-def _exit(track: Record, slot: int, time: float, total: Record, segments: Array) -> None:
-    if track["state"] == UNDER_WAY:
-        _write(segments, total, slot, time, time, _point(track), _point(track))["kind"] = EXIT
-        track["state"] = SIGHTED
-
-
-@inner_kernel
-def _hear(tracks: Array, slot: int, time: float, point: Point, total: Record) -> None:
-    """Note an object's latest ping, and put it at the end of the list of those present."""
-    track = tracks[slot]
-    track["time"] = time
-    track["x"], track["y"], track["z"] = point
-    track["older"], track["newer"] = total["newest"], -1
-    if total["newest"] >= 0:
-        tracks[total["newest"]]["newer"] = slot
-    else:
-        total["oldest"] = slot
-    total["newest"] = slot
+def _arrive(state: _State, slot: int, time: float) -> None:
+    total = state.totals[0]
+    state.tracks[slot]["state"], state.present[total["present"]] = SIGHTED, slot
     total["present"] += 1
+    if time < total["earliest"]:
+        total["earliest"], total["earliest_slot"] = time, slot
 
 
 @inner_kernel
-def _unlink(tracks: Array, track: Record, total: Record) -> None:
-    if track["older"] >= 0:
-        tracks[track["older"]]["newer"] = track["newer"]
-    else:
-        total["oldest"] = track["newer"]
-    if track["newer"] >= 0:
-        tracks[track["newer"]]["older"] = track["older"]
-    else:
-        total["newest"] = track["older"]
-    total["present"] -= 1
+def _travel(state: _State, rules: _Rules, slot: int, time: float, to: Point) -> None:
+    """Write the segment that takes an object to its next ping, or its exit before a gap."""
+    track = state.tracks[slot]
+    seconds, under_way = time - track["time"], track["state"] == UNDER_WAY
+    dx, dy, dz = to[0] - track["x"], to[1] - track["y"], to[2] - track["z"]
+    reach = min(rules.max_speed * seconds, rules.max_length)
+    if seconds <= rules.max_gap and dx * dx + dy * dy + dz * dz <= reach * reach:
+        _write(state, slot, time, to, ONWARD if under_way else FIRST)
+        track["state"] = UNDER_WAY
+        return
+    state.totals[0]["too_fast"] += seconds <= rules.max_gap
+    if under_way:
+        _write(state, slot, track["time"], _point(track), EXIT)
+    track["state"] = SIGHTED
+
+
+@inner_kernel
+def _hold(state: _State, rules: _Rules, slot: int, time: float, to: Point) -> None:
+    """Write the segment for which an object stood still before its next ping."""
+    track = state.tracks[slot]
+    until = _held_until(track, rules)
+    _write(state, slot, min(time, until), to, _held_kind(track) | LEAVES * (until < time))
+    track["state"] = UNDER_WAY if time <= until and to == _point(track) else SIGHTED
+
+
+@kernel
+def _expire(state: _State, rules: _Rules, watermark: float, flush: bool, left: Array) -> int:
+    """Let go of the objects that no ping can continue, and carry holds up to the watermark.
+
+    Lists in `left` those that leave with no segment to say so, and returns their count.
+    """
+    total, kept, count = state.totals[0], 0, 0
+    total["earliest"] = np.inf
+    for slot in state.present[: total["present"]]:
+        track = state.tracks[slot]
+        leaves = flush and track["time"] < watermark
+        if not rules.hold:
+            leaves |= watermark - track["time"] > rules.max_gap
+            left[count] = slot
+            count += leaves and track["state"] == UNDER_WAY
+        elif track["covered"] < watermark:
+            # A ping at the watermark itself may still come, and would prolong a hold.
+            leaves |= _held_until(track, rules) < watermark
+            end = min(_held_until(track, rules), watermark)
+            kind = _held_kind(track) | (LEAVES if leaves else UNFINISHED)
+            _write(state, slot, end, _point(track), kind)
+            track["covered"] = end if leaves else np.nextafter(end, -np.inf)
+            track["state"] = UNDER_WAY
+        if leaves:
+            track["state"] = ABSENT
+            total["departures"] += 1
+            continue
+        state.present[kept] = slot
+        kept += 1
+        if track["covered"] < total["earliest"]:
+            total["earliest"], total["earliest_slot"] = track["covered"], slot
+    total["present"] = kept
+    return count
+
+
+@inner_kernel
+def _held_until(track: Record, rules: _Rules) -> float:
+    """Even a max_gap that is lost in rounding must not make a hold empty."""
+    return strictly_after(track["time"], track["time"] + rules.max_gap)
+
+
+@inner_kernel
+def _held_kind(track: Record) -> int:
+    return HELD | (ONWARD if track["state"] == UNDER_WAY else FIRST)
 
 
 @inner_kernel
@@ -333,12 +346,12 @@ def _point(track: Record) -> Point:
 
 
 @inner_kernel
-def _write(
-    segments: Array, total: Record, slot: int, start: float, end: float, origin: Point, to: Point
-) -> Record:
-    segment = segments[total["written"]]
+def _write(state: _State, slot: int, end: float, to: Point, kind: int) -> None:
+    """Write an object's next segment."""
+    track, total = state.tracks[slot], state.totals[0]
+    segment = state.segments[total["written"]]
     total["written"] += 1
-    segment["slot"], segment["start"], segment["end"] = slot, start, end
-    segment["x0"], segment["y0"], segment["z0"] = origin
+    segment["slot"], segment["kind"] = slot, kind
+    segment["start"], segment["end"] = track["covered"], end
+    segment["x0"], segment["y0"], segment["z0"] = _point(track)
     segment["x1"], segment["y1"], segment["z1"] = to
-    return segment

@@ -18,8 +18,15 @@ MAX_CHORDS = 20_000_000
 
 ONWARD = 0  # goes on from the object's previous segment
 FIRST = 1  # the object was absent before it
-HELD = 2  # under hold motion: it stands still, with no end until an EXIT comes
 EXIT = 3  # an instant, at which the object leaves this place
+
+# Under hold motion an object stands at corner 0, and corner 1 is where it is from the end on.
+# These are flags, and go with ONWARD (it was at this place before) or FIRST.
+HELD = 4
+LEAVES = 8  # it is absent from the end on
+UNFINISHED = 16  # it ends at a watermark; the object's next segment covers that instant again
+
+_HELD_KINDS = [HELD | start | end for start in (ONWARD, FIRST) for end in (0, LEAVES, UNFINISHED)]
 
 
 @inner_kernel
@@ -38,6 +45,7 @@ def position(segment: Record, time: float) -> Point:
 
 @inner_kernel
 def point_along(segment: Record, share: float) -> Point:
+    share *= segment["kind"] < HELD
     return (
         segment["x0"] + (segment["x1"] - segment["x0"]) * share,
         segment["y0"] + (segment["y1"] - segment["y0"]) * share,
@@ -47,11 +55,11 @@ def point_along(segment: Record, share: float) -> Point:
 
 @inner_kernel
 def extent(segment: Record) -> tuple[float, float]:
-    """Metres and seconds. A held segment has met everything it will meet at its first instant."""
+    """The metres travelled, and the seconds that this takes."""
     dx, dy = segment["x1"] - segment["x0"], segment["y1"] - segment["y0"]
     dz = segment["z1"] - segment["z0"]
-    seconds = 0.0 if segment["kind"] == HELD else segment["end"] - segment["start"]
-    return np.sqrt(dx * dx + dy * dy + dz * dz), seconds
+    metres = np.sqrt(dx * dx + dy * dy + dz * dz) * (segment["kind"] < HELD)
+    return metres, segment["end"] - segment["start"]
 
 
 @kernel
@@ -96,45 +104,41 @@ def following_surface(segments: Array, longest: float) -> Array:
     return chords
 
 
-@kernel
-def keep_current(segments: Array, frontier: float) -> int:
-    """Move to the front the segments that a later one can still meet, and count them."""
-    kept = 0
-    for index in range(len(segments)):
-        if segments[index]["end"] >= frontier:
-            segments[kept] = segments[index]
-            kept += 1
-    return kept
+def standing(slots: Array, points: Array) -> Array:
+    """Segments that hold objects at these points, of shape (3, n), from time 0 on."""
+    segments = np.zeros(len(slots), SEGMENT)
+    segments["slot"], segments["end"], segments["kind"] = slots, 1.0, HELD | FIRST | UNFINISHED
+    for axis, values in zip("xyz", points, strict=True):
+        segments[f"{axis}0"] = segments[f"{axis}1"] = values
+    return segments
 
 
-def read_segments(
-    stored: StateReader,
-    key: str,
-    options: SpaceOptions,
-    slot_count: int,
-    geographic: bool,
-    frontier: float,
-) -> Array:
-    """Stored segments, which must be all those that reach the frontier."""
-    segments = stored.array(key, SEGMENT)
-    stored.check_range(segments["slot"], 0, slot_count - 1, "a segment's slot")
+def check_segments(
+    stored: StateReader, segments: Array, options: SpaceOptions, geographic: bool, latest: Array
+) -> None:
+    """Refuse stored segments that cannot be right.
+
+    `latest` has a row for each slot, with the object's last segment before these. It is updated.
+    """
+    stored.check_range(segments["slot"], 0, len(latest) - 1, "a segment's slot")
     stored.check_range(segments["start"], -MAX_TIME, MAX_TIME, "a segment's start")
     placed = all(geodesy.are_places(corners(segments, side), geographic) for side in (0, 1))
     stored.check(placed, "a segment's position is out of range")
-    by_object = segments.take(np.lexsort((segments["start"], segments["slot"])))
-    start, end, kind = by_object["start"], by_object["end"], by_object["kind"]
-    follows = np.diff(by_object["slot"].astype(np.int64), prepend=-1) == 0
-    still = (corners(by_object, 0) == corners(by_object, 1)).all(axis=0)
-    if options.motion == "hold":
-        held = (kind == HELD) & still & (end == np.inf) & ~follows
-        stored.check(held, "a segment is not its object's one held position")
-        return segments
-    stored.check(np.isin(kind, (ONWARD, FIRST, EXIT)), "a segment is of an unknown kind")
-    stored.check_range(end, frontier, MAX_TIME, "a segment's end")
-    stored.check_range(end - start, 0, options.max_gap, "a segment's duration")
-    stored.check((kind != EXIT) | (still & (start == end)), "an exit moves or takes time")
-    previous_end, continues = np.roll(end, 1), follows & (np.roll(kind, 1) != EXIT)
-    unbroken = np.where(continues, start == previous_end, ~follows & (start < frontier))
-    afresh = ~continues & (~follows | (start > previous_end))
-    stored.check(np.where(kind == FIRST, afresh, unbroken), "an object's segments do not join up")
-    return segments
+    kind, seconds = segments["kind"], segments["end"] - segments["start"]
+    kinds = _HELD_KINDS if options.motion == "hold" else (ONWARD, FIRST, EXIT)
+    stored.check(np.isin(kind, kinds), "a segment is of an unknown kind")
+    rounding = 2 * np.spacing(np.abs(segments["end"]))
+    stored.check(seconds <= options.max_gap + rounding, "a segment lasts too long")
+    stored.check(np.where(kind == EXIT, seconds == 0, seconds > 0), "a segment takes no time")
+    stored.check(_join_up(segments, latest), "an object's segments do not join up")
+
+
+@kernel
+def _join_up(segments: Array, latest: Array) -> bool:
+    """Whether each segment can follow its object's last. Those between may have been dropped."""
+    for index in range(len(segments)):
+        segment = segments[index]
+        if segment["start"] < np.nextafter(latest[segment["slot"]]["end"], -np.inf):
+            return False
+        latest[segment["slot"]] = segment
+    return True

@@ -3,22 +3,26 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tidewalk.core.restoring import StateReader
-from tidewalk.input_rules.positions import axis_limits
+from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import TimeQueue, in_time_order, is_sorted, where, whole_instants
-from tidewalk.space.tracks.clock import Clock, Restraint
+from tidewalk.space.records import MAX_TIME, whole_instants
+from tidewalk.space.tracks.clock import Clock, Ticks
 from tidewalk.space.tracks.motion import PING, Motion
+from tidewalk.space.tracks.reorder import ReorderBuffer
+from tidewalk.space.tracks.watermarks import PendingWatermarks
 
 # Final pings go through in steps of this many, or one for each object if that is more.
-# Under hold motion every ping signals all its neighbours, so the steps are shorter.
 _STEP = 16_384
-_HOLD_STEP = 2048
+
+Order = Literal["sequence", "merged", "together"]
+"""How the pings of one call arrived: one after another; merged from partitions, so that a
+device's own may have changed places; or all at once."""
 
 
 class Step(NamedTuple):
@@ -26,60 +30,95 @@ class Step(NamedTuple):
 
     segments: Array
     frontier: float
+    left: Array | None  # by slot, when each object left that has no segment to say so, or inf
 
 
 class Tracks:
-    """The clock, the pings that wait for it, and each object's latest final ping."""
+    """The clock, the pings that are not yet final, and each object's latest final ping."""
 
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
         self._clock = Clock(options)
-        self._waiting = TimeQueue(PING)
+        self._watermarks = PendingWatermarks(options.allowed_delay)
+        self._buffer = ReorderBuffer(options)
         self._motion = Motion(options)
+        self._slot_count = 0
         self.frontier = -math.inf  # every object's whereabouts are known before this time
 
     def make_room(self, slot_count: int) -> None:
-        self._motion.make_room(slot_count)
+        if slot_count > self._slot_count:
+            self._slot_count = slot_count
+            for part in (self._clock, self._buffer, self._motion):
+                part.make_room(slot_count)
 
-    def accept(self, pings: Array, restraint: Restraint, together: bool) -> Array:
-        """Take pings from the watermark on. Returns a mask of those that earlier rows made late.
+    def wait(self, seconds: float) -> None:
+        """Count real time in which the input was read to its end."""
+        self._buffer.wait(seconds)
 
-        Pings that arrive `together` count in time order, so that none of them is late.
-        """
-        pings = in_time_order(pings) if together else pings
-        late = self._clock.tick(pings, self.present_count, restraint, together)
-        pings = where(pings, ~late) if late.any() else pings
-        self._waiting.add(pings if together else in_time_order(pings))
-        return late
+    def accept(self, pings: Array, written: float, order: Order) -> Ticks:
+        """Take the pings that are not late, and return the verdict on each."""
+        ticks = self._clock.tick(pings, written, together=order == "together")
+        self._buffer.add(pings, ticks, in_sequence=order == "sequence")
+        self._watermarks.note_pings(pings["time"])
+        return ticks
 
-    def advance(self, watermark: float) -> None:
-        """Declare that no ping older than this time will come."""
-        self._clock.advance(watermark)
+    def declare(self, watermark: float, flush: bool) -> None:
+        """Note that no older ping will come. It takes effect in `steps`, once its time has come."""
+        self._watermarks.add(watermark, flush)
 
-    def steps(self, geographic: bool) -> Iterator[Step]:
-        """Work through the pings that the watermark has made final, as this is iterated."""
-        watermark = self.watermark
-        size = _HOLD_STEP if self._options.motion == "hold" else max(_STEP, self.present_count)
-        parts = list(whole_instants(self._waiting.take_before(watermark), size))
+    def steps(self, now: float, geographic: bool) -> Iterator[Step]:
+        """Work through the pings that are final at the wall time `now`, as this is iterated."""
+        for time, _, flush in self._watermarks.take_due(now):
+            if flush and time >= self.watermark:
+                yield from self._flush(time, math.nextafter(time, math.inf), geographic)
+            self._clock.advance(time)
+        yield from self._steps(self.watermark, geographic)
+
+    def finish(self, geographic: bool) -> Iterator[Step]:
+        self._clock.advance(math.inf)
+        return self._steps(math.inf, geographic)
+
+    def discard_unsettled(self, geographic: bool) -> Iterator[Step]:
+        """Drop the pings that wait, and let every object leave by the latest final ping."""
+        heard = self.last_heard(self.seen_slots())
+        cutoff = heard[heard <= self._clock.present()].max(initial=self.watermark)
+        self._buffer.discard()
+        self._clock.drop_votes()
+        if self.present_count:
+            # A hold that ends at the watermark is not empty, so it need not last an instant longer.
+            carried = self._options.motion == "hold" and heard.max() < cutoff
+            after = math.nextafter(cutoff, math.inf)
+            yield from self._flush(after, cutoff if carried else after, geographic)
+            yield from self._steps(self.watermark, geographic)
+
+    def _flush(self, watermark: float, until: float, geographic: bool) -> Iterator[Step]:
+        """Make final all that is before `until`, and let those leave who have no later ping."""
+        yield from self._steps(until, geographic, flush=True)
+        # Holds end at `until` itself, and the sweep takes that instant only once it is past.
+        hold = self._options.motion == "hold"
+        self._clock.advance(math.nextafter(until, math.inf) if hold else watermark)
+        self.frontier = min(self.frontier, self.watermark)
+
+    def _steps(self, watermark: float, geographic: bool, flush: bool = False) -> Iterator[Step]:
+        clock = self._clock
+        final = self._buffer.take_final(
+            clock.stream_time, max(clock.protected_from, watermark), watermark
+        )
+        parts = list(whole_instants(final, max(_STEP, self.present_count)))
         for pings, following in pairwise(parts):
-            yield self._step(pings, float(following["time"][0]), geographic)
-        if parts or watermark > self.frontier:
-            yield self._step(parts[-1] if parts else np.empty(0, PING), watermark, geographic)
+            yield self._step(pings, min(float(following["time"][0]), watermark), geographic, False)
+        if parts or flush or watermark > self.frontier:
+            yield self._step(
+                parts[-1] if parts else np.empty(0, PING), watermark, geographic, flush
+            )
 
-    def discard_unsettled(self, geographic: bool) -> list[Step]:
-        """Drop the pings that wait, and let every object leave by the watermark."""
-        self._waiting, cutoff = TimeQueue(PING), self.watermark
-        if not self.present_count:
-            return []
-        self.advance(math.nextafter(cutoff, math.inf))
-        exits = self._motion.extend(np.empty(0, PING), math.inf, geographic, cutoff)
-        self.frontier = self.watermark
-        return [Step(exits, self.frontier)]
-
-    def _step(self, pings: Array, watermark: float, geographic: bool) -> Step:
-        segments = self._motion.extend(pings, watermark, geographic, math.inf)
-        self.frontier = self._motion.frontier(watermark)
-        return Step(segments, self.frontier)
+    def _step(self, pings: Array, watermark: float, geographic: bool, flush: bool) -> Step:
+        segments, gone = self._motion.extend(pings, watermark, geographic, flush)
+        self.frontier, left = self._motion.frontier(watermark), None
+        if len(gone):
+            left = np.full(self._slot_count, np.inf)
+            left[gone] = self.last_heard(gone)
+        return Step(segments, self.frontier, left)
 
     @property
     def finished(self) -> bool:
@@ -92,76 +131,123 @@ class Tracks:
 
     @property
     def clock(self) -> float:
-        """The time that the data has reached, or -inf before there is any."""
+        """The time that most devices have reached, or -inf until that is known."""
         return self.known_until if self.finished else self._clock.time
 
     @property
-    def reached(self) -> float:
-        """Where the clock would be if no ceiling held it back."""
-        return self._clock.reached
+    def latest_sent(self) -> float:
+        """The clock, or before it has started, the middle of the devices' times."""
+        return self._clock.median
 
     @property
     def known_until(self) -> float:
         """The frontier, or once the stream is finished, the time when the last object left."""
         if not self.finished:
             return self.frontier
-        return self._clock.latest + (self._options.max_gap if self._options.motion == "hold" else 0)
+        return float(self.covered(self.seen_slots()).max(initial=-math.inf))
+
+    @property
+    def lateness(self) -> float:
+        return self._buffer.lateness
+
+    def next_due(self) -> tuple[float, float]:
+        """The seconds of waiting that make a ping final, and the wall time of a next watermark."""
+        return self._buffer.seconds_until_due(), self._watermarks.next_due
 
     @property
     def present_count(self) -> int:
+        """The objects whose tracks a ping may still continue."""
         return self._motion.total("present")
 
     @property
     def waiting_count(self) -> int:
-        return self._waiting.count
+        return self._buffer.count
 
     @property
     def departures(self) -> int:
         """How often an object has gone from present to absent."""
         return self._motion.total("departures")
 
+    def present(self) -> tuple[float, Array]:
+        """The latest time, and the objects that have been heard within max_gap of it."""
+        time = self.known_until if self.finished else self._clock.present()
+        heard = self._buffer.latest(self._slot_count)["time"]
+        slots = np.flatnonzero(heard > -math.inf)
+        slots = slots[np.abs(time - heard[slots]) <= self._options.max_gap]
+        gone = self._motion.has_left(slots) & (heard[slots] <= self.last_heard(slots))
+        return time, slots[~gone]
+
+    def carried_forward(self, slots: Array, time: float, geographic: bool) -> Array:
+        """Where these objects would be if they went on as before, as points of shape (3, n)."""
+        latest, options = self._buffer.latest(self._slot_count).take(slots), self._options
+        points = geodesy.to_points(latest["first"], latest["second"], geographic)
+        if options.motion == "hold":
+            return points
+        before = geodesy.to_points(latest["previous_first"], latest["previous_second"], geographic)
+        step, seconds = points - before, latest["time"] - latest["previous_time"]
+        bridged = (seconds > 0) & (seconds <= options.max_gap)
+        seconds[~bridged] = 1.0
+        bridged &= np.linalg.norm(step, axis=0) <= options.max_speed * seconds
+        # An object that is overdue may have done anything, so it is carried no further.
+        moved: Array = points + step * (bridged * ((time - latest["time"]) / seconds).clip(0, 1))
+        return moved
+
     def stats(self) -> dict[str, float]:
         return {
-            "duplicates": self._motion.total("duplicates"),
+            "duplicates": self._motion.total("duplicates") + self._buffer.repeats,
             "too_fast": self._motion.total("too_fast"),
-            "bridged_share": self._motion.bridged_share(),
+            "bridged_share": self._motion.gaps.bridged_share(self._motion.total("bridged")),
         }
 
-    def advice(self) -> str | None:
-        """A warning, with the value to use, if `max_gap` is too short for the pings' rhythm."""
-        return self._motion.advice()
+    def usual_gap_if_too_long(self) -> float | None:
+        """The 90th percentile of the gaps between pings, if max_gap bridges too few of them."""
+        return self._motion.gaps.usual_if_too_long(self._motion.total("bridged"))
+
+    def unbridged(self) -> tuple[Array, Array]:
+        """The objects whose every gap was too long, with their `gaps.OBJECT_GAPS`."""
+        slots = self._motion.unbridged_slots()
+        return slots, self._motion.gaps.of(slots)
+
+    def first_heard(self, slots: Array) -> Array:
+        """The time of each object's first final ping."""
+        return self._motion.gaps.of(slots)["since"]
 
     def seen_slots(self) -> Array:
         """The objects that have had a final ping."""
         return self._motion.seen_slots()
 
-    def waiting_slots(self) -> Array:
-        """The object of each ping that is not yet final."""
-        return self._waiting.everything()["slot"]
+    def slots_in_use(self) -> Array:
+        """The objects that have a ping waiting, or a vote on the clock. One may come twice."""
+        return np.concatenate([self._buffer.slots_in_use(), self._clock.slots_in_use()])
 
     def idle_among(self, slots: Array) -> Array:
-        """Those of these objects that have no ping waiting, and no final one past the frontier."""
+        """Those of these objects that are not in use, and left before the frontier."""
         idle = slots[self._motion.gone_before(slots, self.frontier)]
-        return idle[~np.isin(idle, self.waiting_slots())] if len(idle) else idle
+        return idle[~np.isin(idle, self.slots_in_use())] if len(idle) else idle
 
     def last_heard(self, slots: Array) -> Array:
         """The time of each object's latest final ping, or -inf if it has had none."""
         return self._motion.last_heard(slots)
 
+    def covered(self, slots: Array) -> Array:
+        """The last instant at which each object's place is known, or -inf if there is none."""
+        return self._motion.covered(slots)
+
     def under_way(self) -> tuple[Array, Array]:
-        """The objects whose latest segment has no exit yet, and their points, of shape (3, n)."""
+        """The objects whose latest segment leads to their latest ping, and those points (3, n)."""
         return self._motion.under_way()
 
     def forget(self, slots: Array) -> None:
         """Clear the slots of idle objects, so that others can have them."""
-        self._motion.forget(slots)
-        self._clock.forget(slots)
+        for part in (self._clock, self._buffer, self._motion):
+            part.forget(slots)
 
     def state(self, slot_count: int) -> dict[str, Array]:
         return {
             "tracks.frontier": np.array([self.frontier]),
-            "tracks.waiting": self._waiting.everything(),
-            **self._clock.state(),
+            **self._clock.state(slot_count),
+            **self._watermarks.state(),
+            **self._buffer.state(slot_count),
             **self._motion.state(slot_count),
         }
 
@@ -169,23 +255,14 @@ class Tracks:
         self, stored: StateReader, slot_count: int, geographic: bool, accepted: int
     ) -> None:
         """Take up a stored state. `accepted` is the count of all the pings that went into it."""
+        self._slot_count = slot_count
         self._clock.restore(stored, slot_count)
-        self._motion.restore(stored, slot_count, geographic)
-        latest, heard = self._clock.latest, self.last_heard(self.seen_slots())
-        stored.check(heard < self.watermark, "a final ping is not behind the watermark")
-        stored.check(heard <= latest, "a final ping is later than the latest")
+        self._watermarks.restore(stored)
+        self._buffer.restore(stored, slot_count, geographic, self.watermark)
+        self._motion.restore(stored, slot_count, geographic, self.watermark)
         self.frontier = stored.scalar("tracks.frontier", float)
         agrees = self.frontier == self._motion.frontier(self.watermark)
-        stored.check(agrees and self.finished == (self.watermark == math.inf), "wrong frontier")
-
-        pings = stored.array("tracks.waiting", PING)
-        stored.check_range(pings["slot"], 0, slot_count - 1, "the slot of a waiting ping")
-        stored.check_range(pings["time"], self.watermark, latest, "the time of a waiting ping")
-        stored.check(np.isfinite(pings["time"]), "a waiting ping has no time")
-        stored.check(is_sorted(pings["time"]), "the waiting pings are out of order")
-        for axis, limit in zip(("first", "second"), axis_limits(geographic), strict=True):
-            stored.check_range(pings[axis], -limit, limit, "the position of a waiting ping")
-        self._waiting.add(pings)
-        final = len(heard) + self._motion.repeat_count()
-        counted = max(final, self.departures, self._motion.total("too_fast")) + len(pings)
+        stored.check(agrees and (self.finished or self.watermark <= MAX_TIME), "wrong frontier")
+        final = len(self.seen_slots()) + self._motion.repeat_count() + self._buffer.repeats
+        counted = max(final, self.departures, self._motion.total("too_fast")) + self.waiting_count
         stored.check(counted <= accepted, "the tracks have more pings than were accepted")

@@ -1,9 +1,7 @@
 """Reads a network's input from known offsets, and halts rather than leave a gap."""
 
 import math
-from collections.abc import Collection, Iterator
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
@@ -15,8 +13,8 @@ from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.internals import TopicMetadata
 
 MAX_MESSAGES = 20_000
+_LEAST_SHARE = 256
 _PATIENCE_SECONDS = 20
-_END_OFFSETS_SECONDS = 0.2
 
 
 class Position(NamedTuple):
@@ -33,20 +31,20 @@ class Position(NamedTuple):
         return cls(stored["topic_id"], stored["offsets"])
 
 
+class End(NamedTuple):
+    """Where a partition ended, open transactions included, when its broker last answered."""
+
+    offset: float  # inf until it has
+    age: float  # in seconds
+
+
 class Batch(NamedTuple):
-    """The messages of one fetch, and where it left the reader."""
+    """Messages, and where they leave the reader."""
 
-    records: list[Any]  # partition by partition
+    records: list[Any]  # each partition's in their order
     position: Position  # after these records
-    caught_up: list[float]  # all that a partition held at this monotonic time has been read
-    lag: int  # the messages that are still unread
-
-    def shares(self) -> Iterator[tuple[int, int]]:
-        """Yield each partition that has records here, with the index after its last one."""
-        stop = 0
-        for partition, share in groupby(map(attrgetter("partition"), self.records)):
-            stop += len(list(share))
-            yield partition, stop
+    lag: int = 0  # the messages that are still unread
+    ends: Sequence[End] = ()  # of each partition
 
 
 class SkippableHalt(Halt):
@@ -81,8 +79,6 @@ class InputReader:
     def move_to(self, position: Position) -> None:
         self._topic_id, self._offsets = _, offsets = position
         self._partitions = [TopicPartition(self._topic, index) for index in range(len(offsets))]
-        self._caught_up = [-math.inf] * len(offsets)
-        self._ends_at, self._ends = -math.inf, offsets
         self._consumer.assign(self._partitions)
         for partition, offset in zip(self._partitions, offsets, strict=True):
             self._consumer.seek(partition, offset)
@@ -94,9 +90,7 @@ class InputReader:
         """
         wanted = [each for each in self._partitions if each.partition not in paused]
         try:
-            fetched = await self._consumer.getmany(
-                *wanted, timeout_ms=seconds * 1000, max_records=MAX_MESSAGES
-            )
+            records = await self._fetch_evenly(wanted, seconds)
         except OffsetOutOfRangeError:
             raise await self._halt() from None
         # Asked after the fetch, the id vouches for what was fetched.
@@ -107,11 +101,27 @@ class InputReader:
         if metadata.partitions > len(self._offsets):
             added = [0] * (metadata.partitions - len(self._offsets))
             self.move_to(Position(self._topic_id, self._offsets + added))
-        if len(self._partitions) > 1:
-            await self._check_end_offsets()
-        records = [record for share in fetched.values() for record in share]
-        position = Position(self._topic_id, self._offsets)
-        return Batch(records, position, list(self._caught_up), self._lag())
+        ends = list(map(self._end, self._partitions))
+        return Batch(records, Position(self._topic_id, self._offsets), self._lag(), ends)
+
+    async def _fetch_evenly(self, partitions: list[Any], seconds: float) -> list[Any]:
+        """Take a like share from each partition, so that a backlog can be merged as it is read."""
+        fetch, share = self._consumer.getmany, max(MAX_MESSAGES // len(partitions), _LEAST_SHARE)
+        fetched = await fetch(*partitions, timeout_ms=seconds * 1000, max_records=share)
+        records = [record for found in fetched.values() for record in found]
+        if len(records) == share and len(partitions) > 1:
+            for partition in partitions:
+                if (room := share - len(fetched.get(partition, ()))) > 0:
+                    records += (await fetch(partition, max_records=room)).get(partition, ())
+        return records
+
+    def _end(self, partition: Any) -> End:
+        """Fetches bring this with them. A request of its own would wait behind a long poll."""
+        offset = self._consumer.highwater(partition)
+        answered = self._consumer.last_poll_timestamp(partition)
+        if offset is None or answered is None:
+            return End(math.inf, math.inf)
+        return End(offset, self._clock.wall() - answered / 1000)
 
     async def _metadata(self) -> TopicMetadata:
         """Describe the topic. Wait out a broker's restart, since a failure costs a recovery."""
@@ -128,25 +138,8 @@ class InputReader:
             raise TidewalkError(f"the input topic {self._topic} does not exist")
         return metadata
 
-    async def _check_end_offsets(self) -> None:
-        """Find out from the brokers which partitions are read to the end.
-
-        Silence proves nothing: a partition's broker may be slow, or away.
-        """
-        self._note_caught_up()
-        if (now := self._clock.monotonic()) > self._ends_at + _END_OFFSETS_SECONDS:
-            ends = await self._consumer.end_offsets(self._partitions)
-            self._ends_at, self._ends = now, [ends[each] for each in self._partitions]
-            self._note_caught_up()
-
-    def _note_caught_up(self) -> None:
-        for index, (offset, end) in enumerate(zip(self._offsets, self._ends, strict=True)):
-            if offset >= end:
-                self._caught_up[index] = self._ends_at
-
     def _lag(self) -> int:
-        fetched = (self._consumer.last_stable_offset(each) or 0 for each in self._partitions)
-        ends = map(max, fetched, self._ends)
+        ends = (self._consumer.last_stable_offset(each) or 0 for each in self._partitions)
         return sum(max(end - offset, 0) for end, offset in zip(ends, self._offsets, strict=True))
 
     async def _halt(self) -> Exception:
@@ -165,4 +158,4 @@ class InputReader:
             cause = f"{lost:,} messages of {self._topic} {fate}"
             resume = Position(self._topic_id, offsets)
         remedy = "`tidewalk skip` goes on with the messages that the topic has now"
-        return SkippableHalt(f"{cause}; {remedy}", Batch([], resume, [], 0))
+        return SkippableHalt(f"{cause}; {remedy}", Batch([], resume))

@@ -1,0 +1,78 @@
+"""A grid with the buffers that it takes to file segments in it, and to find their neighbours."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tidewalk.core.lists import grown
+from tidewalk.space.compiled import Array
+from tidewalk.space.contacts.grid import Grid, find_pairs
+from tidewalk.space.contacts.pieces import PIECE, GridScale, cut, sort_by_cell
+from tidewalk.space.tracks.segments import total_extent
+
+_WORTH_SORTING = 2048  # fewer segments than this seldom search the same cells
+_PAIRS_AT_A_TIME = 16_384
+_NO_PAIRS = np.zeros((2, 0), np.uint32)
+
+
+class SegmentIndex:
+    """Knows segments by their rows in an array that the caller keeps."""
+
+    def __init__(self) -> None:
+        self.scale = GridScale.of(1.0, 1.0, 1.0, 0.0)
+        self._grid, self._room, self._filed = Grid.with_room(0), 0, 0
+        self._pieces, self._sorted = np.zeros(0, PIECE), np.zeros(0, PIECE)
+        self._pairs = np.zeros((2, _PAIRS_AT_A_TIME), np.uint32)
+
+    def has_room(self, pieces: int) -> bool:
+        return self._filed + pieces <= self._room
+
+    def rebuild(self, segments: Array, scale: GridScale, pieces: int, step: int) -> None:
+        """Start again with these segments, filed `step` at a time, and room for so many pieces."""
+        if not pieces <= self._room <= 3 * pieces:
+            self._room = pieces * 5 // 4
+            self._grid = Grid.with_room(self._room)
+        self._grid.clear()
+        self.scale, self._filed, step = scale, 0, max(step, _PAIRS_AT_A_TIME)
+        for first in range(0, len(segments), step):
+            part = segments[: first + step]
+            filed = self._cut(part, first, scale.most_pieces(*measured(part[first:])))
+            find_pairs(filed, 0, segments, self._grid, scale, _NO_PAIRS, True)
+            self._filed += len(filed)
+
+    def search(
+        self, segments: Array, first: int, most_pieces: int, filing: bool
+    ) -> Iterator[tuple[Array, int, Array]]:
+        """Pair the pieces of `segments[first:]` with the filed segments that they may meet.
+
+        Yields the pairs a few at a time, with their count and the pieces. With `filing`, each piece
+        is filed in its turn, so that these segments also meet each other.
+        """
+        pieces, done = self._cut(segments, first, most_pieces), 0
+        self._filed += filing * len(pieces)
+        while done < len(pieces):
+            reached, found = find_pairs(
+                pieces, done, segments, self._grid, self.scale, self._pairs, filing
+            )
+            if reached == done:
+                self._pairs = np.zeros((2, 2 * self._pairs.shape[1]), np.uint32)
+            done = reached
+            yield self._pairs, found, pieces
+
+    def _cut(self, segments: Array, first: int, most_pieces: int) -> Array:
+        """The pieces of `segments[first:]`, valid until the next call."""
+        self._pieces = grown(self._pieces, most_pieces)
+        count = cut(segments, first, self.scale, self._pieces)
+        if len(segments) - first < _WORTH_SORTING:
+            return self._pieces[:count]
+        self._sorted = grown(self._sorted, count)
+        starts = np.zeros(4 ** (count.bit_length() // 2 - 1), np.uint32)
+        sort_by_cell(
+            self._pieces[:count], self.scale, np.empty(count, np.uint32), starts, self._sorted
+        )
+        return self._sorted[:count]
+
+
+def measured(segments: Array) -> tuple[int, float, float]:
+    """The count of segments, and their metres and seconds in all."""
+    return len(segments), *total_extent(segments)[:2]

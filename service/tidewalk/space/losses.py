@@ -1,0 +1,169 @@
+"""Keeps count of the pings that a space could not use, and says what would have kept them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt
+
+from tidewalk.core.restoring import StateReader
+from tidewalk.space.compiled import Array
+from tidewalk.space.object_ids import ObjectIds
+from tidewalk.space.options import SpaceOptions
+from tidewalk.space.tracks.stage import Tracks
+
+Rejection = Literal["delayed", "wrong_clock", "watermark", "out_of_order", "future"]
+Cause = Rejection | Literal["slow", "apart"]
+
+REASONS: dict[Rejection, str] = {
+    "delayed": "late: more than `max_delay` behind the clock",
+    "wrong_clock": "late: more than 30 days behind the clock",
+    "watermark": "late: behind a watermark that was sent",
+    "out_of_order": "late: more than `lateness` after a newer ping of its own device",
+}
+"""What the table `rejected` says of a late ping."""
+
+WRONG_CLOCK_SECONDS = 30 * 86_400.0
+_YEAR = 365.25 * 86_400
+_NAMED = 5
+_MAX_COUNTED = 1000  # devices for each cause
+
+
+class Loss(NamedTuple):
+    """Pings that were rejected, or can meet nobody, for one cause."""
+
+    cause: Cause
+    pings: int | None  # None where they are not counted
+    devices: list[str]  # those that lost most, up to five
+    device_count: int
+    setting: str | None  # with `value` it would keep them; None if no setting can
+    value: float | None
+    message: str
+
+
+class _Tally(BaseModel):
+    pings: NonNegativeInt = 0
+    devices: dict[str, NonNegativeInt] = {}
+    seconds: NonNegativeFloat = 0.0  # the most by which one of them missed
+
+
+class Losses:
+    def __init__(self, options: SpaceOptions, ids: ObjectIds, tracks: Tracks) -> None:
+        self._options, self._ids, self._tracks = options, ids, tracks
+        self._tallies: dict[Rejection, _Tally] = {}
+
+    def note(self, cause: Rejection, devices: Iterable[Any], seconds: Array) -> None:
+        """Count rejected pings, given the device of each and the seconds by which it missed."""
+        tally = self._tallies.setdefault(cause, _Tally())
+        tally.pings += len(seconds)
+        tally.seconds = max(tally.seconds, float(seconds.max()))
+        for device, count in Counter(map(str, devices)).items():
+            if device in tally.devices or len(tally.devices) < _MAX_COUNTED:
+                tally.devices[device] = tally.devices.get(device, 0) + count
+
+    def current(self) -> list[Loss]:
+        rejected = [self._rejected(cause, tally) for cause, tally in sorted(self._tallies.items())]
+        return [*rejected, *self._apart(), *self._slow()]
+
+    def advice(self) -> str | None:
+        """The losses in words, and a warning if max_gap is too short for most of the pings."""
+        usual, losses = self._tracks.usual_gap_if_too_long(), self.current()
+        lines = [loss.message for loss in losses if not (usual and loss.cause == "slow")]
+        if usual:
+            lines.append(
+                f"max_gap {self._options.max_gap:g} bridges only "
+                f"{self._tracks.stats()['bridged_share']:.0%} of the gaps between pings, so "
+                f"contacts are being missed; use max_gap {float(f'{3 * usual:.2g}'):.10g}"
+            )
+        return "\n".join(lines) or None
+
+    def _rejected(self, cause: Rejection, tally: _Tally) -> Loss:
+        most, setting = _in_words(tally.seconds), None
+        if cause == "delayed":
+            why, setting = f"came up to {most} behind the clock", "max_delay"
+        elif cause == "out_of_order":
+            why, setting = f"came up to {most} after a newer ping of the same device", "lateness"
+        elif cause == "wrong_clock":
+            why = f"were dated up to {most} before the clock; if that is so, they need a space of "
+            why += "their own, and if not, set the devices' clocks"
+        elif cause == "watermark":
+            why = f"were up to {most} older than a watermark; send watermarks that much later"
+        else:
+            why = f"were dated up to {most} ahead of the wall clock; set the devices' clocks"
+        value = _rounded_up(tally.seconds) if setting else None
+        return _loss(
+            cause, Counter(tally.devices), tally.pings, f"rejected: they {why}", setting, value
+        )
+
+    def _slow(self) -> list[Loss]:
+        """The objects that have a rhythm, and never two pings within max_gap."""
+        slots, gaps = self._tracks.unbridged()
+        slots, gaps = slots[gaps["count"] >= 2], gaps[gaps["count"] >= 2]
+        if not len(slots):
+            return []
+        devices = Counter(dict(zip(self._ids.texts(slots), gaps["count"] + 1, strict=True)))
+        effect = "only part of the time" if self._options.motion == "hold" else "nobody"
+        why = f"can meet {effect}: each gap between them is over max_gap {self._options.max_gap:g}"
+        value = _rounded_up(3 * float(gaps["shortest"].max()))
+        return [_loss("slow", devices, int(devices.total()), why, "max_gap", value)]
+
+    def _apart(self) -> list[Loss]:
+        """The few objects that are over a year from the others, as after a GPS week rollover."""
+        slots = self._tracks.seen_slots()
+        first, last = self._tracks.first_heard(slots), self._tracks.last_heard(slots)
+        if not len(slots) or first.max() - last.min() <= _YEAR:
+            return []
+        order = np.argsort(first)
+        distances = first[order][1:] - np.maximum.accumulate(last[order])[:-1]
+        era = np.append(0, np.cumsum(distances > _YEAR))
+        sizes = np.bincount(era)
+        usual, apart = order[era == sizes.argmax()], order[era != sizes.argmax()]
+        if not 0 < len(apart) < len(usual):
+            return []
+        seconds = np.maximum(first[usual].min() - last[apart], first[apart] - last[usual].max())
+        why = f"are dated {_in_words(seconds.min())} from all the others', and can meet none of "
+        why += "them; correct these times"
+        return [_loss("apart", Counter(self._ids.texts(slots[apart])), None, why, None, None)]
+
+    def state(self) -> dict[str, Any]:
+        return {"losses": {cause: tally.model_dump() for cause, tally in self._tallies.items()}}
+
+    def restore(self, stored: StateReader) -> None:
+        tallies = stored.value("losses", dict[Rejection, dict[str, Any]])
+        try:
+            self._tallies = {cause: _Tally(**tally) for cause, tally in tallies.items()}
+        except ValueError as error:
+            raise stored.state.damaged("its losses are not counts") from error
+
+
+def _loss(
+    cause: Cause,
+    devices: Counter[str],
+    pings: int | None,
+    what: str,
+    setting: str | None,
+    value: float | None,
+) -> Loss:
+    named, others = [name for name, _ in devices.most_common(_NAMED)], len(devices) - _NAMED
+    who = f"device{'s' * (len(devices) > 1)} {', '.join(named)}"
+    if others > 0:
+        who += f" and {'at least ' * (len(devices) == _MAX_COUNTED)}{others:,} more"
+    counted = "the pings" if pings is None else f"{pings:,} ping{'s' * (pings != 1)}"
+    remedy = f"; to keep such pings, use {setting} {value:.10g}" if setting else ""
+    message = f"{counted} of {who} {what}{remedy}"
+    return Loss(cause, pings, named, len(devices), setting, value, message)
+
+
+def _rounded_up(seconds: float) -> float:
+    """A number of two digits that is a little above this one."""
+    unit = 10.0 ** math.floor(math.log10(max(seconds, 1.0)) - 1)
+    return round((math.floor(seconds / unit) + 1) * unit, 1)
+
+
+def _in_words(seconds: float) -> str:
+    for unit, name in ((_YEAR, "years"), (86_400, "days"), (3600, "hours")):
+        if seconds >= 2 * unit:
+            return f"{seconds / unit:.1f} {name}"
+    return f"{seconds:,.0f} s" if seconds >= 10 else f"{seconds:.2g} s"

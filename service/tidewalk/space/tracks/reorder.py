@@ -1,0 +1,341 @@
+"""Holds each ping until earlier pings of its own device can no longer come.
+
+A ping that is its device's newest joins a queue in order of arrival. When it has waited for
+`lateness` it *seals* its device up to its time: it is final, and so are the device's *stragglers*
+before it. A straggler is a ping that came out of order, or one that follows a gap. The latter may
+be a glitch of the device's clock, or be followed by an upload, and no segment ends at it anyway.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.core.lists import grown
+from tidewalk.core.restoring import StateReader
+from tidewalk.input_rules.positions import axis_limits
+from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.options import FIRST_LATENESS, SpaceOptions
+from tidewalk.space.records import (
+    MAX_COUNT,
+    MAX_TIME,
+    TimeQueue,
+    copied,
+    in_time_order,
+    is_sorted,
+    layout,
+)
+from tidewalk.space.tracks.clock import BEHIND, PROTECTED, Ticks
+from tidewalk.space.tracks.motion import PING
+
+# A device's latest two pings, which need not be final. `newest` is the time of its last ping in
+# the queue, which came at the stream time `heard`.
+DEVICE = layout(
+    time="f8",
+    first="f8",
+    second="f8",
+    previous_time="f8",
+    previous_first="f8",
+    previous_second="f8",
+    newest="f8",
+    heard="f8",
+    sealed="f8",
+)
+NEW_DEVICE = (-math.inf, 0.0, 0.0, -math.inf, 0.0, 0.0, -math.inf, 0.0, -math.inf)
+
+# When a ping of the queue came: in stream time, and in the real time for which input was awaited.
+ARRIVAL = layout(stream="f8", real="f8")
+
+# The queue runs from `head` to `tail`.
+COUNTERS = layout(lateness="f8", real="f8", head="i8", tail="i8", stragglers="i8", repeats="i8")
+
+OUT_OF_ORDER = 3  # a verdict beside the clock's: the device is sealed past the ping's time
+
+_STORED_COUNTERS = ("lateness", "real", "repeats")
+_ROUNDING = 1e-6
+
+
+class _Rules(NamedTuple):
+    max_gap: float
+    most_lateness: float  # up to which `lateness` may grow
+    in_sequence: bool
+
+
+class _Pools(NamedTuple):
+    devices: Array
+    queue: Array
+    arrivals: Array  # row for row with `queue`
+    stragglers: Array
+
+
+class ReorderBuffer:
+    def __init__(self, options: SpaceOptions) -> None:
+        self._options = options
+        self._counters = np.zeros(1, COUNTERS)
+        self._set_lateness(FIRST_LATENESS)
+        self._pools = _Pools(*(np.zeros(0, each) for each in (DEVICE, PING, ARRIVAL, PING)))
+        self._protected = TimeQueue(PING)  # sealed, but within a set `lateness` of the front
+        self._taken = 0  # the rows of the queue before this have been handed on
+        self._watermark = -math.inf  # as of the last `take_final`
+
+    def _set_lateness(self, learnt: float) -> None:
+        given, most = self._options.lateness, self._options.most_lateness
+        # With no end to the wait, nothing is gained by queueing: only a watermark lets pings go.
+        lateness = min(learnt, most) if given is None else 0.0 if given == math.inf else given
+        self._counters["lateness"] = lateness
+
+    @property
+    def lateness(self) -> float:
+        return math.inf if self._options.lateness == math.inf else float(self._counter("lateness"))
+
+    @property
+    def count(self) -> int:
+        queued = self._counter("tail") - self._taken
+        return int(queued + self._counter("stragglers") + self._protected.count)
+
+    @property
+    def repeats(self) -> int:
+        return int(self._counter("repeats"))
+
+    def _counter(self, name: str) -> Any:
+        return self._counters[name].item()
+
+    def make_room(self, slot_count: int) -> None:
+        if slot_count > len(self._pools.devices):
+            devices = grown(self._pools.devices, slot_count, NEW_DEVICE)
+            self._pools = self._pools._replace(devices=devices)
+
+    def wait(self, seconds: float) -> None:
+        """Count real time in which the input was read to its end."""
+        self._counters["real"] += seconds
+
+    def seconds_until_due(self) -> float:
+        """How much longer a `wait` must be to make a ping final. A set `lateness` is for ever."""
+        head = self._counter("head")
+        if head == self._counter("tail") or self._options.lateness is not None:
+            return math.inf
+        return float(self._pools.arrivals["real"][head] + self.lateness - self._counter("real"))
+
+    def add(self, pings: Array, ticks: Ticks, in_sequence: bool) -> None:
+        """Take the pings that are not late, and mark in `ticks` those that are OUT_OF_ORDER.
+
+        Their stamp becomes the `lateness` that would have kept them. Unless they came
+        `in_sequence`, none of these pings makes another one late.
+        """
+        self._reserve(len(pings))
+        options = self._options
+        gap = math.inf if options.lateness == math.inf else options.max_gap
+        most = options.most_lateness if options.lateness is None else 0.0
+        rules = _Rules(gap, most, in_sequence)
+        _add(self._counters, self._pools, rules, pings, ticks)
+
+    def _reserve(self, count: int) -> None:
+        pools, tail = self._pools, self._counter("tail")
+        queue, arrivals = pools.queue, pools.arrivals
+        if tail + count > len(queue):
+            room = 2 * (tail - self._taken + count)
+            queue, arrivals = (_moved_up(each, self._taken, tail, room) for each in pools[1:3])
+            self._counters["head"] -= self._taken
+            self._counters["tail"] -= self._taken
+            self._taken = 0
+        stragglers = grown(pools.stragglers, self._counter("stragglers") + count)
+        self._pools = _Pools(pools.devices, queue, arrivals, stragglers)
+
+    def take_final(self, stream_time: float, protected_from: float, watermark: float) -> Array:
+        """The pings that have become final, in time order."""
+        waiting = self._counter("tail") - self._taken + self._counter("stragglers")
+        final = np.empty(waiting, PING)
+        overtaken = watermark if watermark > self._watermark else -math.inf
+        count = _take_final(self._counters, self._pools, self._taken, stream_time, overtaken, final)
+        self._taken, self._watermark = self._counter("head"), watermark
+        final = in_time_order(final[:count])
+        if protected_from == math.inf and not self._protected.count:
+            return final
+        self._protected.add(final if 2 * count > waiting else copied(final))
+        return self._protected.take_before(protected_from)
+
+    def discard(self) -> None:
+        """Drop every ping that waits, and all that is known of the devices."""
+        self._protected, self._taken = TimeQueue(PING), 0
+        self._counters["head"] = self._counters["tail"] = self._counters["stragglers"] = 0
+        self._pools.devices[:] = NEW_DEVICE
+
+    def latest(self, slot_count: int) -> Array:
+        """A view of each device's latest two pings, by slot."""
+        return self._pools.devices[:slot_count]
+
+    def slots_in_use(self) -> Array:
+        pings = (*self._waiting(), self._protected.everything())
+        return np.concatenate([each["slot"] for each in pings])
+
+    def forget(self, slots: Array) -> None:
+        self._pools.devices[slots] = NEW_DEVICE
+
+    def _waiting(self) -> tuple[Array, Array]:
+        queue = self._pools.queue[self._taken : self._counter("tail")]
+        return queue, self._pools.stragglers[: self._counter("stragglers")]
+
+    def state(self, slot_count: int) -> dict[str, Array]:
+        queue, stragglers = self._waiting()
+        return {
+            "tracks.reorder.devices": copied(self.latest(slot_count)),
+            "tracks.reorder.queue": copied(queue),
+            "tracks.reorder.arrivals": copied(
+                self._pools.arrivals[self._taken : self._counter("tail")]
+            ),
+            "tracks.reorder.stragglers": copied(stragglers),
+            "tracks.reorder.protected": self._protected.everything(),
+            **{f"tracks.reorder.{name}": self._counters[name].copy() for name in _STORED_COUNTERS},
+        }
+
+    def restore(
+        self, stored: StateReader, slot_count: int, geographic: bool, watermark: float
+    ) -> None:
+        devices = stored.array("tracks.reorder.devices", DEVICE, (slot_count,))
+        for field in ("time", "previous_time", "newest", "heard", "sealed"):
+            stored.check_range(devices[field], -math.inf, MAX_TIME, f"a device's {field}")
+        for prefix in ("", "previous_"):
+            _check_positions(stored, devices, prefix, geographic)
+        queue, stragglers, protected = (
+            _read_pings(stored, name, slot_count, geographic, watermark)
+            for name in ("queue", "stragglers", "protected")
+        )
+        for pings in (queue, stragglers, protected):
+            latest = np.maximum(devices["time"], devices["newest"])[pings["slot"]]
+            stored.check(latest > -math.inf, "a waiting ping has no device")
+        stored.check(is_sorted(protected["time"]), "the waiting pings are out of order")
+        arrivals = stored.array("tracks.reorder.arrivals", ARRIVAL, (len(queue),))
+        stored.check_finite(arrivals, "tracks.reorder.arrivals")
+        for name in _STORED_COUNTERS:
+            self._counters[name] = stored.scalar(f"tracks.reorder.{name}", COUNTERS[name])
+            stored.check_range(self._counters[name], 0, MAX_COUNT, f"tracks.reorder.{name}")
+        self._set_lateness(max(self._counter("lateness"), FIRST_LATENESS))
+        self._counters["tail"], self._counters["stragglers"] = len(queue), len(stragglers)
+        self._pools, self._watermark = _Pools(devices, queue, arrivals, stragglers), watermark
+        self._protected.add(protected)
+
+
+def _read_pings(
+    stored: StateReader, name: str, slot_count: int, geographic: bool, watermark: float
+) -> Array:
+    pings = stored.array(f"tracks.reorder.{name}", PING)
+    stored.check_range(pings["slot"], 0, slot_count - 1, "the slot of a waiting ping")
+    earliest = max(watermark, -MAX_TIME)
+    stored.check_range(pings["time"], earliest, MAX_TIME, "the time of a waiting ping")
+    _check_positions(stored, pings, "", geographic)
+    return pings
+
+
+def _check_positions(stored: StateReader, records: Array, prefix: str, geographic: bool) -> None:
+    for axis, limit in zip(("first", "second"), axis_limits(geographic), strict=True):
+        stored.check_range(records[prefix + axis], -limit, limit, "the position of a ping")
+
+
+def _moved_up(records: Array, first: int, last: int, room: int) -> Array:
+    """The same array or one of a better length, with these rows at its start."""
+    target = records if room <= len(records) <= 4 * room + 4096 else np.empty(room, records.dtype)
+    target[: last - first].view(np.uint8)[:] = records[first:last].view(np.uint8)
+    return target
+
+
+@kernel
+def _add(all_counters: Array, pools: _Pools, rules: _Rules, pings: Array, ticks: Ticks) -> None:
+    counters = all_counters[0]
+    began = ticks.stamps[0] if len(pings) else 0.0
+    for row in range(len(pings)):
+        if ticks.verdicts[row] == BEHIND:
+            continue
+        ping, stream = pings[row], ticks.stamps[row]
+        device, time = pools.devices[ping["slot"]], ping["time"]
+        place = (ping["first"], ping["second"])
+        if time == device["time"] and place >= (device["first"], device["second"]):
+            counters["repeats"] += 1
+        elif time > device["newest"]:
+            _add_newest(counters, pools, rules, ping, stream)
+        else:
+            late = time <= device["sealed"] and ticks.verdicts[row] != PROTECTED
+            waited = stream - device["heard"]
+            needed = waited + device["newest"] - time  # at most
+            if rules.in_sequence or late or device["heard"] < began:
+                shown = needed if late or needed <= counters["lateness"] else waited
+                _learn(counters, rules, shown)
+            if late:
+                ticks.verdicts[row], ticks.stamps[row] = OUT_OF_ORDER, needed
+            else:
+                _add_straggler(counters, pools, ping)
+        if rules.in_sequence:
+            _seal(counters, pools, stream, -np.inf)
+
+
+@inner_kernel
+def _add_newest(
+    counters: Record, pools: _Pools, rules: _Rules, ping: Record, stream: float
+) -> None:
+    device, time = pools.devices[ping["slot"]], ping["time"]
+    follows_on = time - device["newest"] <= rules.max_gap
+    if follows_on or 0 < abs(time - device["time"]) <= rules.max_gap:
+        pools.queue[counters["tail"]] = ping
+        arrival = pools.arrivals[counters["tail"]]
+        arrival["stream"], arrival["real"] = stream, counters["real"]
+        counters["tail"] += 1
+        device["newest"], device["heard"] = time, stream
+    else:
+        _add_straggler(counters, pools, ping)
+    device["previous_time"] = device["time"]
+    device["previous_first"], device["previous_second"] = device["first"], device["second"]
+    device["time"], device["first"], device["second"] = time, ping["first"], ping["second"]
+
+
+@inner_kernel
+def _add_straggler(counters: Record, pools: _Pools, ping: Record) -> None:
+    pools.stragglers[counters["stragglers"]] = ping
+    counters["stragglers"] += 1
+
+
+@inner_kernel
+def _learn(counters: Record, rules: _Rules, disorder: float) -> None:
+    """Wait twice as long as the disorder shown, unless no allowed wait could have been enough."""
+    if disorder <= 2 * rules.most_lateness:
+        counters["lateness"] = max(counters["lateness"], min(2 * disorder, rules.most_lateness))
+
+
+@inner_kernel
+def _seal(counters: Record, pools: _Pools, stream: float, real: float) -> None:
+    """Pass over the pings at the head of the queue that have waited long enough."""
+    wait = counters["lateness"] - _ROUNDING
+    while counters["head"] < counters["tail"]:
+        arrival, ping = pools.arrivals[counters["head"]], pools.queue[counters["head"]]
+        if stream - arrival["stream"] < wait and real - arrival["real"] < wait:
+            return
+        pools.devices[ping["slot"]]["sealed"] = ping["time"]
+        counters["head"] += 1
+
+
+@kernel
+def _take_final(
+    all_counters: Array, pools: _Pools, taken: int, stream: float, watermark: float, final: Array
+) -> int:
+    """Move to `final` what is sealed or lies before the watermark, and return how much that is."""
+    counters, count = all_counters[0], 0
+    _seal(counters, pools, stream, counters["real"])
+    kept = 0
+    for row in range(counters["stragglers"]):
+        ping = pools.stragglers[row]
+        if ping["time"] < watermark or ping["time"] <= pools.devices[ping["slot"]]["sealed"]:
+            final[count] = ping
+            count += 1
+        else:
+            pools.stragglers[kept] = ping
+            kept += 1
+    counters["stragglers"], kept = kept, counters["head"]
+    for row in range(taken, counters["tail"] if watermark > -np.inf else kept):
+        if row < counters["head"] or pools.queue[row]["time"] < watermark:
+            final[count] = pools.queue[row]
+            count += 1
+        else:
+            pools.queue[kept], pools.arrivals[kept] = pools.queue[row], pools.arrivals[row]
+            kept += 1
+    if watermark > -np.inf:
+        counters["tail"] = kept
+    return count

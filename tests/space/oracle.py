@@ -6,6 +6,7 @@ from fractions import Fraction
 from itertools import combinations, pairwise
 
 import networkx as nx
+import numpy as np
 
 
 def spans(pings, max_gap, motion, max_speed):
@@ -67,13 +68,26 @@ def merged(intervals):
     return result
 
 
+def _may_meet(spans, others, radius):
+    """Exact fractions are slow, so leave out the pairs that no time or no box has in common."""
+    if not (spans and others):
+        return []
+    one, other = (np.array([(s, e, *p, *q) for s, e, p, q in each]) for each in (spans, others))
+    one, other = one[:, None], other[None]
+    wanted = (one[..., 0] < other[..., 1]) & (other[..., 0] < one[..., 1])
+    for axis in (slice(2, None, 2), slice(3, None, 2)):
+        wanted &= one[..., axis].min(-1) <= other[..., axis].max(-1) + 2 * radius
+        wanted &= other[..., axis].min(-1) <= one[..., axis].max(-1) + 2 * radius
+    return [(spans[i], others[j]) for i, j in np.argwhere(wanted)]
+
+
 def contacts(pings, radius, max_gap, motion="linear", max_speed=350):
     tracks = dict(spans(pings, max_gap, motion, max_speed))
     return [
         (a, b, start, end)
         for a, b in combinations(sorted(tracks), 2)
         for start, end in merged(
-            filter(None, (_within(s, t, radius) for s in tracks[a] for t in tracks[b]))
+            filter(None, (_within(*two, radius) for two in _may_meet(tracks[a], tracks[b], radius)))
         )
     ]
 

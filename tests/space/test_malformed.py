@@ -10,7 +10,7 @@ from tidewalk.core.state import State, load_state
 from tidewalk.errors import InputError
 
 from . import rich_saves
-from .drive import push, rows
+from .drive import push, rows, sorted_tables
 from .test_state import everything
 
 
@@ -51,7 +51,19 @@ def changed_columns(save, change):
 
 
 def test_an_undamaged_save_goes_on_as_the_network_that_never_stopped(save):
-    assert future(opened(save)) == future(rich_saves.network(save.meta["options"]["motion"]))
+    motion = save.meta["options"]["motion"]
+    if save.meta["format"] == 2:
+        assert future(opened(save)) == future(rich_saves.network(motion))
+        return
+    # Format 1 had made final just what lay before its watermark.
+    steady = ProximityNetwork(**save.meta["options"] | {"lateness": math.inf})
+    push(steady, rich_saves.pings(motion, range(rich_saves.SAVED_AT)))
+    steady.advance(rich_saves.SAVED_AT - 2)
+    rest = rich_saves.pings(motion, range(rich_saves.SAVED_AT, 2 * rich_saves.SAVED_AT))
+    one, other = (
+        sorted_tables(push(each, rest) + each.finish()) for each in (opened(save), steady)
+    )
+    assert one | {"nodes": []} == other | {"nodes": []}
 
 
 RESHAPINGS = {

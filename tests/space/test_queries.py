@@ -87,6 +87,8 @@ def test_a_sampled_snapshot_holds_every_contact_among_its_objects(halfway):
         len(graph),
         graph.size(),
     )
+    assert snapshot.triangle_count == sum(nx.triangles(graph).values()) // 3
+    assert snapshot.component_count == sum(len(each) > 1 for each in nx.connected_components(graph))
     assert set(map(frozenset, rows(snapshot.contacts))) == set(map(frozenset, among.edges))
 
 

@@ -30,13 +30,15 @@ _LISTED = 1000  # triangles and members in a node's description
 
 
 class Snapshot(NamedTuple):
-    """`objects` and `contacts` may be a sample; the two counts are those of the whole network."""
+    """`objects` and `contacts` may be a sample; the counts are those of the whole network."""
 
     time: float
     objects: Table
     contacts: Table
     object_count: int
     contact_count: int
+    triangle_count: int
+    component_count: int
     settled: bool
 
 
@@ -87,7 +89,8 @@ class Queries:
         a, b = sweep.contacts_among(slots)
         shown = slice(None, None, math.ceil(len(a) / max(_CONTACTS_PER_OBJECT * limit, 1)) or 1)
         contacts = Table("pairs", names(slots[a[shown]]), names(slots[b[shown]]))
-        return Snapshot(time, objects, contacts, present, sweep.contact_count, settled)
+        counts = present, sweep.contact_count, sweep.triangle_count, sweep.component_count
+        return Snapshot(time, objects, contacts, *counts, settled)
 
     def describe(self, node: Any, settled: bool = False) -> dict[str, Any]:
         """A node's `centrality` fields and count of `contacts`, as plain values, and three lists.

@@ -14,7 +14,8 @@ def main(kafka="localhost:9092", network="fleet"):
         for second in range(-30, 1, 10)
         for bus, north in (("bus-1", 0.0001), ("bus-2", -0.0001))  # degrees a second
     ]
-    # The clock moves with the data, so a stream that stops has to say that it is complete.
+    # The contact needs only the pings. Components and totals wait for devices that may be late,
+    # so a stream that stops has to say that it is complete.
     events.append({"watermark": now + 1})
 
     producer = Producer({"bootstrap.servers": kafka, "enable.idempotence": True})

@@ -68,8 +68,8 @@ def _graph_news(graph: EvolvingGraph) -> str:
 
 
 def _space_news(space: ProximityNetwork) -> str:
-    stats, leaders = space.stats(), space.leaders("degree", 1)
-    counts = f"{stats['open_contacts']:,} contacts, {stats['components']:,} components"
+    now, leaders = space.snapshot(), space.leaders("degree", 1)
+    counts = f"{now.contact_count:,} contacts, {now.component_count:,} components"
     if not leaders.rows:
         return counts
     return f"{counts} | {leaders['node'][0]} has most neighbours, {leaders['value'][0]:.0f}"

@@ -11,7 +11,8 @@ NETWORKS: dict[str, Any] = {
         "social": {"dimensions": 32, "walks_per_node": 10},
         "convoys": {"follows": "fleet", "dimensions": 32, "walks_per_node": 20, "walk_length": 10},
     },
-    "spaces": {"fleet": {"radius": 50, "max_gap": 5, "lateness": 0.5}},
+    # No vehicle is ever late. By default, totals and the weights of `convoys` would wait a minute.
+    "spaces": {"fleet": {"radius": 50, "max_gap": 5, "max_delay": 2}},
 }
 TICK_SECONDS = 0.5
 

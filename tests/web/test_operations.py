@@ -111,6 +111,26 @@ def test_metrics_cover_only_what_is_owned_and_known():
     assert not [name for name, *_ in found if "graph" in name or "timestamp" in name]
 
 
+def test_losses_are_counted_by_cause_from_zero():
+    told = {"devices": [], "setting": None, "value": None, "message": ""}
+    losses = [
+        told | {"cause": "delayed", "pings": 7, "device_count": 2},
+        told | {"cause": "apart", "pings": None, "device_count": 3},
+    ]
+    found = samples(owning("fleet", losses=losses, engine={"lateness": 2.5}))
+
+    def by_cause(metric):
+        return {key[1]: value for key, value in found.items() if key[0] == metric}
+
+    none = dict.fromkeys(("wrong_clock", "watermark", "out_of_order", "future"), 0)
+    assert by_cause("tidewalk_space_lost_pings_total") == none | {"delayed": 7}
+    assert by_cause("tidewalk_space_isolated_objects") == {"slow": 0, "apart": 3}
+    assert found["tidewalk_space_lateness_seconds", "fleet"] == 2.5
+    # A zero before the engine is loaded would look like a counter's reset.
+    recovering = samples(owning("fleet", phase="recovering"))
+    assert not [name for name, *_ in recovering if "space" in name]
+
+
 def test_the_manual_lists_the_metrics_as_declared():
     def row(metric):
         name = metric.full_name + (f"{{{metric.label}}}" if metric.label else "")

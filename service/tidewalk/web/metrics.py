@@ -1,6 +1,7 @@
 """Declares the Prometheus metrics, and reads them from the networks' statuses at each scrape."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from importlib.metadata import version
 from typing import Literal, NamedTuple, get_args
 
@@ -11,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
+from tidewalk.space.losses import Rejection
 
 State = Literal["running", "recovering", "failing", "halted", "stuck", "overdue"]
 STATES: tuple[State, ...] = get_args(State)
@@ -76,6 +78,14 @@ def _space(name: str, figure: str, meaning: str) -> Metric:
     return Metric(name, lambda status: status.engine.get(figure), meaning, "space")
 
 
+def _losses(
+    causes: Iterable[str], figure: Literal["pings", "device_count"], status: Status
+) -> dict[str, float] | None:
+    """A figure for each cause. It is 0 before the first loss, so that rate() sees that one too."""
+    found = {loss["cause"]: loss[figure] for loss in status.losses}
+    return {cause: found.get(cause) or 0 for cause in causes} if status.engine else None
+
+
 # fmt: off
 METRICS = (
     Metric("state", lambda status: {each: each == state_of(status) for each in STATES},
@@ -116,19 +126,26 @@ METRICS = (
     _graph("refreshes_total", "refreshes", "Refreshes of the vectors."),
     _graph("refresh_seconds", "refresh_seconds", "How long the last refresh took."),
 
-    _space("objects", "objects", "Objects that are present."),
-    _space("contacts", "open_contacts", "Open contacts."),
-    _space("triangles", "triangles", "Open triangles."),
-    _space("components", "components", "Components of two objects or more."),
-    _space("buffered_pings", "buffered_pings", "Pings that wait for the clock."),
+    _space("objects", "objects", "Objects that are present now."),
+    _space("contacts", "open_contacts", "Contacts whose start is published, and whose end is not."),
+    _space("triangles", "triangles", "Triangles at the settled instant."),
+    _space("components", "components", "Components of two objects or more at the settled instant."),
+    _space("buffered_pings", "buffered_pings", "Pings that wait for earlier ones of their device."),
+    _space("lateness_seconds", "lateness", "How long they wait: the `lateness` in force."),
     _space("pings_total", "pings", "Pings given to the engine."),
     _space("late_pings_total", "late", "Pings rejected as late."),
+    Metric("lost_pings_total", partial(_losses, get_args(Rejection), "pings"),
+           "Pings rejected for their time, by cause.", "space", label="cause"),
+    Metric("isolated_objects", partial(_losses, ("slow", "apart"), "device_count"),
+           "Objects whose pings are accepted but miss their contacts, by cause.", "space",
+           label="cause"),
     _space("duplicate_pings_total", "duplicates", "Pings with the id and time of another."),
     _space("too_fast_spans_total", "too_fast", "Spans faster than `max_speed`, taken as gaps."),
     _space("bridged_ratio", "bridged_share", "The share of gaps between pings within `max_gap`."),
-    _space("clock_timestamp_seconds", "clock", "The clock, which moves with the pings' times."),
+    _space("now_timestamp_seconds", "now", "The time of the present, which is the latest ping's."),
+    _space("clock_timestamp_seconds", "clock", "The time that most devices have reached."),
     _space("swept_timestamp_seconds", "swept_until",
-           "Degrees, triangles and components are final up to this time."),
+           "The settled instant: degrees, triangles and components are final up to it."),
 )
 # fmt: on
 

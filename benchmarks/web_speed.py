@@ -28,6 +28,7 @@ CHANGES_PER_SECOND = 2000
 OBJECTS = 10_000
 ROUNDS, ROUND_PINGS = 4, 500_000
 WATCH_SECONDS = 6
+AGE_SECONDS = 30
 
 FRAME_TIMES = """seconds => new Promise((resolve) => {
   const times = [];
@@ -171,7 +172,7 @@ def viewer_cost(worker, kind, name, label):
 
 
 def space(site, page):
-    name = site.space(max_gap=3, lateness=0)
+    name = site.space(max_gap=3, max_delay=0)
     worker, send, seconds = site.start(), sender(site, name), fleets.cars(OBJECTS)
     site.wait_status(name, phase="running")
 
@@ -202,6 +203,29 @@ def space(site, page):
     return smoothness, cost
 
 
+def picture_age(site):
+    """How old the picture on a page is at worst, which is just before the next one comes."""
+    name = site.space(max_gap=300)
+    worker, send, seconds = site.start(), sender(site, name), fleets.string_ids(OBJECTS)
+    site.wait_status(name, phase="running")
+
+    def tick():
+        now = time.time()
+        send(ping_messages(next(seconds) | {"times": np.full(OBJECTS, now)}))
+        return max(now + 1 - time.time(), 0)
+
+    ages, shown, started = [], None, time.time()
+    with repeating(tick):
+        while time.time() < started + AGE_SECONDS:
+            answer = orjson.loads(get(worker.url, f"/api/spaces/{name}/picture").text)
+            if shown is not None:
+                ages.append(time.time() - shown)
+            shown = answer["picture"]["time"]
+            time.sleep(answer["seconds"])
+    figures = {"median, s": f"{np.median(ages):.2f}", "oldest, s": f"{max(ages):.2f}"}
+    record("web-age", [{"pictures": f"{len(ages)}"} | figures])
+
+
 def main(folder):
     with (
         brokers.Kafka(folder / "kafka") as kafka,
@@ -214,6 +238,9 @@ def main(folder):
             with Site(folder, kafka.address, redis.address) as site:
                 site.configure(session_seconds=8)
                 rows.append(part(site, page))
+        with Site(folder, kafka.address, redis.address) as site:
+            site.configure(session_seconds=8)
+            picture_age(site)
     smoothness, cost = zip(*rows, strict=True)
     record("web-frames", smoothness)
     record("web-cost", cost)

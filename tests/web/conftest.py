@@ -38,6 +38,14 @@ def wanderers():
     ]
 
 
+def wandering_pings():
+    return [
+        {"id": name, "time": START + second, "x": place.real, "y": place.imag}
+        for second, places in enumerate(wanderers())
+        for name, place in places.items()
+    ]
+
+
 def contacts_among(places):
     graph = nx.empty_graph(places)
     pairs = itertools.combinations(places, 2)
@@ -50,12 +58,7 @@ def _feed(site, names):
     site.send(names.graph, [[{"source": a, "target": b, "weight": w} for a, b, w in edges]])
     site.send(names.graph, [{"op": "add_node", "node": "bare"}, b"not JSON"])
     site.send(names.halted, [[{"source": 0, "target": other} for other in range(1, 9)]])
-    pings = [
-        {"id": name, "time": START + second, "x": place.real, "y": place.imag}
-        for second, places in enumerate(wanderers())
-        for name, place in places.items()
-    ]
-    site.send(names.space, [*pings, {"watermark": START + SECONDS}])
+    site.send(names.space, [*wandering_pings(), {"watermark": START + SECONDS}])
     side = math.isqrt(10_500)
     crowd = [
         {"id": f"{row}-{column}", "time": START, "lat": 1 + row / 2500, "lon": 1 + column / 1000}

@@ -9,33 +9,7 @@ from playwright.sync_api import expect
 
 from tests.web.client import get, ranking
 from tests.web.conftest import MARKUP, START, contacts_among, friendships, wanderers
-
-BRIGHT_PIXELS = """() => {
-  const canvas = document.querySelector(".stage canvas");
-  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-  const bright = [];
-  for (let at = 0; at < data.length; at += 4) {
-    const pixel = at / 4;
-    if (Math.max(...data.subarray(at, at + 3)) > 200) {
-      bright.push([pixel % canvas.width, Math.floor(pixel / canvas.width)]);
-    }
-  }
-  return bright;
-}"""
-
-
-def drawn_pixels(page, site):
-    expect(page.locator(".caption")).to_be_visible()
-    return site.wait(lambda: page.evaluate(BRIGHT_PIXELS), 30)
-
-
-def search(page, text):
-    page.get_by_role("combobox", name="Find").fill(text)
-    page.keyboard.press("Enter")
-
-
-def figure(page, title):
-    return page.locator(".trend", has=page.get_by_role("heading", name=title)).locator("strong")
+from tests.web.looking import drawn_pixels, figure, search
 
 
 def test_a_space_shows_its_objects_leaders_and_counts(service, page):

@@ -1,11 +1,8 @@
 """Each question goes to both workers, of which only one owns the network."""
 
 import itertools
-import json
 import time
-from pathlib import Path
 
-import jsonschema
 import networkx as nx
 import numpy as np
 import pytest
@@ -13,20 +10,14 @@ from openapi_spec_validator import validate
 
 from tests.web.client import get, ranking
 from tests.web.conftest import AWKWARD_IDS, SECONDS, START, contacts_among, friendships, wanderers
+from tests.web.openapi import OPENAPI, check_form
 
-OPENAPI = json.loads((Path(__file__).parents[2] / "schemas/openapi.json").read_text())
 MEASURES = {
     "degree": nx.degree_centrality,
     "betweenness": nx.betweenness_centrality,
     "closeness": nx.closeness_centrality,
     "eigenvector": lambda graph: nx.eigenvector_centrality(graph, max_iter=10_000, tol=1e-9),
 }
-
-
-def check_form(path, answer):
-    content = OPENAPI["paths"][path]["get"]["responses"]["200"]["content"]
-    schema = content["application/json"]["schema"]
-    jsonschema.validate(answer, schema | {"components": OPENAPI["components"]})
 
 
 def answers(service, kind, question, **parameters):
@@ -189,6 +180,8 @@ def test_a_space_s_picture_has_every_contact(service):
         ("graphs/{space}/leaders", {}, 404, "no graph is named"),
         ("graphs/{halted}/similar", {"node": "0"}, 503, "is halted"),
         ("spaces/{space}/node", {"node": "nobody"}, 404, "no node"),
+        ("spaces/{space}/leaders", {"settled": "soon"}, 400, "settled"),
+        ("graphs/{graph}/centrality", {"measure": "degree", "settled": "true"}, 400, "settled"),
         ("spaces/{space}/reachable", {"node": "0", "since": "noon"}, 400, "since"),
         ("spaces/{empty}/centrality", {"measure": "degree", "node": "0"}, 404, "no node"),
     ],
@@ -202,7 +195,8 @@ def test_a_question_that_cannot_be_answered_says_why(service, path, parameters, 
 def test_an_empty_network_answers_with_no_rows(service):
     for question, parameters in (("leaders", {}), ("centrality", {"measure": "closeness"})):
         path = f"/api/spaces/{service.empty}/{question}"
-        assert get(service.urls[0], path, **parameters).json["nodes"] == []
+        answer = get(service.urls[0], path, **parameters).json
+        assert (answer["nodes"], answer["time"]) == ([], None)
 
 
 def test_questions_follow_changes_and_then_a_new_owner(site):

@@ -13,10 +13,9 @@ from redis import RedisError
 from tidewalk.errors import InputError, LimitError, TidewalkError
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
+from tidewalk.web import graph_picture, space_picture
 from tidewalk.web import graph_questions as graph
 from tidewalk.web import space_questions as space
-from tidewalk.web.centrality import centrality
-from tidewalk.web.pictures import picture
 from tidewalk.web.questions import Question, Subject, to_json
 from tidewalk.web.relay import Inquiry, Relay, Reply
 from tidewalk.web.walks import walks
@@ -32,15 +31,15 @@ QUESTIONS = {
         Question(graph.neighbours),
         Question(graph.moved_most),
         Question(walks, needs_owner=False),
-        Question(centrality),
-        Question(picture),
+        Question(graph.centrality),
+        Question(graph_picture.picture),
     ],
     "space": [
         Question(space.node),
         Question(space.leaders),
         Question(space.reachable),
-        Question(centrality),
-        Question(picture),
+        Question(space.centrality),
+        Question(space_picture.picture),
     ],
 }
 

@@ -13,10 +13,8 @@ from tidewalk.core.centrality import Measure
 from tidewalk.core.ids import Ids
 from tidewalk.core.state import State, pack, unpack
 from tidewalk.errors import LimitError
-from tidewalk.graph.evolving import EvolvingGraph
-from tidewalk.space.network import ProximityNetwork
 from tidewalk.web import measuring
-from tidewalk.web.questions import Node, Scores, Subject, Top, in_thread, scores
+from tidewalk.web.questions import Node, Scores, Top, in_thread, scores
 
 MAX_SIZE = 2_000_000  # nodes and edges together
 _PIECE = 20_000  # ids looked up in one hold of the GIL
@@ -32,24 +30,28 @@ class Centrality(Scores):
     edge_count: int
 
 
-class _Copy(NamedTuple):
+class Copy(NamedTuple):
+    """A network's nodes, and the two ends of each edge, by their ids."""
+
     nodes: NDArray[Any]
     sources: NDArray[Any]
     targets: NDArray[Any]
     directed: bool
 
 
-async def centrality(subject: Subject, asked: Measuring) -> Centrality:
-    """Degree, betweenness, closeness or eigenvector centrality, scaled as networkx scales it.
+def check_size(size: float) -> None:
+    """Refuse a network with so many nodes and edges that a copy would hold up its stream."""
+    if size > MAX_SIZE:
+        raise LimitError(
+            f"centrality is limited to {MAX_SIZE:,} nodes and edges, and this network has {size:,}"
+        )
 
-    Weights play no part. It is computed afresh, one request at a time, and may take minutes.
-    """
-    async with subject.measuring:
-        copy = await subject.ask(_copy)
-        wanted = None if asked.node is None else np.flatnonzero(copy.nodes == asked.node)
-        if wanted is not None and not len(wanted):
-            raise KeyError(f"there is no node {asked.node!r} at present")
-        values = await _measure(await in_thread(_task, copy, asked.measure))
+
+async def centrality_of(copy: Copy, asked: Measuring) -> Centrality:
+    wanted = None if asked.node is None else np.flatnonzero(copy.nodes == asked.node)
+    if wanted is not None and not len(wanted):
+        raise KeyError(f"there is no node {asked.node!r} in the network that is measured")
+    values = await _measure(await in_thread(_task, copy, asked.measure))
     if wanted is None:
         wanted = (await in_thread(lambda: np.argsort(-values, kind="stable")))[: asked.count]
     return {
@@ -59,20 +61,7 @@ async def centrality(subject: Subject, asked: Measuring) -> Centrality:
     }
 
 
-def _copy(engine: EvolvingGraph | ProximityNetwork) -> _Copy:
-    stats = engine.stats()
-    size = sum(stats.get(name, 0) for name in ("nodes", "edges", "objects", "open_contacts"))
-    if size > MAX_SIZE:
-        raise LimitError(
-            f"centrality is limited to {MAX_SIZE:,} nodes and edges, and this network has {size:,}"
-        )
-    if isinstance(engine, EvolvingGraph):
-        return _Copy(engine.nodes(), *engine.edges()[:2], engine.options.directed)
-    whole = engine.snapshot(MAX_SIZE)
-    return _Copy(whole.objects["node"], whole.contacts["a"], whole.contacts["b"], directed=False)
-
-
-def _task(copy: _Copy, measure: str) -> bytes:
+def _task(copy: Copy, measure: str) -> bytes:
     ids = Ids()
 
     def numbered(names: NDArray[Any]) -> NDArray[Any]:

@@ -6,7 +6,9 @@ from typing import Literal
 from tidewalk.agents.graph.processor import GraphProcessor
 from tidewalk.agents.graph.published import Published
 from tidewalk.events.outputs import Embedding
+from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.runtime.network import NotRunning
+from tidewalk.web.centrality import Centrality, Copy, Measuring, centrality_of, check_size
 from tidewalk.web.questions import (
     AboutNode,
     Answer,
@@ -65,6 +67,20 @@ async def leaders(subject: Subject, asked: Leading) -> Scores:
     return {
         "nodes": scores(await in_thread(published(subject).leaders, asked.measure, asked.count))
     }
+
+
+async def centrality(subject: Subject, asked: Measuring) -> Centrality:
+    """Degree, betweenness, closeness or eigenvector centrality, scaled as networkx scales it.
+
+    Weights play no part. It is computed afresh, one request at a time, and may take minutes.
+    """
+    async with subject.measuring:
+        return await centrality_of(await subject.ask(_copy), asked)
+
+
+def _copy(graph: EvolvingGraph) -> Copy:
+    check_size(graph.node_count + graph.edge_count)
+    return Copy(graph.nodes(), *graph.edges()[:2], graph.options.directed)
 
 
 def published(subject: Subject) -> Published:

@@ -15,7 +15,7 @@ _FAILURES = {
     "400": "A parameter is wrong.",
     "401": "The worker has an `http_token`, and the request does not.",
     "404": "There is no such network or node.",
-    "422": "The network is too large for this question.",
+    "422": "The network is too large for this question, or a space's present too crowded.",
     "503": "The network is recovering, halted or unowned. Ask again.",
 }
 _NETWORK = {"name": "network", "in": "path", "required": True, "schema": {"type": "string"}}

@@ -67,7 +67,7 @@ class Subject:
         self.worker, self.name = worker, name
         self.measuring = asyncio.Lock()
         self.drawing = asyncio.Lock()
-        self.picture, self.picture_until = b"", 0.0
+        self.pictures: dict[str, tuple[bytes, float]] = {}  # by view: the JSON, and its expiry
 
     @property
     def network(self) -> Network:

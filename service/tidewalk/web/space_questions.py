@@ -1,4 +1,4 @@
-"""Answers the queries about a space, as of the instant that its sweep has reached."""
+"""Answers the queries about a space, as it is now or as far as it is settled."""
 
 from typing import Annotated, Any, Literal
 
@@ -7,8 +7,11 @@ from typing_extensions import TypedDict
 
 from tidewalk.events import columns
 from tidewalk.events.inputs import Time
+from tidewalk.space.network import ProximityNetwork
+from tidewalk.space.queries import PRESENT_MEASURES
 from tidewalk.space.tables import Table
-from tidewalk.web.questions import AboutNode, Count, Score, Scores, Subject, Top, scores
+from tidewalk.web.centrality import Centrality, Copy, Measuring, centrality_of, check_size
+from tidewalk.web.questions import AboutNode, Count, Parameters, Score, Scores, Subject, Top, scores
 
 LeaderMeasure = Literal[
     "degree",
@@ -21,8 +24,22 @@ LeaderMeasure = Literal[
 ]
 
 
-class Leading(Top):
+class AtInstant(Parameters):
+    settled: bool = Field(
+        False, description="Answer for the settled instant, in place of the provisional present."
+    )
+
+
+class Describing(AtInstant, AboutNode):
+    pass
+
+
+class Leading(AtInstant, Top):
     measure: LeaderMeasure = "degree"
+
+
+class MeasuringSpace(AtInstant, Measuring):
+    pass
 
 
 class Tracing(AboutNode):
@@ -33,12 +50,38 @@ class Tracing(AboutNode):
     count: Count = 1000
 
 
-class Standing(TypedDict):
+class Dated(TypedDict):
+    time: Annotated[
+        float | None,
+        Field(description="The instant that this holds for; null if there is none yet."),
+    ]
+    settled: Annotated[
+        bool, Field(description="True for the settled instant, and false for the present.")
+    ]
+
+
+class Leaders(Dated, Scores):
+    pass
+
+
+class SpaceCentrality(Dated, Centrality):
+    pass
+
+
+class Standing(Dated):
     node: str
-    time: Annotated[float | None, Field(description="The instant that this holds for.")]
+    settled_time: Annotated[
+        float | None, Field(description="The instant up to which `contacts` and the seconds count.")
+    ]
     degree: int
     triangles: int
-    component: Annotated[int | None, Field(description="Null while it is alone.")]
+    component: Annotated[
+        int | None,
+        Field(
+            description="Null while it is alone. If `settled`, its id on the topic `components`; "
+            "otherwise a label that holds for this answer only."
+        ),
+    ]
     component_size: int
     contacts: Annotated[int, Field(description="How many it has had.")]
     contact_seconds: float
@@ -63,16 +106,42 @@ class Reached(TypedDict):
     total: int
 
 
-async def node(subject: Subject, asked: AboutNode) -> Standing:
-    """An object's neighbours, triangles and component, and its totals so far."""
-    standing: Standing = await subject.ask(lambda space: space.describe(asked.node))
+async def node(subject: Subject, asked: Describing) -> Standing:
+    """An object's neighbours, triangles and component, and its settled totals."""
+    standing: Standing = await subject.ask(lambda space: space.describe(asked.node, asked.settled))
     return standing
 
 
-async def leaders(subject: Subject, asked: Leading) -> Scores:
-    """The objects with the highest value of a measure."""
-    found = await subject.ask(lambda space: space.leaders(asked.measure, asked.count))
-    return {"nodes": table_scores(found)}
+async def leaders(subject: Subject, asked: Leading) -> Leaders:
+    """The objects with the highest value of a measure.
+
+    A ranking by `contacts` or by seconds is always settled.
+    """
+    settled = asked.settled or asked.measure not in PRESENT_MEASURES
+    found, time = await subject.ask(
+        lambda space: (space.leaders(asked.measure, asked.count, settled), space.instant(settled))
+    )
+    return {"time": time, "settled": settled, "nodes": table_scores(found)}
+
+
+async def centrality(subject: Subject, asked: MeasuringSpace) -> SpaceCentrality:
+    """Degree, betweenness, closeness or eigenvector centrality, scaled as networkx scales it.
+
+    It is computed afresh, one request at a time, and may take minutes.
+    """
+    async with subject.measuring:
+        copy, time = await subject.ask(
+            lambda space: (_copy(space, asked.settled), space.instant(asked.settled))
+        )
+        return {"time": time, "settled": asked.settled, **await centrality_of(copy, asked)}
+
+
+def _copy(space: ProximityNetwork, settled: bool) -> Copy:
+    counts = space.snapshot(0, settled)
+    size = counts.object_count + counts.contact_count
+    check_size(size)
+    whole = space.snapshot(size, settled)
+    return Copy(whole.objects["node"], whole.contacts["a"], whole.contacts["b"], directed=False)
 
 
 async def reachable(subject: Subject, asked: Tracing) -> Reached:

@@ -63,8 +63,8 @@ export function useQuestion(network, question, parameters) {
 }
 
 /** The network's picture, at the pace that its owner allows. */
-export function usePicture(network) {
-  const url = questionUrl(network, "picture");
+export function usePicture(network, parameters) {
+  const url = questionUrl(network, "picture", parameters);
   const { answer, error, status } = usePoll(url, (answer) => 1000 * answer.seconds);
-  return { picture: answer?.picture, failure: status ? error : undefined };
+  return { picture: answer?.picture, pause: answer?.seconds, failure: status ? error : undefined };
 }

@@ -38,5 +38,6 @@ export const distance = (metres) =>
 
 export function instant(seconds) {
   const date = new Date(1000 * seconds);
-  return isNaN(date) ? "–" : `${date.toISOString().slice(0, 19).replace("T", "\u00a0")}\u00a0UTC`;
+  if (seconds == null || isNaN(date)) return "–";
+  return `${date.toISOString().slice(0, 19).replace("T", "\u00a0")}\u00a0UTC`;
 }

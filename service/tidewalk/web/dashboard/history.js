@@ -1,10 +1,11 @@
-// The statuses seen since the page was opened, as series for the charts.
+// The statuses and pictures seen since the page was opened, as series for the charts.
 
 const KEPT_SECONDS = 300;
 const RATE_SECONDS = 4; // rates are means over this long, since a step's counts come in lumps
 const BREAK_SECONDS = 10;
 
 const statuses = new Map();
+const counts = new Map();
 
 export function remember(networks) {
   for (const network of networks) {
@@ -13,6 +14,23 @@ export function remember(networks) {
     const recent = seen.filter((each) => each.reported_at > network.reported_at - KEPT_SECONDS);
     statuses.set(network.name, [...recent, network]);
   }
+}
+
+/**
+ * Notes the counts `names` of a picture that has just come, and is kept for `pause` seconds.
+ * Returns `[times, values]` for each. The present and the settled instant are kept apart.
+ */
+export function rememberCounts(network, picture, pause, names) {
+  if (!picture) return names.map(() => [[], []]);
+  const key = `${picture.settled} ${network.name}`;
+  const at = Date.now() / 1000;
+  const seen = (counts.get(key) ?? []).filter((each) => each.at > at - KEPT_SECONDS);
+  const due = seen.at(-1)?.due;
+  if (at - due > BREAK_SECONDS) seen.push({ at: due, values: names.map(() => null) });
+  const values = names.map((name) => (picture.time === null ? null : picture[name]));
+  counts.set(key, seen);
+  seen.push({ at, due: at + pause, values });
+  return names.map((_, index) => [seen.map(({ at }) => at), seen.map(({ values }) => values[index])]);
 }
 
 /** `[times, values]` of `read(status)`. */

@@ -3,6 +3,7 @@
 import { usePoll } from "./api.js";
 import { GraphView } from "./graph-view.js";
 import { remember } from "./history.js";
+import { Losses } from "./losses.js";
 import { OperationsView } from "./operations-view.js";
 import { Badge, Banner, linkTo } from "./parts.js";
 import { SpaceView } from "./space-view.js";
@@ -53,11 +54,12 @@ function Page() {
       <${Badge} state=${error ? "disconnected" : overview ? "live" : "connecting"} />
     </header>
     ${error && html`<${Banner} tone="disconnected" title="Disconnected." text=${status ? error : DISCONNECTED} />`}
-    ${network?.advice && html`<${Banner} tone="advice" title="Check a setting:" text=${network.advice} />`}
+    ${network && html`<${Losses} network=${network} />`}
     <main class=${error ? "stale" : ""}>
       ${
         network
-          ? html`<${VIEWS[network.kind]} key=${network.name} network=${network} node=${address.get("node")} />`
+          ? html`<${VIEWS[network.kind]} key=${network.name} network=${network}
+              node=${address.get("node")} settled=${address.has("settled")} />`
           : overview && html`<${OperationsView} overview=${{ ...overview, networks }} />`
       }
     </main>

@@ -1,8 +1,10 @@
 // What to say, and what to do, when a network has nothing to show.
 
-import { counted } from "./format.js";
+import { counted, instant } from "./format.js";
 import { Badge, Message } from "./parts.js";
 import { html } from "./vendor/libraries.js";
+
+export const CROWDED = "The present has too many contacts to work out, so this is the settled instant.";
 
 const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 
@@ -26,7 +28,25 @@ export function trouble({ name, phase, reason, skippable }) {
   }
 }
 
-function emptiness({ name, kind, follows, input_topic, events, rejected, engine }) {
+/** Why a space that has had pings shows no object. */
+function absence({ settled, crowded, time } = {}) {
+  if (!settled) {
+    const text =
+      "An object is present for `max_gap` after its latest ping, or until its recording ends.";
+    return { title: "No object is present", text };
+  }
+  const why = crowded ? `${CROWDED} ` : "";
+  if (time !== null) {
+    const text = `${why}That instant is ${instant(time)}. It moves on with later pings or a watermark.`;
+    return { title: "No object is present at the settled instant", text };
+  }
+  const text =
+    `${why}Results are settled up to \`max_delay + max_gap\` behind the pings, so that devices ` +
+    "that are late still count. A watermark settles them sooner.";
+  return { title: "Nothing is settled yet", text };
+}
+
+function emptiness({ name, kind, follows, input_topic, events, rejected, engine }, picture) {
   if (follows && !engine.edges) {
     const text = `Its edges are the contacts of ${follows}, which has had none yet.`;
     return { title: "Waiting for contacts", text };
@@ -37,12 +57,7 @@ function emptiness({ name, kind, follows, input_topic, events, rejected, engine 
       text: "They appear when the first refresh ends.",
     };
   }
-  if (engine.known_objects) {
-    const text =
-      "An object shows between two final pings at most `max_gap` apart. Send later pings, " +
-      "or a watermark to make the latest ones final.";
-    return { title: "No object is present", text };
-  }
+  if (engine.known_objects) return absence(picture);
   const [noun, example] =
     kind === "graph"
       ? ["edges", '{"source": "a", "target": "b"}']
@@ -60,7 +75,7 @@ function emptiness({ name, kind, follows, input_topic, events, rejected, engine 
 export function Notice({ network, picture, failure }) {
   const empty = picture ? !picture.nodes.length : !network.engine.objects && !network.engine.edges;
   const failed = failure && { title: "No picture", text: sentence(failure) };
-  const notice = trouble(network) ?? (empty ? emptiness(network) : failed);
+  const notice = trouble(network) ?? (empty ? emptiness(network, picture) : failed);
   if (!notice && picture) return null;
   const waiting = { title: "Drawing", text: "The picture comes when the step in hand ends." };
   const { title, text, samples = [] } = notice || waiting;

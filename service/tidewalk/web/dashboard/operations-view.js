@@ -1,11 +1,13 @@
 import { amount, duration, percent, whole } from "./format.js";
 import { levels, rates } from "./history.js";
+import { Losses } from "./losses.js";
 import { trouble } from "./notices.js";
 import { Badge, Banner, Figures, linkTo } from "./parts.js";
 import { Trend } from "./trend.js";
 import { html } from "./vendor/libraries.js";
 
 const REJECTS_EACH = 5;
+const LEAST_BRIDGED = 0.8;
 
 export function OperationsView({ overview }) {
   return html`
@@ -20,7 +22,7 @@ export function OperationsView({ overview }) {
 }
 
 function Health({ network, now }) {
-  const { name, kind, phase, advice, checkpoint_trouble } = network;
+  const { name, kind, phase, checkpoint_trouble } = network;
   const problem = trouble(network);
   const live = phase === "running";
   return html`
@@ -36,7 +38,7 @@ function Health({ network, now }) {
       <${Trend} title="Events / s" card=${false} live=${live} series=${rates(network, (status) => status.events)} />
       <${Trend} title="Messages behind" card=${false} live=${live} series=${levels(network, (status) => status.lag)} />
       ${problem && html`<${Banner} tone=${phase} title="${problem.title}." text=${problem.text} />`}
-      ${advice && html`<${Banner} tone="advice" title="Check a setting:" text=${advice} />`}
+      <${Losses} network=${network} />
       ${checkpoint_trouble && html`<${Banner} tone="advice" title="Checkpoints:" text=${checkpoint_trouble} />`}
     </section>
   `;
@@ -46,12 +48,16 @@ function figures(network, now) {
   const { engine } = network;
   const age = (time) => duration(time == null ? null : Math.max(now - time, 0));
   const published = Object.values(network.published).reduce((sum, count) => sum + count, 0);
+  const lost = network.losses.reduce((sum, { pings }) => sum + (pings ?? 0), 0);
   const ofKind =
     network.kind === "space"
       ? [
+          ["Present age", age(engine.now)],
           ["Clock age", age(network.clock)],
-          ["Gaps bridged", percent(engine.bridged_share), Boolean(network.advice)],
-          ["Late pings", amount(engine.late), engine.late > 0],
+          ["Settled age", age(engine.swept_until)],
+          ["Lateness", duration(engine.lateness)],
+          ["Gaps bridged", percent(engine.bridged_share), engine.bridged_share < LEAST_BRIDGED],
+          ["Lost pings", amount(lost), network.losses.length > 0],
         ]
       : [
           ["Changes waiting", amount(engine.pending_changes)],

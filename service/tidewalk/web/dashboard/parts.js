@@ -6,8 +6,12 @@ import { html, useState } from "./vendor/libraries.js";
 const SUGGESTIONS = 12;
 const CHIPS = 24;
 
-export function linkTo(network, node) {
-  return `#${new URLSearchParams({ network: network.name, ...(node && { node }) })}`;
+const showsSettled = () => new URLSearchParams(location.hash.slice(1)).has("settled");
+
+/** A link to a space stays with the instant that is chosen, unless `settled` says otherwise. */
+export function linkTo(network, node, settled = network.kind === "space" && showsSettled()) {
+  const address = { network: network.name, ...(node && { node }), ...(settled && { settled }) };
+  return `#${new URLSearchParams(address)}`;
 }
 
 export const Badge = ({ state }) =>
@@ -58,10 +62,10 @@ export function Chips({ network, title, nodes, total = nodes.length }) {
   `;
 }
 
-/** `measures` maps each name in `leaders` to `[label, format, meaning]`. */
+/** `measures` maps each name in `leaders` to `[label, format, meaning, whenEmpty]`. */
 export function Leaders({ network, leaders, measures }) {
   const [measure, setMeasure] = useState(Object.keys(measures)[0]);
-  const [, format, meaning] = measures[measure];
+  const [, format, meaning, whenEmpty = "Nothing to rank yet."] = measures[measure];
   const scores = leaders?.[measure] ?? [];
   return html`
     <section class="card leaders">
@@ -71,7 +75,7 @@ export function Leaders({ network, leaders, measures }) {
           ${Object.entries(measures).map(([name, [label]]) => html`<option value=${name}>${label}</option>`)}
         </select>
       </div>
-      <p class="note">${scores.length ? meaning : "Nothing to rank yet."}</p>
+      <p class="note">${scores.length ? meaning : whenEmpty}</p>
       <${Ranking} network=${network} scores=${scores} format=${format} />
     </section>
   `;

@@ -1,5 +1,6 @@
 // A space's objects, in metres with y downwards, gliding from one picture to the next.
 
+import { ComponentColours } from "./component-colours.js";
 import { COLOURS, drawDots, drawHalos, drawLinks } from "./paint.js";
 import { Scene } from "./scene.js";
 import { Tracks } from "./tracks.js";
@@ -13,6 +14,7 @@ const CALM = matchMedia("(prefers-reduced-motion: reduce)");
 
 export class SpaceScene extends Scene {
   #tracks = new Tracks();
+  #colours = new ComponentColours();
   #picture = null;
   #centre = null;
   #goal = [[], []];
@@ -24,11 +26,14 @@ export class SpaceScene extends Scene {
 
   show(picture) {
     const before = this.#picture;
-    if (picture.time === before?.time && picture.nodes.length === before.nodes.length) return;
+    if (before && looksAlike(picture, before)) return;
+    // Nothing has travelled between the present and the settled instant.
+    const switched = picture.settled !== before?.settled;
+    if (switched) this.admit([]);
     const now = performance.now();
     const elapsed = now - this.#shownAt;
     const goal = this.#project(picture);
-    if (elapsed < LONGEST_GLIDE_MS) {
+    if (!switched && elapsed < LONGEST_GLIDE_MS) {
       const earlier = picture.nodes.map((node) => this.indexOf.get(node));
       this.#tracks.extend(this.#goal, earlier, goal, picture.radius);
       this.#interval += 0.3 * (elapsed - this.#interval);
@@ -36,7 +41,8 @@ export class SpaceScene extends Scene {
     this.admit(picture.nodes);
     this.glide(...goal, 0);
     this.frame(...goal, 6 * picture.radius);
-    [this.#picture, this.#goal, this.#groups] = [picture, goal, byComponent(picture)];
+    [this.#picture, this.#goal] = [picture, goal];
+    this.#groups = byColour(picture, this.#colours.assign(picture));
     this.#shownAt = this.#advancedAt = now;
     // Arriving a little late, the objects are still moving when the next picture comes.
     this.#arriveAt = now + (CALM.matches ? 1 : 1.6 * this.#interval);
@@ -77,9 +83,18 @@ export class SpaceScene extends Scene {
   }
 }
 
-function byComponent({ component, a, b }) {
+/** The present can change while its time stays, as more pings of that time come in. */
+const looksAlike = (one, other) =>
+  one.settled === other.settled &&
+  ["nodes", "x", "y", "a", "b"].every(
+    (name) =>
+      one[name].length === other[name].length &&
+      one[name].every((value, index) => value === other[name][index]),
+  );
+
+function byColour({ component, a, b }, colourOf) {
   const groups = [ALONE, ...COLOURS].map((colour) => ({ colour, nodes: [], links: [] }));
-  const groupOf = (index) => groups[component[index] && 1 + (component[index] % COLOURS.length)];
+  const groupOf = (index) => groups[component[index] && 1 + colourOf.get(component[index])];
   component.forEach((_, index) => groupOf(index).nodes.push(index));
   a.forEach((index, contact) => groupOf(index).links.push(index, b[contact]));
   return groups;

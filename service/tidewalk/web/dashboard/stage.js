@@ -20,6 +20,7 @@ export function Stage({
   focus,
   caption,
   sampled,
+  warning,
   legend,
   inMetres,
 }) {
@@ -50,6 +51,7 @@ export function Stage({
         <div class="caption">
           <h1>${network.name}</h1>
           <p class="note">${caption}</p>
+          ${warning && html`<p class="note warning">${warning}</p>`}
           ${sampled && html`<p class="note sampled">${sampled}</p>`}
         </div>
         <div class="controls">

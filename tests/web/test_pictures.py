@@ -1,0 +1,68 @@
+"""How pictures are shared and paced, on a clock that the test moves."""
+
+import asyncio
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from tidewalk import ProximityNetwork
+from tidewalk.web import pictures, space_picture
+from tidewalk.web.questions import Subject
+from tidewalk.web.space_questions import AtInstant
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """It stands still, and making a picture costs `cost` seconds of CPU time."""
+    clock = SimpleNamespace(now=100.0, cost=0.0, spent=0.0)
+    readings = SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.spent)
+    monkeypatch.setattr(pictures, "time", readings)
+    return clock
+
+
+def viewer(clock, space):
+    class Costly:
+        def __getattr__(self, name):
+            clock.spent += clock.cost * (name == "snapshot")
+            return getattr(space, name)
+
+    async def ask(question):
+        return question(Costly())
+
+    subject = Subject(SimpleNamespace(networks={"fleet": SimpleNamespace(ask=ask)}), "fleet")
+    return lambda **asked: json.loads(
+        asyncio.run(space_picture.picture(subject, AtInstant(**asked)))
+    )
+
+
+def fleet_of(count):
+    space = ProximityNetwork(radius=50, max_gap=300)
+    space.push(range(count), [0] * count, x=range(0, 100 * count, 100), y=[0] * count)
+    return space
+
+
+def test_a_later_viewer_gets_the_same_picture_and_waits_only_for_the_rest_of_its_time(clock):
+    space = fleet_of(2)
+    look = viewer(clock, space)
+    first = look()
+    space.push([0, 1], [1, 1], x=[0, 100], y=[0, 0])
+    clock.now += 0.2
+    assert look() == {"seconds": pytest.approx(first["seconds"] - 0.2), "picture": first["picture"]}
+    clock.now += 0.06
+    assert (first["picture"]["time"], look()["picture"]["time"]) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("objects", "settled", "cost", "pause"),
+    [
+        (10_000, False, 0.015, 0.5),
+        (10_000, False, 0.09, 1),
+        (10_000, False, 0.3, 3),
+        (10_000, True, 0.09, 3),
+        (10_001, False, 0.09, 3),
+    ],
+)
+def test_a_whole_present_may_take_more_of_a_core_to_stay_live(clock, objects, settled, cost, pause):
+    clock.cost = cost
+    assert viewer(clock, fleet_of(objects))(settled=settled)["seconds"] == pytest.approx(pause)

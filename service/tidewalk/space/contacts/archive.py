@@ -6,8 +6,6 @@ from typing import NamedTuple
 from tidewalk.space.compiled import Array
 from tidewalk.space.records import read_only, where
 
-_MAX_BLOCK = 65_536
-
 
 class _Block(NamedTuple):
     number: int
@@ -25,16 +23,11 @@ class Archive:
         self.count = 0
         self.end = float("-inf")  # no segment here ends later
 
-    def add(self, segments: Array) -> None:
-        """Take ownership of segments. Each must be later than those here of the same object."""
-        for first in range(0, len(segments), _MAX_BLOCK):
-            self.add_block(self._number + 1, segments[first : first + _MAX_BLOCK])
-
-    def add_block(self, number: int, segments: Array) -> None:
-        start, end = float(segments["start"].min()), float(segments["end"].max())
-        self._blocks.append(_Block(number, start, end, read_only(segments)))
-        self._number, self.end = number, max(self.end, end)
-        self.count += len(segments)
+    def add(self, segments: Array, start: float, end: float, number: int | None = None) -> None:
+        """Take ownership of segments within this span, each later than its object's others here."""
+        self._number = number or self._number + 1
+        self._blocks.append(_Block(self._number, start, end, read_only(segments)))
+        self.count, self.end = self.count + len(segments), max(self.end, end)
 
     def drop_before(self, frontier: float) -> None:
         self._blocks = [block for block in self._blocks if block.end >= frontier]

@@ -8,7 +8,7 @@ from tidewalk.core.lists import grown
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.grid import Grid, find_pairs
 from tidewalk.space.contacts.pieces import PIECE, GridScale, cut, sort_by_cell
-from tidewalk.space.tracks.segments import total_extent
+from tidewalk.space.tracks.segments import Extent
 
 _WORTH_SORTING = 2048  # fewer segments than this seldom search the same cells
 _PAIRS_AT_A_TIME = 16_384
@@ -24,8 +24,8 @@ class SegmentIndex:
         self._pieces, self._sorted = np.zeros(0, PIECE), np.zeros(0, PIECE)
         self._pairs = np.zeros((2, _PAIRS_AT_A_TIME), np.uint32)
 
-    def has_room(self, pieces: int) -> bool:
-        return self._filed + pieces <= self._room
+    def has_room(self, extent: Extent) -> bool:
+        return self._filed + self.scale.most_pieces(*extent[:3]) <= self._room
 
     def rebuild(self, segments: Array, scale: GridScale, pieces: int, step: int) -> None:
         """Start again with these segments, filed `step` at a time, and room for so many pieces."""
@@ -36,19 +36,19 @@ class SegmentIndex:
         self.scale, self._filed, step = scale, 0, max(step, _PAIRS_AT_A_TIME)
         for first in range(0, len(segments), step):
             part = segments[: first + step]
-            filed = self._cut(part, first, scale.most_pieces(*measured(part[first:])))
+            filed = self._cut(part, first, Extent.of(part[first:]))
             find_pairs(filed, 0, segments, self._grid, scale, _NO_PAIRS, True)
             self._filed += len(filed)
 
     def search(
-        self, segments: Array, first: int, most_pieces: int, filing: bool
+        self, segments: Array, first: int, extent: Extent, filing: bool
     ) -> Iterator[tuple[Array, int, Array]]:
         """Pair the pieces of `segments[first:]` with the filed segments that they may meet.
 
         Yields the pairs a few at a time, with their count and the pieces. With `filing`, each piece
         is filed in its turn, so that these segments also meet each other.
         """
-        pieces, done = self._cut(segments, first, most_pieces), 0
+        pieces, done = self._cut(segments, first, extent), 0
         self._filed += filing * len(pieces)
         while done < len(pieces):
             reached, found = find_pairs(
@@ -59,9 +59,9 @@ class SegmentIndex:
             done = reached
             yield self._pairs, found, pieces
 
-    def _cut(self, segments: Array, first: int, most_pieces: int) -> Array:
+    def _cut(self, segments: Array, first: int, extent: Extent) -> Array:
         """The pieces of `segments[first:]`, valid until the next call."""
-        self._pieces = grown(self._pieces, most_pieces)
+        self._pieces = grown(self._pieces, self.scale.most_pieces(*extent[:3]))
         count = cut(segments, first, self.scale, self._pieces)
         if len(segments) - first < _WORTH_SORTING:
             return self._pieces[:count]
@@ -71,8 +71,3 @@ class SegmentIndex:
             self._pieces[:count], self.scale, np.empty(count, np.uint32), starts, self._sorted
         )
         return self._sorted[:count]
-
-
-def measured(segments: Array) -> tuple[int, float, float]:
-    """The count of segments, and their metres and seconds in all."""
-    return len(segments), *total_extent(segments)[:2]

@@ -20,12 +20,12 @@ from tidewalk.space.contacts.crossings import (
     signal_held_pairs,
     signal_pairs,
 )
-from tidewalk.space.contacts.index import SegmentIndex, measured
+from tidewalk.space.contacts.index import SegmentIndex
 from tidewalk.space.contacts.open_contacts import too_many_contacts
 from tidewalk.space.contacts.pieces import GridScale
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import copied, where
-from tidewalk.space.tracks.segments import SEGMENT, check_segments
+from tidewalk.space.tracks.segments import SEGMENT, Extent, check_segments
 
 _SPARE_SEGMENTS = 4096
 _SLAB_DURATIONS = 32  # a slab is this many mean segments long, so that few lie in two
@@ -72,9 +72,10 @@ class Join:
         Each object's own must be in time order. The signals come in lots of bounded size, each in
         time order, and each pair's lots in time order.
         """
-        first, most_pieces = self._append(new, frontier, geographic)
+        extent = Extent.of(new)
+        first = self._append(new, extent, frontier, geographic)
         most, count = 2 * self._options.max_contacts + _SPARE_SIGNALS, 0
-        for pairs, found, pieces, segments in self._pairs(first, most_pieces):
+        for pairs, found, pieces, segments in self._pairs(first, extent):
             if count > most:
                 break
             self._signals = grown(self._signals, count + 2 * found)
@@ -89,20 +90,21 @@ class Join:
         if len(new) == 1 or (starts > 0.9 * count and self._options.motion == "linear"):
             raise too_many_contacts(self._options.max_contacts)
         self._count = first
-        self._rebuild(new, frontier, geographic)
+        self._rebuild(new, extent, frontier, geographic)
         for part in np.array_split(new, min(_PARTS, len(new))):
             yield from self.signals(part, frontier, geographic)
 
-    def _pairs(self, first: int, most_pieces: int) -> Pairs:
+    def _pairs(self, first: int, extent: Extent) -> Pairs:
         """The pairs of the segments from row `first` on, with each other and all before them."""
         segments = self._segments[: self._count]
-        for lot in self._index.search(segments, first, most_pieces, filing=True):
+        for lot in self._index.search(segments, first, extent, filing=True):
             yield *lot, segments
-        new = segments[first:]
-        if self._archive.count and (start := float(new["start"].min())) < self._archive.end:
-            self._reach = max(self._reach, _usual_start(new) - start, self._archive.end - start)
-        if self._archive.count and start <= self._archive.end:
-            yield from self._archived_pairs(new)
+        if self._archive.count and extent.start < self._archive.end:
+            behind = max(_usual_start(segments[first:]), self._archive.end) - extent.start
+            self._reach = max(self._reach, behind)
+            yield from self._archived_pairs(segments[first:])
+        elif self._archive.count and extent.first_exit <= self._archive.end:
+            yield from self._archived_pairs(segments[first:])
 
     def _archived_pairs(self, new: Array) -> Pairs:
         """The few late segments are filed, and the many archived ones search among them."""
@@ -111,35 +113,34 @@ class Join:
         late = where(new, (new["start"] < end) | (instant & (new["start"] == end)))
         if not len(late):
             return
-        index, scale = self._late_index, self._index.scale
-        index.rebuild(late, scale, scale.most_pieces(*measured(late)), len(late))
-        for old in self._archive.overlapping(late["start"].min(), late["end"].max()):
-            both, most_pieces = copied(late, old), scale.most_pieces(*measured(old))
-            for lot in index.search(both, len(late), most_pieces, filing=False):
+        index, scale, extent = self._late_index, self._index.scale, Extent.of(late)
+        index.rebuild(late, scale, scale.most_pieces(*extent[:3]), len(late))
+        for old in self._archive.overlapping(extent.start, late["end"].max()):
+            both = copied(late, old)
+            for lot in index.search(both, len(late), Extent.of(old), filing=False):
                 yield *lot, both
 
-    def _append(self, new: Array, frontier: float, geographic: bool) -> tuple[int, int]:
-        """Store new segments. Returns where the first is, and a bound on their pieces."""
-        size = measured(new)
-        if self._count + len(new) > len(self._segments) or not self._index.has_room(
-            self._index.scale.most_pieces(*size)
-        ):
-            self._rebuild(new, frontier, geographic)
+    def _append(self, new: Array, extent: Extent, frontier: float, geographic: bool) -> int:
+        """Store new segments, and return the row of the first."""
+        if self._count + len(new) > len(self._segments) or not self._index.has_room(extent):
+            self._rebuild(new, extent, frontier, geographic)
         first, self._count = self._count, self._count + len(new)
         self._segments[first : self._count].view(np.uint8)[:] = new.view(np.uint8)
-        return first, self._index.scale.most_pieces(*size)
+        return first
 
-    def _rebuild(self, new: Array, frontier: float, geographic: bool) -> None:
-        self._retire(new, frontier)
+    def _rebuild(self, new: Array, extent: Extent, frontier: float, geographic: bool) -> None:
+        usual = _usual_start(new)
+        self._reach = max(_REACH_KEPT * self._reach, usual - extent.start)
+        self._retire(frontier, cutoff=usual - self._reach)
         kept = self._segments[: self._count]
-        count, metres, seconds = np.add(measured(kept), measured(new)).tolist()
+        count, metres, seconds = np.add(Extent.of(kept)[:3], extent[:3]).tolist()
         count, options = int(count), self._options
         radius = geodesy.chord(options.radius) if geographic else options.radius
         scale = GridScale.of(
             radius,
             max(_PIECE_LENGTHS * metres / count, radius / 16),
             max(_SLAB_DURATIONS * seconds / count, 0.01),
-            _usual_start(new),
+            usual,
         )
         room = count * 3 // 2 + len(new) + _SPARE_SEGMENTS
         if not room <= len(self._segments) <= 2 * room:
@@ -147,15 +148,18 @@ class Join:
         pieces = scale.most_pieces(count, metres, seconds) * len(self._segments) // count
         self._index.rebuild(self._segments[: self._count], scale, pieces, len(new))
 
-    def _retire(self, new: Array, frontier: float) -> None:
-        """Drop what ends before the frontier, and archive what few new segments will meet."""
-        usual = _usual_start(new)
-        self._reach = max(_REACH_KEPT * self._reach, usual - float(new["start"].min()))
-        stored, cutoff = self._segments[: self._count], usual - self._reach
-        retired = np.empty(_count_between(stored, frontier, cutoff), SEGMENT)
-        self._count = _part(stored, frontier, cutoff, retired)
+    def _retire(self, frontier: float, cutoff: float) -> None:
+        """Drop the segments that end before the frontier, and archive those up to `cutoff`."""
+        stored, self._segments = self._segments, np.empty_like(self._segments)
+        self._count, count, start, end = _part(
+            stored[: self._count], frontier, cutoff, self._segments
+        )
         self._archive.drop_before(frontier)
-        self._archive.add(retired)
+        if count:
+            # Handing over the array itself saves a copy. No view of it is ever read again.
+            retired = np.require(stored, requirements="O")
+            retired.resize(count, refcheck=False)
+            self._archive.add(retired, start, end)
         if self._count + self._archive.count > self._options.max_buffered_pings:
             raise LimitError(
                 f"more than {self._options.max_buffered_pings:,} pings wait for late or silent "
@@ -173,7 +177,7 @@ class Join:
         latest["start"] = latest["end"] = -math.inf
         for number, block in stored.blocks("contacts.archive", SEGMENT):
             check_segments(stored, block, self._options, geographic, latest)
-            self._archive.add_block(number, block)
+            self._archive.add(block, block["start"].min(), block["end"].max(), number)
         # With no room to spare, the next call builds the grid.
         self._segments = stored.array("contacts.segments", SEGMENT)
         self._count = len(self._segments)
@@ -187,26 +191,25 @@ def _usual_start(segments: Array) -> float:
 
 
 @kernel
-def _count_between(segments: Array, frontier: float, cutoff: float) -> int:
-    count = 0
-    for index in range(len(segments)):
-        count += frontier <= segments[index]["end"] < cutoff
-    return count
+def _part(
+    segments: Array, frontier: float, cutoff: float, kept: Array
+) -> tuple[int, int, float, float]:
+    """Of the segments that reach the frontier, copy to `kept` those that end after `cutoff`.
 
-
-@kernel
-def _part(segments: Array, frontier: float, cutoff: float, retired: Array) -> int:
-    """Of the segments that reach the frontier, move those that end before `cutoff` to `retired`.
-
-    The others go to the front, and their count is returned.
+    The others move to the front. Returns both counts, and the others' first start and last end.
     """
-    kept = count = 0
+    kept_count = count = 0
+    first, last = np.inf, -np.inf
     for index in range(len(segments)):
-        end = segments[index]["end"]
-        if end >= max(frontier, cutoff):
-            segments[kept] = segments[index]
-            kept += 1
-        elif end >= frontier:
-            retired[count] = segments[index]
-            count += 1
-    return kept
+        segment = segments[index]
+        if segment["end"] < frontier:
+            continue
+        if segment["end"] > cutoff:
+            kept[kept_count] = segment
+            kept_count += 1
+            continue
+        first, last = min(first, segment["start"]), max(last, segment["end"])
+        if count < index:
+            segments[count] = segment
+        count += 1
+    return kept_count, count, first, last

@@ -47,8 +47,10 @@ NEW_DEVICE = (-math.inf, 0.0, 0.0, -math.inf, 0.0, 0.0, -math.inf, 0.0, -math.in
 # When a ping of the queue came: in stream time, and in the real time for which input was awaited.
 ARRIVAL = layout(stream="f8", real="f8")
 
-# The queue runs from `head` to `tail`.
-COUNTERS = layout(lateness="f8", real="f8", head="i8", tail="i8", stragglers="i8", repeats="i8")
+# The queue runs from `head` to `tail`, and has no ping before the time `earliest`.
+COUNTERS = layout(
+    lateness="f8", real="f8", earliest="f8", head="i8", tail="i8", stragglers="i8", repeats="i8"
+)
 
 OUT_OF_ORDER = 3  # a verdict beside the clock's: the device is sealed past the ping's time
 
@@ -73,11 +75,11 @@ class ReorderBuffer:
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
         self._counters = np.zeros(1, COUNTERS)
+        self._counters["earliest"] = -math.inf
         self._set_lateness(FIRST_LATENESS)
         self._pools = _Pools(*(np.zeros(0, each) for each in (DEVICE, PING, ARRIVAL, PING)))
         self._protected = TimeQueue(PING)  # sealed, but within a set `lateness` of the front
         self._taken = 0  # the rows of the queue before this have been handed on
-        self._watermark = -math.inf  # as of the last `take_final`
 
     def _set_lateness(self, learnt: float) -> None:
         given, most = self._options.lateness, self._options.most_lateness
@@ -134,7 +136,7 @@ class ReorderBuffer:
         pools, tail = self._pools, self._counter("tail")
         queue, arrivals = pools.queue, pools.arrivals
         if tail + count > len(queue):
-            room = 2 * (tail - self._taken + count)
+            room = 3 * (tail - self._taken + count)
             queue, arrivals = (_moved_up(each, self._taken, tail, room) for each in pools[1:3])
             self._counters["head"] -= self._taken
             self._counters["tail"] -= self._taken
@@ -143,16 +145,16 @@ class ReorderBuffer:
         self._pools = _Pools(pools.devices, queue, arrivals, stragglers)
 
     def take_final(self, stream_time: float, protected_from: float, watermark: float) -> Array:
-        """The pings that have become final, in time order."""
-        waiting = self._counter("tail") - self._taken + self._counter("stragglers")
-        final = np.empty(waiting, PING)
-        overtaken = watermark if watermark > self._watermark else -math.inf
-        count = _take_final(self._counters, self._pools, self._taken, stream_time, overtaken, final)
-        self._taken, self._watermark = self._counter("head"), watermark
-        final = in_time_order(final[:count])
+        """The pings that have become final, in time order. They are valid until the next `add`."""
+        first, pools = self._taken, self._pools
+        self._taken, kept, count = _take_final(self._counters, pools, stream_time, watermark)
+        final = pools.queue[first : self._taken]
+        if count > kept:
+            final = copied(final, pools.stragglers[kept:count])
+        ordered = in_time_order(final)
         if protected_from == math.inf and not self._protected.count:
-            return final
-        self._protected.add(final if 2 * count > waiting else copied(final))
+            return ordered
+        self._protected.add(copied(ordered) if ordered is final else ordered)
         return self._protected.take_before(protected_from)
 
     def discard(self) -> None:
@@ -212,7 +214,7 @@ class ReorderBuffer:
             stored.check_range(self._counters[name], 0, MAX_COUNT, f"tracks.reorder.{name}")
         self._set_lateness(max(self._counter("lateness"), FIRST_LATENESS))
         self._counters["tail"], self._counters["stragglers"] = len(queue), len(stragglers)
-        self._pools, self._watermark = _Pools(devices, queue, arrivals, stragglers), watermark
+        self._pools = _Pools(devices, queue, arrivals, stragglers)
         self._protected.add(protected)
 
 
@@ -279,6 +281,7 @@ def _add_newest(
         arrival = pools.arrivals[counters["tail"]]
         arrival["stream"], arrival["real"] = stream, counters["real"]
         counters["tail"] += 1
+        counters["earliest"] = min(counters["earliest"], time)
         device["newest"], device["heard"] = time, stream
     else:
         _add_straggler(counters, pools, ping)
@@ -314,28 +317,43 @@ def _seal(counters: Record, pools: _Pools, stream: float, real: float) -> None:
 
 @kernel
 def _take_final(
-    all_counters: Array, pools: _Pools, taken: int, stream: float, watermark: float, final: Array
-) -> int:
-    """Move to `final` what is sealed or lies before the watermark, and return how much that is."""
-    counters, count = all_counters[0], 0
+    all_counters: Array, pools: _Pools, stream: float, watermark: float
+) -> tuple[int, int, int]:
+    """Move what is sealed or lies before the watermark out of the queue and the stragglers.
+
+    Returns the queue's new head, before which its part is, and the range of the stragglers' part.
+    """
+    counters = all_counters[0]
     _seal(counters, pools, stream, counters["real"])
-    kept = 0
-    for row in range(counters["stragglers"]):
+    if counters["earliest"] < watermark:
+        _pass_watermark(counters, pools, watermark)
+    kept, count = 0, counters["stragglers"]
+    for row in range(count):
         ping = pools.stragglers[row]
-        if ping["time"] < watermark or ping["time"] <= pools.devices[ping["slot"]]["sealed"]:
-            final[count] = ping
-            count += 1
-        else:
-            pools.stragglers[kept] = ping
+        if ping["time"] >= watermark and ping["time"] > pools.devices[ping["slot"]]["sealed"]:
+            _swap(pools.stragglers, kept, row)
             kept += 1
-    counters["stragglers"], kept = kept, counters["head"]
-    for row in range(taken, counters["tail"] if watermark > -np.inf else kept):
-        if row < counters["head"] or pools.queue[row]["time"] < watermark:
-            final[count] = pools.queue[row]
-            count += 1
-        else:
-            pools.queue[kept], pools.arrivals[kept] = pools.queue[row], pools.arrivals[row]
-            kept += 1
-    if watermark > -np.inf:
-        counters["tail"] = kept
-    return count
+    counters["stragglers"] = kept
+    return counters["head"], kept, count
+
+
+@inner_kernel
+def _pass_watermark(counters: Record, pools: _Pools, watermark: float) -> None:
+    """Move the pings before the watermark ahead of the queue's head. The rest keep their order."""
+    head, counters["earliest"] = counters["tail"], np.inf
+    for row in range(counters["tail"] - 1, counters["head"] - 1, -1):
+        if pools.queue[row]["time"] >= watermark:
+            counters["earliest"] = min(counters["earliest"], pools.queue[row]["time"])
+            head -= 1
+            _swap(pools.queue, head, row)
+            pools.arrivals[head] = pools.arrivals[row]
+    counters["head"] = head
+
+
+@inner_kernel
+def _swap(pings: Array, one: int, other: int) -> None:
+    if one != other:
+        a, b = pings[one], pings[other]
+        a["time"], b["time"], a["slot"], b["slot"] = b["time"], a["time"], b["slot"], a["slot"]
+        a["first"], b["first"] = b["first"], a["first"]
+        a["second"], b["second"] = b["second"], a["second"]

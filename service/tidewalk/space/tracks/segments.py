@@ -1,5 +1,7 @@
 """A segment is a span of one object's motion: a straight line at constant speed."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tidewalk.core.jit import kernel
@@ -62,16 +64,33 @@ def extent(segment: Record) -> tuple[float, float]:
     return metres, segment["end"] - segment["start"]
 
 
+class Extent(NamedTuple):
+    """The measures of many segments, taken in one pass."""
+
+    segments: int
+    metres: float
+    seconds: float
+    longest: float  # in metres
+    start: float
+    first_exit: float
+
+    @classmethod
+    def of(cls, segments: Array) -> "Extent":
+        return cls(len(segments), *_measure(segments))
+
+
 @kernel
-def total_extent(segments: Array) -> tuple[float, float, float]:
-    """The sum of the lengths, the sum of the durations, and the greatest length."""
+def _measure(segments: Array) -> tuple[float, float, float, float, float]:
     metres = seconds = longest = 0.0
+    start = first_exit = np.inf
     for index in range(len(segments)):
         length, duration = extent(segments[index])
         metres += length
         seconds += duration
-        longest = max(longest, length)
-    return metres, seconds, longest
+        longest, start = max(longest, length), min(start, segments[index]["start"])
+        if duration == 0:
+            first_exit = min(first_exit, segments[index]["start"])
+    return metres, seconds, longest, start, first_exit
 
 
 def corners(segments: Array, side: int) -> Array:
@@ -81,7 +100,7 @@ def corners(segments: Array, side: int) -> Array:
 
 def following_surface(segments: Array, longest: float) -> Array:
     """The same motion, with each segment over `longest` cut into chords of the Earth's surface."""
-    if total_extent(segments)[2] <= longest:
+    if Extent.of(segments).longest <= longest:
         return segments
     lengths = np.linalg.norm(corners(segments, 1) - corners(segments, 0), axis=0)
     milliseconds = (segments["end"] - segments["start"]) * 1000

@@ -6,6 +6,7 @@ each a mean of four others within RADIUS. A batch is a dict of `ProximityNetwork
 
 import itertools
 import math
+from collections import defaultdict
 
 import numpy as np
 
@@ -92,3 +93,27 @@ def with_turnover(count=10_000, stay=60):
     """Cars that each come under a new id after `stay` seconds, and never return under the old."""
     for second, batch in enumerate(cars(count)):
         yield batch | {"ids": batch["ids"] + (second + batch["ids"]) // stay * count}
+
+
+def _held_back(batches, arrival):
+    """The same pings, each in the batch of the second `arrival(ids, second)`."""
+    waiting = defaultdict(list)
+    for second, batch in enumerate(batches):
+        due = arrival(batch["ids"], second)
+        for later in np.unique(due).tolist():
+            waiting[later].append({name: column[due == later] for name, column in batch.items()})
+        parts = waiting.pop(second)
+        yield {name: np.concatenate([part[name] for part in parts]) for name in batch}
+
+
+def with_late_third(count=10_000):
+    """A third of the cars' pings arrive 15 s late."""
+    return _held_back(unsynchronised(count), lambda ids, second: second + 15 * (ids % 3 == 0))
+
+
+def with_uploads(count=10_000):
+    """One car in a hundred sends its pings only every 20 s, each at its own second."""
+    return _held_back(
+        unsynchronised(count),
+        lambda ids, second: second + (ids % 100 == 0) * ((ids // 100 - second) % 20),
+    )

@@ -69,6 +69,12 @@ def car_frames(seconds, count=CARS):
         )
 
 
+def ping_frame(batch, first_second):
+    """A batch of a fleet that began at the wall time `first_second`."""
+    times = batch["times"] - fleets.EPOCH + first_second
+    return pl.DataFrame({"id": batch["ids"], "time": times, "x": batch["x"], "y": batch["y"]})
+
+
 def car_pings(seconds, count=CARS):
     return (line for frame in car_frames(seconds, count) for line in lines(frame))
 
@@ -89,15 +95,18 @@ def churn(edges, count, seed=0):
 
 
 @contextmanager
-def held_back(site, messages_by_network):
-    """Messages in an open transaction. They all reach the workers at once, when the block ends."""
+def held_back(site, messages_by_network, partitions):
+    """Messages in an open transaction. They all reach the workers at once, when the block ends.
+
+    They come in rounds of CARS, so a place in the round stands for a car, and keeps its partition.
+    """
     producer = site.producer(**{"transactional.id": "load", "transaction.timeout.ms": 600_000})
     producer.init_transactions()
     producer.begin_transaction()
     for name, messages in messages_by_network.items():
         topic = site.input_topic(name)
         for count, message in enumerate(messages):
-            producer.produce(topic, message)
+            producer.produce(topic, message, partition=count % CARS % partitions)
             if count % 100_000 == 0:
                 producer.flush()
     producer.flush()
@@ -130,11 +139,24 @@ def arrivals(site, name, suffix):
 
 
 def send_on_time(site, name, timed_messages):
-    """Send each (wall time, message) when its time has come."""
+    """Send each (wall time, message), or (wall time, message, car), when its time has come."""
     producer, topic = site.producer(), site.input_topic(name)
-    for due, message in timed_messages:
+    partitions = len(site.partitions(topic))
+    for due, message, *car in timed_messages:
         if (early := due - time.time()) > 0:
             producer.poll(0)
             time.sleep(max(early, 0.005))
-        producer.produce(topic, message if isinstance(message, bytes) else orjson.dumps(message))
+        value = message if isinstance(message, bytes) else orjson.dumps(message)
+        producer.produce(topic, value, partition=sum(car) % partitions)
     producer.flush()
+
+
+def send_as_arrays(site, name, frames):
+    """Send pings on the partitions that `send_on_time` chooses, one array a frame and partition."""
+    producer, topic = site.producer(), site.input_topic(name)
+    partitions = len(site.partitions(topic))
+    for frame in frames:
+        for partition in range(partitions):
+            share = frame.filter(pl.col("id") % partitions == partition)
+            producer.produce(topic, share.write_json(), partition=partition)
+        producer.flush()

@@ -20,12 +20,13 @@ from harness import record, run
 from tests.site import TIDEWALK
 
 FAUST_MESSAGES = 100_000
+FILL_SECONDS = 150  # enough to send and take the past of `contact_latency`
 
 
-def drain(site, workers, loads, counts):
+def drain(site, workers, loads, counts, partitions=1):
     """(wall, each worker's CPU) seconds from the release of a backlog until all is published."""
     before = {name: site.wait_status(name, phase="running", busy=False) for name in loads}
-    with rig.held_back(site, loads):
+    with rig.held_back(site, loads, partitions):
         cpu = [rig.cpu_seconds(worker.process) for worker in workers]
     started = time.time()
     done = [
@@ -52,6 +53,7 @@ def pings():
             site, [site.start()], {name: rig.car_pings(seconds)}, {name: count}
         )
         site.workers[0].stop()
+        partitioned = rate_on_six_partitions(seconds)
         faust = peers.plain_faust_agent(SERVERS[0].address, site.input_topic(name), FAUST_MESSAGES)
         geo = peers.redis_geo_loop(site.redis, rig.car_frames(15), fleets.RADIUS)
     ours, out = (count / wall, count / cpu), sum(status["published"].values()) / count
@@ -63,10 +65,20 @@ def pings():
                 f"tidewalk: {out:.2f} messages out for a ping; checkpoints take {share:.1%}",
                 *(count, wall, cpu),
             ),
+            rate_row("the same, keyed on six partitions", count, *partitioned),
             rate_row("a Faust agent that counts", FAUST_MESSAGES, *faust, ours),
             rate_row("Redis `GEOADD` + `GEOSEARCH`", 15 * rig.CARS, *geo, ours),
         ],
     )
+
+
+def rate_on_six_partitions(seconds):
+    with rig.default_site(*SERVERS) as site:
+        name = site.space()
+        site.create_topic(site.input_topic(name), 6)
+        loads, counts = {name: rig.car_pings(seconds)}, {name: seconds * rig.CARS}
+        wall, (cpu,), _ = drain(site, [site.start()], loads, counts, partitions=6)
+    return wall, cpu
 
 
 def built_graph(site, edges):
@@ -129,33 +141,52 @@ def staleness():
 
 
 def contact_latency():
-    """Pings carry the wall time. A contact is final `lateness` after both objects' next pings."""
-    seconds, lateness = 40, 5
-    batches = list(itertools.islice(fleets.unsynchronised(rig.CARS), seconds))
-    phase = np.empty(rig.CARS)
-    phase[batches[0]["ids"]] = batches[0]["times"] - fleets.EPOCH
+    """The README's space on six partitions, where each car pings once a second with the wall time.
+
+    The space has first taken half an hour of pings, so it is full, and settles results as it goes.
+    """
+    past, seconds = 1800, 60
     with rig.default_site(*SERVERS) as site:
-        name = site.space()
+        name = site.space(max_gap=300)
+        site.create_topic(site.input_topic(name), 6)
         site.start()
-        site.wait_status(name, phase="running")
-        with rig.arrivals(site, name, "contacts") as seen:
-            start = int(time.time()) + 4
-            timed = []
-            for batch in batches:
-                times = batch["times"] - fleets.EPOCH + start
-                frame = rig.pl.DataFrame(
-                    {"id": batch["ids"], "time": times, "x": batch["x"], "y": batch["y"]}
-                )
-                timed += zip(times.tolist(), rig.lines(frame), strict=True)
+        fleet, start = fleets.unsynchronised(rig.CARS), int(time.time()) + FILL_SECONDS
+        frames = (rig.ping_frame(batch, start - past) for batch in fleet)
+        rig.send_as_arrays(site, name, itertools.islice(frames, past))
+        site.wait_status(name, events=past * rig.CARS, busy=False)
+        live = rig.pl.concat(itertools.islice(frames, seconds))
+        timed = list(zip(live["time"], rig.lines(live), live["id"], strict=True))
+        assert time.time() < start - 2, "raise FILL_SECONDS"
+        with (
+            rig.arrivals(site, name, "contacts") as seen,
+            rig.arrivals(site, name, "centrality") as rows,
+        ):
             rig.send_on_time(site, name, timed)
-            time.sleep(2)
+            time.sleep(3)
+        assert not site.status(name)["rejected"]
+    phase = np.empty(rig.CARS)
+    phase[live["id"][: rig.CARS]] = live["time"][: rig.CARS] % 1
     waits = []
     for at, _, value in seen:
         event = orjson.loads(value)
-        phases = phase[[int(event["a"]), int(event["b"])]] + start
-        if event["time"] > start + 2:  # the first contacts start with the pings themselves
-            waits.append(at - lateness - (phases + np.ceil(event["time"] - phases)).max())
-    record("service-latency", [{"contact events": f"{len(waits):,}"} | percentiles(waits)])
+        if event["op"] == "start" and start + 10 < event["time"] < start + seconds - 4:
+            phases = phase[[int(event["a"]), int(event["b"])]] + start
+            shown = (phases + np.ceil(event["time"] - phases)).max()
+            waits.append((at - event["time"], at - shown, at - shown - 2))
+    # A row is at its oldest just before the next one comes.
+    newest = {orjson.loads(value)["now"]["time"]: at for at, _, value in rows}
+    times = sorted(each for each in newest if start + 10 < each < start + seconds - 2)
+    ages = [newest[later] - earlier for earlier, later in itertools.pairwise(times)]
+    names = (
+        "a start, from the contact itself",
+        "from the later of the two pings that show it",
+        "from when both have reported 2 s past it",
+    )
+    figures = dict(zip(names, np.transpose(waits), strict=True))
+    figures["the age of `now` on `centrality`, when it is replaced"] = ages
+    record(
+        "service-latency", [{"delay": what} | percentiles(each) for what, each in figures.items()]
+    )
 
 
 def two_workers():

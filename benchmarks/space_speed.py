@@ -35,7 +35,9 @@ class Drive:
     def __init__(self, fleet, max_gap=3, **options):
         self.fleet = fleet
         self.network = ProximityNetwork(radius=fleets.RADIUS, max_gap=max_gap, **options)
-        self.push(self.take(max_gap + int(self.network.options.allowed_lateness) + 2))
+        # Until the sweep has begun, and as much has left the memory as enters it.
+        for _ in range(3 * max_gap + int(self.network.options.allowed_delay) + 8):
+            self.push(self.take(1))
 
     def take(self, count):
         return list(itertools.islice(self.fleet, count))
@@ -153,6 +155,8 @@ def workloads():
         "hot spots": Drive(fleets.hot_spots()),
         "mixed ping rates": Drive(fleets.mixed_rates(), max_gap=90),
         "a few aircraft": Drive(fleets.with_aircraft(), max_gap=30),
+        "a third 15 s late": Drive(fleets.with_late_third()),
+        "uploads": Drive(fleets.with_uploads()),
         "hold motion": Drive(fleets.cars(), motion="hold"),
     }
     rounds = [[each.push(each.take(30)) for each in drives.values()] for _ in range(ROUNDS)]
@@ -225,7 +229,7 @@ def pushes():
             | {"ids": [f"car-{number}" for number in batch["ids"].tolist()]}
             for batch in fleets.unsynchronised(count)
         )
-        drive = Drive(fleet, max_gap=2, lateness=1, events=True)
+        drive = Drive(fleet, max_gap=2, events=True)
         parts = (
             {name: column[first : first + size] for name, column in batch.items()}
             for batch in drive.fleet
@@ -252,6 +256,7 @@ def park(count):
         try:
             for time in range(0, 100, 10):
                 network.push(ids, np.full(count, time), x=ids % 7, y=ids % 5)
+            network.advance(50)
             triangles = network.stats()["triangles"]
             outcome.append(f"{network.finish().contacts.rows:,} contacts, {triangles:,} triangles")
         except LimitError:

@@ -6,7 +6,7 @@ import os
 import time as wall_clock
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -15,13 +15,14 @@ from tidewalk.core.options import checked_options, restored_options
 from tidewalk.core.restoring import StateReader, shapes_of
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError, LimitError
-from tidewalk.input_rules.times import MAX_AHEAD, MILLISECONDS_FROM, to_watermark
+from tidewalk.input_rules.times import MILLISECONDS_FROM, to_watermark
 from tidewalk.space import intake, tabulation
+from tidewalk.space.admission import Admission, Delivery
 from tidewalk.space.agreement import check_agreement
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.eviction import Eviction
-from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Loss, Losses, Rejection
+from tidewalk.space.losses import Loss, Losses
 from tidewalk.space.migrations import SPACE_FORMAT
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
@@ -30,18 +31,7 @@ from tidewalk.space.queries import Coordinates, Queries
 from tidewalk.space.records import MAX_TIME, Rows
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table
-from tidewalk.space.tracks.clock import BEHIND, Ticks
-from tidewalk.space.tracks.reorder import OUT_OF_ORDER
 from tidewalk.space.tracks.stage import Order, Step, Tracks
-
-
-class Delivery(NamedTuple):
-    """How pings reached a network. The service knows more of that than `push` can."""
-
-    now: float  # the wall clock
-    written: float  # the latest time at which any of them was sent, which the clock does not pass
-    waited: float  # real seconds since the last call, if the input was read to its end
-    order: Order
 
 
 class ProximityNetwork(Queries):
@@ -64,7 +54,7 @@ class ProximityNetwork(Queries):
         self._updates = CentralityUpdates(self._ids, self._sweep)
         self._losses = Losses(chosen, self._ids, self._tracks)
         self._present = None
-        self._counts = dict.fromkeys(("pings", "rejected", "late"), 0)
+        self._admission = Admission(chosen, self._ids, self._tracks, self._losses)
         self._halted: str | None = None
         self._sweep.make_room(0)
 
@@ -91,9 +81,8 @@ class ProximityNetwork(Queries):
         if hasattr(ids, "columns"):
             given = intake.frame_columns(ids, given | {"id": id})
         now = wall_clock.time() if now is None else now
-        return self.receive(
-            given, Delivery(now, now, 0, "sequence" if self._events else "together")
-        )
+        order: Order = "sequence" if self._events else "together"
+        return self.receive(given, Delivery(now, now, 0, order))
 
     def receive(self, columns: dict[str, Any], delivery: Delivery) -> Results:
         """`push`, for columns by name: id, time, and x and y or lat and lon."""
@@ -105,11 +94,9 @@ class ProximityNetwork(Queries):
             row_filter.reject(
                 row_filter.kept, f"this space is {self.coordinates}, and the ping is not"
             )
-        accepted = self._accept(row_filter, given["id"], pings, delivery)
-        if accepted:
+        if self._admission.accept(row_filter, given["id"], pings, delivery):
             self.coordinates = coordinates
-        self._counts["pings"] += accepted
-        self._counts["rejected"] += len(pings) - accepted
+        self._sweep.make_room(self._ids.slot_count)
         steps = self._tracks.steps(delivery.written, self._geographic)
         return self._run(steps, row_filter.rejected())
 
@@ -157,53 +144,6 @@ class ProximityNetwork(Queries):
         with self._sweep.without_listing(self._tracks.frontier, self._ids.sort_keys, rows):
             self._take_steps(self._tracks.discard_unsettled(self._geographic), rows)
         return self._results(rows, {}, evict_now=True)
-
-    def _accept(
-        self, row_filter: intake.RowFilter, ids: Any, pings: Array, delivery: Delivery
-    ) -> int:
-        """Give the tracks the pings that are neither turned away nor late, and count them."""
-        tracks, options = self._tracks, self.options
-        if tracks.waiting_count + np.count_nonzero(row_filter.kept) > options.max_buffered_pings:
-            raise LimitError(
-                f"more than {options.max_buffered_pings:,} pings wait to become final; lower "
-                "lateness, send watermarks, or raise max_buffered_pings"
-            )
-        (slots,) = row_filter.admit(self._ids, ids, limit=options.max_objects)
-        if len(slots) < len(pings):
-            self._note_future(ids, pings["time"] - delivery.now)
-        tracks.make_room(self._ids.slot_count)
-        self._sweep.make_room(self._ids.slot_count)
-        pings = row_filter.select(pings)
-        pings["slot"] = slots
-        tracks.wait(delivery.waited)
-        ticks = tracks.accept(pings, delivery.written, delivery.order)
-        late = int(np.count_nonzero(ticks.verdicts >= BEHIND))
-        if late:
-            self._reject_late(row_filter, pings, ticks)
-        return len(pings) - late
-
-    def _note_future(self, ids: Any, ahead: Array) -> None:
-        if len(rows := np.flatnonzero((ahead > MAX_AHEAD) & (ahead < math.inf))):
-            self._losses.note("future", np.asarray(ids, object)[rows], ahead[rows])
-
-    def _reject_late(self, row_filter: intake.RowFilter, pings: Array, ticks: Ticks) -> None:
-        behind, seconds = ticks.verdicts == BEHIND, ticks.stamps
-        delayed = behind & (seconds > self.options.allowed_delay)
-        delayed &= self.options.lateness != math.inf
-        causes: dict[Rejection, Array] = {
-            "delayed": delayed & (seconds <= WRONG_CLOCK_SECONDS),
-            "wrong_clock": delayed & (seconds > WRONG_CLOCK_SECONDS),
-            "watermark": behind & ~delayed,
-            "out_of_order": ticks.verdicts == OUT_OF_ORDER,
-        }
-        seconds = np.where(causes["watermark"], self._tracks.watermark - pings["time"], seconds)
-        kept = np.flatnonzero(row_filter.kept)
-        for cause, late in causes.items():
-            if late.any():
-                among_all = np.zeros(len(row_filter.kept), bool)
-                among_all[kept[late]] = True
-                self._counts["late"] += row_filter.reject(among_all, REASONS[cause])
-                self._losses.note(cause, self._ids.names(pings["slot"][late]), seconds[late])
 
     def _run(self, steps: Iterable[Step], tables: dict[str, Table]) -> Results:
         """Pass the steps through the other stages, and add their rows to `tables`."""
@@ -303,7 +243,7 @@ class ProximityNetwork(Queries):
             "components": sweep.component_count,
             "buffered_pings": tracks.waiting_count,
             "unswept_changes": sweep.pending_count,
-            **self._counts,
+            **self._admission.counts,
             **tracks.stats(),
             **{name: time for name, time in times.items() if math.isfinite(time)},
         }
@@ -325,7 +265,7 @@ class ProximityNetwork(Queries):
             "options": json.loads(self.options.model_dump_json()),
             "events": self._events,
             "coordinates": self.coordinates,
-            "counts": dict(self._counts),
+            "counts": dict(self._admission.counts),
             "shapes": shapes_of(arrays),
             **updates.meta,
             **self._losses.state(),
@@ -347,8 +287,13 @@ class ProximityNetwork(Queries):
 
     def _restore(self, stored: StateReader) -> None:
         counts = stored.value("counts", dict[str, NonNegativeInt])
-        stored.check(counts.keys() == self._counts.keys(), "its counts have the wrong names")
-        self._counts, self.coordinates = counts, stored.value("coordinates", Coordinates | None)
+        stored.check(
+            counts.keys() == self._admission.counts.keys(), "its counts have the wrong names"
+        )
+        self._admission.counts, self.coordinates = (
+            counts,
+            stored.value("coordinates", Coordinates | None),
+        )
         stored.check(bool(self.coordinates) == bool(counts["pings"]), "wrong coordinates")
         ids, tracks, contacts, sweep = self._ids, self._tracks, self._contacts, self._sweep
         ids.restore(stored)

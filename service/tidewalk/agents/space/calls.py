@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from tidewalk.core.state import State
 from tidewalk.input_rules.times import Seconds
 from tidewalk.runtime.processor import pack_json, unpack_json
-from tidewalk.space.network import Delivery, ProximityNetwork
+from tidewalk.space.admission import Delivery
+from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.tables import Results
 
 

@@ -23,8 +23,9 @@ from tidewalk.events.inputs import SPACE_EVENTS
 from tidewalk.input_rules.times import MAX_AHEAD
 from tidewalk.runtime.processor import Processor
 from tidewalk.settings import Settings
+from tidewalk.space.admission import Delivery
 from tidewalk.space.migrations import with_format_1_lateness
-from tidewalk.space.network import Delivery, ProximityNetwork, warm_up
+from tidewalk.space.network import ProximityNetwork, warm_up
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.tables import Results
 from tidewalk.space.tracks.stage import Order

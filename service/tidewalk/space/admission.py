@@ -1,0 +1,80 @@
+"""Lets pings into a space: gives them slots, turns away those that are late, and counts all."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidewalk.errors import LimitError
+from tidewalk.input_rules.times import MAX_AHEAD
+from tidewalk.space.compiled import Array
+from tidewalk.space.intake import RowFilter
+from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Losses, Rejection
+from tidewalk.space.object_ids import ObjectIds
+from tidewalk.space.options import SpaceOptions
+from tidewalk.space.tracks.clock import BEHIND, Ticks
+from tidewalk.space.tracks.reorder import OUT_OF_ORDER
+from tidewalk.space.tracks.stage import Order, Tracks
+
+
+class Delivery(NamedTuple):
+    """How pings reached a network. The service knows more of that than `push` can."""
+
+    now: float  # the wall clock
+    written: float  # the latest time at which any of them was sent, which the clock does not pass
+    waited: float  # real seconds since the last call, if the input was read to its end
+    order: Order
+
+
+class Admission:
+    def __init__(
+        self, options: SpaceOptions, ids: ObjectIds, tracks: Tracks, losses: Losses
+    ) -> None:
+        self._options, self._ids, self._tracks, self._losses = options, ids, tracks, losses
+        self.counts = dict.fromkeys(("pings", "rejected", "late"), 0)
+
+    def accept(self, row_filter: RowFilter, ids: Any, pings: Array, delivery: Delivery) -> int:
+        """Give the tracks the pings that are neither turned away nor late. Returns how many."""
+        tracks, options = self._tracks, self._options
+        if tracks.waiting_count + np.count_nonzero(row_filter.kept) > options.max_buffered_pings:
+            raise LimitError(
+                f"more than {options.max_buffered_pings:,} pings wait to become final; lower "
+                "lateness, send watermarks, or raise max_buffered_pings"
+            )
+        (slots,) = row_filter.admit(self._ids, ids, limit=options.max_objects)
+        if len(slots) < len(pings):
+            self._note_future(ids, pings["time"] - delivery.now)
+        tracks.make_room(self._ids.slot_count)
+        valid = row_filter.select(pings)
+        valid["slot"] = slots
+        tracks.wait(delivery.waited)
+        ticks = tracks.accept(valid, delivery.written, delivery.order)
+        accepted = int(np.count_nonzero(ticks.verdicts < BEHIND))
+        if accepted < len(valid):
+            self._reject_late(row_filter, valid, ticks)
+        self.counts["pings"] += accepted
+        self.counts["rejected"] += len(pings) - accepted
+        return accepted
+
+    def _note_future(self, ids: Any, ahead: Array) -> None:
+        if len(rows := np.flatnonzero((ahead > MAX_AHEAD) & (ahead < math.inf))):
+            self._losses.note("future", np.asarray(ids, object)[rows], ahead[rows])
+
+    def _reject_late(self, row_filter: RowFilter, pings: Array, ticks: Ticks) -> None:
+        behind, seconds = ticks.verdicts == BEHIND, ticks.stamps
+        delayed = behind & (seconds > self._options.allowed_delay)
+        delayed &= self._options.lateness != math.inf
+        causes: dict[Rejection, Array] = {
+            "delayed": delayed & (seconds <= WRONG_CLOCK_SECONDS),
+            "wrong_clock": delayed & (seconds > WRONG_CLOCK_SECONDS),
+            "watermark": behind & ~delayed,
+            "out_of_order": ticks.verdicts == OUT_OF_ORDER,
+        }
+        seconds = np.where(causes["watermark"], self._tracks.watermark - pings["time"], seconds)
+        kept = np.flatnonzero(row_filter.kept)
+        for cause, late in causes.items():
+            if late.any():
+                among_all = np.zeros(len(row_filter.kept), bool)
+                among_all[kept[late]] = True
+                self.counts["late"] += row_filter.reject(among_all, REASONS[cause])
+                self._losses.note(cause, self._ids.names(pings["slot"][late]), seconds[late])

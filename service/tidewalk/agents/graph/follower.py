@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class FollowerProcessor(GraphProcessor):
     """Turns contact events into edges.
 
     Open contacts are counted as time passes, since objects that never part are the closest of all.
+    Fast clocks can make too much time seem to have passed, which a contact's end then corrects.
     """
 
     EVENTS = (ContactEvent,)
@@ -47,11 +49,31 @@ class FollowerProcessor(GraphProcessor):
         self._recent.extend(time for *_, time in events[-_WITNESSES:])
         certain = statistics.median_high(self._recent) - self._delay
         until = certain if certain > self._all_counted_until + self._interval else None
+        excess = list(self._excess(decoded.events))
+        self._take_back(excess)
         self._count(events, until)
-        return State({"until": until}, {"events": pack_json(events)})
+        arrays = {"events": pack_json(events)} | ({"excess": pack_json(excess)} if excess else {})
+        return State({"until": until}, arrays)
 
     def _reapply(self, entry: State) -> None:
+        if "excess" in entry.arrays:
+            self._take_back(unpack_json(entry.arrays["excess"]))
         self._count(unpack_json(entry.arrays["events"]), entry.meta["until"])
+
+    def _excess(self, events: list[Any]) -> Iterator[tuple[str, str, float]]:
+        """Yield the seconds by which open contacts prove to have been counted past their ends."""
+        first_ends = {(each["a"], each["b"]): each for each in events[::-1] if each["op"] == "end"}
+        for pair, end in first_ends.items():
+            due = max(end["time"], end.get("start", end["time"]) + FIRST_SECONDS)
+            if (seconds := self._counted_until.get(pair, due) - due) > 0:
+                yield *pair, seconds
+
+    def _take_back(self, excess: list[Any]) -> None:
+        if excess:
+            sources, targets, _ = map(list, zip(*excess, strict=True))
+            weights = [dict(self.engine.neighbours(a))[b] - seconds for a, b, seconds in excess]
+            ops = np.full(len(excess), Op.ADD, np.uint8)
+            self.engine.apply_changes(Changes(ops, sources, targets, np.array(weights)))
 
     def _count(self, events: list[Any], until: float | None) -> None:
         """Add the events' seconds to the edges, and those of open contacts up to `until`."""

@@ -1,0 +1,59 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from tests.runtime.stand_ins import FakeClock
+from tests.site import SMALL_GRAPH
+from tidewalk.agents.graph.follower import FollowerProcessor
+from tidewalk.settings import Settings
+from tidewalk.storage.kafka.reader import Batch, Position
+
+SETTINGS = {
+    "spaces": {"fleet": {"radius": 50, "max_gap": 300}},
+    "graphs": {"convoys": SMALL_GRAPH | {"follows": "fleet"}},
+}
+
+
+class Follower:
+    """Feeds contact events to a processor, and its journal entries to a successor."""
+
+    def __init__(self):
+        settings = Settings.model_validate(SETTINGS)
+        self._both = [FollowerProcessor("convoys", settings, FakeClock().clock) for _ in range(2)]
+
+    def take(self, *events):
+        owner, successor = self._both
+        records = [SimpleNamespace(value=json.dumps(event).encode()) for event in events]
+        decoded = owner.decode(Batch(records, Position("id", [0])))
+        assert decoded.faults == []
+        successor._reapply(owner.apply_edges(decoded))
+
+    def weight(self, a, b):
+        (weight,) = {dict(each.engine.neighbours(a))[b] for each in self._both}
+        return weight
+
+
+def contact(pair, start, end):
+    both = {"a": pair[0], "b": pair[1]}
+    return both | {"op": "start", "time": start}, both | {"op": "end", "time": end, "start": start}
+
+
+def test_an_open_contact_is_counted_as_far_as_its_end_cannot_still_come():
+    follower, (start, end) = Follower(), contact("ab", 0, 9000)
+    follower.take(start, *contact("cd", 5000, 5000.5))
+    assert (follower.weight("a", "b"), follower.weight("c", "d")) == (5000 - 1200, 1)
+    follower.take(end)
+    assert follower.weight("a", "b") == 9000
+
+
+@pytest.mark.parametrize(("length", "weight"), [(100, 100), (0.5, 1)])
+def test_an_end_takes_back_what_a_run_of_events_from_fast_clocks_added(length, weight):
+    follower, (start, end) = Follower(), contact("ab", 0, length)
+    follower.take(start)
+    follower.take(
+        *(event for n in range(40) for event in contact("cd", 2700 + 2 * n, 2701 + 2 * n))
+    )
+    assert follower.weight("a", "b") > 1000
+    follower.take(end, *contact("ab", 200, 230))
+    assert (follower.weight("a", "b"), follower.weight("c", "d")) == (weight + 30, 40)

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import zlib
 
 import numpy as np
 import polars as pl
@@ -10,19 +9,15 @@ import pytest
 
 from tests.faults.load import START
 from tests.space import oracle
+from tests.streams import SPREADS, as_event, contacts_of
 
-SPREADS = {
-    "keyed": lambda row, ping: zlib.crc32(str(ping["id"]).encode()),
-    "in-turn": lambda row, ping: row,
-    "sticky": lambda row, ping: row // 200,  # as clients spread messages that have no key
-}
 LAYOUTS = [(1, "keyed"), *itertools.product((3, 16), SPREADS)]
 
 
 def send(site, name, pings, layout):
     (partitions, spread), producer = layout, site.producer()
     for row, ping in enumerate(pings):
-        partition = SPREADS[spread](row, ping) % partitions
+        partition = SPREADS[spread](row, ping["id"]) % partitions
         producer.produce(site.input_topic(name), json.dumps(ping), partition=partition)
     assert producer.flush(120) == 0
 
@@ -47,10 +42,7 @@ def contacts_by_layout(site, pings, killed, **options):
     for layout, name in names.items():
         site.wait_status(name, messages=len(pings) - half + 1, busy=False)
         assert site.read(name, "rejected") == [], layout
-        events = site.read(name, "contacts")
-        ends = [each for each in events if each["op"] == "end"]
-        assert len(events) == 2 * len(ends), layout
-        yield sorted((each["a"], each["b"], each["start"], each["time"]) for each in ends)
+        yield contacts_of(site.read(name, "contacts"))
 
 
 @pytest.mark.parametrize("killed", [False, True], ids=["whole", "killed"])
@@ -61,7 +53,7 @@ def test_a_backlog_loses_no_contact_however_it_is_partitioned(site, killed):
         (f"d{device:02}", START + 60 * minute + device * 2 / 3, *places[minute, device].tolist())
         for minute, device in itertools.product(range(40), range(90))
     ]
-    pings = [dict(zip(("id", "time", "x", "y"), row, strict=True)) for row in rows]
+    pings = list(map(as_event, rows))
     expected = oracle.contacts(rows, radius=50, max_gap=300)
     assert len(expected) > 500
     for found in contacts_by_layout(site, pings, killed, radius=50, max_gap=300):

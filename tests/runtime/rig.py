@@ -92,10 +92,10 @@ class Rig:
     def checkpointing(self):
         return any("Checkpointer" in task.get_coro().__qualname__ for task in asyncio.all_tasks())
 
-    async def send(self, events):
+    async def send(self, events, partition=0):
         for event in events:
             topic = self.kafka.settings.input_topic(NAME)
-            self.kafka.append(topic, None, json.dumps(event).encode())
+            self.kafka.append(topic, None, json.dumps(event).encode(), partition)
         await self.settle()
 
     async def wait(self, seconds):

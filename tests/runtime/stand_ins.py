@@ -6,6 +6,8 @@ from collections import defaultdict
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
+from aiokafka.errors import OffsetOutOfRangeError
+
 from tidewalk.core.clock import Clock
 from tidewalk.storage.kafka.internals import TopicMetadata
 
@@ -42,7 +44,7 @@ class MemoryKafka:
                 topic=topic,
                 partition=partition,
                 offset=len(log),
-                timestamp=self.time.clock.wall() * 1000,
+                timestamp=int(self.time.clock.wall() * 1000),
                 key=key,
                 value=value,
             )
@@ -102,6 +104,8 @@ class _Consumer:
         fetched = {}
         for each in partitions or self._positions:
             start = self._positions[each]
+            if start < self._kafka.starts[each]:
+                raise OffsetOutOfRangeError({each: start})
             if records := self._kafka.logs[each][start : start + max_records]:
                 fetched[each] = records
                 self._positions[each] += len(records)

@@ -112,6 +112,11 @@ class Processor(ABC):
         """The partitions of the input that should not be read for now."""
         return ()
 
+    @property
+    def held_records(self) -> Iterable[Any]:
+        """The messages that `select` has kept for later."""
+        return ()
+
     def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         """Drop whatever depends on input that is skipped, or would halt the network again."""
         return []

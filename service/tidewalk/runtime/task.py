@@ -57,19 +57,25 @@ class Task:
         processed: Processed = await self.in_thread(self._process, batch, update)
         return processed
 
-    def _process(self, batch: Batch, update: Update) -> Processed:
+    def _process(self, fetched: Batch, update: Update) -> Processed:
+        held, selected = self.processor.held_records, None
+
+        def in_hand() -> Batch:
+            """All the messages that a skip would pass over."""
+            return selected or fetched._replace(records=[*held, *fetched.records])
+
         try:
-            batch = self.processor.select(batch)
+            batch = selected = self.processor.select(fetched)
             transaction = self.processor.conclude(batch, update(self.processor, batch))
         except ConnectionError:
             raise
         except LimitError as error:
             remedy = "raise the limit and restart, or `tidewalk skip` rejects what caused it"
-            raise SkippableHalt(f"{error}; {remedy}", batch, past_limit=True) from None
+            raise SkippableHalt(f"{error}; {remedy}", in_hand(), past_limit=True) from None
         except Exception as error:
             log.exception("%s: the engine failed", self.processor.name)
             remedy = "`tidewalk skip` rejects the batch that it failed on"
-            raise SkippableHalt(f"the engine failed with {error!r}; {remedy}", batch) from None
+            raise SkippableHalt(f"the engine failed with {error!r}; {remedy}", in_hand()) from None
         return Processed(batch, transaction, self.processor.summary())
 
     async def commit(self, processed: Processed) -> None:
@@ -78,6 +84,7 @@ class Task:
         if processed.transaction:
             await self._commit(processed.transaction)
             self.status.messages += len(batch.records)
+        self.reader.consumed = batch.position
         self._show(processed.figures | {"lag": batch.lag, "offsets": batch.position.offsets})
 
     async def skip(self, halt: SkippableHalt) -> None:

@@ -24,6 +24,7 @@ class Delivery(NamedTuple):
     written: float  # the latest time at which any of them was sent, which the clock does not pass
     waited: float  # real seconds since the last call, if the input was read to its end
     order: Order
+    in_doubt: int = 0  # so many of the latest pings may have overtaken others that are yet to come
 
 
 class Admission:
@@ -48,7 +49,7 @@ class Admission:
         valid = row_filter.select(pings)
         valid["slot"] = slots
         tracks.wait(delivery.waited)
-        ticks = tracks.accept(valid, delivery.written, delivery.order)
+        ticks = tracks.accept(valid, delivery.written, delivery.order, delivery.in_doubt)
         accepted = int(np.count_nonzero(ticks.verdicts < BEHIND))
         if accepted < len(valid):
             self._reject_late(row_filter, valid, ticks)

@@ -21,15 +21,15 @@ def update_space(space: SpaceProcessor, batch: Batch) -> Result | None:
     """Move the space on by a batch, whose pings `select` has decoded and merged by event time."""
     # 1. The pings, the watermarks and the real time that has passed become calls on the engine.
     plan = space.plan(batch)
-    if plan is None:
-        return None
 
     # 2. The engine extends the tracks, finds their contacts, and sweeps those in time order.
     outputs = space.push(plan)
 
     # 3. Now and then, the objects whose standing has changed are published.
-    if plan.meta["centrality"]:
+    if centrality := space.centrality_due():
         outputs.append(space.centrality())
 
     # 4. The plan is journalled with the results, so that a replay makes the same calls.
-    return Result(plan.entry(), plan.event_count, plan.faults, outputs)
+    if not (batch.records or plan.calls or centrality):
+        return None
+    return Result(space.entry(plan, centrality), plan.event_count, plan.faults, outputs)

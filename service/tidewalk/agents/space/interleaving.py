@@ -1,8 +1,13 @@
 """Puts the messages of several partitions in one order, by event time, whatever clocks are wrong.
 
-A partition's own order stays. The partition to go next is the one with the earliest time among its
-next few messages, so a ping from a fast clock holds up nothing behind it. Times that the merge has
-already passed do not count, so a late ping pulls nothing forward.
+A partition's own order stays, and the partition that is *due* earliest goes next. It is due at the
+time of its next message, or at that of an earlier one close behind, so a ping from a fast clock
+holds up no others.
+
+But the earlier ping may be the odd one, from a late device. It is taken for that if it is before
+the *level*, which is the time that most of the latest messages had, or if it would overtake
+messages that were written first. It then hurries its partition only to a *deadline*, at which it
+has used up half of `max_delay`. A ping that is too late anyway hurries nothing.
 """
 
 from typing import NamedTuple
@@ -10,81 +15,138 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 
 LOOK_AHEAD = 32
+_LONGEST_LOOK = 256
 
 
 class Interleaving(NamedTuple):
     rows: NDArray[np.int64]
-    reached: NDArray[np.float64]  # the time that the merge has reached with each row
+    due: NDArray[np.float64]  # the time at which each of them goes
     certain: int  # so many rows have their place whatever else comes
 
 
-def interleave(
-    times: NDArray[np.float64], stops: NDArray[np.int64], complete: NDArray[np.bool_], slack: float
-) -> Interleaving:
-    """Order rows that are grouped by partition, where partition `p` ends at row `stops[p]`.
+class Rows(NamedTuple):
+    """A row for each message, grouped by partition. One without a ping has the times -inf."""
 
-    This ends where a partition that is not `complete` has too few rows left to tell its time.
-    Clocks that differ by up to `slack` seconds count as agreeing.
+    times: NDArray[np.float64]
+    earliest: NDArray[np.float64]  # differs from `times` for an array of pings
+    written: NDArray[np.float64]
+
+
+class _Queues(NamedTuple):
+    times: NDArray[np.float64]
+    earliest: NDArray[np.float64]
+    earliest_left: NDArray[np.float64]  # from each row to the end of its partition
+    written: NDArray[np.float64]  # likewise the earliest left, since a timestamp may be wrong too
+    heads: NDArray[np.int64]  # this and the rest are by partition
+    stops: NDArray[np.int64]
+    complete: NDArray[np.bool_]
+    due: NDArray[np.float64]
+    deadline: NDArray[np.float64]
+    latest: NDArray[np.float64]  # the times of the last LOOK_AHEAD rows to go, in a ring
+
+
+def interleave(
+    messages: Rows,
+    stops: NDArray[np.int64],
+    complete: NDArray[np.bool_],
+    clock: float,
+    max_delay: float,
+) -> Interleaving:
+    """Order the rows of partitions, where partition `p` ends at row `stops[p]`.
+
+    The order ends where a partition that is not `complete` has too few rows left to tell when it is
+    due. The level is never before the space's `clock`.
     """
-    heads = np.concatenate([[0], stops[:-1]])
-    firsts = [times[head:stop][:LOOK_AHEAD] for head, stop in zip(heads, stops, strict=True)]
-    known = np.concatenate(firsts)
-    known = known[np.isfinite(known)]
-    start = float(np.quantile(known, 0.5, method="lower")) - slack if len(known) else -np.inf
-    rows, reached = np.empty(len(times), np.int64), np.empty(len(times))
-    count, certain = _merge(
-        times, heads, stops, complete, start, slack, np.empty(len(stops)), rows, reached
+    times, earliest, written = messages
+    heads, (due, deadline) = np.concatenate([[0], stops[:-1]]), np.empty((2, len(stops)))
+    left = np.where(earliest > -np.inf, earliest, np.inf)
+    latest = np.full(LOOK_AHEAD, -np.inf)
+    queues = _Queues(
+        times, earliest, left, written.copy(), heads, stops, complete, due, deadline, latest
     )
-    return Interleaving(rows[:count], reached[:count], certain)
+    rows, went_at = np.empty(len(times), np.int64), np.empty(len(times))
+    count, certain = _merge(queues, clock, max_delay, rows, went_at)
+    return Interleaving(rows[:count], went_at[:count], certain)
 
 
 @kernel
 def _merge(
-    times: NDArray[np.float64],
-    heads: NDArray[np.int64],
-    stops: NDArray[np.int64],
-    complete: NDArray[np.bool_],
-    level: float,
-    slack: float,
-    due: NDArray[np.float64],
+    queues: _Queues,
+    clock: float,
+    max_delay: float,
     rows: NDArray[np.int64],
-    reached: NDArray[np.float64],
+    went_at: NDArray[np.float64],
 ) -> tuple[int, int]:
-    count, certain, ended = 0, len(rows), False
+    heads, stops, left = queues.heads, queues.stops, queues.earliest_left
+    count, certain, ended, level = 0, len(rows), False, clock
     for partition in range(len(heads)):
-        due[partition] = _next_time(times, heads[partition], stops[partition], level, slack)
+        for row in range(stops[partition] - 1, heads[partition], -1):
+            left[row - 1] = min(left[row - 1], left[row])
+            queues.written[row - 1] = min(queues.written[row - 1], queues.written[row])
         if stops[partition] - heads[partition] < LOOK_AHEAD:
-            certain, ended = 0, ended or not complete[partition]
+            certain, ended = 0, ended or not queues.complete[partition]
     while count < len(rows) and not ended:
-        partition = 0
-        for other in range(1, len(heads)):
-            partition = other if due[other] < due[partition] else partition
-        level = max(level, due[partition])
-        rows[count], reached[count] = heads[partition], due[partition]
+        if count % LOOK_AHEAD == 0:
+            level = max(clock, _median(queues.latest))
+            for partition in range(len(heads)):
+                _look_ahead(queues, partition, level, max_delay)
+        partition = _next_partition(queues)
+        rows[count], went_at[count] = heads[partition], queues.due[partition]
+        # A long run from fast clocks must not lift the level.
+        time, due = queues.times[rows[count]], went_at[count]
+        queues.latest[count % LOOK_AHEAD] = time if time <= due + max_delay / 2 else due
         count += 1
         heads[partition] += 1
-        due[partition] = _next_time(times, heads[partition], stops[partition], level, slack)
+        _look_ahead(queues, partition, level, max_delay)
         if stops[partition] - heads[partition] < LOOK_AHEAD:
-            certain, ended = min(certain, count), not complete[partition]
+            certain, ended = min(certain, count), not queues.complete[partition]
     return count, min(certain, count)
 
 
-@kernel
-def _next_time(
-    times: NDArray[np.float64], head: int, stop: int, level: float, slack: float
-) -> float:
-    """The earliest time from `level` on among a partition's next rows, or else their latest."""
-    earliest, latest, row = np.inf, -np.inf, head
-    # A time far ahead may be one of a long run from a fast clock, so the search goes on past it.
-    while row < stop and (row < head + LOOK_AHEAD or level + slack < earliest < np.inf):
-        earliest = min(earliest, times[row] if times[row] >= level else np.inf)
-        latest = max(latest, times[row])
-        row += 1
-    return earliest if earliest < np.inf or head == stop else latest
+@inlined_kernel
+def _look_ahead(queues: _Queues, partition: int, level: float, max_delay: float) -> None:
+    """Work out when a partition is due, and its deadline."""
+    head, stop, patience = queues.heads[partition], queues.stops[partition], max_delay / 2
+    due = deadline = queues.times[head] if head < stop else np.inf
+    for row in range(head, min(head + _LONGEST_LOOK, stop)):
+        # A time far ahead may be one of a long run from fast clocks, so the search goes on past it.
+        far_enough = row >= head + LOOK_AHEAD and due <= level + patience
+        if far_enough or due <= queues.earliest_left[row]:
+            break
+        time, earliest = queues.times[row], queues.earliest[row]
+        earliest = earliest if earliest > level - max_delay else time
+        if earliest > level - max_delay:
+            deadline = min(deadline, earliest + patience)
+            due = min(due, deadline, time if time >= level else np.inf)
+    queues.due[partition], queues.deadline[partition] = due, deadline
+
+
+@inlined_kernel
+def _next_partition(queues: _Queues) -> int:
+    chosen = 0
+    for other in range(1, len(queues.heads)):
+        chosen = other if queues.deadline[other] < queues.deadline[chosen] else chosen
+    written = queues.written[queues.heads[chosen]]
+    for other in range(len(queues.heads)):
+        sooner = queues.due[other] < queues.due[chosen]
+        chosen = other if sooner and queues.written[queues.heads[other]] <= written else chosen
+    return chosen
+
+
+@helper_kernel
+def _median(times: NDArray[np.float64]) -> float:
+    median = -np.inf
+    for time in times:
+        if time > median:
+            earlier = 0
+            for other in times:
+                earlier += other < time
+            median = time if 2 * earlier < len(times) else median
+    return median
 
 
 def warm_up() -> None:
-    interleave(np.zeros(1), np.ones(1, np.int64), np.ones(1, bool), 1.0)
+    interleave(Rows(*np.zeros((3, 1))), np.ones(1, np.int64), np.ones(1, bool), 0.0, 1.0)

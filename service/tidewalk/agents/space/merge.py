@@ -6,26 +6,33 @@ again.
 
 import math
 from collections import deque
-from operator import attrgetter
+from operator import attrgetter, le
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.agents.space.events import Events
-from tidewalk.agents.space.interleaving import LOOK_AHEAD, Interleaving, interleave
-from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch
+from tidewalk.agents.space.interleaving import LOOK_AHEAD, Interleaving, Rows, interleave
+from tidewalk.core.clock import Clock
+from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, Position
 
 QUIET_SECONDS = 3.0  # well above any producer's linger
 _FRESH_SECONDS = 1.5  # a broker answers at least twice a second, even with nothing to say
 _JITTER_SECONDS = 2.0
-_LEAST_HELD = 4 * LOOK_AHEAD
+_LEAST_HELD = 8 * LOOK_AHEAD
+_MOST_IN_DOUBT = MAX_MESSAGES
 
 
 class _Mark(NamedTuple):
     at: float  # monotonic
     ends: NDArray[np.float64]  # each partition's end offset by then
     reached: float  # the event time that most of the latest messages had
+
+
+class _Doubt(NamedTuple):
+    ends: list[float]
+    event_count: int
 
 
 class PartitionMerge:
@@ -36,52 +43,92 @@ class PartitionMerge:
     and so are not waited for. In a faster one, messages wait QUIET_SECONDS after they appeared.
     """
 
-    def __init__(self, slack: float) -> None:
-        self._slack = slack
-        self._records: NDArray[Any] = np.empty(0, object)
+    def __init__(self) -> None:
+        self.held: NDArray[Any] = np.empty(0, object)  # the records
+        self.paused: set[int] = set()  # the partitions that have enough waiting
+        # So many of the last pings to go on may have overtaken an earlier one of their own device.
+        self.in_doubt = 0
         self._partitions = np.empty(0, np.int64)
+        self._written = np.empty(0)
         self._events = Events.blank(0)
+        self._doubts: deque[_Doubt] | None = None
         self._marks: deque[_Mark] = deque()
         self._latest_times = np.empty(0)
-        self.paused: set[int] = set()  # the partitions that have enough waiting
-
-    @property
-    def holds_messages(self) -> bool:
-        return len(self._records) > 0
 
     def merge(
-        self, fetched: Batch, events: Events, now: float, wall: float
+        self, fetched: Batch, events: Events, reached: float, max_delay: float, clock: Clock
     ) -> tuple[Batch, Events]:
-        """Take a fetch and its events, and return the messages that go on, with theirs."""
-        if len(fetched.position.offsets) == 1:
+        """Take a fetch and its events, and return the messages that go on, with theirs.
+
+        `reached` is the time of the space's own clock.
+        """
+        partition_count = len(fetched.position.offsets)
+        if partition_count == 1:
             return fetched, events
         self._add(fetched.records, events)
-        count, offsets = len(self._records), fetched.position.offsets
         grouped = np.argsort(self._partitions, kind="stable")
-        stops = np.cumsum(np.bincount(self._partitions, minlength=len(offsets)))
-        times = self._events.message_times(count)[grouped]
-        order = interleave(times, stops, read_to_end(fetched), self._slack)
-        self._mark(fetched, times[order.rows[-LOOK_AHEAD:]], now)
+        stops = np.cumsum(np.bincount(self._partitions, minlength=partition_count))
+        columns = (*self._events.message_times(len(self.held)), self._written)
+        rows = Rows(*(column[grouped] for column in columns))
+        order = interleave(rows, stops, read_to_end(fetched), reached, max_delay)
+        self._mark(fetched, rows.times[order.rows[-LOOK_AHEAD:]], now := clock.monotonic())
         messages = grouped[order.rows]
-        going = messages[: self._ready(order, messages, now, wall)]
-        staying = np.delete(np.arange(count), going)
-        records, events = self._records[going].tolist(), self._events.of_messages(going, count)
-        self._records, self._partitions = self._records[staying], self._partitions[staying]
-        self._events = self._events.of_messages(staying, count)
+        records, events = self._take(messages[: self._ready(order, messages, now, clock.wall())])
 
-        offsets = list(offsets)
-        held, firsts, counts = np.unique(self._partitions, return_index=True, return_counts=True)
-        for partition, first in zip(held.tolist(), firsts.tolist(), strict=True):
-            offsets[partition] = self._records[first].offset
-        self.paused = set(held[counts >= max(MAX_MESSAGES // len(offsets), _LEAST_HELD)].tolist())
-        position = fetched.position._replace(offsets=offsets)
-        return Batch(records, position, fetched.lag + len(staying), fetched.ends), events
+        self.paused = self._full_partitions(partition_count)
+        position = self._position(fetched.position)
+        batch = Batch(records, position, fetched.lag + len(self.held), fetched.ends)
+        self._note_doubt(batch, len(events.kind))
+        return batch, events
 
     def _add(self, records: list[Any], events: Events) -> None:
-        self._events = self._events.followed_by(events, len(self._records))
-        partitions = np.fromiter(map(attrgetter("partition"), records), np.int64, len(records))
-        self._records = np.concatenate([self._records, np.fromiter(records, object, len(records))])
-        self._partitions = np.concatenate([self._partitions, partitions])
+        self._events = self._events.followed_by(events, len(self.held))
+        self._partitions = np.concatenate([self._partitions, _column(records, "partition")])
+        self._written = np.concatenate([self._written, _column(records, "timestamp")])
+        self.held = np.concatenate([self.held, np.fromiter(records, object, len(records))])
+
+    def _take(self, going: NDArray[np.int64]) -> tuple[list[Any], Events]:
+        count = len(self.held)
+        staying = np.delete(np.arange(count), going)
+        records, events = self.held[going].tolist(), self._events.of_messages(going, count)
+        self.held, self._partitions = self.held[staying], self._partitions[staying]
+        self._written, self._events = (
+            self._written[staying],
+            self._events.of_messages(staying, count),
+        )
+        return records, events
+
+    def _position(self, fetched: Position) -> Position:
+        """Each partition is consumed up to its first message that is held."""
+        offsets = list(fetched.offsets)
+        for record in self.held[np.unique(self._partitions, return_index=True)[1]]:
+            offsets[record.partition] = record.offset
+        return fetched._replace(offsets=offsets)
+
+    def _full_partitions(self, count: int) -> set[int]:
+        """Those that hold their share of events, and enough messages for the merge to go on."""
+        messages = np.bincount(self._partitions, minlength=count)
+        events = np.bincount(self._partitions[self._events.message], minlength=count)
+        share = max(MAX_MESSAGES // count, _LEAST_HELD)
+        full = (np.maximum(messages, events) >= share) & (messages >= LOOK_AHEAD)
+        return set(np.flatnonzero(full).tolist())
+
+    def _note_doubt(self, batch: Batch, count: int) -> None:
+        """Events are in doubt until all that the topic had when they went on has gone on too."""
+        if self._doubts is None:  # a former owner's last pings may be in doubt as well
+            self._doubts, count = deque(), _MOST_IN_DOUBT
+        doubts, was_in_doubt = self._doubts, bool(self._doubts)
+        if count:
+            doubts.append(_Doubt([end.offset for end in batch.ends], count))
+        total = sum(each.event_count for each in doubts)
+        while doubts and (
+            not batch.lag
+            or total - doubts[0].event_count >= _MOST_IN_DOUBT
+            or all(map(le, doubts[0].ends, batch.position.offsets))
+        ):
+            total -= doubts.popleft().event_count
+        # Disorder that comes to light as a doubt ends is not the devices' own either.
+        self.in_doubt = max(total, int(was_in_doubt))
 
     def _mark(self, fetched: Batch, last_times: NDArray[np.float64], now: float) -> None:
         """Note how far the input reaches now. Only the first mark kept is QUIET_SECONDS old."""
@@ -101,12 +148,15 @@ class PartitionMerge:
         ready, mark = order.certain, self._marks[0]
         if ready < len(messages) and mark.at <= now - QUIET_SECONDS:
             rest = messages[ready:]
-            offsets = np.fromiter(map(attrgetter("offset"), self._records[rest]), float, len(rest))
-            waited = offsets < mark.ends[self._partitions[rest]]
-            at_pace = order.reached[ready:] <= mark.reached + QUIET_SECONDS + _JITTER_SECONDS
+            waited = _column(self.held[rest], "offset") < mark.ends[self._partitions[rest]]
+            at_pace = order.due[ready:] <= mark.reached + QUIET_SECONDS + _JITTER_SECONDS
             ready += int(np.argmin(np.append(waited | at_pace, False)))
-        live = ready < len(messages) and order.reached[ready] >= wall - _JITTER_SECONDS
+        live = ready < len(messages) and order.due[ready] >= wall - _JITTER_SECONDS
         return len(messages) if live else ready
+
+
+def _column(records: Any, field: str) -> NDArray[np.int64]:
+    return np.fromiter(map(attrgetter(field), records), np.int64, len(records))
 
 
 def read_to_end(batch: Batch) -> NDArray[np.bool_]:

@@ -2,8 +2,10 @@
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from tidewalk.agents.space.calls import Advance
 from tidewalk.agents.space.merge import QUIET_SECONDS
 from tidewalk.storage.kafka.reader import Batch
 
@@ -39,22 +41,35 @@ class DeferredWatermarks:
             self._deferred.remove(min(self._deferred[-2:], key=lambda each: each.time))
         self._deferred.append(_Deferred(time, written, now))
 
-    def take_due(self, batch: Batch, passed: float, now: float) -> list[tuple[float, float]]:
-        """Return (time, written) of those that hold after this batch, or are before `passed`."""
+    def take_due(self, batch: Batch, passed: float, now: float) -> list[Advance]:
+        """Return those that hold after this batch, or are no later than `passed`."""
         offsets = batch.position.offsets
         everywhere = min(self._by_partition.get(each, -math.inf) for each in range(len(offsets)))
-        due, waiting = [], []
-        for each in self._deferred:
-            quiet_at = each.seen_at + QUIET_SECONDS
-            if each.ends is None and all(now - end.age >= quiet_at for end in batch.ends):
+        answered_at = now - max((end.age for end in batch.ends), default=math.inf)
+
+        def holds(each: _Deferred) -> bool:
+            if each.ends is None and answered_at >= each.seen_at + QUIET_SECONDS:
                 each.ends = [end.offset for end in batch.ends]
-            read = each.ends and all(map(operator.le, each.ends, offsets))
-            if read or each.time <= max(everywhere, passed):
-                due.append((each.time, each.written))
+            read = each.ends is not None and all(map(operator.le, each.ends, offsets))
+            return read or each.time <= max(everywhere, passed)
+
+        return self._take(holds)
+
+    def take_early(self, written: float) -> list[Advance]:
+        """Return those from the future that were written well before pings written at this time.
+
+        The engine keeps them until their time, and must see those pings to know if they were wrong.
+        """
+        return self._take(lambda each: each.written < min(each.time, written - QUIET_SECONDS))
+
+    def _take(self, is_taken: Callable[[_Deferred], bool]) -> list[Advance]:
+        taken, deferred, self._deferred = [], self._deferred, []
+        for each in deferred:
+            if is_taken(each):
+                taken.append(Advance(each.time, each.written))
             else:
-                waiting.append(each)
-        self._deferred = waiting
-        return due
+                self._deferred.append(each)
+        return taken
 
     def to_json(self) -> list[list[float]]:
         return [[each.time, each.written] for each in self._deferred]

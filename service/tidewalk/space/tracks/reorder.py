@@ -62,6 +62,7 @@ class _Rules(NamedTuple):
     max_gap: float
     most_lateness: float  # up to which `lateness` may grow
     in_sequence: bool
+    in_doubt: bool
 
 
 class _Pools(NamedTuple):
@@ -119,18 +120,27 @@ class ReorderBuffer:
             return math.inf
         return float(self._pools.arrivals["real"][head] + self.lateness - self._counter("real"))
 
-    def add(self, pings: Array, ticks: Ticks, in_sequence: bool) -> None:
+    def add(self, pings: Array, ticks: Ticks, in_sequence: bool, in_doubt: bool) -> None:
         """Take the pings that are not late, and mark in `ticks` those that are OUT_OF_ORDER.
 
         Their stamp becomes the `lateness` that would have kept them. Unless they came
-        `in_sequence`, none of these pings makes another one late.
+        `in_sequence`, none of these pings makes another one late. If their order is `in_doubt`,
+        its faults may not be the devices' own, and only a ping that is late raises `lateness`.
         """
         self._reserve(len(pings))
         options = self._options
         gap = math.inf if options.lateness == math.inf else options.max_gap
         most = options.most_lateness if options.lateness is None else 0.0
-        rules = _Rules(gap, most, in_sequence)
+        rules = _Rules(gap, most, in_sequence, in_doubt)
         _add(self._counters, self._pools, rules, pings, ticks)
+
+    def seal(self, stream_time: float, in_doubt: int) -> None:
+        """Pass over the pings that have waited long enough. The last `in_doubt` add no time."""
+        if in_doubt:
+            first = self._counter("tail") - in_doubt
+            known = first >= self._counter("head")
+            stream_time = float(self._pools.arrivals["stream"][first]) if known else -math.inf
+        _seal_waited(self._counters, self._pools, stream_time)
 
     def _reserve(self, count: int) -> None:
         pools, tail = self._pools, self._counter("tail")
@@ -144,10 +154,10 @@ class ReorderBuffer:
         stragglers = grown(pools.stragglers, self._counter("stragglers") + count)
         self._pools = _Pools(pools.devices, queue, arrivals, stragglers)
 
-    def take_final(self, stream_time: float, protected_from: float, watermark: float) -> Array:
+    def take_final(self, protected_from: float, watermark: float) -> Array:
         """The pings that have become final, in time order. They are valid until the next `add`."""
         first, pools = self._taken, self._pools
-        self._taken, kept, count = _take_final(self._counters, pools, stream_time, watermark)
+        self._taken, kept, count = _take_final(self._counters, pools, watermark)
         final = pools.queue[first : self._taken]
         if count > kept:
             final = copied(final, pools.stragglers[kept:count])
@@ -259,7 +269,7 @@ def _add(all_counters: Array, pools: _Pools, rules: _Rules, pings: Array, ticks:
             late = time <= device["sealed"] and ticks.verdicts[row] != PROTECTED
             waited = stream - device["heard"]
             needed = waited + device["newest"] - time  # at most
-            if rules.in_sequence or late or device["heard"] < began:
+            if rules.in_sequence or late or (device["heard"] < began and not rules.in_doubt):
                 shown = needed if late or needed <= counters["lateness"] else waited
                 _learn(counters, rules, shown)
             if late:
@@ -316,15 +326,17 @@ def _seal(counters: Record, pools: _Pools, stream: float, real: float) -> None:
 
 
 @kernel
-def _take_final(
-    all_counters: Array, pools: _Pools, stream: float, watermark: float
-) -> tuple[int, int, int]:
+def _seal_waited(all_counters: Array, pools: _Pools, stream: float) -> None:
+    _seal(all_counters[0], pools, stream, all_counters[0]["real"])
+
+
+@kernel
+def _take_final(all_counters: Array, pools: _Pools, watermark: float) -> tuple[int, int, int]:
     """Move what is sealed or lies before the watermark out of the queue and the stragglers.
 
     Returns the queue's new head, before which its part is, and the range of the stragglers' part.
     """
     counters = all_counters[0]
-    _seal(counters, pools, stream, counters["real"])
     if counters["earliest"] < watermark:
         _pass_watermark(counters, pools, watermark)
     kept, count = 0, counters["stragglers"]

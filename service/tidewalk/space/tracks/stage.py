@@ -55,10 +55,11 @@ class Tracks:
         """Count real time in which the input was read to its end."""
         self._buffer.wait(seconds)
 
-    def accept(self, pings: Array, written: float, order: Order) -> Ticks:
+    def accept(self, pings: Array, written: float, order: Order, in_doubt: int) -> Ticks:
         """Take the pings that are not late, and return the verdict on each."""
         ticks = self._clock.tick(pings, written, together=order == "together")
-        self._buffer.add(pings, ticks, in_sequence=order == "sequence")
+        self._buffer.add(pings, ticks, in_sequence=order == "sequence", in_doubt=in_doubt > 0)
+        self._buffer.seal(self._clock.stream_time, in_doubt)
         self._watermarks.note_pings(pings["time"])
         return ticks
 
@@ -100,10 +101,7 @@ class Tracks:
         self.frontier = min(self.frontier, self.watermark)
 
     def _steps(self, watermark: float, geographic: bool, flush: bool = False) -> Iterator[Step]:
-        clock = self._clock
-        final = self._buffer.take_final(
-            clock.stream_time, max(clock.protected_from, watermark), watermark
-        )
+        final = self._buffer.take_final(max(self._clock.protected_from, watermark), watermark)
         parts = list(whole_instants(final, max(_STEP, self.present_count)))
         for pings, following in pairwise(parts):
             yield self._step(pings, min(float(following["time"][0]), watermark), geographic, False)

@@ -38,6 +38,9 @@ class End(NamedTuple):
     age: float  # in seconds
 
 
+_UNKNOWN_END = End(math.inf, math.inf)
+
+
 class Batch(NamedTuple):
     """Messages, and where they leave the reader."""
 
@@ -77,6 +80,11 @@ class InputReader:
         self.move_to(position)
 
     def move_to(self, position: Position) -> None:
+        # Messages past this were at most fetched, so after a halt they must be read again.
+        self.consumed = position
+        self._seek(position)
+
+    def _seek(self, position: Position) -> None:
         self._topic_id, self._offsets = _, offsets = position
         self._partitions = [TopicPartition(self._topic, index) for index in range(len(offsets))]
         self._consumer.assign(self._partitions)
@@ -93,16 +101,17 @@ class InputReader:
             records = await self._fetch_evenly(wanted, seconds)
         except OffsetOutOfRangeError:
             raise await self._halt() from None
+        # Taken at once, before the next fetch moves the ends on.
+        self._offsets = [await self._consumer.position(each) for each in self._partitions]
+        ends, lag = list(map(self._end, self._partitions)), self._lag()
         # Asked after the fetch, the id vouches for what was fetched.
         metadata = await self._metadata()
         if metadata.id != self._topic_id:
             raise await self._halt()
-        self._offsets = [await self._consumer.position(each) for each in self._partitions]
-        if metadata.partitions > len(self._offsets):
-            added = [0] * (metadata.partitions - len(self._offsets))
-            self.move_to(Position(self._topic_id, self._offsets + added))
-        ends = list(map(self._end, self._partitions))
-        return Batch(records, Position(self._topic_id, self._offsets), self._lag(), ends)
+        if added := max(metadata.partitions - len(self._offsets), 0):
+            self._seek(Position(self._topic_id, self._offsets + [0] * added))
+        position = Position(self._topic_id, self._offsets)
+        return Batch(records, position, lag, ends + [_UNKNOWN_END] * added)
 
     async def _fetch_evenly(self, partitions: list[Any], seconds: float) -> list[Any]:
         """Take a like share from each partition, so that a backlog can be merged as it is read."""
@@ -120,7 +129,7 @@ class InputReader:
         offset = self._consumer.highwater(partition)
         answered = self._consumer.last_poll_timestamp(partition)
         if offset is None or answered is None:
-            return End(math.inf, math.inf)
+            return _UNKNOWN_END
         return End(offset, self._clock.wall() - answered / 1000)
 
     async def _metadata(self) -> TopicMetadata:
@@ -148,12 +157,15 @@ class InputReader:
         if first.topic_id != self._topic_id:
             cause, resume = f"{self._topic} was deleted and created again", first
         else:
-            bounds = zip(self._offsets, first.offsets, last.offsets, strict=False)
+            consumed = self.consumed.offsets + [0] * (
+                len(self._offsets) - len(self.consumed.offsets)
+            )
+            bounds = zip(consumed, first.offsets, last.offsets, strict=False)
             offsets = [min(max(offset, low), high) for offset, low, high in bounds]
-            lost = sum(abs(new - old) for new, old in zip(offsets, self._offsets, strict=True))
+            lost = sum(abs(new - old) for new, old in zip(offsets, consumed, strict=True))
             if not lost:
                 return TidewalkError(f"an offset of {self._topic} was out of range for a moment")
-            expired = any(new > old for new, old in zip(offsets, self._offsets, strict=True))
+            expired = any(new > old for new, old in zip(offsets, consumed, strict=True))
             fate = "expired before they were read" if expired else "that were read are gone"
             cause = f"{lost:,} messages of {self._topic} {fate}"
             resume = Position(self._topic_id, offsets)

@@ -1,0 +1,48 @@
+"""Tells operators how a space is doing and what it has lost, in its status and in the log."""
+
+import logging
+import math
+from typing import Any
+
+from tidewalk.core.clock import Clock
+from tidewalk.space.network import ProximityNetwork
+
+# The figures take a pass over all objects, so a busy space gives them only this share of its time.
+_TIME_SHARE = 0.01
+_LOG_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Report:
+    def __init__(self, name: str, clock: Clock) -> None:
+        self._name, self._clock = name, clock
+        self._figures: dict[str, Any] = {}
+        self._outdated, self._due = True, -math.inf
+        self._logged: dict[str, tuple[str, float]] = {}  # by cause: the message, and when
+
+    def note_change(self) -> None:
+        self._outdated = True
+
+    def figures(self, engine: ProximityNetwork, busy: bool) -> dict[str, Any]:
+        """Return the space's part of its status, which is up to date unless the space is busy."""
+        started = self._clock.monotonic()
+        if self._outdated and (started >= self._due or not busy):
+            self._figures = {
+                "engine": engine.stats(),
+                "clock": engine.clock,
+                "advice": engine.advice(),
+                "losses": [loss._asdict() for loss in engine.losses()],
+            }
+            cost = self._clock.monotonic() - started
+            self._outdated, self._due = False, started + cost / _TIME_SHARE
+        self._log_losses(started)
+        return self._figures | {"busy": busy}
+
+    def _log_losses(self, now: float) -> None:
+        """Log each loss that has changed, at most once a minute."""
+        for loss in self._figures["losses"]:
+            logged, at = self._logged.get(loss["cause"], ("", -math.inf))
+            if loss["message"] != logged and now >= at + _LOG_SECONDS:
+                log.warning("%s: %s", self._name, loss["message"])
+                self._logged[loss["cause"]] = loss["message"], now

@@ -1,0 +1,97 @@
+"""`skip` gets a space past each of its halts, and no message goes without a record."""
+
+import pytest
+
+from tests.runtime.rig import NAME, pair, space, until
+from tests.runtime.stand_ins import EPOCH
+from tidewalk.agents.space.events import Events
+from tidewalk.agents.space.merge import QUIET_SECONDS
+from tidewalk.settings import topic_name
+
+INPUT = topic_name(NAME, "pings")
+START = EPOCH - 1000
+LIMITS = {"max_contacts": 20, "max_triangles": 20, "max_objects": 20, "max_buffered_pings": 100}
+
+
+async def skip(rig):
+    recoveries = rig.network.status.recoveries
+    rig.network.obey("skip")
+    await until(lambda: rig.network.status.recoveries > recoveries)
+    await rig.settle()
+
+
+async def send_and_wait(rig, events):
+    await rig.send(events)
+    for _ in range(3):
+        await rig.wait(QUIET_SECONDS)
+
+
+def crowd(devices, seconds):
+    return [{"id": n, "time": START + t, "x": 900, "y": 0} for t in seconds for n in devices]
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+@pytest.mark.parametrize("limit", LIMITS)
+async def test_one_skip_gets_a_space_past_a_limit(rig, limit, motion, partitions):
+    rig.kafka.partition_counts[INPUT] = partitions
+    settings = space(motion=motion, triangles=True, **{limit: LIMITS[limit]})
+    async with rig.running(settings) as network:
+        await send_and_wait(rig, pair(range(8)))
+        # The crowd gathers over several steps, so some of it is in the state that is recovered.
+        for size, seconds in ((5, (8, 9)), (18, (10,)), (60, (11, 12))):
+            await send_and_wait(rig, crowd(range(size), seconds))
+        if network.status.phase == "running":  # triangles are listed only as the sweep passes
+            await send_and_wait(rig, [{"watermark": START + 30}])
+        assert limit in network.status.reason
+        await skip(rig)
+        newcomers = [ping | {"id": ping["id"].upper()} for ping in pair(range(200, 205))]
+        await send_and_wait(rig, [*newcomers, {"watermark": START + 300}])
+        assert (network.status.phase, network.status.lag) == ("running", 0)
+        assert network.status.engine["open_contacts"] == 0
+    for suffix in ("contacts", "triangles"):
+        ops = [event["op"] for event in rig.read(suffix)]
+        assert ops.count("start") == ops.count("end")
+    last = [(event["op"], event["a"], event["time"]) for event in rig.read("contacts")[-2:]]
+    end = {"linear": 204, "hold": 214}[motion]
+    assert last == [("start", "A", START + 200), ("end", "A", START + end)]
+    assert all(each["reason"].startswith("skipped") for each in rig.read("rejected"))
+    async with rig.running(settings) as network:
+        assert (network.status.phase, network.status.engine["open_contacts"]) == ("running", 0)
+
+
+async def test_a_skip_leaves_the_messages_that_were_held_to_be_read_again(rig):
+    rig.kafka.partition_counts[INPUT] = 2
+    async with rig.running(space(max_objects=20)) as network:
+        await rig.send(crowd(range(30), [0]))
+        await rig.wait(QUIET_SECONDS - 1)
+        await rig.send(pair(range(200, 205)), partition=1)
+        await rig.wait(1)
+        await skip(rig)
+        await rig.wait(QUIET_SECONDS)
+        assert (len(rig.read("rejected")), network.status.engine["pings"]) == (30, 10)
+
+
+async def test_a_failure_of_the_merge_puts_what_it_held_on_rejected(rig, monkeypatch):
+    rig.kafka.partition_counts[INPUT] = 2
+    async with rig.running(space()) as network:
+        await rig.send(pair(range(5)))
+        with monkeypatch.context() as patch:
+            patch.setattr(Events, "message_times", None)
+            await until(lambda: network.status.phase == "halted")
+        await skip(rig)
+    assert [each["offset"] for each in rig.read("rejected")] == list(range(10))
+
+
+async def test_expired_input_counts_what_was_held_and_a_skip_reads_the_rest_again(rig):
+    rig.kafka.partition_counts[INPUT] = 2
+    async with rig.running(space()) as network:
+        await rig.send(pair(range(5)))
+        await rig.send(pair(range(5, 7)), partition=1)
+        rig.kafka.append(INPUT, None, b"never read", partition=1)
+        rig.kafka.starts[INPUT, 1] = 5
+        await until(lambda: network.status.phase == "halted")
+        assert network.status.reason.startswith("5 messages")
+        await skip(rig)
+        await rig.wait(QUIET_SECONDS)
+        assert network.status.engine["pings"] == 10

@@ -1,0 +1,124 @@
+"""However an untidy fleet's pings are partitioned and fetched, they give the sorted file."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from tests.runtime.bare_space import BareSpace
+from tests.space import untidy
+from tests.space.drive import rows, run
+from tests.space.untidy import OPTIONS, START, number
+from tests.streams import SPREADS, as_event, contacts_of
+
+BAD = [{"bad": 1}, "bad", [7], {"id": "d000", "time": "never", "x": 0, "y": 0}]
+
+
+class Message(NamedTuple):
+    arrival: float
+    partition: int
+    event: object
+
+
+def drawn_fleet(random, count, minutes, interval):
+    """Pings with their times of arrival, in that order, and the devices that are late or fast."""
+    late = random.random(count) < random.choice([0, 0.05, 0.33])
+    delays = late * random.choice([np.full(count, 150), random.uniform(0, 600, count)])
+    fast = random.permutation(count) < random.choice([0, 0.02, 0.2, 0.35]) * count
+    offsets = fast * ~late * random.choice([5, 180, 700, 2700])
+    offline = ~late & (random.random(count) < random.choice([0, 0.1]))
+    outages = np.where(offline, START + random.uniform(0, minutes * 60 - 660, count), math.inf)
+
+    def arrival(ping):
+        since = outages[number(ping)]
+        return since + 660 if since <= ping[1] < since + 660 else ping[1] + delays[number(ping)]
+
+    pings = untidy.arriving(untidy.fleet(count, minutes, interval), arrival)
+    dated = untidy.with_offsets(pings, lambda device: float(offsets[device]))
+    return dated, list(map(arrival, pings)), late | (offsets > 0)
+
+
+def drawn_messages(random, pings, arrivals, odd, partitions):
+    """Spread the pings as producers may. The last partition is sometimes left empty."""
+    used = partitions - int(partitions > 2 and random.random() < 0.3)
+    spread = random.choice([*SPREADS, "odd together"])
+    # The first partition has the devices that are late or fast, and one that is neither.
+    together = odd | (np.arange(len(odd)) == odd.argmin())
+    array_size, bad_share = int(random.choice([1, 1, 7])), random.choice([0, 0.01])
+    messages, filling = [], {}
+    for row, (ping, arrival) in enumerate(zip(pings, arrivals, strict=True)):
+        if spread == "odd together":
+            partition = 0 if together[number(ping)] else number(ping) % max(used - 1, 1) + 1
+        else:
+            partition = SPREADS[spread](row if spread == "sticky" else row // array_size, ping[0])
+        partition = int(partition % used)
+        if array_size == 1:
+            messages.append(Message(arrival, partition, as_event(ping)))
+        elif row // array_size == filling.get(partition, (None,))[0]:
+            filling[partition][1].append(as_event(ping))
+        else:
+            filling[partition] = row // array_size, [as_event(ping)]
+            sent = arrivals[min((row // array_size + 1) * array_size, len(pings)) - 1]
+            messages.append(Message(sent, partition, filling[partition][1]))
+        if random.random() < bad_share:
+            messages.append(messages[-1]._replace(event=BAD[row % len(BAD)]))
+    return messages
+
+
+def deliver(random, space, messages, fetch_size, live_share, recorded):
+    """Send a backlog, and then the rest as it comes. Now and then the worker is replaced."""
+
+    def step(seconds):
+        space.step(seconds, lambda: int(random.integers(fetch_size // 2, fetch_size + 1)))
+        if random.random() < 0.05:
+            space.checkpoint()
+        if random.random() < 0.02:
+            space.restart()
+
+    backlog = int(len(messages) * (1 - live_share))
+    per_step = len(messages) // 60
+    for index, message in enumerate(messages):
+        if recorded:
+            space.time.now += 1e-5
+        else:
+            space.time.now = max(space.time.now, float(message.arrival) - START)
+        space.send(message.partition, message.event)
+        if index >= backlog and random.random() < 1 / per_step:
+            step(0.2 * recorded)
+    while space.unconsumed:
+        step(0.5)
+
+
+def assert_gives_the_sorted_file(seed, count, minutes, interval, fetch_sizes):
+    random = np.random.default_rng(seed)
+    pings, arrivals, odd = drawn_fleet(random, count, minutes, interval)
+    partitions = int(random.choice([1, 2, 3, 6, 11, 16]))
+    messages = drawn_messages(random, pings, arrivals, odd, partitions)
+    recorded = random.random() < 0.5  # or else each message is written at its time of arrival
+    space = BareSpace(partitions, wall=START + 10**6 * recorded, **OPTIONS)
+    live_share = random.choice([0, 0.5, 1])
+    deliver(random, space, messages, random.choice(fetch_sizes), live_share, recorded)
+    space.time.now += 10**4
+    space.send(0, {"watermark": max(ping[1] for ping in pings) + 301})
+    for _ in range(3):
+        space.step(4)
+
+    rejected = space.read("rejected")
+    assert [each["reason"] for each in rejected if each["reason"].startswith("late")] == []
+    assert len(rejected) == sum(message.event in BAD for message in messages)
+    places = {(record.partition, record.offset) for record in space.consumed}
+    assert len(places) == len(space.consumed) == len(messages) + 1
+    whole = run(sorted(pings, key=lambda ping: ping[1]), lateness=math.inf, **OPTIONS)
+    assert contacts_of(space.read("contacts")) == sorted(rows(whole.contacts)) != []
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_small_fleet_loses_no_ping(seed):
+    count, minutes = [(90, 60), (30, 150)][seed % 2]
+    assert_gives_the_sorted_file(seed, count, minutes, 60, fetch_sizes=[60, 300, 5000])
+
+
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_a_backlog_of_many_fetches_loses_no_ping(seed):
+    assert_gives_the_sorted_file(seed, 300, 30, 10, fetch_sizes=[300, 1250])

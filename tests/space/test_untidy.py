@@ -1,6 +1,7 @@
 """Under default settings an untidy stream gives the tables of the sorted file."""
 
 import math
+import random
 from itertools import pairwise
 
 import numpy as np
@@ -171,6 +172,27 @@ def test_a_flush_ends_every_contact_and_the_next_recording_loses_no_ping(motion)
     results = push(space, second) + space.finish()
     assert rows(results.rejected) == []
     assert sorted_tables(results)["contacts"] == whole_file(second, **options)["contacts"]
+
+
+@each_motion
+@pytest.mark.parametrize("seed", range(5))
+def test_a_flush_at_the_instant_of_its_last_contacts_can_be_restored(motion, seed):
+    draw = random.Random(seed)
+
+    def recording(names, seconds):
+        return [(name, START + t, draw.uniform(0, 90), 0) for t in seconds for name in names]
+
+    # Two devices meet at the flush's instant and go on, and the next recording begins with it.
+    first = recording("abcd", range(0, 101, 10))
+    first += [(name, START + t, 500, 0) for t in (100, 110, 120) for name in "yz"]
+    second, outcomes = recording("cdef", range(100, 201, 10)), []
+    for go_on in (lambda space: space, lambda space: ProximityNetwork.from_state(space.state())):
+        space = ProximityNetwork(events=True, motion=motion, **OPTIONS)
+        results = push(space, first) + space.wait(5) + space.advance(START + 100, flush=True)
+        for ping in second:
+            results += push(space := go_on(space), [ping])
+        outcomes.append(sorted_tables(results + space.finish()))
+    assert outcomes[0] == outcomes[1]
 
 
 @each_motion

@@ -74,6 +74,7 @@ def _check_open_contacts(
     starts_last = (np.diff(pairs, append=-1) != 0) & (changes["starts"] == 1)
     ongoing = ongoing.take(np.argsort(pair_keys(ongoing["a"], ongoing["b"])))
     ongoing_pairs, early = pair_keys(ongoing["a"], ongoing["b"]), ongoing["start"] < frontier
+    early |= (ongoing["start"] == frontier) & ~is_among(ongoing_pairs, pairs)  # swept by a flush
     stored.check(
         np.array_equal(ongoing_pairs[early], edges[~is_among(edges, pairs)])
         and np.array_equal(ongoing_pairs[~early], pairs[starts_last])

@@ -48,8 +48,8 @@ def read_tallies(stored: StateReader, slot_count: int, frontier: float) -> Array
 
 def _check_swept(stored: StateReader, frontier: float, *times: Array) -> None:
     for each in times:
-        # A time that was never set is 0, wherever the frontier is.
-        stored.check((each < frontier) | (each == 0), "the sweep is ahead of the frontier")
+        # A time that was never set is 0, wherever the frontier is. A flush sweeps its own instant.
+        stored.check((each <= frontier) | (each == 0), "the sweep is ahead of the frontier")
 
 
 def checked_edges(stored: StateReader, degrees: Array, neighbours: Array) -> Array:

@@ -69,6 +69,14 @@ def test_pings_behind_a_watermark_or_ahead_of_the_wall_clock_are_counted():
     assert found == [("future", 2, ["8"]), ("watermark", 1, ["7"])]
 
 
+def test_an_id_cannot_break_the_line_that_names_it():
+    space, name = ProximityNetwork(**OPTIONS), "a\n\x1b[2J\u2028\u202eø"
+    space.advance(START)
+    push(space, [(name, START - 30, 0, 0)])
+    assert "device a\\n\\x1b[2J\\u2028\\u202eø rejected" in space.advice()
+    assert space.losses()[0].devices == [name]
+
+
 def test_a_tidy_fleet_has_no_losses():
     space = ProximityNetwork(**OPTIONS)
     push(space, fleet())

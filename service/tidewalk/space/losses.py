@@ -2,20 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt
 
-from tidewalk.core.restoring import StateReader
-from tidewalk.space.compiled import Array
-from tidewalk.space.object_ids import ObjectIds
+from tidewalk.core.text import printable
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.tracks.stage import Tracks
+
+if TYPE_CHECKING:  # `replay` words its warnings here, and needs no kernels
+    from tidewalk.core.restoring import StateReader
+    from tidewalk.space.object_ids import ObjectIds
+    from tidewalk.space.tracks.stage import Tracks
 
 Rejection = Literal["delayed", "wrong_clock", "watermark", "out_of_order", "future"]
 Cause = Rejection | Literal["slow", "apart"]
+Names = Callable[[NDArray[Any]], Iterable[str]]
+"""Gives the ids of the objects in these rows."""
 
 REASONS: dict[Rejection, str] = {
     "delayed": "late: more than `max_delay` behind the clock",
@@ -50,11 +55,11 @@ class _Tally(BaseModel):
 
 
 class Losses:
-    def __init__(self, options: SpaceOptions, ids: ObjectIds, tracks: Tracks) -> None:
+    def __init__(self, options: SpaceOptions, ids: "ObjectIds", tracks: "Tracks") -> None:
         self._options, self._ids, self._tracks = options, ids, tracks
         self._tallies: dict[Rejection, _Tally] = {}
 
-    def note(self, cause: Rejection, devices: Iterable[Any], seconds: Array) -> None:
+    def note(self, cause: Rejection, devices: Iterable[Any], seconds: NDArray[Any]) -> None:
         """Count rejected pings, given the device of each and the seconds by which it missed."""
         tally = self._tallies.setdefault(cause, _Tally())
         tally.pings += len(seconds)
@@ -69,9 +74,8 @@ class Losses:
 
     def advice(self) -> str | None:
         """The losses in words, and a warning if max_gap is too short for most of the pings."""
-        usual, losses = self._tracks.usual_gap_if_too_long(), self.current()
-        lines = [loss.message for loss in losses if not (usual and loss.cause == "slow")]
-        if usual:
+        lines = [loss.message for loss in self.current()]
+        if usual := self._tracks.usual_gap_if_too_long():
             lines.append(
                 f"max_gap {self._options.max_gap:g} bridges only "
                 f"{self._tracks.stats()['bridged_share']:.0%} of the gaps between pings, so "
@@ -98,44 +102,68 @@ class Losses:
         )
 
     def _slow(self) -> list[Loss]:
-        """The objects that have a rhythm, and never two pings within max_gap."""
         slots, gaps = self._tracks.unbridged()
-        slots, gaps = slots[gaps["count"] >= 2], gaps[gaps["count"] >= 2]
-        if not len(slots):
-            return []
-        devices = Counter(dict(zip(self._ids.texts(slots), gaps["count"] + 1, strict=True)))
-        effect = "only part of the time" if self._options.motion == "hold" else "nobody"
-        why = f"can meet {effect}: each gap between them is over max_gap {self._options.max_gap:g}"
-        value = _rounded_up(3 * float(gaps["shortest"].max()))
-        return [_loss("slow", devices, int(devices.total()), why, "max_gap", value)]
+        return slow_loss(self._options, self._names(slots), gaps["count"] + 1, gaps["shortest"])
 
     def _apart(self) -> list[Loss]:
-        """The few objects that are over a year from the others, as after a GPS week rollover."""
         slots = self._tracks.seen_slots()
         first, last = self._tracks.first_heard(slots), self._tracks.last_heard(slots)
-        if not len(slots) or first.max() - last.min() <= _YEAR:
-            return []
-        order = np.argsort(first)
-        distances = first[order][1:] - np.maximum.accumulate(last[order])[:-1]
-        era = np.append(0, np.cumsum(distances > _YEAR))
-        sizes = np.bincount(era)
-        usual, apart = order[era == sizes.argmax()], order[era != sizes.argmax()]
-        if not 0 < len(apart) < len(usual):
-            return []
-        seconds = np.maximum(first[usual].min() - last[apart], first[apart] - last[usual].max())
-        why = f"are dated {_in_words(seconds.min())} from all the others', and can meet none of "
-        why += "them; correct these times"
-        return [_loss("apart", Counter(self._ids.texts(slots[apart])), None, why, None, None)]
+        return apart_loss(self._names(slots), first, last)
+
+    def _names(self, slots: NDArray[Any]) -> Names:
+        return lambda rows: self._ids.texts(slots[rows])
 
     def state(self) -> dict[str, Any]:
         return {"losses": {cause: tally.model_dump() for cause, tally in self._tallies.items()}}
 
-    def restore(self, stored: StateReader) -> None:
+    def restore(self, stored: "StateReader") -> None:
         tallies = stored.value("losses", dict[Rejection, dict[str, Any]])
         try:
             self._tallies = {cause: _Tally(**tally) for cause, tally in tallies.items()}
         except ValueError as error:
             raise stored.state.damaged("its losses are not counts") from error
+
+
+def slow_loss(
+    options: SpaceOptions, names: Names, pings: NDArray[Any], shortest: NDArray[Any]
+) -> list[Loss]:
+    """Of objects whose shortest gap is over max_gap, tell those with enough pings for a rhythm."""
+    if not len(rows := np.flatnonzero(pings >= 3)):
+        return []
+    devices = Counter(dict(zip(names(rows), pings[rows].tolist(), strict=True)))
+    effect = "only part of the time" if options.motion == "hold" else "nobody"
+    why = f"can meet {effect}: each gap between them is over max_gap {options.max_gap:g}"
+    value = _rounded_up(3 * float(shortest[rows].max()))
+    return [_loss("slow", devices, devices.total(), why, "max_gap", value)]
+
+
+def apart_loss(
+    names: Names, first: NDArray[Any], last: NDArray[Any], pings: NDArray[Any] | None = None
+) -> list[Loss]:
+    """Tell the few objects that are over a year from the others, as after a GPS week rollover."""
+    if not len(first) or first.max() - last.min() <= _YEAR:
+        return []
+    order = np.argsort(first)
+    distances = first[order][1:] - np.maximum.accumulate(last[order])[:-1]
+    era = np.append(0, np.cumsum(distances > _YEAR))
+    sizes = np.bincount(era)
+    usual, apart = order[era == sizes.argmax()], order[era != sizes.argmax()]
+    if not 0 < len(apart) < len(usual):
+        return []
+    seconds = np.maximum(first[usual].min() - last[apart], first[apart] - last[usual].max())
+    why = f"are dated {_in_words(seconds.min())} from all the others', and can meet none of "
+    why += "them; correct these times"
+    count = None if pings is None else int(pings[apart].sum())
+    return [_loss("apart", Counter(names(apart)), count, why, None, None)]
+
+
+def named_devices(devices: Counter[str]) -> str:
+    """Name those that count most. An id is a user's text, and must not break a line or a log."""
+    named = ", ".join(printable(name) for name, _ in devices.most_common(_NAMED))
+    who = f"device{'s' * (len(devices) > 1)} {named}"
+    if (others := len(devices) - _NAMED) > 0:
+        who += f" and {'at least ' * (len(devices) == _MAX_COUNTED)}{others:,} more"
+    return who
 
 
 def _loss(
@@ -146,13 +174,10 @@ def _loss(
     setting: str | None,
     value: float | None,
 ) -> Loss:
-    named, others = [name for name, _ in devices.most_common(_NAMED)], len(devices) - _NAMED
-    who = f"device{'s' * (len(devices) > 1)} {', '.join(named)}"
-    if others > 0:
-        who += f" and {'at least ' * (len(devices) == _MAX_COUNTED)}{others:,} more"
+    named = [name for name, _ in devices.most_common(_NAMED)]
     counted = "the pings" if pings is None else f"{pings:,} ping{'s' * (pings != 1)}"
     remedy = f"; to keep such pings, use {setting} {value:.10g}" if setting else ""
-    message = f"{counted} of {who} {what}{remedy}"
+    message = f"{counted} of {named_devices(devices)} {what}{remedy}"
     return Loss(cause, pings, named, len(devices), setting, value, message)
 
 

@@ -25,6 +25,7 @@ PASSING = "id,time,x,y\n" + "".join(
     f"a,{t},1000,0\nb,{t},{min(950 + t, 1100)},0\nc,{t},1100,{300 - t}\n" for t in range(0, 401, 50)
 )
 RING = "source,target\n" + "".join(f"{n},{(n + 1) % 12}\n" for n in range(12))
+CASES = Path(__file__).parent / "cases"
 SMALL = ("--dimensions", 8, "--walks-per-node", 4)
 
 
@@ -82,8 +83,47 @@ def test_a_gap_that_bridges_nothing_is_warned_about(run, save):
     pings = "id,time,x,y\n" + "".join(f"{n},{60 * t},500,0\n" for t in range(99) for n in range(9))
     said = run("contacts", save(pings), "--radius", 10, "--max-gap", 5, "--out", "out")
     assert "warning: " in said
-    assert "max_gap" in said
+    assert "891 pings of devices" in said
+    assert "--max-gap 5 bridges only 0%" in said
     assert Path("out/contacts.csv").read_text() == "a,b,start,end\n"
+
+
+def test_the_default_gap_fits_slow_ships_among_fast_ferries(run):
+    said = run("contacts", CASES / "mixed-rates.csv", "--radius", 500, "--out", "out")
+    assert "max gap: 540 s, three times the usual gap of 219000011" in said
+    assert "1 contact of 10,799 s" in said
+    assert "warning" not in said
+
+
+@pytest.mark.parametrize(
+    ("times", "gap"),
+    [
+        ([0, WEEK := 604_800], 30),
+        ([0, 5, WEEK, WEEK + 5], 30),
+        ([0, 900, 1000, 5000, 5400], 30),
+        ([0, 3600, 7200, 10_800], 10_800),
+        ([0, 600, 1200, 1800, 2400, WEEK], 1800),
+        (np.cumsum([60, 100, 140] * 4), 300),
+    ],
+)
+def test_only_a_steady_rhythm_raises_the_default_gap(run, save, times, gap):
+    pings = "".join(f"{n},{t},{n}000,0\n" for n in (1, 2) for t in range(0, 3000, 10))
+    pings += "".join(f"rare,{t},500,0\n" for t in times)
+    said = run("contacts", save(f"id,time,x,y\n{pings}"), "--radius", 5, "--out", "out")
+    assert f"max gap: {gap} s" in said
+
+
+def test_a_slow_minority_is_named_with_the_flag_that_keeps_it(run):
+    command = ("contacts", CASES / "mixed-rates.csv", "--radius", 500, "--out", "out")
+    said = run(*command, "--max-gap", 30)
+    assert "warning: 122 pings of devices 219000010, 219000011 can meet nobody" in said
+    remedy = said.partition("to keep such pings, use ")[2].splitlines()[0]
+    assert "1 contact of 10,799 s" in run(*command, *remedy.split())
+
+
+def test_a_device_years_from_the_others_is_named(run):
+    said = run("contacts", CASES / "rollover.csv", "--radius", 50, "--out", "out")
+    assert "warning: 4 pings of device 3 are dated 19.6 years from all the others'" in said
 
 
 def test_repeated_pings_and_leaps_are_counted_in_the_summary(run, save):
@@ -227,6 +267,7 @@ def sent(save, monkeypatch):
         return len(messages)
 
     monkeypatch.setattr("tidewalk.storage.kafka.send.send_events", send_events)
+    monkeypatch.setattr("tidewalk.cli.late_pings.check_for_late_pings", lambda *_: None)
     return messages
 
 
@@ -235,9 +276,17 @@ def test_replay_sends_pings_in_order_and_closes_them(run, save, sent):
     assert "sent 2 events to tidewalk.fleet.pings" in run("replay", pings, "--to", "fleet")
     assert sent == [
         *({"id": 7, "time": t, "lat": 5, "lon": 6} for t in (10, 20)),
-        {"watermark": 51},
+        {"watermark": 20, "flush": True},
     ]
     assert rows("rejected.csv")[0][2] == "time is in the future"
+
+
+def test_replay_tells_of_devices_that_can_meet_nobody(run, sent):
+    said = run("replay", CASES / "rollover.csv", "--to", "fleet")
+    assert "warning: 4 pings of device 3 are dated 19.6 years from all the others'" in said
+    said = run("replay", CASES / "mixed-rates.csv", "--to", "fleet")
+    assert "warning: 122 pings of devices 219000010, 219000011 can meet nobody" in said
+    assert "use max_gap 550" in said
 
 
 def test_replay_sends_changes_as_the_topic_spells_them(run, save, sent):

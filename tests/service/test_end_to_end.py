@@ -114,7 +114,8 @@ def test_a_contact_is_published_while_a_silent_object_holds_back_the_sweep(site)
     assert site.read(name, "components") == []
     reasons = [each["reason"] for each in site.read(name, "rejected")]
     assert "late" in reasons[0] and "ahead" in reasons[1] and "ahead" in reasons[2]
-    assert (status["engine"]["late"], status["clock"]) == (1, START + 19)
+    assert (status["engine"]["late"], status["engine"]["now"]) == (1, START + 19)
+    assert status["clock"] is None
 
 
 def test_a_graph_that_follows_a_space_finds_the_groups_that_travel_together(site):

@@ -1,6 +1,7 @@
 """`tidewalk contacts`: runs the space engine on files of pings."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ import click
 
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
+from tidewalk.core.text import printable
 from tidewalk.errors import InputError
 from tidewalk.files.words import counted
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from tidewalk.files.read.pings import Pings
     from tidewalk.files.read.reader import Reader
     from tidewalk.files.read.rejects import Rejects
+    from tidewalk.space.network import ProximityNetwork
     from tidewalk.space.options import SpaceOptions
     from tidewalk.space.tables import Results
 
@@ -33,7 +36,8 @@ _NOTES = {
     "--max-gap",
     type=float,
     metavar="SECONDS",
-    help="An object silent for longer is absent.  [default: 3 times the 90th-percentile gap]",
+    help="An object silent for longer is absent.  [default: 3 times the 90th-percentile gap, "
+    "or the usual gap of the slowest object with a steady rhythm]",
 )
 @click.option(
     "--motion",
@@ -89,12 +93,20 @@ def _options(others: tuple[str, ...], flags: dict[str, Any], default_gap: float)
 
 
 def _default_gap(pings: "Pings") -> float:
-    usual = pings.usual_gap()
+    from tidewalk.files.read.rhythms import Rhythms
+
+    rhythms = Rhythms.of(pings)
+    usual = rhythms.usual_gap()
     if usual is None:
         say(f"max gap: {GAP_WITHOUT_TRACKS:g} s, as no object has pings at two different times")
         return GAP_WITHOUT_TRACKS
+    basis = "the 90th-percentile gap"
+    # Up to this rhythm, an object may miss a ping and still be followed.
+    if (slowest := rhythms.slowest_steady()) and slowest[1] > 1.5 * usual:
+        usual = slowest[1]
+        basis = f"the usual gap of {printable(slowest[0])}, the slowest with a steady rhythm"
     gap = round(3 * usual, 3)
-    say(f"max gap: {gap:.12g} s, three times the 90th-percentile gap; --max-gap sets another")
+    say(f"max gap: {gap:.12g} s, three times {basis}; --max-gap sets another")
     return gap
 
 
@@ -111,8 +123,21 @@ def _results(pings: "Pings", options: "SpaceOptions", rejects: "Rejects") -> Ite
     for name, meaning in _NOTES.items():
         if count := space.stats()[name]:
             say(f"{meaning}: {count:,.0f}")
-    if advice := space.advice():
-        say(f"warning: {advice}")
+    for line in _advice(space, pings):
+        say("warning: " + re.sub(r"\bmax_gap(?= \d)", "--max-gap", line))
+
+
+def _advice(space: "ProximityNetwork", pings: "Pings") -> list[str]:
+    """The engine's advice, with the count that it lacks for objects years from the others."""
+    from tidewalk.files.losses import apart_objects
+    from tidewalk.files.read.rhythms import Rhythms
+
+    lines = (space.advice() or "").splitlines()
+    for loss in space.losses():
+        if loss.cause == "apart":
+            for with_count in apart_objects(Rhythms.of(pings).objects):
+                lines[lines.index(loss.message)] = with_count.message
+    return lines
 
 
 def _reported(

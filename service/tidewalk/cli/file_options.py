@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from tidewalk.core.text import printable
+
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
@@ -81,6 +83,12 @@ weights_option = click.option(
     help="strict (the default) stops at many negative weights; positive leaves those rows out; "
     "absolute drops the sign; count adds up repeated edges; ignore uses no weights.",
 )
+time_zone_option = click.option(
+    "--time-zone",
+    type=_time_zone,
+    metavar="NAME",
+    help="The zone of times that name none.  [default: UTC]",
+)
 table_options = options(
     click.option(
         "--out",
@@ -119,12 +127,7 @@ _reading_options = options(
         metavar="FORMAT",
         help="day-first, month-first, s, ms, us, ns, excel, or a strptime pattern.",
     ),
-    click.option(
-        "--time-zone",
-        type=_time_zone,
-        metavar="NAME",
-        help="The zone of times that name none.  [default: UTC]",
-    ),
+    time_zone_option,
     click.option(
         "--frame-rate", type=positive, metavar="N", help="Times count frames, N a second."
     ),
@@ -152,7 +155,7 @@ def with_reader(command: Command) -> Command:
 
 def say(line: str) -> None:
     """Print a line with its control characters escaped, since it may quote a file."""
-    shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)
+    shown = "\n".join(map(printable, line.split("\n")))
     encoding = sys.stdout.encoding or "utf-8"  # a progress bar's stand-in has none
     print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 

@@ -1,6 +1,6 @@
 """`tidewalk replay`: sends files to a network's input topic."""
 
-from itertools import chain
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,8 @@ from tidewalk.cli.options import with_settings
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from tidewalk.files.read.reader import Reader
     from tidewalk.settings import Settings
 
@@ -22,9 +24,10 @@ if TYPE_CHECKING:
 @click.option(
     "--watermark/--no-watermark",
     default=True,
-    help="End pings with a watermark that closes every contact (the default), "
-    "or leave them open for a later file.",
+    help="End every contact at the last ping (the default), "
+    "or let contacts run on into a later file.",
 )
+@click.option("--allow-late", is_flag=True, help="Send even if the space would reject late pings.")
 @shared.weights_option
 @shared.ping_options
 @shared.with_reader
@@ -35,32 +38,40 @@ def replay(
     settings: "Settings",
     name: str,
     watermark: bool,
+    allow_late: bool,
     weights: str,
 ) -> None:
     """Send files of edges or pings to a network, in time order."""
-    import polars as pl
-
+    from tidewalk.cli.late_pings import check_for_late_pings
+    from tidewalk.files.losses import apart_objects, slow_objects
     from tidewalk.files.progress import with_progress
     from tidewalk.files.read.edges import Edges, as_messages
     from tidewalk.files.read.pings import Pings
+    from tidewalk.files.read.rhythms import Rhythms
+    from tidewalk.files.recording import with_flush
     from tidewalk.files.write.outputs import Outputs
     from tidewalk.settings import SpaceSettings
-    from tidewalk.storage.kafka.send import send_events
+    from tidewalk.storage.kafka.send import require_own_format, send_events
 
     network, rejected = settings.network(name), Path("rejected.csv")
-    ending = []
+    require_own_format(settings, name)
+    frames: Iterable[pl.DataFrame]
     if isinstance(network, SpaceSettings):
         pings = Pings(files, reader)
+        objects = Rhythms.of(pings).objects
+        for loss in (*apart_objects(objects), *slow_objects(objects, network)):
+            say(f"warning: {loss.message}")
+        check_for_late_pings(settings, name, pings, allow_late)
         count, frames = len(pings), (batch.select("id", "time", *pings.axes) for batch in pings)
+        frames = with_progress("sending", frames, count)
         if watermark:
-            # A ping exactly max_gap after the last one could still continue its track.
-            ending.append(pl.DataFrame({"watermark": [pings.last + network.max_gap + 1]}))
+            frames = with_flush(frames, objects, network)
     else:
         edges = Edges(files, reader, weights if network.weighted else "ignore")
-        count, frames = len(edges), (as_messages(batch) for batch in edges)
+        count, frames = len(edges), with_progress("sending", map(as_messages, edges), len(edges))
     if reader.rejects:
         with Outputs(files) as outputs:
             reader.rejects.write(outputs.draft(rejected))
-    send_events(settings, name, chain(with_progress("sending", frames, count), ending))
+    send_events(settings, name, frames)
     say(f"sent {counted(count, 'event')} to {settings.input_topic(name)}")
     say(reader.rejects.summary(rejected))

@@ -44,7 +44,7 @@ def describe(status: "Status") -> list[str]:
         f"{status.events:,} events, {status.rejected:,} rejected, {status.lag:,} messages behind",
         f"checkpoint {time.time() - saved:.0f} s ago" if saved else "no checkpoint yet",
         status.reason,
-        status.advice,
+        *(f"warning: {line}" for line in (status.advice or "").splitlines()),
         status.checkpoint_trouble,
     ]
     heading = f"{status.name} ({status.kind}): {status.phase} on {status.owner}"

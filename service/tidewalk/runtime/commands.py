@@ -1,5 +1,6 @@
 """The operator's commands `reset` and `skip`, which act on a network from outside its worker."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -14,28 +15,28 @@ from tidewalk.settings import Settings, topic_name
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.publisher import fencing_publisher
-from tidewalk.storage.kafka.reader import edge_position
+from tidewalk.storage.kafka.reader import Position, edge_position
 from tidewalk.storage.redis.checkpoints import Checkpoints
 
 _RESET_ATTEMPTS = 3
 _SKIP_SECONDS = 60
 
 
-async def reset(settings: Settings, client: Any, name: str, from_now: bool, clock: Clock) -> None:
+async def reset(settings: Settings, client: Any, name: str, since: float, clock: Clock) -> int:
     """Forget a network's state, whether or not a worker is running it.
 
-    A graph that follows it starts again too, and with the contacts published from here on.
+    It starts again with the messages that were written from the time `since` on: -inf takes them
+    all, and inf none. With a time, returns about how many those are. A graph that follows it starts
+    again too, and with the contacts published from here on.
     """
     async with Kafka(settings) as kafka:
-        starts = {name: from_now} | dict.fromkeys(settings.followers(name), True)
-        for each, at_end in starts.items():
+        starts, unread = {name: since} | dict.fromkeys(settings.followers(name), math.inf), 0
+        for each, time in starts.items():
             await kafka.create_topics(each)
             position = None
-            if at_end:
-                async with kafka.consumer() as consumer:
-                    position = await edge_position(
-                        kafka, consumer, settings.input_topic(each), True
-                    )
+            if time > -math.inf:
+                position, count = await _position_at(kafka, settings.input_topic(each), time)
+                unread += count
             entry = pack(State({"position": position and position.to_json()}, {}))
             offset = await _journal_reset(kafka, each, entry, clock)
             await kafka.trim(topic_name(each, "journal"), offset)
@@ -43,6 +44,24 @@ async def reset(settings: Settings, client: Any, name: str, from_now: bool, cloc
         Checkpoints(client, each).clear()
         with suppress(OutOfMemoryError):  # the owner then finds out at its next step
             give_order(client, each, "recover")
+    return unread
+
+
+async def _position_at(kafka: Kafka, topic: str, time: float) -> tuple[Position, int]:
+    """Return where each partition first has a message of this time or later, and what follows."""
+    async with kafka.consumer() as consumer:
+        end = await edge_position(kafka, consumer, topic, end=True)
+        if time == math.inf:
+            return end, 0
+        partitions = (await kafka.partitions(topic))[: len(end.offsets)]
+        # To Kafka, a negative time is a code for one of the ends.
+        milliseconds = max(round(time * 1000), 0)
+        found = await consumer.offsets_for_times(dict.fromkeys(partitions, milliseconds))
+    offsets = [
+        min(found[partition].offset, last) if found[partition] else last
+        for partition, last in zip(partitions, end.offsets, strict=True)
+    ]
+    return end._replace(offsets=offsets), sum(end.offsets) - sum(offsets)
 
 
 async def _journal_reset(kafka: Kafka, name: str, entry: bytes, clock: Clock) -> int:

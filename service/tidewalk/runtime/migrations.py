@@ -9,6 +9,7 @@ from typing import Any
 from tidewalk.core.migrations import StateFormat
 from tidewalk.core.state import State
 from tidewalk.storage.journal import Entry
+from tidewalk.storage.kafka.reader import Position
 
 STEP = "journalled step"
 SERVICE_STATE = "service state"
@@ -17,13 +18,20 @@ SERVICE_STATE = "service state"
 def upgrade_entry(entry: Entry, step_format: StateFormat) -> Entry:
     """Return the entry with its body in the current form. `format` still says how it was written.
 
-    A base is left as it is, since it is upgraded as any checkpoint is, when it is restored.
+    A base is upgraded when it is restored, as any checkpoint is, and a reset by `reset_position`.
     """
-    if entry.kind == "base":
-        return entry
-    body_format = step_format if entry.kind == "step" else _RESET_FORMAT
+    return entry._replace(body=_upgraded(entry, step_format)) if entry.kind == "step" else entry
+
+
+def reset_position(reset: Entry) -> Position | None:
+    """Return where a reset of any format has its network start, if not at the oldest message."""
+    position = _upgraded(reset, _RESET_FORMAT).meta["position"]
+    return Position.from_json(position) if position else None
+
+
+def _upgraded(entry: Entry, body_format: StateFormat) -> State:
     meta = entry.body.meta | {"kind": body_format.kind, "format": entry.format}
-    return entry._replace(body=body_format.upgrade(State(meta, entry.body.arrays)))
+    return body_format.upgrade(State(meta, entry.body.arrays))
 
 
 def upgrade_service_state(state: State, state_format: StateFormat) -> State:

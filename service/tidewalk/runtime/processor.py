@@ -74,6 +74,7 @@ class Processor(ABC):
     def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
         self.name, self.clock = name, clock
         self.position: Position | None = None
+        self.start: Position | None = None  # where a reset had it begin, if not at the oldest
         self._configuration = self._configure(name, settings)
         self._settings = self._configuration.for_new_network
         self._settings_journalled = self._has_stored_state = False
@@ -116,6 +117,11 @@ class Processor(ABC):
     def held_records(self) -> Iterable[Any]:
         """The messages that `select` has kept for later."""
         return ()
+
+    @property
+    def watermark(self) -> float | None:
+        """The time before which events are late, if there is one."""
+        return None
 
     def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         """Drop whatever depends on input that is skipped, or would halt the network again."""
@@ -168,11 +174,16 @@ class Processor(ABC):
     def _transaction(self, batch: Batch, result: Result, meta: dict[str, Any]) -> Transaction:
         self.position = batch.position
         meta = meta | {"position": batch.position.to_json(), "processor": result.entry.meta}
+        meta |= self._bookmark()
         if not self._settings_journalled:
             meta["settings"] = self._settings.to_json()
             self._settings_journalled = True
         entry = pack(State(meta, result.entry.arrays))
         return Transaction(result, entry, list(rejections(batch.records, list(result.faults))))
+
+    def _bookmark(self) -> dict[str, Any]:
+        """Return what `read_bookmark` needs beside the position, in every step and base."""
+        return {"start": self.start and self.start.to_json(), "watermark": self.watermark}
 
     # Storing and recovering.
 
@@ -184,6 +195,7 @@ class Processor(ABC):
             "position": self.position.to_json(),
             "settings": self._settings.to_json(),
             "processor": own.meta,
+            **self._bookmark(),
         }
         arrays = {_OWN_ARRAYS + name: array for name, array in own.arrays.items()}
         return State(engine.meta | {"service": service}, engine.arrays | arrays)
@@ -193,6 +205,7 @@ class Processor(ABC):
         service = self._service_state(state)
         self._settings = self._configuration.read(service.meta["settings"])
         self.position = Position.from_json(service.meta["position"])
+        self.start = (start := service.meta.get("start")) and Position.from_json(start)
         self.engine = self._restored_engine(state, self._configuration.changeable(self._settings))
         self._restore_own(State(service.meta["processor"], service.arrays))
         self._has_stored_state = True

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from redis import RedisError
 
 from tidewalk.errors import Halt, TidewalkError
-from tidewalk.runtime.migrations import upgrade_entry
+from tidewalk.runtime.migrations import reset_position, upgrade_entry
 from tidewalk.runtime.processor import Processor
 from tidewalk.storage.journal import JournalReader, Place
-from tidewalk.storage.kafka.reader import Position
 from tidewalk.storage.redis.checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
@@ -51,8 +50,7 @@ async def recover(
         follows_on = grounded and entry.number == place.number + 1
         if entry.kind == "reset":
             processor = await in_thread(new_processor)
-            if position := entry.body.meta["position"]:
-                processor.position = Position.from_json(position)
+            processor.position = processor.start = reset_position(entry)
         elif entry.kind == "base" and not follows_on:
             await in_thread(processor.restore, entry.body)
         elif entry.kind == "step" and follows_on:

@@ -215,6 +215,11 @@ class ProximityNetwork(Queries):
         """The time that most devices have reached, or -inf until that is known."""
         return self._tracks.clock
 
+    @property
+    def watermark(self) -> float:
+        """Pings before this time are late. It is -inf until there is such a time."""
+        return self._tracks.watermark
+
     def losses(self) -> list[Loss]:
         """For each cause: how many pings were lost, whose they were, and what would keep them."""
         return self._losses.current()

@@ -61,6 +61,10 @@ class SpaceProcessor(Processor):
         return waiting or self._centrality_changed
 
     @property
+    def watermark(self) -> float | None:
+        return self.engine.watermark if self.engine.watermark > -math.inf else None
+
+    @property
     def paused_partitions(self) -> Collection[int]:
         return self._planner.merge.paused
 

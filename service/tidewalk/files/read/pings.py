@@ -48,20 +48,6 @@ class Pings:
         last = self.last if self.last <= 2 * high - low else times[times <= 2 * high - low][-1]
         return float(first), float(last)
 
-    def usual_gap(self) -> float | None:
-        """Return the 90th percentile of the time between an object's pings, to the millisecond."""
-        latest: list[pl.DataFrame] = []
-        counts = pl.DataFrame(schema={"gap": pl.Float64, "len": pl.Int64})
-        for batch in self:
-            pings = pl.concat([*latest, batch.select("id", "time")])
-            tracks = pings.group_by("id").agg(pl.last("time"), gap=pl.col("time").diff())
-            latest = [tracks.select("id", "time")]
-            gaps = tracks.select(pl.col("gap").explode().round(3)).filter(pl.col("gap") > 0)
-            counts = pl.concat([counts, gaps.group_by("gap").len()], how="vertical_relaxed")
-            counts = counts.group_by("gap").sum()
-        upper = counts.sort("gap").filter(pl.col("len").cum_sum() >= 0.9 * pl.sum("len"))
-        return float(upper["gap"][0]) if len(upper) else None
-
     def _check(self, rows: pl.DataFrame) -> pl.DataFrame:
         axes = ("lat", "lon") if "lat" in rows.columns else ("x", "y")
         if self.axes and axes != self.axes:

@@ -19,10 +19,14 @@ _ROWS_AT_ONCE = 50_000
 _DELIVERY_SECONDS = 60
 
 
-def send_events(settings: Settings, name: str, frames: Iterable["pl.DataFrame"]) -> int:
-    """Send each row as one message, in order, and return their number."""
+def require_own_format(settings: Settings, name: str) -> None:
     if not settings.reads_own_format(name):
         raise InputError(f"{name} reads messages of another form, so no file can be sent to it")
+
+
+def send_events(settings: Settings, name: str, frames: Iterable["pl.DataFrame"]) -> int:
+    """Send each row as one message, in order, and return their number."""
+    require_own_format(settings, name)
     return asyncio.run(_send(settings, name, frames))
 
 

@@ -7,6 +7,7 @@ from tidewalk.settings import topic_name
 from tidewalk.storage.journal import FORMAT, Entry, JournalReader
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.reader import Position, edge_position
+from tidewalk.storage.kafka.sample import brief_consumer
 
 _FIRST_LOOK = 4  # offsets before the journal's end
 
@@ -23,7 +24,7 @@ async def read_bookmark(kafka: Kafka, name: str) -> Bookmark:
     """Return the bookmark as of the last committed step, whether or not a worker runs."""
     if not await kafka.describe(topic := topic_name(name, "journal")):
         return Bookmark()
-    async with kafka.consumer(fetch_max_wait_ms=20) as consumer:
+    async with brief_consumer(kafka) as consumer:
         end = (await edge_position(kafka, consumer, topic, end=True)).offsets[0]
         reader = JournalReader(consumer, name, end)
         oldest, start, look = await reader.start(), end, _FIRST_LOOK

@@ -20,7 +20,7 @@ from tidewalk.runtime.bookmark import read_bookmark
 from tidewalk.settings import Settings, SpaceSettings
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.reader import Position, edge_position
-from tidewalk.storage.kafka.sample import read_stretches
+from tidewalk.storage.kafka.sample import brief_consumer, read_stretches
 
 _LAST_MESSAGES = 10_000
 _PROBES, _PROBE_MESSAGES = 4, 2000
@@ -65,7 +65,7 @@ async def read_horizon(kafka: Kafka, name: str) -> Horizon:
         stretches: list[list[Any]] = [[]]
         unread = False
         if await kafka.describe(topic := settings.input_topic(name)):
-            async with kafka.consumer() as consumer:
+            async with brief_consumer(kafka) as consumer:
                 oldest = await edge_position(kafka, consumer, topic)
                 ends = (await edge_position(kafka, consumer, topic, end=True)).offsets
             starts, positions = (_offsets(each, oldest) for each in bookmark[:2])

@@ -1,5 +1,7 @@
 import math
 import time
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from tidewalk.space.admission import Delivery
 
 from .drive import push, rows, run, sorted_tables, wanderers
 
-NOW = time.time()
+NOW, START = time.time(), 1_700_000_000
 IN_2099 = 4_070_908_800
 
 
@@ -190,3 +192,63 @@ def test_a_finished_network_takes_no_more_pings_and_repeats_no_rows():
     assert [space.finish().nodes.rows for _ in range(2)] == [2, 0]
     with pytest.raises(InputError, match="finished"):
         report(space, "a", 1)
+
+
+def steady(name, first, last, interval=10, offset=0):
+    """(arrival, ping) of a device that stands still."""
+    return [(t, (name, START + t + offset, 0, 0)) for t in range(first, last, interval)]
+
+
+def played(timed, live, **options):
+    """A network that has been given each ping as it arrives, by that wall clock if `live`."""
+    space = ProximityNetwork(events=True, radius=50, max_gap=300, **options)
+    for at, group in groupby(sorted(timed, key=itemgetter(0)), itemgetter(0)):
+        push(space, [ping for _, ping in group], now=START + at if live else NOW)
+    return space
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_the_clock_is_on_time_when_half_of_the_fleet_returns_from_a_quiet_night(live):
+    timed = [each for n in range(30) for each in steady(n, n, 3600, 60)]
+    timed += [each for n in range(15) for each in steady(n, 32_400 + n, 39_600, 60)]
+    space = played(timed, live)
+    assert space.stats()["late"] == 0
+    assert space.clock > START + 39_400 and space.watermark > START + 38_500
+
+
+@pytest.mark.parametrize(("live", "offset"), [(True, 180), (True, 2700), (False, 2700)])
+def test_a_clock_that_is_set_right_loses_no_ping(live, offset):
+    timed = [each for n in range(5) for each in steady(n, 0, 6000)]
+    timed += steady(9, 105, 2000, offset=offset + 1) + steady(9, 2005, 6000)
+    space = ProximityNetwork.from_state(played(timed, live).state())
+    assert (space.stats()["late"], space.stats()["lateness"]) == (0, 2)
+    whole = run([ping for _, ping in timed], radius=50, max_gap=300)
+    assert rows(space.finish().nodes) == rows(whole.nodes)
+    assert space.stats()["duplicates"] == 0
+
+
+def test_fast_clocks_do_not_take_the_clock_while_others_are_offline():
+    timed = [each for n in range(20) for each in steady(n, 0, 6000, offset=2700 * (n >= 14))]
+    timed = [(3660 if ping[0] < 9 and 3000 <= at < 3660 else at, ping) for at, ping in timed]
+    assert played(timed, live=False).stats()["late"] == 0
+
+
+def test_the_backlog_of_an_outage_may_come_device_by_device():
+    timed = [each for n in range(20) for each in steady(n, 0, 9000)]
+    timed = [(6600 + ping[0] / 10 if 3000 <= at <= 6600 else at, ping) for at, ping in timed]
+    space = played(timed, live=True)
+    assert space.stats()["late"] == 0 and space.watermark > START + 8000
+
+
+def test_a_slightly_fast_clock_does_not_take_now_past_the_wall_clock():
+    timed = steady(1, 0, 901, 1) + steady(2, 0, 901, 30) + steady(3, 0, 901, 1, offset=25)
+    assert START + 900 <= played(timed, live=True).instant() <= START + 905
+
+
+def test_a_resent_ping_or_a_reversed_upload_does_not_raise_lateness():
+    timed = [each for n in range(5) for each in steady(n, 0, 2000, 1)]
+    timed += [(at, ping) for at, ping in steady(9, 0, 2000, 60)] + [(1015, (9, START + 900, 0, 0))]
+    timed = [(1500 if ping[0] == 0 and 840 <= at < 1500 else at, ping) for at, ping in timed]
+    timed.sort(key=lambda each: -each[1][1])
+    stats = played(timed, live=True).stats()
+    assert (stats["late"], stats["duplicates"]) == (0, 1) and stats["lateness"] < 10

@@ -161,3 +161,16 @@ def test_spans_round_the_world_at_a_small_radius_are_refused_before_they_fill_th
     with pytest.raises(LimitError, match="chords at once"):
         space.push(ids, days, lat=rng.uniform(-60, 60, 4000), lon=rng.uniform(-180, 180, 4000))
         space.finish()
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+def test_discarding_also_ends_the_contacts_of_fast_clocks(motion):
+    space = ProximityNetwork(radius=10, max_gap=300, motion=motion, triangles=True, events=True)
+    for second in range(0, 900, 10):
+        push(space, [(n, second + 180 * (n < 2), 100 * (n < 2), 0) for n in range(7)])
+    space.discard_unsettled()
+    space = ProximityNetwork.from_state(space.state())
+    assert space.stats()["open_contacts"] == 0
+    results = push(space, [("late", second, 100, 0) for second in range(900, 1200, 10)])
+    ends = (results + space.finish()).contacts.to_polars().filter(b="late")["end"]
+    assert len(ends) == 2 and ends.max() < 1071

@@ -12,9 +12,9 @@ from tidewalk.space.intake import RowFilter
 from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Losses, Rejection
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.tracks.clock import BEHIND, Ticks
 from tidewalk.space.tracks.reorder import OUT_OF_ORDER
 from tidewalk.space.tracks.stage import Order, Tracks
+from tidewalk.space.tracks.voting import BEHIND, Ticks
 
 
 class Delivery(NamedTuple):
@@ -49,10 +49,11 @@ class Admission:
         valid = row_filter.select(pings)
         valid["slot"] = slots
         tracks.wait(delivery.waited)
+        watermark = tracks.watermark
         ticks = tracks.accept(valid, delivery.written, delivery.order, delivery.in_doubt)
         accepted = int(np.count_nonzero(ticks.verdicts < BEHIND))
         if accepted < len(valid):
-            self._reject_late(row_filter, valid, ticks)
+            self._reject_late(row_filter, valid, ticks, watermark)
         self.counts["pings"] += accepted
         self.counts["rejected"] += len(pings) - accepted
         return accepted
@@ -61,7 +62,9 @@ class Admission:
         if len(rows := np.flatnonzero((ahead > MAX_AHEAD) & (ahead < math.inf))):
             self._losses.note("future", np.asarray(ids, object)[rows], ahead[rows])
 
-    def _reject_late(self, row_filter: RowFilter, pings: Array, ticks: Ticks) -> None:
+    def _reject_late(
+        self, row_filter: RowFilter, pings: Array, ticks: Ticks, watermark: float
+    ) -> None:
         behind, seconds = ticks.verdicts == BEHIND, ticks.stamps
         delayed = behind & (seconds > self._options.allowed_delay)
         delayed &= self._options.lateness != math.inf
@@ -71,7 +74,7 @@ class Admission:
             "watermark": behind & ~delayed,
             "out_of_order": ticks.verdicts == OUT_OF_ORDER,
         }
-        seconds = np.where(causes["watermark"], self._tracks.watermark - pings["time"], seconds)
+        seconds = np.where(causes["watermark"], watermark - pings["time"], seconds)
         kept = np.flatnonzero(row_filter.kept)
         for cause, late in causes.items():
             if late.any():

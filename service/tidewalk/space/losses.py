@@ -25,7 +25,7 @@ Names = Callable[[NDArray[Any]], Iterable[str]]
 REASONS: dict[Rejection, str] = {
     "delayed": "late: more than `max_delay` behind the clock",
     "wrong_clock": "late: more than 30 days behind the clock",
-    "watermark": "late: behind a watermark that was sent",
+    "watermark": "late: behind a watermark that was sent, or that a skip set",
     "out_of_order": "late: more than `lateness` after a newer ping of its own device",
 }
 """What the table `rejected` says of a late ping."""
@@ -93,7 +93,7 @@ class Losses:
             why = f"were dated up to {most} before the clock; if that is so, they need a space of "
             why += "their own, and if not, set the devices' clocks"
         elif cause == "watermark":
-            why = f"were up to {most} older than a watermark; send watermarks that much later"
+            why = f"were up to {most} older than a watermark or a skip; send watermarks later"
         else:
             why = f"were dated up to {most} ahead of the wall clock; set the devices' clocks"
         value = _rounded_up(tally.seconds) if setting else None

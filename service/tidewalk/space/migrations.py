@@ -90,9 +90,12 @@ def _tracks_and_segments(
         column[waiting["slot"]] = waiting[field]
     previous = {"previous_time": never, "previous_first": zero, "previous_second": zero}
     reading = {"time": hands["time"], "watermark": hands["watermark"]}
-    reading |= {name: np.full(1, -np.inf) for name in ("front", "median")}
+    reading |= {
+        name: np.full(1, -np.inf)
+        for name in ("front", "median", "horizon", "written", "frozen_until")
+    }
     reading |= {name: np.zeros(1) for name in ("stream", "began", "advanced", "peak_at")}
-    counts = ("peak", "voters", "counted", "pings", "crossed", "front_moved")
+    counts = ("peak", "voters", "counted", "pings", "crossed", "carried", "front_moved")
     reading |= {name: np.zeros(1, np.int64) for name in counts}
     return {
         "contacts.segments": segments,
@@ -114,6 +117,7 @@ def _tracks_and_segments(
         "tracks.reorder.devices": _records(
             time=time, first=first, second=second, **previous, newest=time, heard=zero, sealed=time
         ),
+        "tracks.early": waiting[:0],
         "tracks.reorder.queue": waiting[:0],
         "tracks.reorder.arrivals": _records(stream=zero[:0], real=zero[:0]),
         "tracks.reorder.stragglers": waiting[:0],

@@ -111,7 +111,7 @@ class ProximityNetwork(Queries):
         """Declare that no ping older than this time will come.
 
         It takes effect once the wall clock has reached it. With `flush`, the objects that have no
-        later ping leave by then, so that a recording ends and the next can follow it at once.
+        later final ping leave, so that a recording ends and the next can follow it at once.
         """
         self._require_running()
         time = to_watermark(watermark, self._tracks.latest_sent)
@@ -122,7 +122,7 @@ class ProximityNetwork(Queries):
         return self._run(self._tracks.steps(now, self._geographic), {})
 
     def next_due(self) -> tuple[float, float]:
-        """The seconds of `wait` that make a ping final, and the time of the next watermark."""
+        """The seconds of `wait` that make a ping final, and the next wall time that matters."""
         return self._tracks.next_due()
 
     def finish(self) -> Results:

@@ -119,6 +119,10 @@ class TimeQueue:
         self._runs.append(run)
         self._firsts.append(float(run["time"][0]))
 
+    @property
+    def first_time(self) -> float:
+        return min(self._firsts, default=np.inf)
+
     def take_before(self, time: float) -> Array:
         due = [index for index, first in enumerate(self._firsts) if first < time]
         parts = []

@@ -51,6 +51,7 @@ class Join:
         self._options = options
         self._signal = signal_held_pairs if options.motion == "hold" else signal_pairs
         self._segments, self._count = np.zeros(0, SEGMENT), 0
+        self._spare = np.zeros(0, SEGMENT)
         self._index, self._late_index = SegmentIndex(), SegmentIndex()
         self._archive = Archive()
         self._reach = 0.0  # seconds
@@ -150,16 +151,12 @@ class Join:
 
     def _retire(self, frontier: float, cutoff: float) -> None:
         """Drop the segments that end before the frontier, and archive those up to `cutoff`."""
-        stored, self._segments = self._segments, np.empty_like(self._segments)
-        self._count, count, start, end = _part(
-            stored[: self._count], frontier, cutoff, self._segments
-        )
+        stored, self._spare = self._segments, grown(self._spare, self._count)
+        self._count, count, start, end = _part(stored[: self._count], frontier, cutoff, self._spare)
         self._archive.drop_before(frontier)
         if count:
-            # Handing over the array itself saves a copy. No view of it is ever read again.
-            retired = np.require(stored, requirements="O")
-            retired.resize(count, refcheck=False)
-            self._archive.add(retired, start, end)
+            self._archive.add(copied(stored[:count]), start, end)
+        stored[: self._count].view(np.uint8)[:] = self._spare[: self._count].view(np.uint8)
         if self._count + self._archive.count > self._options.max_buffered_pings:
             raise LimitError(
                 f"more than {self._options.max_buffered_pings:,} pings wait for late or silent "

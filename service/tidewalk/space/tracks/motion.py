@@ -47,6 +47,9 @@ TOTALS = layout(
     too_fast="i8",
 )
 
+# Whom a flush makes leave: nobody, those last heard before the watermark, or everyone.
+NOBODY, EARLIER, EVERYONE = range(3)
+
 _STORED_TRACK = np.dtype([(name, TRACK[name]) for name in TRACK.names or () if name != "row"])
 _STORED_TOTALS = layout(departures="i8", duplicates="i8", bridged="i8", too_fast="i8")
 
@@ -82,18 +85,17 @@ class Motion:
         return int(self._totals[name][0])
 
     def extend(
-        self, pings: Array, watermark: float, geographic: bool, flush: bool = False
+        self, pings: Array, watermark: float, geographic: bool, flush: int
     ) -> tuple[Array, Array]:
         """Take final pings in time order, among them all that are left before `watermark`.
 
         Returns their segments, valid until the next call, and the slots of the objects that have
-        left with no segment to say so. With `flush`, all who were last heard before the watermark
-        leave by then.
+        left with no segment to say so.
         """
         options, hold = self._options, self._options.motion == "hold"
         longest = geodesy.LONGEST_CHORD if geographic else math.inf
         rules = _Rules(options.max_gap, options.max_speed, longest, hold)
-        self._segments = grown(self._segments, 2 * len(pings) + hold * self.total("present"))
+        self._segments = grown(self._segments, 2 * len(pings) + self.total("present"))
         state = _State(self._tracks, self._present, self._totals, self.gaps.tallies, self._segments)
         points = geodesy.to_points(pings["first"], pings["second"], geographic)
         _extend(state, rules, pings, points)
@@ -107,11 +109,11 @@ class Motion:
             segments = following_surface(segments, geodesy.longest_straight(options.radius))
         return segments, left
 
-    def _must_look(self, watermark: float, flush: bool) -> bool:
+    def _must_look(self, watermark: float, flush: int) -> bool:
         """Looking passes over all objects present, so it is done only if it can change anything."""
         earliest, slot = self._totals[["earliest", "earliest_slot"]].item()
         if earliest >= watermark:
-            return False
+            return flush == EVERYONE
         moved_on = self._options.motion == "linear" and self._tracks["covered"][slot] > earliest
         return bool(flush or moved_on or watermark > self._watermark)
 
@@ -186,7 +188,7 @@ class Motion:
         stored.check_range(tracks["state"], UNSEEN, UNDER_WAY, "a track's state")
         stored.check_range(tracks["bridged"], 0, 1, "a track's count of spans")
         stored.check_range(tracks["time"], -MAX_TIME, MAX_TIME, "a track's time")
-        longest = strictly_after_each(tracks["time"], self._options.max_gap)
+        longest = _strictly_after_each(tracks["time"], self._options.max_gap)
         longest = longest if self._options.motion == "hold" else tracks["time"]
         covered = tracks["covered"]
         stored.check((tracks["time"] <= covered) & (covered <= longest), "a track is too long")
@@ -200,7 +202,7 @@ class Motion:
         self._totals["earliest_slot"] = present[covered[present].argmin()] if len(present) else 0
 
 
-def strictly_after_each(times: Array, seconds: float) -> Array:
+def _strictly_after_each(times: Array, seconds: float) -> Array:
     later: Array = np.maximum(times + seconds, np.nextafter(times, np.inf))
     return later
 
@@ -295,7 +297,7 @@ def _hold(state: _State, rules: _Rules, slot: int, time: float, to: Point) -> No
 
 
 @kernel
-def _expire(state: _State, rules: _Rules, watermark: float, flush: bool, left: Array) -> int:
+def _expire(state: _State, rules: _Rules, watermark: float, flush: int, left: Array) -> int:
     """Let go of the objects that no ping can continue, and carry holds up to the watermark.
 
     Lists in `left` those that leave with no segment to say so, and returns their count.
@@ -304,8 +306,10 @@ def _expire(state: _State, rules: _Rules, watermark: float, flush: bool, left: A
     total["earliest"] = np.inf
     for slot in state.present[: total["present"]]:
         track = state.tracks[slot]
-        leaves = flush and track["time"] < watermark
-        if not rules.hold:
+        leaves = flush == EVERYONE or (flush == EARLIER and track["time"] < watermark)
+        if leaves and track["covered"] >= watermark:
+            _leave_ahead(state, rules, slot)
+        elif not rules.hold:
             leaves |= watermark - track["time"] > rules.max_gap
             left[count] = slot
             count += leaves and track["state"] == UNDER_WAY
@@ -327,6 +331,18 @@ def _expire(state: _State, rules: _Rules, watermark: float, flush: bool, left: A
             total["earliest"], total["earliest_slot"] = track["covered"], slot
     total["present"] = kept
     return count
+
+
+@inner_kernel
+def _leave_ahead(state: _State, rules: _Rules, slot: int) -> None:
+    """Past the watermark others may still meet the object, so a segment must say that it leaves."""
+    track = state.tracks[slot]
+    if rules.hold:
+        end = np.nextafter(track["covered"], np.inf)
+        _write(state, slot, end, _point(track), _held_kind(track) | LEAVES)
+        track["covered"] = end
+    elif track["state"] == UNDER_WAY:
+        _write(state, slot, track["time"], _point(track), EXIT)
 
 
 @inner_kernel

@@ -26,8 +26,8 @@ from tidewalk.space.records import (
     is_sorted,
     layout,
 )
-from tidewalk.space.tracks.clock import BEHIND, PROTECTED, Ticks
 from tidewalk.space.tracks.motion import PING
+from tidewalk.space.tracks.voting import BEHIND, EARLY, IN_TIME, PROTECTED, Ticks
 
 # A device's latest two pings, which need not be final. `newest` is the time of its last ping in
 # the queue, which came at the stream time `heard`.
@@ -52,7 +52,7 @@ COUNTERS = layout(
     lateness="f8", real="f8", earliest="f8", head="i8", tail="i8", stragglers="i8", repeats="i8"
 )
 
-OUT_OF_ORDER = 3  # a verdict beside the clock's: the device is sealed past the ping's time
+OUT_OF_ORDER = 4  # a verdict beside the clock's: the device is sealed past the ping's time
 
 _STORED_COUNTERS = ("lateness", "real", "repeats")
 _ROUNDING = 1e-6
@@ -60,7 +60,7 @@ _ROUNDING = 1e-6
 
 class _Rules(NamedTuple):
     max_gap: float
-    most_lateness: float  # up to which `lateness` may grow
+    most_lateness: float  # up to which `lateness` may grow; 0 if it is set
     in_sequence: bool
     in_doubt: bool
 
@@ -120,19 +120,20 @@ class ReorderBuffer:
             return math.inf
         return float(self._pools.arrivals["real"][head] + self.lateness - self._counter("real"))
 
-    def add(self, pings: Array, ticks: Ticks, in_sequence: bool, in_doubt: bool) -> None:
-        """Take the pings that are not late, and mark in `ticks` those that are OUT_OF_ORDER.
+    def add(self, pings: Array, ticks: Ticks, in_sequence: bool, in_doubt: bool) -> float:
+        """Take the pings that are neither late nor EARLY, and return the latest time among them.
 
-        Their stamp becomes the `lateness` that would have kept them. Unless they came
-        `in_sequence`, none of these pings makes another one late. If their order is `in_doubt`,
-        its faults may not be the devices' own, and only a ping that is late raises `lateness`.
+        Those that are OUT_OF_ORDER are marked so in `ticks`, and their stamp becomes the `lateness`
+        that would have kept them. Unless they came `in_sequence`, none of these pings makes another
+        one late. If their order is `in_doubt`, its faults may not be the devices' own, and only a
+        ping that is late raises `lateness`.
         """
         self._reserve(len(pings))
         options = self._options
         gap = math.inf if options.lateness == math.inf else options.max_gap
         most = options.most_lateness if options.lateness is None else 0.0
         rules = _Rules(gap, most, in_sequence, in_doubt)
-        _add(self._counters, self._pools, rules, pings, ticks)
+        return _add(self._counters, self._pools, rules, pings, ticks)
 
     def seal(self, stream_time: float, in_doubt: int) -> None:
         """Pass over the pings that have waited long enough. The last `in_doubt` add no time."""
@@ -167,11 +168,13 @@ class ReorderBuffer:
         self._protected.add(copied(ordered) if ordered is final else ordered)
         return self._protected.take_before(protected_from)
 
-    def discard(self) -> None:
-        """Drop every ping that waits, and all that is known of the devices."""
+    def discard(self, last_final: Array) -> None:
+        """Drop every ping that waits. Each device keeps only the time of its last final one."""
         self._protected, self._taken = TimeQueue(PING), 0
         self._counters["head"] = self._counters["tail"] = self._counters["stragglers"] = 0
-        self._pools.devices[:] = NEW_DEVICE
+        devices = self.latest(len(last_final))
+        devices[:] = NEW_DEVICE
+        devices["newest"] = devices["sealed"] = last_final
 
     def latest(self, slot_count: int) -> Array:
         """A view of each device's latest two pings, by slot."""
@@ -210,7 +213,7 @@ class ReorderBuffer:
         for prefix in ("", "previous_"):
             _check_positions(stored, devices, prefix, geographic)
         queue, stragglers, protected = (
-            _read_pings(stored, name, slot_count, geographic, watermark)
+            read_pings(stored, f"tracks.reorder.{name}", slot_count, geographic, watermark)
             for name in ("queue", "stragglers", "protected")
         )
         for pings in (queue, stragglers, protected):
@@ -228,10 +231,10 @@ class ReorderBuffer:
         self._protected.add(protected)
 
 
-def _read_pings(
-    stored: StateReader, name: str, slot_count: int, geographic: bool, watermark: float
+def read_pings(
+    stored: StateReader, key: str, slot_count: int, geographic: bool, watermark: float
 ) -> Array:
-    pings = stored.array(f"tracks.reorder.{name}", PING)
+    pings = stored.array(key, PING)
     stored.check_range(pings["slot"], 0, slot_count - 1, "the slot of a waiting ping")
     earliest = max(watermark, -MAX_TIME)
     stored.check_range(pings["time"], earliest, MAX_TIME, "the time of a waiting ping")
@@ -252,16 +255,20 @@ def _moved_up(records: Array, first: int, last: int, room: int) -> Array:
 
 
 @kernel
-def _add(all_counters: Array, pools: _Pools, rules: _Rules, pings: Array, ticks: Ticks) -> None:
-    counters = all_counters[0]
+def _add(all_counters: Array, pools: _Pools, rules: _Rules, pings: Array, ticks: Ticks) -> float:
+    counters, latest = all_counters[0], -np.inf
     began = ticks.stamps[0] if len(pings) else 0.0
     for row in range(len(pings)):
         if ticks.verdicts[row] == BEHIND:
             continue
         ping, stream = pings[row], ticks.stamps[row]
         device, time = pools.devices[ping["slot"]], ping["time"]
-        place = (ping["first"], ping["second"])
-        if time == device["time"] and place >= (device["first"], device["second"]):
+        if ticks.verdicts[row] == EARLY:
+            if time > device["newest"]:
+                continue
+            ticks.verdicts[row] = IN_TIME if rules.most_lateness else PROTECTED
+        latest = max(latest, time)
+        if time <= device["time"] and _repeats(device, ping):
             counters["repeats"] += 1
         elif time > device["newest"]:
             _add_newest(counters, pools, rules, ping, stream)
@@ -269,15 +276,26 @@ def _add(all_counters: Array, pools: _Pools, rules: _Rules, pings: Array, ticks:
             late = time <= device["sealed"] and ticks.verdicts[row] != PROTECTED
             waited = stream - device["heard"]
             needed = waited + device["newest"] - time  # at most
-            if rules.in_sequence or late or (device["heard"] < began and not rules.in_doubt):
-                shown = needed if late or needed <= counters["lateness"] else waited
-                _learn(counters, rules, shown)
+            certain = rules.in_sequence or (device["heard"] < began and not rules.in_doubt)
+            if late or (certain and ticks.verdicts[row] != PROTECTED):
+                # An upload in the wrong order spans much time, and yet has hardly waited.
+                _learn(counters, rules, needed if late else min(needed, 4 * waited))
             if late:
                 ticks.verdicts[row], ticks.stamps[row] = OUT_OF_ORDER, needed
             else:
                 _add_straggler(counters, pools, ping)
         if rules.in_sequence:
             _seal(counters, pools, stream, -np.inf)
+    return latest
+
+
+@inner_kernel
+def _repeats(device: Record, ping: Record) -> bool:
+    """Whether a ping has the time of one of its device's last two, and so would not count."""
+    place = (ping["first"], ping["second"])
+    if ping["time"] == device["previous_time"]:
+        return bool(place >= (device["previous_first"], device["previous_second"]))
+    return bool(ping["time"] == device["time"] and place >= (device["first"], device["second"]))
 
 
 @inner_kernel

@@ -11,10 +11,12 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import MAX_TIME, whole_instants
-from tidewalk.space.tracks.clock import Clock, Ticks
-from tidewalk.space.tracks.motion import PING, Motion
+from tidewalk.space.records import MAX_TIME, where, whole_instants
+from tidewalk.space.tracks.clock import Clock
+from tidewalk.space.tracks.early import EarlyPings
+from tidewalk.space.tracks.motion import EARLIER, EVERYONE, NOBODY, PING, Motion
 from tidewalk.space.tracks.reorder import ReorderBuffer
+from tidewalk.space.tracks.voting import EARLY, PROTECTED, Ticks
 from tidewalk.space.tracks.watermarks import PendingWatermarks
 
 # Final pings go through in steps of this many, or one for each object if that is more.
@@ -41,6 +43,7 @@ class Tracks:
         self._clock = Clock(options)
         self._watermarks = PendingWatermarks(options.allowed_delay)
         self._buffer = ReorderBuffer(options)
+        self._early = EarlyPings()
         self._motion = Motion(options)
         self._slot_count = 0
         self.frontier = -math.inf  # every object's whereabouts are known before this time
@@ -58,10 +61,19 @@ class Tracks:
     def accept(self, pings: Array, written: float, order: Order, in_doubt: int) -> Ticks:
         """Take the pings that are not late, and return the verdict on each."""
         ticks = self._clock.tick(pings, written, together=order == "together")
-        self._buffer.add(pings, ticks, in_sequence=order == "sequence", in_doubt=in_doubt > 0)
+        latest = self._buffer.add(pings, ticks, order == "sequence", in_doubt > 0)
+        if (early := ticks.verdicts == EARLY).any():
+            self._early.hold(where(pings, early))
+        self._admit_early(max(latest, self._clock.arrived))
         self._buffer.seal(self._clock.stream_time, in_doubt)
         self._watermarks.note_pings(pings["time"])
         return ticks
+
+    def _admit_early(self, until: float) -> None:
+        if self._early.count and len(pings := self._early.take_until(until)):
+            verdicts = np.full(len(pings), PROTECTED, np.uint8)
+            stamps = np.full(len(pings), self._clock.stream_time)
+            self._buffer.add(pings, Ticks(verdicts, stamps), in_sequence=False, in_doubt=False)
 
     def declare(self, watermark: float, flush: bool) -> None:
         """Note that no older ping will come. It takes effect in `steps`, once its time has come."""
@@ -71,7 +83,7 @@ class Tracks:
         """Work through the pings that are final at the wall time `now`, as this is iterated."""
         for time, _, flush in self._watermarks.take_due(now):
             if flush and time >= self.watermark:
-                yield from self._flush(time, math.nextafter(time, math.inf), geographic)
+                yield from self._flush(time, math.nextafter(time, math.inf), geographic, EARLIER)
             self._clock.advance(time)
         yield from self._steps(self.watermark, geographic)
 
@@ -83,34 +95,38 @@ class Tracks:
         """Drop the pings that wait, and let every object leave by the latest final ping."""
         heard = self.last_heard(self.seen_slots())
         cutoff = heard[heard <= self._clock.present()].max(initial=self.watermark)
-        self._buffer.discard()
+        self._buffer.discard(self.last_heard(np.arange(self._slot_count)))
+        self._early = EarlyPings()
         self._clock.drop_votes()
         if self.present_count:
             # A hold that ends at the watermark is not empty, so it need not last an instant longer.
             carried = self._options.motion == "hold" and heard.max() < cutoff
             after = math.nextafter(cutoff, math.inf)
-            yield from self._flush(after, cutoff if carried else after, geographic)
+            yield from self._flush(after, cutoff if carried else after, geographic, EVERYONE)
             yield from self._steps(self.watermark, geographic)
 
-    def _flush(self, watermark: float, until: float, geographic: bool) -> Iterator[Step]:
-        """Make final all that is before `until`, and let those leave who have no later ping."""
-        yield from self._steps(until, geographic, flush=True)
+    def _flush(
+        self, watermark: float, until: float, geographic: bool, flush: int
+    ) -> Iterator[Step]:
+        """Make final all that is before `until`, and let the objects leave that `flush` names."""
+        yield from self._steps(until, geographic, flush)
         # Holds end at `until` itself, and the sweep takes that instant only once it is past.
         hold = self._options.motion == "hold"
         self._clock.advance(math.nextafter(until, math.inf) if hold else watermark)
         self.frontier = min(self.frontier, self.watermark)
 
-    def _steps(self, watermark: float, geographic: bool, flush: bool = False) -> Iterator[Step]:
+    def _steps(self, watermark: float, geographic: bool, flush: int = NOBODY) -> Iterator[Step]:
+        self._admit_early(watermark)
         final = self._buffer.take_final(max(self._clock.protected_from, watermark), watermark)
         parts = list(whole_instants(final, max(_STEP, self.present_count)))
         for pings, following in pairwise(parts):
-            yield self._step(pings, min(float(following["time"][0]), watermark), geographic, False)
+            yield self._step(pings, min(float(following["time"][0]), watermark), geographic, NOBODY)
         if parts or flush or watermark > self.frontier:
             yield self._step(
                 parts[-1] if parts else np.empty(0, PING), watermark, geographic, flush
             )
 
-    def _step(self, pings: Array, watermark: float, geographic: bool, flush: bool) -> Step:
+    def _step(self, pings: Array, watermark: float, geographic: bool, flush: int) -> Step:
         segments, gone = self._motion.extend(pings, watermark, geographic, flush)
         self.frontier, left = self._motion.frontier(watermark), None
         if len(gone):
@@ -149,8 +165,9 @@ class Tracks:
         return self._buffer.lateness
 
     def next_due(self) -> tuple[float, float]:
-        """The seconds of waiting that make a ping final, and the wall time of a next watermark."""
-        return self._buffer.seconds_until_due(), self._watermarks.next_due
+        """The seconds of waiting that make a ping final, and the next wall time that matters."""
+        early = self._clock.wall_time_for(self._early.first_time)
+        return self._buffer.seconds_until_due(), min(self._watermarks.next_due, early)
 
     @property
     def present_count(self) -> int:
@@ -159,7 +176,7 @@ class Tracks:
 
     @property
     def waiting_count(self) -> int:
-        return self._buffer.count
+        return self._buffer.count + self._early.count
 
     @property
     def departures(self) -> int:
@@ -216,7 +233,8 @@ class Tracks:
 
     def slots_in_use(self) -> Array:
         """The objects that have a ping waiting, or a vote on the clock. One may come twice."""
-        return np.concatenate([self._buffer.slots_in_use(), self._clock.slots_in_use()])
+        early = self._early.everything()["slot"]
+        return np.concatenate([self._buffer.slots_in_use(), early, self._clock.slots_in_use()])
 
     def idle_among(self, slots: Array) -> Array:
         """Those of these objects that are not in use, and left before the frontier."""
@@ -245,6 +263,7 @@ class Tracks:
             "tracks.frontier": np.array([self.frontier]),
             **self._clock.state(slot_count),
             **self._watermarks.state(),
+            **self._early.state(),
             **self._buffer.state(slot_count),
             **self._motion.state(slot_count),
         }
@@ -257,6 +276,7 @@ class Tracks:
         self._clock.restore(stored, slot_count)
         self._watermarks.restore(stored)
         self._buffer.restore(stored, slot_count, geographic, self.watermark)
+        self._early.restore(stored, slot_count, geographic, self.watermark)
         self._motion.restore(stored, slot_count, geographic, self.watermark)
         self.frontier = stored.scalar("tracks.frontier", float)
         agrees = self.frontier == self._motion.frontier(self.watermark)

@@ -1,0 +1,294 @@
+"""How the pings move the clock.
+
+Two measures come from the pings. *Stream time* counts the seconds by which the stream has moved
+on, whatever the devices' offsets; it says how long a ping has waited, and how long a device has
+been silent. The *clock* is the median of the latest times of the devices that still vote. It is
+found by a census, about once for each round of pings.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tidewalk.core.jit import kernel
+from tidewalk.input_rules.times import MAX_AHEAD
+from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.records import layout
+
+# A device's vote is its latest `time`, which came at the stream time `heard`. It has gone on for
+# `alone` seconds while the stream stood still. `lead` is how far its clock is known to be fast.
+# `voting` is 0 once the vote has lapsed, 1 after a single ping, and 2 after more.
+VOTE = layout(time="f8", heard="f8", alone="f8", lead="f8", voting="i8")
+NO_VOTE = (-math.inf, 0.0, 0.0, 0.0, 0)
+
+# The devices with the latest times. The time that a quorum of them has reached is the *front*.
+LEADER = layout(time="f8", slot="i8")
+NO_LEADER = (-math.inf, -1)
+MAX_QUORUM = 16
+
+READING = layout(
+    time="f8",
+    watermark="f8",
+    stream="f8",
+    began="f8",  # the stream time at which the devices began to be counted
+    front="f8",  # the furthest that two or more devices have been
+    median="f8",  # of the last census, which the clock follows unless that would be too early
+    advanced="f8",  # stream time that the median has added while the front stood still
+    horizon="f8",  # a ping after this is EARLY
+    written="f8",  # when the latest pings were
+    frozen_until="f8",  # after an outage, the watermark stands until pings are written at this time
+    peak_at="f8",
+    peak="i8",  # the most voters of late, as of the stream time `peak_at`
+    voters="i8",
+    counted="i8",  # voters at the last census
+    pings="i8",  # since the last census
+    crossed="i8",  # devices that have passed the median since the last census
+    carried="i8",  # those of them that did so with no gap
+    front_moved="i8",
+)
+TIME_FIELDS = ("time", "watermark", "front", "median", "horizon", "written", "frozen_until")
+
+# What the clock makes of a ping.
+IN_TIME = 0
+PROTECTED = 1  # within a `lateness` that the user set of the front, and so never late
+EARLY = 2  # its time has not come, by the wall clock or by most devices
+BEHIND = 3  # older than the watermark
+
+_DEVICES_PER_LEADER = 50
+# A first ping says little about the time that has passed, so it counts for this share of max_gap.
+# In a large fleet it counts for more, or a stream of nothing but new ids would fill the memory.
+_NEWCOMER_SHARE, _LARGE_FLEET, _LARGE_FLEET_SHARE = 1 / 64, 1000, 1 / 8
+SKEW = 5.0  # seconds by which a right clock may be ahead of the one that a message is written by
+_PEAK_SECONDS = 86_400.0
+
+
+class Ticks(NamedTuple):
+    """Columns with a value for each ping."""
+
+    verdicts: Array
+    stamps: Array  # the stream time on its arrival; if it is BEHIND, its seconds behind the clock
+
+
+class Rules(NamedTuple):
+    max_gap: float
+    max_delay: float
+    warm_up: float  # the stream time before which too few devices may have been heard
+    protection: float  # the `lateness` that is set, or -1
+    margin: float  # by which a ping may be ahead of the median, and not EARLY
+    written: float
+    together: bool
+
+
+class Electorate(NamedTuple):
+    votes: Array  # by slot
+    voters: Array  # slots; `voters` of the reading counts them
+    leaders: Array  # latest first
+    scratch: Array
+
+
+@kernel
+def count_votes(
+    readings: Array, all_: Electorate, rules: Rules, pings: Array, ticks: Ticks
+) -> None:
+    reading = readings[0]
+    if len(pings):
+        _note_written(reading, rules)
+    _set_horizon(reading, rules)
+    began, front = reading["stream"], reading["front"]
+    for row in range(len(pings)):
+        time, front = pings[row]["time"], front if rules.together else reading["front"]
+        protected = rules.protection >= 0 and time >= front - rules.protection
+        verdict = PROTECTED if protected else IN_TIME
+        verdict = (
+            EARLY if not rules.together and _is_early(reading, rules, time, verdict) else verdict
+        )
+        verdict = ticks.verdicts[row] = BEHIND if time < reading["watermark"] else verdict
+        lag = reading["time"] - time
+        _vote(reading, all_, rules, pings[row]["slot"], time, verdict == EARLY)
+        reading["pings"] += 1
+        due = reading["pings"] >= reading["counted"] or 2 * reading["crossed"] > reading["voters"]
+        if (row == len(pings) - 1) if rules.together else due:
+            _census(reading, all_, rules, began if rules.together else reading["stream"])
+        ticks.stamps[row] = lag if verdict == BEHIND else reading["stream"]
+    for row in range(len(pings) if rules.together else 0):
+        if _is_early(reading, rules, pings[row]["time"], ticks.verdicts[row]):
+            ticks.verdicts[row] = EARLY
+
+
+@inner_kernel
+def _note_written(reading: Record, rules: Rules) -> None:
+    """When a live stream comes back from an outage, every device gets max_delay to upload."""
+    silence, reach = rules.written - reading["written"], rules.max_delay + rules.max_gap
+    was_live = reading["median"] >= reading["written"] - reach
+    reading["written"] = max(reading["written"], rules.written)
+    if rules.max_delay < silence < np.inf and was_live:
+        _move_watermark(reading, rules)
+        reading["frozen_until"] = rules.written + rules.max_delay
+
+
+@inner_kernel
+def _set_horizon(reading: Record, rules: Rules) -> None:
+    horizon = reading["median"] + rules.margin
+    if reading["median"] <= rules.written + SKEW:
+        horizon = min(horizon, rules.written + SKEW)
+    unknown = reading["median"] == -np.inf or rules.protection == np.inf
+    reading["horizon"] = np.inf if unknown else horizon
+
+
+@inner_kernel
+def _is_early(reading: Record, rules: Rules, time: float, verdict: int) -> bool:
+    """A ping with the wall clock's time is never early, however far behind the others are."""
+    usual = verdict == (PROTECTED if rules.protection >= 0 else IN_TIME)
+    current = -SKEW <= rules.written - time <= rules.max_delay
+    return bool(time > reading["horizon"] and usual and not current)
+
+
+@inner_kernel
+def _vote(
+    reading: Record, all_: Electorate, rules: Rules, slot: int, time: float, early: bool
+) -> None:
+    """Note a device's time, and let the stream move on if the device shows that it has."""
+    vote = all_.votes[slot]
+    step = time - vote["time"]
+    if -rules.max_delay <= step <= 0:
+        return
+    crosses = (vote["time"] <= reading["median"]) & (reading["median"] < time)
+    reading["crossed"] += crosses
+    if 0 < step <= rules.max_gap:
+        reading["carried"] += crosses
+    elif step < 0:  # its clock has been set back
+        vote["lead"] = step = 0.0
+    else:
+        share = _LARGE_FLEET_SHARE if reading["voters"] > _LARGE_FLEET else _NEWCOMER_SHARE
+        step = rules.max_gap * (share if step == np.inf else 1.0)
+    if not vote["voting"]:
+        all_.voters[reading["voters"]] = slot
+        reading["voters"] += 1
+    vote["voting"] = 1 + (vote["time"] > -np.inf)
+    if not early:
+        _follow_front(reading, all_.leaders, slot, min(time, rules.written), step)
+    vote["alone"] = vote["alone"] + step if vote["heard"] == reading["stream"] else 0.0
+    # An upload is no longer than this, so a device that goes on for longer is the last one left.
+    if vote["alone"] > rules.max_delay + rules.max_gap:
+        reading["stream"] += vote["alone"]
+        vote["alone"] = reading["counted"] = 0
+    vote["time"], vote["heard"] = time, reading["stream"]
+
+
+@inner_kernel
+def _follow_front(reading: Record, leaders: Array, slot: int, time: float, step: float) -> None:
+    voters = reading["voters"]
+    last = min(max(voters // _DEVICES_PER_LEADER, 2), MAX_QUORUM, voters) - 1
+    front = leaders[last]["time"]
+    if time <= front:
+        return
+    place = 0
+    while place < last and leaders[place]["slot"] != slot:
+        place += 1
+    if time <= leaders[place]["time"]:
+        return
+    while place > 0 and leaders[place - 1]["time"] < time:
+        leaders[place] = leaders[place - 1]
+        place -= 1
+    leaders[place]["time"], leaders[place]["slot"] = time, slot
+    if leaders[last]["time"] > front:
+        # A fast device makes the front jump, but no more time has passed than its own step.
+        reading["stream"] += max(min(leaders[last]["time"] - front, step) - reading["advanced"], 0)
+        reading["advanced"], reading["front_moved"] = 0.0, 1
+        if last:
+            reading["front"] = max(reading["front"], leaders[last]["time"])
+
+
+@inner_kernel
+def _census(reading: Record, all_: Electorate, rules: Rules, stream: float) -> None:
+    """Drop the votes that have lapsed by the time `stream`, and move on to the others' median."""
+    _drop_lapsed(reading, all_, rules, stream)
+    count = reading["counted"] = reading["voters"]
+    # Those who come back first from a silence are ahead of the median too, but it stands still.
+    under_way = reading["carried"] > 0 or reading["time"] == -np.inf
+    reading["pings"] = reading["crossed"] = reading["carried"] = 0
+    if not count:
+        return
+    if count >= reading["peak"] or stream - reading["peak_at"] > _PEAK_SECONDS:
+        reading["peak"], reading["peak_at"] = count, stream
+    # Once most have left, the fast clocks may be a majority of the rest.
+    remnant = 2 * count <= reading["peak"]
+    latest, known_lead = -np.inf, 0.0
+    for place in range(count):
+        vote = all_.votes[all_.voters[place]]
+        all_.scratch[place] = vote["time"] - vote["lead"] * remnant
+        latest, known_lead = max(latest, vote["time"]), max(known_lead, vote["lead"])
+    median = _lower_median(all_.scratch[:count])
+    any_fast = known_lead > 0 or latest - median > rules.max_delay
+    if any_fast and under_way and median != reading["median"] and not remnant:
+        for slot in all_.voters[:count]:
+            time = all_.votes[slot]["time"]
+            fast = time - median > rules.max_delay and abs(time - rules.written) > rules.max_delay
+            all_.votes[slot]["lead"] = time - median if fast else 0.0
+    if not reading["front_moved"] and -np.inf < reading["median"] < min(median, rules.written):
+        passed = min(median - reading["median"], rules.max_gap)
+        reading["stream"] += passed
+        reading["advanced"] += passed
+    reading["median"], reading["front_moved"] = median, 0
+    _set_horizon(reading, rules)
+    counting = reading["stream"] - reading["began"]
+    if counting > rules.warm_up:
+        # Until every device that may be late has been heard, the clock can still go back.
+        floor = reading["time"] if counting > rules.max_delay + rules.max_gap else -np.inf
+        reading["time"] = max(floor, min(median, rules.written))
+        _move_watermark(reading, rules)
+
+
+@inner_kernel
+def _move_watermark(reading: Record, rules: Rules) -> None:
+    counted = reading["stream"] - reading["began"] > rules.max_delay + rules.max_gap
+    if counted and rules.protection < np.inf and rules.written >= reading["frozen_until"]:
+        # Under a set `lateness` one device alone may be an hour fast, and make no other late.
+        alone = rules.protection >= 0 and reading["front"] == -np.inf
+        watermark = reading["time"] - rules.max_delay - MAX_AHEAD * alone
+        reading["watermark"] = max(reading["watermark"], watermark)
+
+
+@inner_kernel
+def _drop_lapsed(reading: Record, all_: Electorate, rules: Rules, stream: float) -> None:
+    """A silent device holds the clock for as long as it may still upload.
+
+    One that has pinged only once, and is not at the clock's time, is not waited for.
+    """
+    kept = 0
+    for slot in all_.voters[: reading["voters"]]:
+        vote = all_.votes[slot]
+        awaited = vote["voting"] > 1 or abs(vote["time"] - reading["median"]) <= rules.max_gap
+        if stream - vote["heard"] > rules.max_gap + rules.max_delay * awaited:
+            vote["voting"] = 0
+        all_.voters[kept] = slot
+        kept += vote["voting"] > 0
+    reading["voters"] = kept
+    quorum, place = min(max(kept // _DEVICES_PER_LEADER, 2), MAX_QUORUM), 0
+    for rank in range(MAX_QUORUM):
+        time, slot = all_.leaders[rank]["time"], all_.leaders[rank]["slot"]
+        all_.leaders[rank]["time"], all_.leaders[rank]["slot"] = NO_LEADER
+        if slot >= 0 and place < quorum:
+            vote = all_.votes[slot]
+            if vote["voting"] and vote["time"] >= time:
+                all_.leaders[place]["time"], all_.leaders[place]["slot"] = time, slot
+                place += 1
+
+
+@inner_kernel
+def _lower_median(values: Array) -> float:
+    """Hoare's selection, which reorders the values."""
+    middle, low, high = (len(values) - 1) // 2, 0, len(values) - 1
+    while low < high:
+        pivot, left, right = values[low + (high - low) * 5 // 13], low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        low, high = (left if right < middle else low), (right if middle < left else high)
+    return float(values[middle])

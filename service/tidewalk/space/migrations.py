@@ -94,7 +94,9 @@ def _tracks_and_segments(
         name: np.full(1, -np.inf)
         for name in ("front", "median", "horizon", "written", "frozen_until")
     }
-    reading |= {name: np.zeros(1) for name in ("stream", "began", "advanced", "peak_at")}
+    reading |= {
+        name: np.zeros(1) for name in ("stream", "began", "advanced", "counted_at", "peak_at")
+    }
     counts = ("peak", "voters", "counted", "pings", "crossed", "carried", "front_moved")
     reading |= {name: np.zeros(1, np.int64) for name in counts}
     return {

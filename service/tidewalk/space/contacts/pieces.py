@@ -45,8 +45,11 @@ def cut(segments: Array, first: int, scale: GridScale, pieces: Array) -> int:
     for index in range(first, len(segments)):
         segment = segments[index]
         metres, seconds = extent(segment)
-        parts = int(max(metres / scale.piece_metres, seconds * scale.slabs_per_second * 2)) + 1
-        share = 1 / parts
+        parts, share, slab_halves = 1, 1.0, seconds * scale.slabs_per_second * 2
+        # Most are not cut, and a branch spares them the wait for two divisions.
+        if metres >= scale.piece_metres or slab_halves >= 1:
+            parts = int(max(metres / scale.piece_metres, slab_halves)) + 1
+            share = 1 / parts
         for part in range(parts):
             piece = pieces[count + part]
             piece["start"] = segment["start"] + seconds * (part * share)

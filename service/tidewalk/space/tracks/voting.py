@@ -38,6 +38,7 @@ READING = layout(
     horizon="f8",  # a ping after this is EARLY
     written="f8",  # when the latest pings were
     frozen_until="f8",  # after an outage, the watermark stands until pings are written at this time
+    counted_at="f8",  # the stream time of the last census
     peak_at="f8",
     peak="i8",  # the most voters of late, as of the stream time `peak_at`
     voters="i8",
@@ -60,6 +61,7 @@ _DEVICES_PER_LEADER = 50
 # In a large fleet it counts for more, or a stream of nothing but new ids would fill the memory.
 _NEWCOMER_SHARE, _LARGE_FLEET, _LARGE_FLEET_SHARE = 1 / 64, 1000, 1 / 8
 SKEW = 5.0  # seconds by which a right clock may be ahead of the one that a message is written by
+_STEP_PINGS, _STEP_SECONDS = 32_768, 5.0  # a large fleet's next census comes after either
 _PEAK_SECONDS = 86_400.0
 
 
@@ -107,13 +109,24 @@ def count_votes(
         lag = reading["time"] - time
         _vote(reading, all_, rules, pings[row]["slot"], time, verdict == EARLY)
         reading["pings"] += 1
-        due = reading["pings"] >= reading["counted"] or 2 * reading["crossed"] > reading["voters"]
-        if (row == len(pings) - 1) if rules.together else due:
+        if (row == len(pings) - 1 or not rules.together) and _census_is_due(reading, rules):
             _census(reading, all_, rules, began if rules.together else reading["stream"])
         ticks.stamps[row] = lag if verdict == BEHIND else reading["stream"]
     for row in range(len(pings) if rules.together else 0):
         if _is_early(reading, rules, pings[row]["time"], ticks.verdicts[row]):
             ticks.verdicts[row] = EARLY
+
+
+@inner_kernel
+def _census_is_due(reading: Record, rules: Rules) -> bool:
+    """Once a round. A large fleet at a high rate takes longer steps, which are swept faster."""
+    pings, counted = reading["pings"], reading["counted"]
+    if not (rules.together or pings >= counted or 2 * reading["crossed"] > reading["voters"]):
+        return False
+    recent = reading["stream"] - reading["counted_at"] < min(rules.max_delay / 8, _STEP_SECONDS)
+    return not (
+        counted > _LARGE_FLEET and pings < _STEP_PINGS and recent and reading["front_moved"]
+    )
 
 
 @inner_kernel
@@ -167,7 +180,7 @@ def _vote(
         reading["voters"] += 1
     vote["voting"] = 1 + (vote["time"] > -np.inf)
     if not early:
-        _follow_front(reading, all_.leaders, slot, min(time, rules.written), step)
+        _follow_front(reading, all_.leaders, rules, slot, min(time, rules.written), step)
     vote["alone"] = vote["alone"] + step if vote["heard"] == reading["stream"] else 0.0
     # An upload is no longer than this, so a device that goes on for longer is the last one left.
     if vote["alone"] > rules.max_delay + rules.max_gap:
@@ -177,9 +190,17 @@ def _vote(
 
 
 @inner_kernel
-def _follow_front(reading: Record, leaders: Array, slot: int, time: float, step: float) -> None:
-    voters = reading["voters"]
-    last = min(max(voters // _DEVICES_PER_LEADER, 2), MAX_QUORUM, voters) - 1
+def _quorum(rules: Rules, voters: int) -> int:
+    """Two devices show that time passes. A set `lateness` counts from what more have reached."""
+    most = MAX_QUORUM if rules.protection >= 0 else 2
+    return min(max(voters // _DEVICES_PER_LEADER, 2), most)
+
+
+@inner_kernel
+def _follow_front(
+    reading: Record, leaders: Array, rules: Rules, slot: int, time: float, step: float
+) -> None:
+    last = min(_quorum(rules, reading["voters"]), reading["voters"]) - 1
     front = leaders[last]["time"]
     if time <= front:
         return
@@ -205,6 +226,7 @@ def _census(reading: Record, all_: Electorate, rules: Rules, stream: float) -> N
     """Drop the votes that have lapsed by the time `stream`, and move on to the others' median."""
     _drop_lapsed(reading, all_, rules, stream)
     count = reading["counted"] = reading["voters"]
+    reading["counted_at"] = reading["stream"]
     # Those who come back first from a silence are ahead of the median too, but it stands still.
     under_way = reading["carried"] > 0 or reading["time"] == -np.inf
     reading["pings"] = reading["crossed"] = reading["carried"] = 0
@@ -265,7 +287,7 @@ def _drop_lapsed(reading: Record, all_: Electorate, rules: Rules, stream: float)
         all_.voters[kept] = slot
         kept += vote["voting"] > 0
     reading["voters"] = kept
-    quorum, place = min(max(kept // _DEVICES_PER_LEADER, 2), MAX_QUORUM), 0
+    quorum, place = _quorum(rules, kept), 0
     for rank in range(MAX_QUORUM):
         time, slot = all_.leaders[rank]["time"], all_.leaders[rank]["slot"]
         all_.leaders[rank]["time"], all_.leaders[rank]["slot"] = NO_LEADER

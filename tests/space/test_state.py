@@ -68,3 +68,21 @@ def test_a_save_keeps_the_defaults_that_it_was_made_with_and_takes_those_that_it
     space = ProximityNetwork.from_state(state)
     kept = space.stats()["lateness"], space.options.max_objects, space.options.max_contacts
     assert kept == (5, 777, 5_000_000)
+
+
+def test_triangles_that_begin_at_the_instant_of_a_flush_are_restored():
+    space = ProximityNetwork(**OPTIONS)
+    push(space, [(name, time, 0, 0) for time in (5, 6) for name in "abc"])
+    space.wait(2)
+    space.advance(5, flush=True)
+    triangles = ProximityNetwork.from_state(space.state()).finish().triangles
+    assert triangles.to_polars().rows() == [("a", "b", "c", 5, 6)]
+
+
+def test_objects_that_were_only_in_the_present_are_alone_after_a_discard():
+    space = ProximityNetwork(**OPTIONS)
+    push(space, [(name, 5, 0, 0) for name in "ab"])
+    assert space.take_centrality()["now.degree"].tolist() == [1, 1]
+    space.discard_unsettled()
+    last = space.take_centrality()
+    assert last["now.degree"].tolist() == last["contact_seconds"].tolist() == [0, 0]

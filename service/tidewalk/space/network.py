@@ -202,7 +202,8 @@ class ProximityNetwork(Queries):
         listed[seen := tracks.seen_slots()] = True
         settled = tracks.known_until
         if settled == -math.inf:  # nothing had happened by the first ping
-            now = tracks.present()[0] if now == settled else now
+            # Just after a discard there may be no ping to tell the time by.
+            now = (self.instant() or wall_clock.time()) if now == settled else now
             settled = float(tracks.first_heard(seen).min(initial=now))
         return self._updates.take(np.flatnonzero(listed), settled, now, network)
 

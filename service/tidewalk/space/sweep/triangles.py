@@ -63,7 +63,7 @@ class Triangles:
         """`edges` are the sorted `pair_keys` of the sweep's neighbours, which these must equal."""
         links = stored.array("sweep.triangle_links", LINK, (len(edges),))
         stored.check_finite(links, "sweep.triangle_links")
-        stored.check(links["since"] < frontier, "a triangle's link is ahead of the frontier")
+        stored.check(links["since"] <= frontier, "a triangle's link is ahead of the frontier")
         stored.check_range(links["node"], 0, len(degrees) - 1, "a triangle's link")
         pairs = pair_keys(np.repeat(np.arange(len(degrees)), degrees), links["node"])
         stored.check(np.sort(pairs) == edges, "the triangles' links are not the contacts")

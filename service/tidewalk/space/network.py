@@ -174,7 +174,8 @@ class ProximityNetwork(Queries):
         """Free the slots of these objects, and return the `nodes` rows of those that were seen."""
         totals = tabulation.nodes_table(self._sweep, self._ids, departed)
         if self._events:
-            self._updates.keep_final_rows(departed)
+            shown = np.intersect1d(unseen, self._updates.published_slots())  # in the present alone
+            self._updates.keep_final_rows(np.concatenate([departed, shown]))
         slots = np.concatenate([departed, unseen])
         self._ids.release(slots)
         for part in (self._tracks, self._sweep, self._updates):

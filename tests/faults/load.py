@@ -10,6 +10,7 @@ import zlib
 import numpy as np
 
 START = 1_700_000_000
+CLOCK_TICKS = 125  # a space's clock has started by then, a little after max_delay + max_gap
 
 
 class PlainGraph:
@@ -106,7 +107,10 @@ class Load:
 
     def _run(self):
         started = time.monotonic()
-        while not self._stop.wait(started + self.ticks * self._tick_seconds - time.monotonic()):
+        while (
+            not self._stop.wait(started + self.ticks * self._tick_seconds - time.monotonic())
+            or self.ticks < CLOCK_TICKS + 20
+        ):
             edges, bad = next(self._edges)[self.partitions > 1 :], {"bad": self.ticks}
             for event in edges:
                 self.plain.apply(event)

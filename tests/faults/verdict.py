@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from tests.faults.load import CLOCK_TICKS
 from tidewalk import EvolvingGraph
 from tidewalk.storage.redis.checkpoints import Checkpoints
 
@@ -45,21 +46,28 @@ def rejects(site, name):
 
 
 def settled_rejects(site, name, load):
-    """On several partitions, the slow device's pings are late only once all have been read."""
+    """The slow device is late from the moment that the clock starts.
+
+    On several partitions, where that moment falls among its pings may differ by a few ticks.
+    """
     found = rejects(site, name)
     assert len(set(found)) == len(found), "repeated on rejected"
-    assert all('"slow"' in original for *_, reason, original in found if reason.startswith("late"))
-    return [each for each in found if load.partitions == 1 or '"slow"' not in each[-1]]
+    if name in (*site.settings["graphs"], *load.graphs):
+        return found
+    late = [each for each in found if each[2].startswith("late")]
+    assert all('"slow"' in original for *_, original in late)
+    assert load.ticks - CLOCK_TICKS <= len(late) < load.ticks, (len(late), load.ticks)
+    uncertain = late[: len(late) - (load.ticks - CLOCK_TICKS)] if load.partitions > 1 else []
+    return [each for each in found if each not in uncertain]
 
 
 def totals(site, name):
     """Each object's last word on `centrality`, but for when it was said."""
-    latest = site.latest(name, "centrality").items()
     return {
         (node, field): value
-        for node, row in latest
-        for field, value in row.items()
-        if field not in ("node", "time") and node != "slow"
+        for node, row in site.latest(name, "centrality").items()
+        for field, value in (row | {f"now.{key}": row["now"][key] for key in row["now"]}).items()
+        if field not in ("node", "time", "now", "now.time") and node != "slow"
     }
 
 

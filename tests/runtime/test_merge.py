@@ -87,6 +87,17 @@ def test_held_messages_stay_bounded_and_a_successor_reads_them_again(array_size)
     assert [record.offset for record in space.consumed] == list(range(count))
 
 
+def test_a_partition_of_fast_clocks_alone_is_merged_by_its_timestamps():
+    space = BareSpace(2)
+    for minute in range(120):
+        space.time.now = 60 * minute
+        for device, offset in enumerate([0, 0, 0, 2700, 2700]):
+            space.send(int(offset > 0), *pings(device, [60 * minute + offset], EPOCH))
+        while minute % 60 == 59 and space.unconsumed:
+            space.step(1)
+    assert space.read("rejected") == []
+
+
 def test_disorder_that_the_merge_causes_does_not_raise_lateness():
     space = BareSpace(2)
     for partition, device in enumerate("ab"):

@@ -39,13 +39,15 @@ def drawn_fleet(random, count, minutes, interval):
     return dated, list(map(arrival, pings)), late | (offsets > 0)
 
 
-def drawn_messages(random, pings, arrivals, odd, partitions):
+def drawn_messages(random, pings, arrivals, odd, partitions, recorded):
     """Spread the pings as producers may. The last partition is sometimes left empty."""
     used = partitions - int(partitions > 2 and random.random() < 0.3)
     spread = random.choice([*SPREADS, "odd together"])
-    # The first partition has the devices that are late or fast, and one that is neither.
-    together = odd | (np.arange(len(odd)) == odd.argmin())
+    # The first partition has the devices that are late or fast. In a recording it needs another
+    # one too, since no timestamp shows which are fast.
+    together = odd | (recorded & (np.arange(len(odd)) == odd.argmin()))
     array_size, bad_share = int(random.choice([1, 1, 7])), random.choice([0, 0.01])
+    stray_share, stray_delay = random.choice([0, 0.03]), float(random.choice([2000, 6e8]))
     messages, filling = [], {}
     for row, (ping, arrival) in enumerate(zip(pings, arrivals, strict=True)):
         if spread == "odd together":
@@ -63,6 +65,9 @@ def drawn_messages(random, pings, arrivals, odd, partitions):
             messages.append(Message(sent, partition, filling[partition][1]))
         if random.random() < bad_share:
             messages.append(messages[-1]._replace(event=BAD[row % len(BAD)]))
+        if random.random() < stray_share:  # a device that is too late to be kept
+            stray = ("stray", arrival - stray_delay, -9000, 0)
+            messages.append(messages[-1]._replace(partition=0, event=as_event(stray)))
     return messages
 
 
@@ -94,8 +99,8 @@ def assert_gives_the_sorted_file(seed, count, minutes, interval, fetch_sizes):
     random = np.random.default_rng(seed)
     pings, arrivals, odd = drawn_fleet(random, count, minutes, interval)
     partitions = int(random.choice([1, 2, 3, 6, 11, 16]))
-    messages = drawn_messages(random, pings, arrivals, odd, partitions)
     recorded = random.random() < 0.5  # or else each message is written at its time of arrival
+    messages = drawn_messages(random, pings, arrivals, odd, partitions, recorded)
     space = BareSpace(partitions, wall=START + 10**6 * recorded, **OPTIONS)
     live_share = random.choice([0, 0.5, 1])
     deliver(random, space, messages, random.choice(fetch_sizes), live_share, recorded)
@@ -104,7 +109,7 @@ def assert_gives_the_sorted_file(seed, count, minutes, interval, fetch_sizes):
     for _ in range(3):
         space.step(4)
 
-    rejected = space.read("rejected")
+    rejected = [each for each in space.read("rejected") if "stray" not in each["original"]]
     assert [each["reason"] for each in rejected if each["reason"].startswith("late")] == []
     assert len(rejected) == sum(message.event in BAD for message in messages)
     places = {(record.partition, record.offset) for record in space.consumed}

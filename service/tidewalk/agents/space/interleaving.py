@@ -7,7 +7,8 @@ holds up no others.
 But the earlier ping may be the odd one, from a late device. It is taken for that if it is before
 the *level*, which is the time that most of the latest messages had, or if it would overtake
 messages that were written first. It then hurries its partition only to a *deadline*, at which it
-has used up half of `max_delay`. A ping that is too late anyway hurries nothing.
+has used up half of `max_delay`. A ping that is too late anyway hurries nothing, and no deadline is
+far before the time of the next message, unless that seems to be from a fast clock.
 """
 
 from typing import NamedTuple
@@ -45,43 +46,44 @@ class _Queues(NamedTuple):
     complete: NDArray[np.bool_]
     due: NDArray[np.float64]
     deadline: NDArray[np.float64]
-    latest: NDArray[np.float64]  # the times of the last LOOK_AHEAD rows to go, in a ring
+    hurried_by: NDArray[np.int64]  # the row that made it due, which counts until it has gone
 
 
 def interleave(
     messages: Rows,
     stops: NDArray[np.int64],
     complete: NDArray[np.bool_],
-    clock: float,
+    reached: float,
     max_delay: float,
 ) -> Interleaving:
     """Order the rows of partitions, where partition `p` ends at row `stops[p]`.
 
     The order ends where a partition that is not `complete` has too few rows left to tell when it is
-    due. The level is never before the space's `clock`.
+    due. The level is never before `reached`, nor before the time at which any row went.
     """
     times, earliest, written = messages
     heads, (due, deadline) = np.concatenate([[0], stops[:-1]]), np.empty((2, len(stops)))
     left = np.where(earliest > -np.inf, earliest, np.inf)
-    latest = np.full(LOOK_AHEAD, -np.inf)
+    hurried_by = np.full(len(stops), -1)
     queues = _Queues(
-        times, earliest, left, written.copy(), heads, stops, complete, due, deadline, latest
+        times, earliest, left, written.copy(), heads, stops, complete, due, deadline, hurried_by
     )
     rows, went_at = np.empty(len(times), np.int64), np.empty(len(times))
-    count, certain = _merge(queues, clock, max_delay, rows, went_at)
+    count, certain = _merge(queues, reached, max_delay, rows, went_at, np.empty(len(times)))
     return Interleaving(rows[:count], went_at[:count], certain)
 
 
 @kernel
 def _merge(
     queues: _Queues,
-    clock: float,
+    reached: float,
     max_delay: float,
     rows: NDArray[np.int64],
     went_at: NDArray[np.float64],
+    gone: NDArray[np.float64],  # room for the times of the rows, in their new order
 ) -> tuple[int, int]:
     heads, stops, left = queues.heads, queues.stops, queues.earliest_left
-    count, certain, ended, level = 0, len(rows), False, clock
+    count, certain, ended, level = 0, len(rows), False, reached
     for partition in range(len(heads)):
         for row in range(stops[partition] - 1, heads[partition], -1):
             left[row - 1] = min(left[row - 1], left[row])
@@ -90,14 +92,12 @@ def _merge(
             certain, ended = 0, ended or not queues.complete[partition]
     while count < len(rows) and not ended:
         if count % LOOK_AHEAD == 0:
-            level = max(clock, _median(queues.latest))
+            level = max(reached, _median(gone[max(count - LOOK_AHEAD, 0) : count]))
             for partition in range(len(heads)):
                 _look_ahead(queues, partition, level, max_delay)
         partition = _next_partition(queues)
         rows[count], went_at[count] = heads[partition], queues.due[partition]
-        # A long run from fast clocks must not lift the level.
-        time, due = queues.times[rows[count]], went_at[count]
-        queues.latest[count % LOOK_AHEAD] = time if time <= due + max_delay / 2 else due
+        gone[count], reached = queues.times[heads[partition]], max(reached, went_at[count])
         count += 1
         heads[partition] += 1
         _look_ahead(queues, partition, level, max_delay)
@@ -111,6 +111,8 @@ def _look_ahead(queues: _Queues, partition: int, level: float, max_delay: float)
     """Work out when a partition is due, and its deadline."""
     head, stop, patience = queues.heads[partition], queues.stops[partition], max_delay / 2
     due = deadline = queues.times[head] if head < stop else np.inf
+    if head <= queues.hurried_by[partition]:
+        due, deadline = min(due, queues.due[partition]), min(due, queues.deadline[partition])
     for row in range(head, min(head + _LONGEST_LOOK, stop)):
         # A time far ahead may be one of a long run from fast clocks, so the search goes on past it.
         far_enough = row >= head + LOOK_AHEAD and due <= level + patience
@@ -120,8 +122,23 @@ def _look_ahead(queues: _Queues, partition: int, level: float, max_delay: float)
         earliest = earliest if earliest > level - max_delay else time
         if earliest > level - max_delay:
             deadline = min(deadline, earliest + patience)
-            due = min(due, deadline, time if time >= level else np.inf)
+            sooner = min(deadline, time) if time >= level else deadline
+            if sooner < due:
+                due, queues.hurried_by[partition] = sooner, row
+    if head < stop and deadline < queues.times[head] - patience:
+        deadline = (
+            deadline if _seems_fast(queues, head, stop, patience) else queues.times[head] - patience
+        )
     queues.due[partition], queues.deadline[partition] = due, deadline
+
+
+@inlined_kernel
+def _seems_fast(queues: _Queues, head: int, stop: int, margin: float) -> bool:
+    """Whether this row was written long after its time, and most of the next are far earlier."""
+    following, earlier = queues.times[head + 1 : stop][:LOOK_AHEAD], 0
+    for time in following:
+        earlier += time < queues.times[head] - margin
+    return 2 * earlier > len(following) and bool(queues.times[head] < queues.written[head] - margin)
 
 
 @inlined_kernel
@@ -138,6 +155,7 @@ def _next_partition(queues: _Queues) -> int:
 
 @helper_kernel
 def _median(times: NDArray[np.float64]) -> float:
+    """The lower median, or -inf of no times."""
     median = -np.inf
     for time in times:
         if time > median:

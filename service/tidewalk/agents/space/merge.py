@@ -5,6 +5,7 @@ again.
 """
 
 import math
+import statistics
 from collections import deque
 from operator import attrgetter, le
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.agents.space.events import Events
+from tidewalk.agents.space.events import AXES, Events
 from tidewalk.agents.space.interleaving import LOOK_AHEAD, Interleaving, Rows, interleave
 from tidewalk.core.clock import Clock
 from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, Position
@@ -21,6 +22,7 @@ QUIET_SECONDS = 3.0  # well above any producer's linger
 _FRESH_SECONDS = 1.5  # a broker answers at least twice a second, even with nothing to say
 _JITTER_SECONDS = 2.0
 _LEAST_HELD = 8 * LOOK_AHEAD
+_FIRST_PINGS = 256
 _MOST_IN_DOUBT = MAX_MESSAGES
 
 
@@ -60,7 +62,7 @@ class PartitionMerge:
     ) -> tuple[Batch, Events]:
         """Take a fetch and its events, and return the messages that go on, with theirs.
 
-        `reached` is the time of the space's own clock.
+        `reached` is the time of the space's own clock, or -inf until that has started.
         """
         partition_count = len(fetched.position.offsets)
         if partition_count == 1:
@@ -68,8 +70,8 @@ class PartitionMerge:
         self._add(fetched.records, events)
         grouped = np.argsort(self._partitions, kind="stable")
         stops = np.cumsum(np.bincount(self._partitions, minlength=partition_count))
-        columns = (*self._events.message_times(len(self.held)), self._written)
-        rows = Rows(*(column[grouped] for column in columns))
+        rows = self._rows(grouped)
+        reached = reached if reached > -math.inf else self._first_time()
         order = interleave(rows, stops, read_to_end(fetched), reached, max_delay)
         self._mark(fetched, rows.times[order.rows[-LOOK_AHEAD:]], now := clock.monotonic())
         messages = grouped[order.rows]
@@ -86,6 +88,22 @@ class PartitionMerge:
         self._partitions = np.concatenate([self._partitions, _column(records, "partition")])
         self._written = np.concatenate([self._written, _column(records, "timestamp")])
         self.held = np.concatenate([self.held, np.fromiter(records, object, len(records))])
+
+    def _first_time(self) -> float:
+        """Stand in for the clock: the median time of the devices that were written first."""
+        events = self._events
+        pings = np.flatnonzero(events.kind <= max(AXES))
+        first = pings[np.argsort(self._written[events.message[pings]], kind="stable")]
+        first = first[:_FIRST_PINGS][::-1]
+        by_device = dict(zip(events.text[first], events.time[first].tolist(), strict=True))
+        return statistics.median_low(by_device.values()) if by_device else -math.inf
+
+    def _rows(self, messages: NDArray[np.int64]) -> Rows:
+        """A ping that is dated after it was written has a fast clock, and goes by its timestamp."""
+        written = self._written[messages] / 1000
+        latest = np.where(written > 0, written, np.inf)
+        times, earliest = (each[messages] for each in self._events.message_times(len(self.held)))
+        return Rows(np.minimum(times, latest), np.minimum(earliest, latest), written)
 
     def _take(self, going: NDArray[np.int64]) -> tuple[list[Any], Events]:
         count = len(self.held)

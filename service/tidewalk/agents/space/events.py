@@ -42,13 +42,13 @@ class Events(NamedTuple):
             origins = [each if isinstance(each, tuple) else (each, -1) for each in decoded.origins]
             events.message[:count], events.item[:count] = zip(*origins, strict=True)
         for start, stop, definition in decoded.spans():
-            events._fill(slice(start, stop), decoded.events[start:stop], definition)
+            events.fill_run(slice(start, stop), decoded.events[start:stop], definition)
         for row, (message, item, reason) in enumerate(decoded.faults, count):
             events.message[row], events.item[row] = message, -1 if item is None else item
             events.kind[row], events.text[row] = FAULT, reason
         return events.take(np.argsort(events.message, kind="stable")) if decoded.faults else events
 
-    def _fill(self, rows: slice, run: list[Any], definition: type) -> None:
+    def fill_run(self, rows: slice, run: list[Any], definition: type) -> None:
         if (kind := _PING_KINDS.get(definition)) is None:
             self.kind[rows] = [FLUSH if event.get("flush") else WATERMARK for event in run]
             self.time[rows] = columns.times(run, "watermark")

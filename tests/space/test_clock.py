@@ -252,3 +252,14 @@ def test_a_resent_ping_or_a_reversed_upload_does_not_raise_lateness():
     timed.sort(key=lambda each: -each[1][1])
     stats = played(timed, live=True).stats()
     assert (stats["late"], stats["duplicates"]) == (0, 1) and stats["lateness"] < 10
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_waiting_uses_up_whatever_is_said_to_be_due(live):
+    timed = [each for n in range(5) for each in steady(n, 0, 3000)] + steady(
+        9, 5, 3000, offset=2700
+    )
+    space = played(timed, live)
+    for _ in range(2):
+        space.wait(10, now=NOW)
+    assert space.next_due() == (math.inf, math.inf)

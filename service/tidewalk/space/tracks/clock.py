@@ -65,14 +65,17 @@ class Clock:
         return float(self._reading["stream"][0])
 
     @property
-    def arrived(self) -> float:
+    def _live(self) -> bool:
+        median, written = self._reading[["median", "written"]].item()
+        return bool(written + SKEW < median + self._margin)
+
+    def arrived(self, now: float) -> float:
         """The time that has certainly come: the median's, or in a live stream the wall clock's."""
-        horizon, median = self._reading["horizon"][0], self._reading["median"][0]
-        return float(horizon if horizon < median + self._margin else median)
+        return max(float(self._reading["median"][0]), now + SKEW if self._live else -math.inf)
 
     def wall_time_for(self, time: float) -> float:
-        """When an EARLY ping of this time ceases to be so with no further input, or else inf."""
-        return time - SKEW if time < self._reading["median"][0] + self._margin else math.inf
+        """When this time will have arrived with no further input, or else inf."""
+        return time - SKEW if self._live else math.inf
 
     @property
     def protected_from(self) -> float:

@@ -64,7 +64,8 @@ class Tracks:
         latest = self._buffer.add(pings, ticks, order == "sequence", in_doubt > 0)
         if (early := ticks.verdicts == EARLY).any():
             self._early.hold(where(pings, early))
-        self._admit_early(max(latest, self._clock.arrived))
+        if self._early.count:
+            self._admit_early(max(latest, self._clock.arrived(written)))
         self._buffer.seal(self._clock.stream_time, in_doubt)
         self._watermarks.note_pings(pings["time"])
         return ticks

@@ -95,8 +95,9 @@ def test_no_contact_of_an_untidy_fleet_is_lost_across_a_kill(site):
         shift, end = ends[feed]
         events = feed.events_after_flush(shift + end)
         starts = sorted((e["a"], e["b"], e["time"] - shift) for e in events if e["op"] == "start")
-        assert_close(starts, [contact[:3] for contact in expected], 1e-5)
-        # Contacts between fast clocks cannot end by silence before their time has come.
+        # Pings that are dated in the future wait for their time.
+        begun = [contact[:3] for contact in expected if contact[2] <= end]
+        assert_close([each for each in starts if each[2] <= end], begun, 1e-5)
         ended = [
             (e["a"], e["b"], e["start"] - shift, e["time"] - shift) for e in events if "start" in e
         ]

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 from tidewalk import EvolvingGraph, ProximityNetwork
+from tidewalk.agents.space.events import AXES, FAULT, Events
 from tidewalk.errors import InputError
 from tidewalk.events import columns
 from tidewalk.events.decode import Decoder
@@ -110,8 +111,11 @@ def push_twice(way, space, ping):
     """Push the ping and a twin of it, so that their contact shows the id and the time."""
     both = [ping, ping | {"id": "99"}]
     if way == "topic":
-        pings = columns.pings(decoded(SPACE_EVENTS, *both).events)
-        return space.push(pings.ids, Seconds(pings.times), **pings.position)
+        events = Events.of(decoded(SPACE_EVENTS, *both))
+        if events.kind[0] == FAULT:
+            return space.push([], [])
+        position = dict(zip(AXES[events.kind[0]], (events.first, events.second), strict=True))
+        return space.push(events.text.tolist(), Seconds(events.time), **position)
     if way == "file":
         return space.push(pl.concat(Pings(*as_file(*both))))
     given = {name: [each[name] for each in both] for name in ping}

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.events.bad_messages import ANY_NETWORK, EDGES, PINGS
+from tidewalk.agents.space.events import Events
 from tidewalk.events import columns
 from tidewalk.events.decode import Decoder, Fault
 from tidewalk.events.encode import MAX_VALUE_BYTES, rejections
@@ -52,7 +53,7 @@ def test_two_broken_messages_do_not_fuse_into_a_valid_one():
 )  # fmt: skip
 def test_every_spelling_of_a_time_is_the_same_instant(time):
     decoded = decode(SPACE_EVENTS, PING | {"time": time, "speed": "ignored"})
-    assert columns.pings(decoded.events).times.tolist() == [1700000000.5]
+    assert Events.of(decoded).time.tolist() == [1700000000.5]
 
 
 def test_edge_events_become_changes_in_order_with_ids_as_text():
@@ -126,7 +127,8 @@ def test_fuzzed_messages_are_used_or_rejected_whatever_their_neighbours(messages
     alone = [decode(definitions, message) for message in messages]
     assert together.events == [event for each in alone for event in each.events]
     assert [f.reason for f in together.faults] == [f.reason for e in alone for f in e.faults]
-    accounted = {*together.messages(), *(fault.message for fault in together.faults)}
+    used = (each[0] if isinstance(each, tuple) else each for each in together.origins)
+    accounted = {*used, *(fault.message for fault in together.faults)}
     assert accounted == {index for index, each in enumerate(messages) if each.strip() != b"[]"}
     for rejected in rejections(list(map(record, messages)), together.faults):
         assert orjson.loads(orjson.dumps(rejected))["reason"]
@@ -134,4 +136,4 @@ def test_fuzzed_messages_are_used_or_rejected_whatever_their_neighbours(messages
         assert len(columns.changes(together).source) == len(together.events)
     for start, stop, _ in together.spans():
         if spatial and "time" in together.events[start]:
-            assert np.isfinite(columns.pings(together.events[start:stop]).times).all()
+            assert np.isfinite(columns.times(together.events[start:stop], "time")).all()

@@ -151,7 +151,8 @@ def test_one_fast_device_makes_no_file_late(site):
     # Once its clock is set right, it loses its own pings until it has caught up, and no others.
     said = site.run("replay", saved(site, "third", pings(3620)), "--to", name)
     assert "warning: 181 of 724 pings would be rejected as late" in said and "device d," in said
-    assert read_whole(site, name)["rejected"] == 181
+    # That is the most: those of its fast pings that still wait for their time make nothing late.
+    assert read_whole(site, name)["rejected"] == 123
 
 
 def test_a_long_backlog_is_judged_without_reading_all_of_it(site):

@@ -103,7 +103,7 @@ def add_rows(tables, results):
 
 def declare_networks(site):
     """Returns the input of each network, in batches. The follower has none of its own."""
-    linear = site.space("linear", **inputs.SPACE, max_delay=5)
+    linear = site.space("linear", **inputs.SPACE, max_delay=3)
     site.create_topic(site.input_topic(linear), partitions=3)
     hold = site.space("hold", **inputs.SPACE, motion="hold", triangles=True)
     patient = site.space("patient", **inputs.SPACE, lateness=12)

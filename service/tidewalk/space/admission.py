@@ -12,8 +12,9 @@ from tidewalk.space.intake import RowFilter
 from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Losses, Rejection
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
+from tidewalk.space.tracks.clock import Order
 from tidewalk.space.tracks.reorder import OUT_OF_ORDER
-from tidewalk.space.tracks.stage import Order, Tracks
+from tidewalk.space.tracks.stage import Tracks
 from tidewalk.space.tracks.voting import BEHIND, Ticks
 
 

@@ -15,7 +15,7 @@ from tidewalk.core.options import checked_options, restored_options
 from tidewalk.core.restoring import StateReader, shapes_of
 from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError, LimitError
-from tidewalk.input_rules.times import MILLISECONDS_FROM, to_watermark
+from tidewalk.input_rules.times import to_watermark
 from tidewalk.space import intake, tabulation
 from tidewalk.space.admission import Admission, Delivery
 from tidewalk.space.agreement import check_agreement
@@ -31,7 +31,10 @@ from tidewalk.space.queries import Coordinates, Queries
 from tidewalk.space.records import MAX_TIME, Rows
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table
-from tidewalk.space.tracks.stage import Order, Step, Tracks
+from tidewalk.space.tracks.clock import Order
+from tidewalk.space.tracks.stage import Step, Tracks
+
+_CENTURY = 100 * 365 * 86_400
 
 
 class ProximityNetwork(Queries):
@@ -118,7 +121,7 @@ class ProximityNetwork(Queries):
         self._tracks.declare(min(max(time, -MAX_TIME), MAX_TIME), flush)
         now = wall_clock.time() if now is None else now
         # No wrong clock gives such a time, so it can only mean the end of the stream.
-        now = math.inf if time >= MILLISECONDS_FROM else now
+        now = math.inf if time > now + _CENTURY else now
         return self._run(self._tracks.steps(now, self._geographic), {})
 
     def next_due(self) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from tidewalk.events.decode import Fault
 from tidewalk.input_rules.times import MAX_AHEAD
 from tidewalk.space.admission import Delivery
 from tidewalk.space.network import ProximityNetwork
-from tidewalk.space.tracks.stage import Order
+from tidewalk.space.tracks.clock import Order
 from tidewalk.storage.kafka.reader import Batch
 
 _TIMESTAMPS_SAMPLED = 16

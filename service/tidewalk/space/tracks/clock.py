@@ -1,6 +1,7 @@
 """The clock, which stands at the time that most devices have reached."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
@@ -23,6 +24,10 @@ from tidewalk.space.tracks.voting import (
     Ticks,
     count_votes,
 )
+
+Order = Literal["sequence", "merged", "together"]
+"""How the pings of one call arrived: one after another; merged from partitions, so that a
+device's own may have changed places; or all at once."""
 
 
 def _first_reading() -> Array:
@@ -109,12 +114,13 @@ class Clock:
             voters = grown(self._all.voters, len(votes))
             self._all = Electorate(votes, voters, self._all.leaders, np.empty(len(voters)))
 
-    def tick(self, pings: Array, written: float, together: bool) -> Ticks:
+    def tick(self, pings: Array, written: float, order: Order, complete: bool) -> Ticks:
         """Move on with pings in their order of arrival, to no later than the time `written`.
 
-        If they came `together`, the clock moves only after the last of them.
+        If they came together, the clock moves only after the last of them. Merged pings are
+        `complete` if none that should have gone before them is still to come.
         """
-        rules = Rules(*self._settings, written, together)
+        rules = Rules(*self._settings, written, order == "together", order == "merged", complete)
         ticks = Ticks(np.empty(len(pings), np.uint8), np.empty(len(pings)))
         count_votes(self._reading, self._all, rules, pings, ticks)
         return ticks

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import MAX_TIME, where, whole_instants
-from tidewalk.space.tracks.clock import Clock
+from tidewalk.space.tracks.clock import Clock, Order
 from tidewalk.space.tracks.early import EarlyPings
 from tidewalk.space.tracks.motion import EARLIER, EVERYONE, NOBODY, PING, Motion
 from tidewalk.space.tracks.reorder import ReorderBuffer
@@ -21,10 +21,6 @@ from tidewalk.space.tracks.watermarks import PendingWatermarks
 
 # Final pings go through in steps of this many, or one for each object if that is more.
 _STEP = 16_384
-
-Order = Literal["sequence", "merged", "together"]
-"""How the pings of one call arrived: one after another; merged from partitions, so that a
-device's own may have changed places; or all at once."""
 
 
 class Step(NamedTuple):
@@ -60,7 +56,7 @@ class Tracks:
 
     def accept(self, pings: Array, written: float, order: Order, in_doubt: int) -> Ticks:
         """Take the pings that are not late, and return the verdict on each."""
-        ticks = self._clock.tick(pings, written, together=order == "together")
+        ticks = self._clock.tick(pings, written, order, complete=not in_doubt)
         latest = self._buffer.add(pings, ticks, order == "sequence", in_doubt > 0)
         if (early := ticks.verdicts == EARLY).any():
             self._early.hold(where(pings, early))

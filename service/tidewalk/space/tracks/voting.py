@@ -80,6 +80,8 @@ class Rules(NamedTuple):
     margin: float  # by which a ping may be ahead of the median, and not EARLY
     written: float
     together: bool
+    merged: bool
+    complete: bool  # no ping that should have gone before these is still to come
 
 
 class Electorate(NamedTuple):
@@ -112,6 +114,8 @@ def count_votes(
         if (row == len(pings) - 1 or not rules.together) and _census_is_due(reading, rules):
             _census(reading, all_, rules, began if rules.together else reading["stream"])
         ticks.stamps[row] = lag if verdict == BEHIND else reading["stream"]
+    if rules.merged and rules.complete:
+        _move_watermark(reading, rules, False)
     for row in range(len(pings) if rules.together else 0):
         if _is_early(reading, rules, pings[row]["time"], ticks.verdicts[row]):
             ticks.verdicts[row] = EARLY
@@ -136,7 +140,7 @@ def _note_written(reading: Record, rules: Rules) -> None:
     was_live = reading["median"] >= reading["written"] - reach
     reading["written"] = max(reading["written"], rules.written)
     if rules.max_delay < silence < np.inf and was_live:
-        _move_watermark(reading, rules)
+        _move_watermark(reading, rules, rules.merged)
         reading["frozen_until"] = rules.written + rules.max_delay
 
 
@@ -259,16 +263,18 @@ def _census(reading: Record, all_: Electorate, rules: Rules, stream: float) -> N
         # Until every device that may be late has been heard, the clock can still go back.
         floor = reading["time"] if counting > rules.max_delay + rules.max_gap else -np.inf
         reading["time"] = max(floor, min(median, rules.written))
-        _move_watermark(reading, rules)
+        _move_watermark(reading, rules, rules.merged)
 
 
 @inner_kernel
-def _move_watermark(reading: Record, rules: Rules) -> None:
+def _move_watermark(reading: Record, rules: Rules, merging: bool) -> None:
     counted = reading["stream"] - reading["began"] > rules.max_delay + rules.max_gap
     if counted and rules.protection < np.inf and rules.written >= reading["frozen_until"]:
         # Under a set `lateness` one device alone may be an hour fast, and make no other late.
         alone = rules.protection >= 0 and reading["front"] == -np.inf
-        watermark = reading["time"] - rules.max_delay - MAX_AHEAD * alone
+        # Partitions of old data are merged by their own times, which may add to a device's delay.
+        old = merging and reading["time"] < rules.written - rules.max_delay
+        watermark = reading["time"] - rules.max_delay * (1 + old) - MAX_AHEAD * alone
         reading["watermark"] = max(reading["watermark"], watermark)
 
 

@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from tidewalk import ProximityNetwork
 from tidewalk.core import lists as pooled
 from tidewalk.core.centrality import centrality
 from tidewalk.core.state import State, load_state, save_state
@@ -59,3 +60,17 @@ def test_betweenness_of_a_huge_network_is_refused():
     nodes = np.arange(100_000)
     with pytest.raises(LimitError, match="nodes × edges"):
         centrality("betweenness", 100_001, nodes, nodes + 1, False)
+
+
+@pytest.mark.parametrize(
+    ("given", "seconds"),
+    [(90, 90), ("90", 90), ("15m", 900), ("1.5 h", 5400), ("1h30m", 5400), ("30d", 2_592_000)],
+)
+def test_a_duration_is_seconds_or_text(given, seconds):
+    assert ProximityNetwork(radius=1, max_gap=given, lateness=given).options.max_gap == seconds
+
+
+@pytest.mark.parametrize("given", ["1M", "15 moons", "m", "-5m", "", "nan", "0s"])
+def test_a_wrong_duration_is_refused_by_name(given):
+    with pytest.raises(InputError, match=r"^max_gap: "):
+        ProximityNetwork(radius=1, max_gap=given)

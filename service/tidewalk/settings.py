@@ -24,6 +24,7 @@ from pydantic_settings import (
     TomlConfigSettingsSource,
 )
 
+from tidewalk.core.durations import Duration
 from tidewalk.errors import InputError
 from tidewalk.graph.options import GraphOptions
 from tidewalk.space.options import SpaceOptions
@@ -103,7 +104,7 @@ class SpaceSettings(SpaceOptions, Source):
     fields: dict[PingField, str] = Field(
         {}, description="The topic's name, or dotted path, for each of tidewalk's fields."
     )
-    centrality_seconds: float = Field(
+    centrality_seconds: Duration = Field(
         1.0, ge=0, description="Of a space: centrality is published at most this often."
     )
 
@@ -150,16 +151,16 @@ class Settings(BaseModel):
     log_format: Literal["text", "json"] = Field("text", description="How log lines look.")
 
     max_message_bytes: int = Field(2**20, ge=1, description="Longer input messages are rejected.")
-    checkpoint_seconds: float = Field(
+    checkpoint_seconds: Duration = Field(
         10.0, ge=0, description="The least time between two checkpoints of a network."
     )
     journal_bytes: int = Field(
         64 * 2**20, ge=0, description="The journal is not trimmed until it has grown by this much."
     )
-    session_seconds: float = Field(
+    session_seconds: Duration = Field(
         8.0, gt=0, description="A worker silent for this long loses its networks to the others."
     )
-    transaction_seconds: float = Field(
+    transaction_seconds: Duration = Field(
         300.0, gt=0, description="Kafka aborts a step whose results take longer to publish."
     )
 

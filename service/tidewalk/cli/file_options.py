@@ -31,6 +31,12 @@ def positive(text: str) -> float:
     return float(text)
 
 
+def duration(text: str) -> float:
+    from tidewalk.core.durations import duration_seconds
+
+    return positive(str(duration_seconds(text)))
+
+
 def _time_format(text: str) -> str:
     if text not in TIME_WORDS and "%" not in text:
         raise click.BadParameter(
@@ -72,7 +78,7 @@ set_option = click.option(
 )
 slot_option = click.option(
     "--slot",
-    type=positive,
+    type=duration,
     metavar="SECONDS",
     help="Rows are t,i,j, each a contact during the slot that ends at t.",
 )

@@ -5,6 +5,8 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tidewalk.core.durations import Duration
+
 # The inverted index numbers the steps of all walks with 32-bit integers.
 MAX_STEPS = 2**31 - 1
 
@@ -53,7 +55,7 @@ class GraphOptions(BaseModel):
     refresh: Literal["periodic", "adaptive"] = Field(
         "periodic", description="The policy that decides when a refresh is due."
     )
-    refresh_seconds: float = Field(
+    refresh_seconds: Duration = Field(
         1.0, ge=0, description="Periodic: refresh when this long has passed since the last one."
     )
     refresh_changes: int | None = Field(
@@ -71,7 +73,7 @@ class GraphOptions(BaseModel):
         le=1,
         description="Adaptive: refresh when the repaired walks add up to this share of all walks.",
     )
-    adaptive_seconds: float = Field(
+    adaptive_seconds: Duration = Field(
         60.0, ge=0, description="Adaptive: refresh at the latest this long after a change."
     )
     min_move: float = Field(

@@ -5,6 +5,8 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tidewalk.core.durations import Duration, DurationOrInfinity
+
 FIRST_LATENESS = 2.0
 
 
@@ -23,21 +25,20 @@ class SpaceOptions(BaseModel):
     radius: float = Field(
         ge=0.001, le=1_000_000, description="Metres within which two objects are in contact."
     )
-    max_gap: float = Field(
+    max_gap: Duration = Field(
         gt=0,
         le=1e10,
         description="Seconds of silence after which an object is absent; "
         "about three times the slowest usual ping interval.",
     )
-    lateness: float | None = Field(
+    lateness: DurationOrInfinity | None = Field(
         None,
         ge=0,
-        allow_inf_nan=True,
         description="Seconds for which a ping waits for earlier pings of its own device. By "
         "default it starts at 2, and grows with the disorder shown to a third of max_gap (at "
         "least 5). With inf, only watermarks make pings final.",
     )
-    max_delay: float | None = Field(
+    max_delay: Duration | None = Field(
         None,
         ge=0,
         le=1e10,
@@ -54,7 +55,7 @@ class SpaceOptions(BaseModel):
         description="Metres a second above which a linear span counts as a gap.",
     )
     triangles: bool = Field(False, description="List every triangle. They are always counted.")
-    history: float = Field(
+    history: Duration = Field(
         3600.0, ge=0, description="Seconds for which ended contacts are kept for tracing."
     )
 

@@ -38,7 +38,7 @@ print(json.dumps([[f(), "cached" if f.stats.cache_hits else "compiled"] for f in
 """
 
 
-def test_an_edit_recompiles_exactly_the_engines_that_can_see_it(tmp_path):
+def test_an_edit_recompiles_exactly_the_kernels_that_can_see_it(tmp_path):
     package = tmp_path / "tidewalk"
     shutil.copytree(Path(tidewalk.__file__).parent / "core", package / "core")
     environment = os.environ | {
@@ -54,6 +54,7 @@ def test_an_edit_recompiles_exactly_the_engines_that_can_see_it(tmp_path):
         return json.loads(subprocess.check_output([sys.executable, "-c", SCRIPT], env=environment))
 
     assert run_after(FILES) == [[11, "compiled"], [12, "compiled"]]
-    edits = {"left/tuning/options.py": "OWN = 3", "shared/unused.py": "UNUSED = 1"}
+    unused = {"shared/unused.py": "UNUSED = 1", "right/steps/unused.py": "UNUSED = 1"}
+    edits = unused | {"left/tuning/options.py": "OWN = 3"}
     assert run_after(edits) == [[13, "compiled"], [12, "cached"]]
     assert run_after({"units.py": "SHARED = 20"}) == [[23, "compiled"], [22, "compiled"]]

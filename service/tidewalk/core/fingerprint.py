@@ -14,22 +14,24 @@ _IMPORT = re.compile(
 )
 
 
-def owner_of(file: Path) -> Path:
-    """The top folder of tidewalk that holds the file, such as `graph`, or else the file itself."""
-    return next((folder for folder in file.parents if folder.parent == _PACKAGE), file)
+@functools.cache
+def fingerprint(module: Path) -> str:
+    """Hash a module, and all of tidewalk that it imports, however indirectly."""
+    waiting = [module]
+    digests: dict[Path, bytes] = {}
+    while waiting:
+        file = waiting.pop()
+        if file not in digests:
+            digests[file], imported = _read(file)
+            waiting += imported
+    return hashlib.sha256(b"".join(digests.values())).hexdigest()
 
 
 @functools.cache
-def fingerprint(owner: Path) -> str:
-    """Hash every module under `owner`, and all of tidewalk that they import, however indirectly."""
-    waiting = list(owner.rglob("*.py")) if owner.is_dir() else [owner]
-    sources: dict[Path, str] = {}
-    while waiting:
-        file = waiting.pop()
-        if file not in sources:
-            sources[file] = file.read_text(encoding="utf-8")
-            waiting += _imported_files(sources[file])
-    return hashlib.sha256("\0".join(sources[file] for file in sorted(sources)).encode()).hexdigest()
+def _read(file: Path) -> tuple[bytes, list[Path]]:
+    """A file's digest, and the files that it imports."""
+    source = file.read_text(encoding="utf-8")
+    return hashlib.sha256(source.encode()).digest(), list(_imported_files(source))
 
 
 def _imported_files(source: str) -> Iterator[Path]:

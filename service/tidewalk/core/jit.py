@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from tidewalk.core.fingerprint import fingerprint, owner_of
+from tidewalk.core.fingerprint import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,9 +30,8 @@ def _cache_folder(file: Path) -> str:
     numba's own cache misses an edit to a callee or a constant in another file, and a change of
     bounds checking.
     """
-    owner = owner_of(file)
     checking = "-checked" if _CONFIG.BOUNDSCHECK else ""
-    return str(_CACHE_ROOT / f"{owner.stem}-{fingerprint(owner)[:16]}{checking}")
+    return str(_CACHE_ROOT / f"{file.stem}-{fingerprint(file)[:16]}{checking}")
 
 
 def _compile(function: Function, **options: Any) -> Function:

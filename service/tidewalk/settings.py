@@ -182,10 +182,10 @@ class Settings(BaseModel):
             if graph.follows and graph.follows not in self.spaces:
                 raise ValueError(f"{name} follows {graph.follows!r}, which is not a space")
             own_input = graph.input_topic or graph.fields or graph.format != "json"
-            if graph.follows and (own_input or graph.directed):
+            if graph.follows and (own_input or graph.directed or graph.kinds):
                 raise ValueError(
-                    f"{name} follows a space, so it takes no input_topic, fields, format "
-                    "or directed"
+                    f"{name} follows a space, so it takes no input_topic, fields, format, "
+                    "kinds or directed"
                 )
         return self
 

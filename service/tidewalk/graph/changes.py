@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.input_rules.edges import DEFAULT_OP, OPS
+from tidewalk.input_rules.edges import OPS
 
 
 class Op(IntEnum):
@@ -19,8 +19,13 @@ class Op(IntEnum):
     DELETE_NODE = 4
 
 
-OPS_BY_NAME: dict[str | None, Op] = {name: Op[op.upper()] for name, op in OPS.items()}
-OPS_BY_NAME[None] = OPS_BY_NAME[DEFAULT_OP]
+# Indexed with a column of ops, this says which rows are about a node.
+ABOUT_NODE = np.isin(np.arange(len(Op)), [Op.ADD_NODE, Op.DELETE_NODE])
+
+
+def ops_by_name(default_op: str) -> dict[str | None, Op]:
+    """Return the op that each name stands for, and under None that of an event without one."""
+    return {name: Op[op.upper()] for name, op in [(None, default_op), *OPS.items()]}
 
 
 class Changes(NamedTuple):

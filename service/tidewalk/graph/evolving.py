@@ -18,6 +18,7 @@ from tidewalk.graph import inputs
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.embedding.policy import RefreshPolicy
+from tidewalk.graph.kinds import kindless_nodes
 from tidewalk.graph.options import MAX_STEPS, GraphOptions
 from tidewalk.graph.queries import GraphQueries
 from tidewalk.graph.stored import GRAPH_FORMAT, Count, has_index, has_walks
@@ -85,6 +86,8 @@ class EvolvingGraph(GraphQueries):
     def _apply_all(self, changes: Changes) -> None:
         if bad := bad_weights(changes.op, changes.weight):
             raise InputError(f"row {bad[0][0]}: {bad[0][1]}; weighted=False ignores weights")
+        if bad := kindless_nodes(changes, self.options.kinds):
+            raise InputError(f"row {bad[0][0]}: {bad[0][1]}")
         if refused := self.apply_changes(changes):
             raise InputError(f"row {refused[0][0]}: {refused[0][1]}; the other rows were applied")
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Floats
-from tidewalk.graph.changes import OPS_BY_NAME, Changes, Op
+from tidewalk.graph.changes import ABOUT_NODE, Changes, Op, ops_by_name
 from tidewalk.graph.options import GraphOptions
 from tidewalk.input_rules.edges import OPS
 from tidewalk.input_rules.ids import restored_ids
 
-_NODE_OPS = (Op.ADD_NODE, Op.DELETE_NODE)
 _END_COLUMNS = (("source", "target"), ("src", "dst"), ("from", "to"))
 _NOT_ROWS = (str, bytes, Mapping, Set)
 
@@ -45,7 +44,9 @@ def event_changes(events: Any, options: GraphOptions) -> Changes:
     """Read mappings in the format of the `edges` topic, or a frame with such columns."""
     if hasattr(events, "columns"):
         return _frame_events(events, options)
-    rows = [_event_row(event) for event in ([events] if isinstance(events, Mapping) else events)]
+    known = ops_by_name(options.default_op)
+    events = [events] if isinstance(events, Mapping) else events
+    rows = [_event_row(event, known) for event in events]
     codes, source, target, weights = ([row[column] for row in rows] for column in range(4))
     ops = np.array(codes, np.uint8)
     return _changes(ops, source, target, _weight_column(weights, len(rows), options))
@@ -57,14 +58,14 @@ def _changes(ops: Any, source: Any, target: Any, weights: Floats) -> Changes:
 
 def _frame_events(frame: Any, options: GraphOptions) -> Changes:
     """Read a frame. A row about a node names it in the column `node`, or else as its source."""
-    columns = _by_name(frame)
+    columns, known = _by_name(frame), ops_by_name(options.default_op)
     if "op" not in columns:
-        return edge_changes(Op.ADD, frame, None, options)
+        return edge_changes(known[None], frame, None, options)
     names = columns.pop("op")
     if hasattr(names, "isna"):  # pandas has several blanks of its own
         names = names.astype(object).where(~names.isna(), None)
-    ops = np.array([_op(name) for name in names.to_list()], np.uint8)
-    about_node, nodes = np.isin(ops, _NODE_OPS), columns.pop("node", None)
+    ops = np.array([_op(name, known) for name in names.to_list()], np.uint8)
+    about_node, nodes = ABOUT_NODE[ops], columns.pop("node", None)
     if nodes is not None and about_node.all():
         return _changes(ops, nodes, nodes, np.full(len(ops), np.nan))
     source, target, weights = _edge_columns(columns)
@@ -76,18 +77,18 @@ def _frame_events(frame: Any, options: GraphOptions) -> Changes:
     return _changes(ops, source, target, _weight_column(weights, len(ops), options))
 
 
-def _op(name: Any) -> Op:
-    if isinstance(name, str | None) and name in OPS_BY_NAME:
-        return OPS_BY_NAME[name]
+def _op(name: Any, known: dict[str | None, Op]) -> Op:
+    if isinstance(name, str | None) and name in known:
+        return known[name]
     raise InputError(f"op is one of {', '.join(OPS)}, not {name!r}")
 
 
-def _event_row(event: Any) -> tuple[Op, Any, Any, Any]:
+def _event_row(event: Any, known: dict[str | None, Op]) -> tuple[Op, Any, Any, Any]:
     if not isinstance(event, Mapping):
         raise InputError(f"an event is a mapping such as {{'source': 1, 'target': 2}}: {event!r}")
-    op = _op(event.get("op"))
+    op = _op(event.get("op"), known)
     try:
-        if op in _NODE_OPS:
+        if op >= Op.ADD_NODE:
             return op, event["node"], event["node"], None
         return op, event["source"], event["target"], event.get("weight")
     except KeyError as error:
@@ -149,6 +150,11 @@ def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:
 
 def _from_networkx(op: Op, graph: Any, options: GraphOptions) -> Changes:
     """Read a networkx graph with its isolated nodes. The weights of parallel edges add up."""
+    if options.kinds:
+        raise InputError(
+            "the nodes of a networkx graph are distinct already; name them as in 'user:7', "
+            "and leave out kinds"
+        )
     if graph.is_directed() and not options.directed:
         raise InputError(
             "this networkx graph is directed; set directed=True, or to_undirected() it"

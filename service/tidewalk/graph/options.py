@@ -1,14 +1,24 @@
 """Defines every option of a graph, with its bounds and its default."""
 
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from tidewalk.core.durations import Duration
 
 # The inverted index numbers the steps of all walks with 32-bit integers.
 MAX_STEPS = 2**31 - 1
+
+
+def _two_kinds(kinds: Any) -> Any:
+    kinds = [kind.strip() for kind in kinds.split(",")] if isinstance(kinds, str) else kinds
+    if not isinstance(kinds, list | tuple) or len(kinds) != 2:
+        raise ValueError('should be the kinds of the source and the target, as in ["user", "item"]')
+    return tuple(kinds)
+
+
+_Kind = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
 
 
 class GraphOptions(BaseModel):
@@ -17,12 +27,20 @@ class GraphOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     FIXED: ClassVar[frozenset[str]] = frozenset(
-        {"directed", "weighted", "p", "q", "walks_per_node", "walk_length", "dimensions"}
+        {"directed", "weighted", "kinds", "p", "q", "walks_per_node", "walk_length", "dimensions"}
     )
     """The options that a stored state cannot follow."""
 
     directed: bool = Field(False, description="Walks follow an edge from source to target only.")
     weighted: bool = Field(True, description="Walks prefer heavier edges; false ignores weights.")
+    kinds: Annotated[tuple[_Kind, _Kind], BeforeValidator(_two_kinds)] | None = Field(
+        None,
+        description='The kinds of an edge\'s two ends. With `["user", "item"]`, '
+        "ids become `user:7` and `item:7`.",
+    )
+    default_op: Literal["add", "increment"] = Field(
+        "add", description="The op of an event that has none; `increment` counts repeats."
+    )
     p: float = Field(
         1.0, ge=0.001, le=1000, description="node2vec's return bias: higher steps back less often."
     )

@@ -62,7 +62,7 @@ class GraphProcessor(Processor):
         """Change the graph, and return the journal entry from which `_reapply` does the same."""
         if not decoded.events:
             return State({}, {})
-        changes = columns.changes(decoded)
+        changes = columns.changes(decoded, self.engine.options.default_op)
         for row, reason in self.engine.apply_changes(changes):
             decoded.refuse(row, reason)
         ends = {"source": pack_json(changes.source), "target": pack_json(changes.target)}

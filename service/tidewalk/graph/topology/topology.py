@@ -11,6 +11,7 @@ from tidewalk.core.state import State
 from tidewalk.errors import InputError, LimitError
 from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.kinds import kindless_nodes, with_kinds
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology import adjacency, edits
 from tidewalk.input_rules.edges import is_bad_weight
@@ -59,10 +60,12 @@ class Topology:
     def apply(self, changes: Changes) -> Applied:
         """Apply the changes in order. An InputError or a LimitError comes before any of them."""
         ops, weights = self._checked(changes)
+        if kinds := self._options.kinds:
+            changes = with_kinds(changes, kinds)
         ends = np.empty((len(ops), 2), np.int32)
         ends[:, 0], ends[:, 1] = self.ids.find(changes.source), self.ids.find(changes.target)
         creates = _CREATES_NODES[ops]
-        refused = bad_weights(ops, weights)
+        refused = sorted(bad_weights(ops, weights) + kindless_nodes(changes, kinds))
         if refused:
             rows = [row for row, _ in refused]
             creates[rows] = False

@@ -1,0 +1,85 @@
+"""The options `kinds` and `default_op`."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from tidewalk import EvolvingGraph
+from tidewalk.errors import InputError
+from tidewalk.graph.changes import Changes, Op
+
+KINDS = ["user", "item"]
+
+
+def weights(graph):
+    return {(source, target): weight for source, target, weight in zip(*graph.edges(), strict=True)}
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        [(7, 7), ("7", 8)],
+        np.array([[7, 7], [7, 8]]),
+        pl.DataFrame({"source": [7, 7], "target": ["7", "8"]}),
+        pd.DataFrame({"source": [7.0, 7.0], "target": [7, 8]}),
+    ],
+)
+def test_the_two_ends_have_ids_of_their_own(edges):
+    graph = EvolvingGraph(kinds=KINDS)
+    graph.add_edges(edges)
+    graph.delete_edges([(8, 7)])
+    assert weights(graph) == {("user:7", "item:7"): 1, ("user:7", "item:8"): 1}
+    graph.delete_edges([(7, 8)])
+    assert graph.neighbours("user:7") == [("item:7", 1)]
+
+
+def test_an_id_that_looks_like_a_full_one_is_not_taken_for_it():
+    graph = EvolvingGraph(kinds="user,item")
+    graph.add_edges([("item:7", 7)])
+    assert weights(graph) == {("user:item:7", "item:7"): 1}
+
+
+def test_a_node_is_named_with_its_kind():
+    graph = EvolvingGraph(kinds=KINDS)
+    graph.apply([{"source": 1, "target": 1}, {"op": "add_node", "node": "item:2"}])
+    graph.delete_nodes(["user:1"])
+    with pytest.raises(InputError, match="row 1: a node is named with its kind"):
+        graph.add_nodes(["item:3", 4])
+    nodes = ["shop:1", "user:5"]
+    changes = Changes(np.full(2, Op.ADD_NODE, np.uint8), nodes, nodes, np.full(2, np.nan))
+    assert [row for row, _ in graph.apply_changes(changes)] == [0]
+    assert sorted(graph.nodes()) == ["item:1", "item:2", "user:5"]
+
+
+@pytest.mark.parametrize("edges", [[(None, 1)], [(1, "")], [(1.5, 1)], nx.path_graph(2)])
+def test_a_kind_makes_no_id_of_what_is_none(edges):
+    with pytest.raises(InputError):
+        EvolvingGraph(kinds=KINDS).add_edges(edges)
+
+
+@pytest.mark.parametrize("kinds", ["user", ["a", "b", "c"], ["a:b", "c"], ["", "c"], 7])
+def test_bad_kinds_are_refused(kinds):
+    with pytest.raises(InputError, match="kinds"):
+        EvolvingGraph(kinds=kinds)
+
+
+def test_a_saved_graph_keeps_its_kinds(tmp_path):
+    graph = EvolvingGraph(kinds=KINDS)
+    graph.add_edges([(1, 1)])
+    graph.save(path := tmp_path / "graph.npz")
+    loaded = EvolvingGraph.load(path)
+    loaded.increment_edges([(1, 1)])
+    assert weights(loaded) == {("user:1", "item:1"): 2}
+    with pytest.raises(InputError, match="saved with kinds"):
+        EvolvingGraph.load(path, kinds=["a", "b"])
+
+
+def test_default_op_is_that_of_events_without_one():
+    graph = EvolvingGraph(default_op="increment")
+    graph.apply([{"source": 1, "target": 2}, {"op": None, "source": 1, "target": 2}])
+    graph.apply(pl.DataFrame({"source": [1], "target": [2]}))
+    graph.apply(pl.DataFrame({"op": [None, "add"], "source": [1, 1], "target": [2, 2]}))
+    graph.add_edges([(1, 2)])
+    assert weights(graph) == {(1, 2): 4}

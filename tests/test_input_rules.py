@@ -26,7 +26,7 @@ from tidewalk.files.sweeping import sweep_batches, trace_batches
 from tidewalk.input_rules.times import Seconds
 from tidewalk.space.contact_list import sweep_contacts
 from tidewalk.space.tables import Results
-from tidewalk.space.tracing import reachable
+from tidewalk.space.tracing import TraceOptions, reachable
 
 WAYS = pytest.mark.parametrize("way", ["topic", "file", "python"])
 REFUSED = None
@@ -192,7 +192,7 @@ def test_a_date_in_the_year_9999_is_not_taken_for_milliseconds():
     row = {"a": 1, "b": 2, "start": "9999-12-30", "end": "9999-12-31"}
     contacts = ContactList(*as_file(row), None)
     assert Results.joined(list(sweep_batches(contacts, False))).contacts["end"].tolist() == [last]
-    assert trace_batches(contacts, "1", last - 1)["time"].to_list() == [last - 1]
+    assert trace_batches(contacts, "1", last - 1, TraceOptions())["time"].tolist() == [last - 1]
 
 
 @pytest.mark.parametrize("far", [1e11, 1e12, 1e15, 1e18, 2**63 - 1, math.inf])

@@ -216,11 +216,23 @@ def test_trace_follows_contacts_only_forwards_in_time(run, save):
     contacts = save("a,b,start,end\n1,2,10,20\n2,3,0,5\n2,4,30,40\n1,5,0,8\n")
     said = run("trace", contacts, "--from", 1, "--since", 9, "--out", "reached.csv")
     assert "2 could have been reached from 1" in said
-    assert rows("reached.csv") == [["2", "10.0", "1", "1"], ["4", "30.0", "2", "2"]]
+    assert rows("reached.csv") == [["2", "10.0", "1", "1", "10.0"], ["4", "30.0", "2", "2", "0.0"]]
+    assert "this covers the contacts from 9.0 to 40.0" in said
     assert "3 could have been reached" in run("trace", contacts, "--from", 1)
-    assert "0 could have been reached" in run(
-        "trace", contacts, "--from", 3, "--since", "1970-01-02"
-    )
+    said = run("trace", contacts, "--from", 3, "--since", "1970-01-02")
+    assert "0 could have been reached" in said and "covers no time at all" in said
+
+
+def test_trace_shows_a_direct_contact_of_one_who_was_first_reached_through_another(run):
+    def traced(*flags):
+        case = Path(__file__).with_name("cases") / "trace.csv"
+        run("trace", case, "--from", "case", *flags, "--out", "reached.csv")
+        return {node: rest for node, _, *rest in rows("reached.csv")}
+
+    assert traced()["z"] == ["x", "2", "7200.0"]
+    for flags in (("--max-hops", 1), ("--delay", "1m")):
+        assert traced(*flags) == {"x": ["case", "1", "1.0"], "z": ["case", "1", "7200.0"]}
+    assert traced("--min-exposure", "15m") == {"z": ["case", "1", "7200.0"]}
 
 
 def test_control_characters_in_a_file_do_not_reach_the_terminal(run, save):

@@ -29,6 +29,16 @@ def test_the_hospital_ward_gives_its_papers_contacts(run, data_folder):
     assert pl.read_csv("out/nodes.csv").sum().row(0)[2:] == (1_296_960, 156_240, 1_721_440)
 
 
+def test_tracing_on_the_ward_shows_all_who_met_the_source(run, data_folder):
+    ward = data_folder / "contacts/hospital-ward.dat.gz"
+    assert "53 of them met it" in run("trace", ward, "--slot", 20, "--from", 1157, "--out", "a.csv")
+    slots = pl.read_csv(ward, separator="\t", has_header=False, new_columns=[*"tijrs"])
+    own = slots.filter((pl.col("i") == 1157) | (pl.col("j") == 1157))
+    expected = own.group_by(pl.col("i") + pl.col("j") - 1157).agg(20 * pl.len())
+    direct = pl.read_csv("a.csv").filter(pl.col("direct_seconds") > 0)
+    assert dict(direct["node", "direct_seconds"].rows()) == dict(expected.rows())
+
+
 @pytest.mark.parametrize(
     ("name", "count"),
     [

@@ -7,7 +7,7 @@ import pytest
 from tidewalk.files.sweeping import sweep_batches, trace_batches
 from tidewalk.space.contact_list import sweep_contacts
 from tidewalk.space.tables import Results
-from tidewalk.space.tracing import reachable
+from tidewalk.space.tracing import TraceOptions, reachable
 
 
 def contact_list(seed, nodes):
@@ -37,4 +37,5 @@ def test_the_trace_does_not_depend_on_the_batches(seed, since, size):
     node = str(contacts["a"][150])
     expected = reachable(contacts, node, since).to_polars()
     assert (len(expected) > 5) == (since != 200)
-    assert trace_batches(contacts.iter_slices(size), node, since).rows() == expected.rows()
+    found = trace_batches(contacts.iter_slices(size), node, since, TraceOptions())
+    assert found.to_polars().rows() == expected.rows()

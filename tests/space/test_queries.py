@@ -140,8 +140,8 @@ def test_tracing_a_table_equals_brute_force_along_real_contacts(since):
     for contacts in (table, table.to_polars(), table.to_pandas()):
         found = rows(reachable(contacts, 3, since))
         assert {node: time for node, time, *_ in found} == expected
-    hops = {3: 0} | {node: count for node, _, _, count in found}
-    for node, time, via, count in found:
+    hops = {3: 0} | {node: count for node, _, _, count, _ in found}
+    for node, time, via, count, _ in found:
         assert oracle.graph_at(rows(table), time).has_edge(node, via) and count == hops[via] + 1
 
 
@@ -161,7 +161,7 @@ def test_tracing_from_before_the_history_is_refused():
     space, ids = ProximityNetwork(radius=10, max_gap=4, history=100), np.array([1, 2, 1, 2])
     space.push(ids, [0, 0, 3, 3], x=ids, y=ids)
     space.advance(50)
-    assert rows(space.reachable(1, 0)) == [(2, 0, 1, 1)]
+    assert rows(space.reachable(1, 0)) == [(2, 0, 1, 1, 3)]
     space.advance(500)
     assert space.reachable(1).rows == 0
     with pytest.raises(InputError, match="kept back to 3"):

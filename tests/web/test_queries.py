@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 
 import networkx as nx
 import numpy as np
@@ -155,6 +156,25 @@ def test_tracing_equals_a_spread_second_by_second(service, since):
     answer = ask(service, "space", "reachable", node=source, since=since)
     assert {row["node"]: row["time"] for row in answer["nodes"]} == reached
     assert len(set(reached.values())) > 1
+    window = answer["window"]
+    assert (window["since"], window["until"]) == (START + 12, START + SECONDS)
+
+
+def test_an_object_s_contacts_are_listed_and_add_up_to_its_direct_seconds(service):
+    graphs = list(map(contacts_among, wanderers()))
+    source = max(graphs[-1], key=graphs[-1].degree)
+    expected = Counter(other for graph in graphs for other in graph[source])
+    answer, seconds = ask(service, "space", "contacts", node=source), Counter()
+    for contact in answer["contacts"]:
+        seconds[contact["node"]] += contact["seconds"]
+    assert seconds == expected
+    assert {each["node"] for each in answer["contacts"] if not each["end"]} == {*graphs[-1][source]}
+    assert (answer["window"]["since"], answer["window"]["truncated"]) == (START, False)
+
+    exposed = ask(service, "space", "reachable", node=source, min_exposure="3s", max_hops=1)
+    direct = {row["node"]: row["direct_seconds"] for row in exposed["nodes"]}
+    assert direct == {node: total for node, total in expected.items() if total >= 3}
+    assert 0 < len(direct) < len(expected)
 
 
 def test_a_space_s_picture_has_every_contact(service):
@@ -183,6 +203,8 @@ def test_a_space_s_picture_has_every_contact(service):
         ("spaces/{space}/leaders", {"settled": "soon"}, 400, "settled"),
         ("graphs/{graph}/centrality", {"measure": "degree", "settled": "true"}, 400, "settled"),
         ("spaces/{space}/reachable", {"node": "0", "since": "noon"}, 400, "since"),
+        ("spaces/{space}/reachable", {"node": "0", "delay": "soon"}, 400, "not a duration"),
+        ("spaces/{space}/contacts", {"node": "nobody"}, 404, "no node"),
         ("spaces/{empty}/centrality", {"measure": "degree", "node": "0"}, 404, "no node"),
     ],
 )

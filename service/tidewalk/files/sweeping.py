@@ -12,9 +12,8 @@ from tidewalk.errors import InputError
 from tidewalk.input_rules.times import Seconds
 from tidewalk.space.contact_list import ContactSweep
 from tidewalk.space.tables import Results
-from tidewalk.space.tracing import reachable
-
-_START, _END = pl.col("start"), pl.col("end")
+from tidewalk.space.tracing import TraceOptions, Tracer
+from tidewalk.space.window import WindowedTable
 
 
 def sweep_batches(batches: Iterable[pl.DataFrame], triangles: bool) -> Iterator[Results]:
@@ -25,41 +24,21 @@ def sweep_batches(batches: Iterable[pl.DataFrame], triangles: bool) -> Iterator[
     yield from sweep.finish()
 
 
-def trace_batches(batches: Iterable[pl.DataFrame], node: str, since: float | None) -> pl.DataFrame:
-    """Return what `reachable` gives for the whole list.
-
-    Memory holds only the contacts that are still open, and those by which a node was reached.
-    """
-    held: list[pl.DataFrame] = []
-    reached, began = None, None if since is None else Seconds(since)
+def trace_batches(
+    batches: Iterable[pl.DataFrame], node: str, since: float | None, options: TraceOptions
+) -> WindowedTable:
+    """Return what `reachable` gives for the whole list."""
+    tracer = Tracer(node, None if since is None else Seconds(since), options)
     for batch in batches:
-        contacts = pl.concat([*held, batch])
-        needed = batch["start"][-1] < _END
-        try:
-            reached = reachable(_columns(contacts), node, began).to_polars()
-        except KeyError:
-            held = [contacts.filter(needed)]
-        else:
-            held = [contacts.filter(needed | _used(contacts, reached))]
-    if reached is None:
+        tracer.push(_columns(batch))
+    try:
+        return tracer.finish()
+    except KeyError:
         example = f"whose ids are like {batch['a'][0]!r}"
-        raise InputError(f"{node!r} is in none of the contacts, {example}")
-    return reached
+        raise InputError(f"{node!r} is in none of the contacts, {example}") from None
 
 
 def _columns(contacts: pl.DataFrame) -> dict[str, Any]:
     """The reader has settled the times' unit, so the engine must not judge it by their size."""
     times = {name: Seconds(contacts[name]) for name in ("start", "end")}
     return {"a": contacts["a"], "b": contacts["b"], **times}
-
-
-def _used(contacts: pl.DataFrame, reached: pl.DataFrame) -> pl.Series:
-    """Whether each contact is one by which a node was reached."""
-    used = pl.repeat(False, len(contacts), eager=True)
-    for one, other in ("ab", "ba"):
-        rows = contacts.join(
-            reached, left_on=one, right_on="node", how="left", maintain_order="left"
-        )
-        then = pl.col("time").is_between(_START, _END, closed="left")
-        used |= rows.select(then & (pl.col("via") == pl.col(other))).to_series().fill_null(False)
-    return used

@@ -6,9 +6,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tidewalk.core.centrality import centrality
+from tidewalk.core.options import checked_options
 from tidewalk.errors import InputError
 from tidewalk.input_rules.times import to_instant
 from tidewalk.space.compiled import Array
+from tidewalk.space.contact_list import ContactColumns
 from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
@@ -16,8 +18,9 @@ from tidewalk.space.options import SpaceOptions
 from tidewalk.space.present import Instant, present_instant
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import EVENTS, Table
-from tidewalk.space.tracing import trace
+from tidewalk.space.tracing import TraceOptions, trace
 from tidewalk.space.tracks.stage import Tracks
+from tidewalk.space.window import Window, WindowedTable
 
 Coordinates = Literal["planar", "geographic"]
 
@@ -137,23 +140,49 @@ class Queries:
         names = self._ids.names(slots)
         return dict(zip(names.tolist(), scores.tolist(), strict=True))
 
-    def reachable(self, node: Any, since: Any = None) -> Table:
-        """Who could have been reached from a node since a time: by default, as far back as kept."""
-        source = self._ids.slot(node)
-        earliest = self._contacts.history_from
-        time = earliest if since is None else to_instant(since, "since")
-        if time < earliest:
-            raise InputError(
-                f"contacts are kept back to {math.ceil(earliest)}, not to {time:.0f}; ask from a "
-                "later time, or raise history and max_history"
-            )
+    def reachable(self, node: Any, since: Any = None, **options: Any) -> WindowedTable:
+        """Who could have been reached from a node since a time: by default, as far back as kept.
+
+        `options` are the fields of `TraceOptions`.
+        """
+        source, chosen = self._ids.slot(node), checked_options(TraceOptions, options)
+        return trace(self._ids, self._known_contacts(), source, self._window(since), chosen)
+
+    def recent_contacts(self, node: Any, since: Any = None) -> WindowedTable:
+        """A node's contacts since a time, latest first: by default, as far back as kept."""
+        ids, slot, window = self._ids, self._ids.slot(node), self._window(since)
+        a, b, start, end = self._known_contacts()
+        rows = np.flatnonzero(((a == slot) | (b == slot)) & (end > window.since))
+        others = np.where(a[rows] == slot, b[rows], a[rows])
+        order = np.lexsort((*ids.sort_keys[others].T[::-1], -start[rows]))
+        rows, others = rows[order], others[order]
+        ended = np.where(rows < self._contacts.open_count, np.nan, end[rows])
+        columns = ids.names(others), start[rows], ended, (end[rows] - start[rows]).round(6)
+        return WindowedTable("recent_contacts", *columns, window=window)
+
+    def _known_contacts(self) -> ContactColumns:
+        """The open contacts, as far as both objects have reported, and then the history."""
         past, ongoing = self._contacts.past_contacts(), self._contacts.open_contacts()
         a, b = ongoing["a"], ongoing["b"]
         covered = self._tracks.covered
         known = np.nextafter(np.minimum(covered(a), covered(b)), math.inf)
         columns = {"a": a, "b": b, "start": ongoing["start"], "end": known}
-        contacts = tuple(np.concatenate([past[name], values]) for name, values in columns.items())
-        return trace(self._ids, contacts, source, time)
+        return ContactColumns(*(np.concatenate([own, past[name]]) for name, own in columns.items()))
+
+    def _window(self, since: Any) -> Window:
+        """The times from `since` of which all contacts are kept. An earlier one is refused."""
+        tracks, earliest = self._tracks, self._contacts.history_from
+        asked = earliest if since is None else to_instant(since, "since")
+        if asked < earliest:
+            raise InputError(
+                f"contacts are kept back to {math.ceil(earliest)}, not to {asked:.0f}; ask from a "
+                "later time, or raise history and max_history"
+            )
+        truncated = earliest > -math.inf
+        if not truncated:
+            earliest = float(tracks.first_heard(tracks.seen_slots()).min(initial=math.inf))
+        until = tracks.present()[0]
+        return Window(max(asked, earliest), until, tracks.known_until, truncated and since is None)
 
     def _values(self, slots: Array, network: Sweep) -> dict[str, Array]:
         sweep, time = self._sweep, self._tracks.known_until

@@ -114,6 +114,13 @@ COLUMNS: dict[str, Columns] = {
         Column("time", "time", "The earliest instant at which it could have been reached."),
         Column("via", "id", "The object that it was reached from."),
         Column("hops", "integer", "Contacts along that chain."),
+        Column("direct_seconds", "float", "Its seconds in contact with the source itself."),
+    ),
+    "recent_contacts": (
+        Column("node", "id", "The other object."),
+        _START,
+        Column("end", "time", "When it ended, unless it is still open.", optional=True),
+        Column("seconds", "float", "How long it lasted, or is known to have lasted so far."),
     ),
 }
 """Everything that the engine returns as a `Table`."""

@@ -15,6 +15,7 @@ from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
 from tidewalk.web import graph_picture, space_picture
 from tidewalk.web import graph_questions as graph
+from tidewalk.web import space_history as history
 from tidewalk.web import space_questions as space
 from tidewalk.web.questions import Question, Subject, to_json
 from tidewalk.web.relay import Inquiry, Relay, Reply
@@ -37,7 +38,8 @@ QUESTIONS = {
     "space": [
         Question(space.node),
         Question(space.leaders),
-        Question(space.reachable),
+        Question(history.contacts),
+        Question(history.reachable),
         Question(space.centrality),
         Question(space_picture.picture),
     ],

@@ -1,17 +1,15 @@
 """Answers the queries about a space, as it is now or as far as it is settled."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tidewalk.events import columns
-from tidewalk.events.inputs import Time
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.queries import PRESENT_MEASURES
 from tidewalk.space.tables import Table
 from tidewalk.web.centrality import Centrality, Copy, Measuring, centrality_of, check_size
-from tidewalk.web.questions import AboutNode, Count, Parameters, Score, Scores, Subject, Top, scores
+from tidewalk.web.questions import AboutNode, Parameters, Score, Scores, Subject, Top, scores
 
 LeaderMeasure = Literal[
     "degree",
@@ -40,14 +38,6 @@ class Leading(AtInstant, Top):
 
 class MeasuringSpace(AtInstant, Measuring):
     pass
-
-
-class Tracing(AboutNode):
-    since: Time | None = Field(
-        None,
-        description="An epoch number or ISO 8601, as in a ping. By default, all that is kept.",
-    )
-    count: Count = 1000
 
 
 class Dated(TypedDict):
@@ -94,18 +84,6 @@ class Standing(Dated):
     members: Annotated[list[str], Field(description="Up to 1,000 of its component's members.")]
 
 
-class Arrival(TypedDict):
-    node: str
-    time: Annotated[float, Field(description="The earliest at which it could have been reached.")]
-    via: Annotated[str, Field(description="The object that it was reached from.")]
-    hops: int
-
-
-class Reached(TypedDict):
-    nodes: Annotated[list[Arrival], Field(description="Earliest first.")]
-    total: int
-
-
 async def node(subject: Subject, asked: Describing) -> Standing:
     """An object's neighbours, triangles and component, and its settled totals."""
     standing: Standing = await subject.ask(lambda space: space.describe(asked.node, asked.settled))
@@ -142,18 +120,6 @@ def _copy(space: ProximityNetwork, settled: bool) -> Copy:
     check_size(size)
     whole = space.snapshot(size, settled)
     return Copy(whole.objects["node"], whole.contacts["a"], whole.contacts["b"], directed=False)
-
-
-async def reachable(subject: Subject, asked: Tracing) -> Reached:
-    """Who could have been reached from an object since a time, along contacts in time order.
-
-    Contacts are kept for the space's `history`. An earlier `since` is refused.
-    """
-    since = None if asked.since is None else columns.times([dict(asked)], "since").item()
-    found = await subject.ask(lambda space: space.reachable(asked.node, since))
-    rows = zip(*(column[: asked.count].tolist() for column in found.values()), strict=True)
-    arrivals: list[Any] = [dict(zip(found, row, strict=True)) for row in rows]
-    return {"nodes": arrivals, "total": found.rows}
 
 
 def table_scores(table: Table) -> list[Score]:

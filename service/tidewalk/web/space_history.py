@@ -1,0 +1,104 @@
+"""Answers the queries about a space's recent past, each with the window that it covers."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from tidewalk.events import columns
+from tidewalk.events.inputs import Time
+from tidewalk.input_rules.times import Seconds
+from tidewalk.space.tables import Table
+from tidewalk.space.tracing import TraceOptions
+from tidewalk.space.window import WindowedTable
+from tidewalk.web.questions import AboutNode, Count, Subject
+
+
+class LookingBack(AboutNode):
+    since: Time | None = Field(
+        None,
+        description="An epoch number or ISO 8601, as in a ping. By default, all that is kept.",
+    )
+    count: Count = 1000
+
+    @property
+    def since_seconds(self) -> Seconds | None:
+        return None if self.since is None else Seconds(columns.times([dict(self)], "since").item())
+
+
+class Tracing(TraceOptions, LookingBack):
+    pass
+
+
+class Window(TypedDict):
+    """The answer says nothing about other times. A time is null until there is one."""
+
+    since: float | None
+    until: float | None
+    settled_time: Annotated[
+        float | None, Field(description="Late pings can still add contacts after this time.")
+    ]
+    truncated: Annotated[
+        bool,
+        Field(description="It begins at `since` only because earlier contacts are no longer kept."),
+    ]
+
+
+class Windowed(TypedDict):
+    total: int
+    window: Window
+
+
+class Arrival(TypedDict):
+    node: str
+    time: Annotated[float, Field(description="The earliest at which it could have been reached.")]
+    via: Annotated[str, Field(description="The object that it was reached from.")]
+    hops: int
+    direct_seconds: Annotated[
+        float, Field(description="Its seconds in contact with the source itself, in the window.")
+    ]
+
+
+class Reached(Windowed):
+    nodes: Annotated[list[Arrival], Field(description="Earliest first.")]
+
+
+class RecentContact(TypedDict):
+    node: Annotated[str, Field(description="The other object.")]
+    start: float
+    end: Annotated[float | None, Field(description="Null while it is open.")]
+    seconds: Annotated[float, Field(description="While it is open: as far as both have reported.")]
+
+
+class RecentContacts(Windowed):
+    contacts: Annotated[list[RecentContact], Field(description="Latest start first.")]
+
+
+async def contacts(subject: Subject, asked: LookingBack) -> RecentContacts:
+    """An object's open contacts, and those that have ended since a time.
+
+    Contacts are kept for the space's `history`. An earlier `since` is refused.
+    """
+    found = await subject.ask(lambda space: space.recent_contacts(asked.node, asked.since_seconds))
+    return {"contacts": _rows(found, asked.count), **_extent(found)}
+
+
+async def reachable(subject: Subject, asked: Tracing) -> Reached:
+    """Who could have been reached from an object since a time, along contacts in time order.
+
+    Contacts are kept for the space's `history`. An earlier `since` is refused.
+    """
+    since, options = asked.since_seconds, asked.model_dump(include=set(TraceOptions.model_fields))
+    found = await subject.ask(lambda space: space.reachable(asked.node, since, **options))
+    return {"nodes": _rows(found, asked.count), **_extent(found)}
+
+
+def _rows(table: Table, count: int) -> list[Any]:
+    """A time that is NaN or infinite becomes null in JSON."""
+    rows = zip(*(column[:count].tolist() for column in table.values()), strict=True)
+    return [dict(zip(table, row, strict=True)) for row in rows]
+
+
+def _extent(table: WindowedTable) -> Windowed:
+    window: Any = table.window._asdict()
+    return {"total": table.rows, "window": window}

@@ -7,13 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tidewalk.core.options import checked_options
 from tidewalk.input_rules.times import to_intervals
 from tidewalk.space import tabulation
 from tidewalk.space.compiled import Array
+from tidewalk.space.encounters.ledger import LISTED_CONTACT
+from tidewalk.space.encounters.stage import Encounters
+from tidewalk.space.encounters.tables import timing_columns
 from tidewalk.space.intake import RowFilter
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import Rows, in_time_order, order_by, whole_instants
+from tidewalk.space.pairs.stage import Pairs
+from tidewalk.space.records import (
+    Rows,
+    copied,
+    in_time_order,
+    order_by,
+    stable_order,
+    whole_instants,
+)
 from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table
@@ -34,13 +46,22 @@ class ContactColumns(NamedTuple):
         rows = np.flatnonzero(wanted)
         return ContactColumns(*(column.take(rows) for column in self))
 
+    def records(self) -> Array:
+        records = np.zeros(len(self.a), LISTED_CONTACT)
+        for field, column in self._asdict().items():
+            records[field] = column
+        return records
 
-def sweep_contacts(a: Any, b: Any, start: Any, end: Any, triangles: bool = False) -> Results:
-    """The six tables of the contacts between `a[i]` and `b[i]` over [`start[i]`, `end[i]`).
+
+def sweep_contacts(
+    a: Any, b: Any, start: Any, end: Any, triangles: bool = False, **options: Any
+) -> Results:
+    """The tables of the contacts between `a[i]` and `b[i]` over [`start[i]`, `end[i]`).
 
     A pair's intervals that overlap or touch are one contact. Unusable rows come back `rejected`.
+    The options are `min_duration`, `within`, `every` and `time_zone`, as a space has them.
     """
-    sweep = ContactSweep(triangles)
+    sweep = ContactSweep(triangles, **options)
     return Results.joined([*sweep.push(a, b, start, end), *sweep.finish()])
 
 
@@ -51,8 +72,24 @@ class ContactSweep:
     final. Both calls work as they are iterated, and yield the rows a few at a time.
     """
 
-    def __init__(self, triangles: bool = False) -> None:
+    def __init__(
+        self,
+        triangles: bool = False,
+        *,
+        min_duration: float | str | None = None,
+        within: float | str | None = None,
+        every: float | str | None = None,
+        time_zone: str = "UTC",
+    ) -> None:
+        given = {"min_duration": min_duration, "within": within, "every": every}
+        # A list needs no radius and no max_gap, but a space's options do.
+        unused = {"radius": 1, "max_gap": 1}
+        self.options = checked_options(SpaceOptions, given | unused | {"time_zone": time_zone})
         self._ids = ObjectIds()
+        self._encounters, self._pairs = (
+            Encounters.of(self.options),
+            Pairs.of(self.options, self._ids),
+        )
         self._sweep = Sweep(max_triangles=_MAX_TRIANGLES if triangles else None)
         self._open = ContactColumns(*np.zeros((2, 0), np.int32), *np.zeros((2, 0)))
         self._swept = -math.inf
@@ -91,7 +128,28 @@ class ContactSweep:
             self._sweep.apply(changes, ids.sort_keys, rows)
             yield self._results(tabulation.tables_of(rows, ids, geographic=False))
         a, b = ids.names(ended.a), ids.names(ended.b)
-        yield self._results({"contacts": Table("contacts", a, b, ended.start, ended.end)})
+        contacts_table = Table("contacts", a, b, ended.start, ended.end)
+        yield self._results({"contacts": contacts_table, **self._summaries(started, ended, time)})
+
+    def _summaries(
+        self, started: ContactColumns, ended: ContactColumns, time: float
+    ) -> dict[str, Table]:
+        """The rows of `encounters` and `pairs` that are final at this time."""
+        rows: Rows = defaultdict(list)
+        if self._pairs:
+            self._pairs.add([ended.records()])
+            self._pairs.settle(time, self._open.records, rows)
+            for part in rows["pair_rows"]:
+                part["both_present_seconds"] = np.nan  # a list does not say who was there
+        tables = tabulation.tables_of(rows, self._ids, geographic=False)
+        if self._encounters:
+            starts = started.records()
+            starts["end"] = np.inf
+            order = stable_order(np.concatenate([started.start, ended.end]))
+            self._encounters.step([copied(starts, ended.records()).take(order)], [], time, rows)
+            for past in rows["ended_encounters"]:
+                tables["encounters"] = Table("encounters", *timing_columns(past, self._ids))
+        return tables
 
     def _results(self, tables: dict[str, Table]) -> Results:
         return Results(tables, self._ids.numeric)

@@ -1,14 +1,17 @@
 """Chooses the absent objects to forget, so that an endless stream does not fill memory."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.stage import Contacts
+from tidewalk.space.encounters.stage import Encounters
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
+from tidewalk.space.pairs.stage import Pairs
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tracks.stage import Tracks
 
@@ -23,7 +26,9 @@ class Eviction:
         tracks: Tracks,
         contacts: Contacts,
         sweep: Sweep,
+        summaries: Sequence[Encounters | Pairs],
     ) -> None:
+        self._summaries = summaries
         self._ids, self._tracks, self._contacts, self._sweep = ids, tracks, contacts, sweep
         self._keeps_all = options.lateness == math.inf
         # Those who have left must not use up the room for those who come.
@@ -42,6 +47,8 @@ class Eviction:
         idle = ids.taken_slots()
         for stage in (self._sweep, tracks, self._contacts):
             idle = stage.idle_among(idle)
+        for summary in self._summaries:
+            idle = idle[~np.isin(idle, summary.slots_in_use())]
         seen = tracks.last_heard(idle) > -math.inf
         absent = ids.in_id_order(idle[seen])
         by_age = absent[np.argsort(tracks.last_heard(absent), kind="stable")]

@@ -26,6 +26,7 @@ from tidewalk.space.losses import Loss, Losses
 from tidewalk.space.migrations import SPACE_FORMAT
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
+from tidewalk.space.pairs.stage import Pairs
 from tidewalk.space.publishing import CentralityUpdates
 from tidewalk.space.queries import Coordinates, Queries
 from tidewalk.space.records import MAX_TIME, Rows
@@ -53,7 +54,11 @@ class ProximityNetwork(Queries):
         self._tracks = Tracks(chosen)
         self._contacts = Contacts(chosen, events)
         self._sweep = Sweep(events, chosen.max_triangles if chosen.triangles else None)
-        self._eviction = Eviction(chosen, self._ids, self._tracks, self._contacts, self._sweep)
+        self._pairs = Pairs.of(chosen, self._ids)
+        self._summaries = [stage for stage in (self._pairs,) if stage]
+        self._eviction = Eviction(
+            chosen, self._ids, self._tracks, self._contacts, self._sweep, self._summaries
+        )
         self._updates = CentralityUpdates(self._ids, self._sweep)
         self._losses = Losses(chosen, self._ids, self._tracks)
         self._present = None
@@ -158,11 +163,15 @@ class ProximityNetwork(Queries):
         self._present, sort_keys = None, self._ids.sort_keys
         try:
             for segments, frontier, left in steps:
+                earlier = len(rows["ended_contacts"])
                 changes = self._contacts.step(segments, self._geographic, sort_keys, rows)
                 if left is not None:
                     changes.append(self._contacts.end_by_silence(left, sort_keys, rows))
                 self._contacts.advance(frontier, self._tracks.known_until)
                 self._sweep.step(changes, frontier, sort_keys, rows)
+                if self._pairs:
+                    self._pairs.add(rows["ended_contacts"][earlier:], segments)
+                    self._pairs.settle(frontier, self._contacts.open_contacts, rows)
         except LimitError as error:
             self._halted = str(error)  # the stages no longer agree with each other
             raise
@@ -270,6 +279,8 @@ class ProximityNetwork(Queries):
             **self._eviction.state(),
             **updates.arrays,
         }
+        for stage in self._summaries:
+            arrays |= stage.state()
         meta = {
             **SPACE_FORMAT.header(),
             "options": json.loads(self.options.model_dump_json()),
@@ -313,6 +324,8 @@ class ProximityNetwork(Queries):
         )
         sweep.restore(stored, ids.slot_count, tracks.frontier)
         check_agreement(stored, ids, tracks, contacts, sweep, latest_segments)
+        if self._pairs:
+            self._pairs.restore(stored, ids.slot_count, tracks.frontier)
         self._losses.restore(stored)
         self._eviction.restore(stored)
         self._updates.restore(stored)

@@ -1,13 +1,17 @@
 """Every setting of a space, with its bounds and its default."""
 
 import math
-from typing import ClassVar, Literal
+import re
+from typing import Any, ClassVar, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from tidewalk.core.durations import Duration, DurationOrInfinity
+from tidewalk.core.durations import Duration, DurationOrInfinity, duration_seconds
 
 FIRST_LATENESS = 2.0
+
+_PERIODS = {"day": "1d", "week": "1w", "month": "1mo", "year": "1y"}
 
 
 class SpaceOptions(BaseModel):
@@ -19,6 +23,7 @@ class SpaceOptions(BaseModel):
 
     FIXED: ClassVar[frozenset[str]] = frozenset(
         {"radius", "max_gap", "motion", "max_speed", "triangles"}
+        | {"min_duration", "within", "every", "time_zone"}
     )
     """The options that a stored state cannot follow."""
 
@@ -55,6 +60,22 @@ class SpaceOptions(BaseModel):
         description="Metres a second above which a linear span counts as a gap.",
     )
     triangles: bool = Field(False, description="List every triangle. They are always counted.")
+    min_duration: Duration | None = Field(
+        None, ge=0, le=1e9, description="Seconds that a contact must last to be an encounter."
+    )
+    within: Duration | None = Field(
+        None,
+        gt=0,
+        le=1e9,
+        description="With min_duration: a pair's seconds in contact add up over a rolling window "
+        "of this length.",
+    )
+    every: float | str | None = Field(
+        None,
+        description="Add up each pair's contacts by windows of this length: a duration, or "
+        "calendar months or years such as 1mo and 1y.",
+    )
+    time_zone: str = Field("UTC", description="The zone whose clock the windows of every follow.")
     history: Duration = Field(
         3600.0, ge=0, description="Seconds for which ended contacts are kept for tracing."
     )
@@ -83,6 +104,37 @@ class SpaceOptions(BaseModel):
     max_triangles: int = Field(
         5_000_000, ge=1, description="Refuse to list more triangles than this at once."
     )
+
+    @field_validator("within")
+    @classmethod
+    def _check_within(cls, within: float | None, given: ValidationInfo) -> float | None:
+        if within is not None and not 0 < (given.data.get("min_duration") or 0) <= within:
+            raise ValueError("it needs a min_duration that is above 0, and no longer than itself")
+        return within
+
+    @field_validator("every", mode="before")
+    @classmethod
+    def _read_every(cls, every: Any) -> float | str | None:
+        """Seconds, or a count of months such as `12mo`."""
+        if every is None:
+            return None
+        text = _PERIODS.get(every, every) if isinstance(every, str) else ""
+        if found := re.fullmatch(r"([1-9][0-9]{0,3}(?= *mo)|[1-9][0-9]?) *(mo|y)", text):
+            return f"{int(found[1]) * (12 if found[2] == 'y' else 1)}mo"
+        try:
+            if 1 <= (seconds := duration_seconds(text or every)) <= 1e10:
+                return float(seconds)
+        except (TypeError, ValueError):
+            pass
+        raise ValueError(f"give a second or more, as in 15m, 1d, 1w, 1mo or 1y, not {every!r}")
+
+    @field_validator("time_zone")
+    @classmethod
+    def _check_time_zone(cls, name: str) -> str:
+        try:
+            return name if name == "UTC" else ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is no time zone such as Europe/Copenhagen") from None
 
     @property
     def most_lateness(self) -> float:

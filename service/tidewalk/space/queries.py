@@ -91,7 +91,7 @@ class Queries:
         objects = Table("objects", names(slots), *places, *sweep.measures(slots))
         a, b = sweep.contacts_among(slots)
         shown = slice(None, None, math.ceil(len(a) / max(_CONTACTS_PER_OBJECT * limit, 1)) or 1)
-        contacts = Table("pairs", names(slots[a[shown]]), names(slots[b[shown]]))
+        contacts = Table("links", names(slots[a[shown]]), names(slots[b[shown]]))
         counts = present, sweep.contact_count, sweep.triangle_count, sweep.component_count
         return Snapshot(time, objects, contacts, *counts, settled)
 

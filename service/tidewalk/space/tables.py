@@ -23,6 +23,7 @@ class Column(NamedTuple):
     description: str
     optional: bool = False
     choices: tuple[str, ...] = ()
+    attribute: bool = False  # named by the user, so a dot in its name does not nest it
 
 
 Columns = tuple[Column, ...]
@@ -49,6 +50,13 @@ _PLACE = (
     Column("x", "float", "Metres east, in a planar space.", optional=True),
     Column("y", "float", "Metres north, in a planar space.", optional=True),
 )
+ENDED_BY = ("distance", "silence", "rule")
+CLOSEST = (
+    Column("min_distance", "float", "The least metres between the two.", optional=True),
+    Column("closest_time", "time", "When they were first that close.", optional=True),
+    Column("ended_by", "text", "Why the contact ended.", optional=True, choices=ENDED_BY),
+)
+DETAILS = (*_PLACE, *CLOSEST)
 _MEASURES = (
     _DEGREE,
     Column("triangles", "integer", "Triangles that this object is part of."),
@@ -107,7 +115,24 @@ COLUMNS: dict[str, Columns] = {
         Column("reason", "text", "Why it was not accepted."),
     ),
     "objects": (_NODE, *_PLACE, *_MEASURES),
-    "pairs": (_A, _B),
+    "links": (_A, _B),
+    # A space's have the details and its attributes too.
+    "encounters": (
+        _A,
+        _B,
+        Column("start", "time", "The start of its first contact."),
+        Column("confirmed", "time", "The instant at which min_duration was reached."),
+        Column("end", "time", "The instant at which it no longer holds.", optional=True),
+        Column("seconds", "float", "The time in contact from start to end.", optional=True),
+    ),
+    "pairs": (
+        Column("window", "time", "The window's first instant."),
+        _A,
+        _B,
+        Column("contacts", "integer", "Contacts that lie in the window, wholly or in part."),
+        Column("seconds", "float", "The time in contact within the window."),
+        Column("both_present_seconds", "float", "The time that both were present.", optional=True),
+    ),
     "scores": (_NODE, Column("value", "float", "The value of the measure.")),
     "reachable": (
         _NODE,
@@ -123,7 +148,8 @@ COLUMNS: dict[str, Columns] = {
         Column("seconds", "float", "How long it lasted, or is known to have lasted so far."),
     ),
 }
-"""Everything that the engine returns as a `Table`."""
+"""Everything that the engine returns as a `Table`. Options may add columns to some."""
+COLUMNS["encounter_events"] = (_OP, *COLUMNS["encounters"])
 
 
 def nested(columns: Columns) -> dict[str, list[Column]]:
@@ -131,7 +157,7 @@ def nested(columns: Columns) -> dict[str, list[Column]]:
     groups: dict[str, list[Column]] = {}
     for column in columns:
         group, _, field = column.name.rpartition(".")
-        if group:
+        if group and not column.attribute:
             groups.setdefault(group, []).append(column._replace(name=field))
     return groups
 
@@ -139,20 +165,22 @@ def nested(columns: Columns) -> dict[str, list[Column]]:
 class Table(Mapping[str, NDArray[Any]]):
     """Column name to numpy array. As for any mapping `len` counts columns; `rows` counts rows."""
 
-    def __init__(self, name: str, *arrays: NDArray[Any]) -> None:
+    def __init__(self, name: str, *arrays: NDArray[Any], columns: Columns | None = None) -> None:
         self.name = name
-        self.columns = COLUMNS[name]
+        self.columns = columns or COLUMNS[name]
         self._arrays = {
             column.name: array for column, array in zip(self.columns, arrays, strict=True)
         }
         self.rows = len(arrays[0])
 
     @classmethod
-    def empty(cls, name: str, numeric_ids: bool) -> "Table":
+    def empty(cls, name: str, numeric_ids: bool, columns: Columns | None = None) -> "Table":
+        columns = columns or COLUMNS[name]
         dtypes = {"time": float, "float": float, "integer": np.int64}
         if numeric_ids:
             dtypes["id"] = np.int64
-        return cls(name, *(np.empty(0, dtypes.get(each.kind, object)) for each in COLUMNS[name]))
+        arrays = (np.empty(0, dtypes.get(each.kind, object)) for each in columns)
+        return cls(name, *arrays, columns=columns)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self._arrays[column]
@@ -215,20 +243,26 @@ class Results(Mapping[str, Table]):
     components: Table
     memberships: Table
     nodes: Table
+    encounters: Table
+    pairs: Table
     places: Table
     rejected: Table
     contact_events: Table
     component_events: Table
     triangle_events: Table
+    encounter_events: Table
 
-    def __init__(self, tables: dict[str, Table], numeric_ids: bool) -> None:
-        self._numeric_ids = numeric_ids
+    def __init__(
+        self, tables: dict[str, Table], numeric_ids: bool, columns: dict[str, Columns] | None = None
+    ) -> None:
+        """`columns` has those of the tables whose columns depend on options."""
+        self._numeric_ids, self._columns = numeric_ids, columns or {}
         vars(self).update(tables)
 
     def __getattr__(self, name: str) -> Table:
         if name not in Results.__annotations__:
             raise AttributeError(f"there is no table named {name!r}")
-        return Table.empty(name, self._numeric_ids)
+        return Table.empty(name, self._numeric_ids, self._columns.get(name))
 
     def __getitem__(self, name: str) -> Table:
         if name not in Results.__annotations__:
@@ -256,12 +290,12 @@ class Results(Mapping[str, Table]):
         tables = {}
         for name in Results.__annotations__:
             if parts := [call[name] for call in calls if call[name].rows]:
-                columns = (
+                arrays = (
                     _joined(column, [part[column.name] for part in parts], numeric)
-                    for column in COLUMNS[name]
+                    for column in parts[0].columns
                 )
-                tables[name] = Table(name, *columns)
-        return Results(tables, numeric)
+                tables[name] = Table(name, *arrays, columns=parts[0].columns)
+        return Results(tables, numeric, calls[0]._columns if calls else None)
 
 
 def _joined(column: Column, parts: list[NDArray[Any]], numeric_ids: bool) -> NDArray[Any]:

@@ -48,6 +48,11 @@ def tables_of(rows: Rows, ids: ObjectIds, geographic: bool) -> dict[str, Table]:
         tables.append(Table("triangle_events", *_starts_and_ends(found, "abc", ids)))
     if (found := records.get("move_rows")) is not None:
         tables.append(_component_events(found, ids))
+    if (found := records.get("pair_rows")) is not None:
+        totals = (found[field] for field in ("contacts", "seconds", "both_present_seconds"))
+        tables.append(
+            Table("pairs", found["window"], names(found["a"]), names(found["b"]), *totals)
+        )
     return {table.name: table for table in tables}
 
 

@@ -1,0 +1,1 @@
+"""Picks out the encounters: the contacts that last long enough, alone or added up."""

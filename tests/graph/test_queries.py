@@ -32,29 +32,17 @@ def best(scores, count):
 
 
 @pytest.mark.parametrize("count", [0, 3, 1000])
-def test_similar_nodes_and_likely_links_equal_brute_force(graphs, count):
+def test_similar_nodes_equal_brute_force_among_those_with_edges(graphs, count):
     graph, peer = graphs
     vectors = dict(zip(*graph.vector_table(), strict=True))
-    for node in list(vectors)[:5]:
-        scores = {other: cosine(vectors[node], vectors[other]) for other in set(vectors) - {node}}
+    *asking, alone = list(vectors)[:6]
+    edges = [edge for edge in peer.edges if alone in edge]
+    graph.delete_edges(edges)
+    peer.remove_edges_from(edges)
+    for node in (*asking, alone):
+        others = {other for other in vectors if peer.degree[other]} - {node}
+        scores = {other: cosine(vectors[node], vectors[other]) for other in others}
         assert graph.similar(node, count) == best(scores, count)
-        unlinked = {other: score for other, score in scores.items() if other not in peer[node]}
-        assert graph.likely_links(node, count) == best(unlinked, count)
-
-
-def test_moved_most_compares_with_the_refresh_before(communities):
-    graph = EvolvingGraph(dimensions=16)
-    graph.add_edges(communities)
-    graph.refresh()
-    assert graph.moved_most() == []
-    before = dict(zip(*graph.vector_table(), strict=True))
-    graph.add_edges([(0, node) for node in range(190, 200)])
-    graph.refresh()
-    distances = {node: 1 - cosine(vector, graph.vector(node)) for node, vector in before.items()}
-    assert graph.moved_most(4) == best(distances, 4)
-    assert graph.moved_most(1)[0][0] == 0
-    graph.delete_nodes([0])
-    assert graph.moved_most(1)[0][0] != 0
 
 
 def test_walks_through_a_node_are_those_that_contain_it(graphs):

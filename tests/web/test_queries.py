@@ -73,12 +73,10 @@ def test_similar_nodes_equal_brute_force_over_the_topic(service, count):
     assert list(found.values()) == sorted(found.values(), reverse=True)
 
 
-def test_likely_links_are_the_most_similar_of_the_unlinked(service):
-    linked = friendships()["0"]
-    unlinked = {
-        name: value for name, value in cosines_to("0", service).items() if name not in linked
-    }
-    assert ranking(ask(service, "graph", "likely-links", node="0")) == highest(unlinked, 10)
+def test_likely_links_are_all_unlinked_nodes_that_have_edges_in_order(service):
+    found = ranking(ask(service, "graph", "likely-links", node="0", count=1000))
+    assert set(found) == set(nx.non_neighbors(friendships(), "0"))
+    assert list(found.values()) == sorted(found.values(), reverse=True)
 
 
 def test_neighbours_come_with_their_weights(service):
@@ -263,7 +261,15 @@ def test_moved_most_equals_the_turn_between_two_published_versions(site):
     before = directions(list(itertools.pairwise("abcdefgh")))
     after = directions([("a", "h"), ("c", "f"), ("a", "new")])
     turns = {node: 1 - before[node] @ after[node] for node in before}
-    found = ranking(get(url, f"/api/graphs/{name}/moved-most", count=3).json)
+    said = {node: message["moved"] for node, message in site.latest(name, "embeddings").items()}
+    assert said.pop("new") is None
+    assert said == pytest.approx(turns, abs=1e-5)
+
+    directions([("far", "away")])
+    path = f"/api/graphs/{name}/moved-most"
+    assert get(url, path, within="0").json == {"nodes": []}
+    assert "movement_history" in get(url, path, within="2h").json["error"]
+    found = ranking(get(url, path, count=3, within="15m").json)
     assert found == highest(turns, 3)
     assert list(found.values()) == sorted(found.values(), reverse=True)
     assert min(found.values()) > 1e-4

@@ -55,13 +55,27 @@ def table_messages(suffix: str, table: Table, key: Sequence[str]) -> Messages:
     return Messages(suffix, keys, json_lines(table.to_polars()))
 
 
-def embedding_messages(nodes: Any, vectors: Any, model: str, version: int) -> Messages:
+def embedding(
+    node: str,
+    model: str,
+    version: int,
+    moved: float,
+    vector: Any,
+    query: Any = None,
+    candidate: Any = None,
+) -> Embedding:
+    """Make a message from a node's rows of `Updates`. NaN is encoded as null."""
+    message = Embedding(node=node, vector=vector, model=model, version=version, moved=moved)
+    if query is not None:
+        message["query"], message["candidate"] = query, candidate if candidate.any() else None
+    return message
+
+
+def embedding_messages(nodes: Any, model: str, version: int, *columns: Any) -> Messages:
+    """Encode a message for each node. `columns` hold the further arguments of `embedding`."""
     values = [
-        orjson.dumps(
-            Embedding(node=node, vector=vector, model=model, version=version),
-            option=orjson.OPT_SERIALIZE_NUMPY,
-        )
-        for node, vector in zip(nodes, vectors, strict=True)
+        orjson.dumps(embedding(node, model, version, *rows), option=orjson.OPT_SERIALIZE_NUMPY)
+        for node, *rows in zip(nodes, *columns, strict=True)
     ]
     return Messages("embeddings", [node.encode() for node in nodes], values)
 

@@ -15,6 +15,28 @@ class Embedding(TypedDict):
     vector: list[float]
     model: Annotated[str, Field(description="Vectors with the same model are comparable.")]
     version: Annotated[int, Field(description="The refresh that made it; it only grows.")]
+    moved: Annotated[
+        float | None,
+        Field(
+            description="The cosine distance from the node's previous vector on this topic. "
+            "It is null for its first, and for the first after a takeover."
+        ),
+    ]
+    query: NotRequired[
+        Annotated[
+            list[float],
+            Field(description="With `link_vectors`: what to search with for its likely links."),
+        ]
+    ]
+    candidate: NotRequired[
+        Annotated[
+            list[float] | None,
+            Field(
+                description="With `link_vectors`: what to index for a search by inner product. "
+                "It is null while the node has no edge."
+            ),
+        ]
+    ]
 
 
 class GraphCentrality(TypedDict):

@@ -126,7 +126,7 @@ class EvolvingGraph(GraphQueries):
             return self._topology.ids.names(np.zeros(0, np.int32))
         start = time.perf_counter()
         self.repair()
-        moved = self._embedding.refresh(self._corpus, self._topology)
+        moved = self._embedding.refresh(self._corpus, self._topology, self._now)
         self._updates.note_moved(moved)
         self._changes_at_refresh = self._changes
         self._repaired_at_poll = self._corpus.repaired_walks
@@ -277,5 +277,5 @@ def warm_up(options: GraphOptions) -> None:
         graph.delete_edges(deleted)
         graph.refresh()
     graph.take_updates()
-    graph.similar(0)
+    graph.likely_links(0)
     EvolvingGraph.from_state(graph.state(with_index=True))

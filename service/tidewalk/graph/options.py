@@ -99,6 +99,12 @@ class GraphOptions(BaseModel):
         ge=0,
         description="Publish a vector again once it has moved by this share of its length.",
     )
+    link_vectors: bool = Field(
+        False,
+        description="Also publish each node's `query` and `candidate` vectors, "
+        "whose inner products rank likely links.",
+    )
+    movement_history: Duration = Field(3600.0, gt=0, description="How far back `moved_most` looks.")
 
     max_nodes: int = Field(2_000_000, ge=1, description="Refuse to grow past this many nodes.")
     max_edges: int = Field(

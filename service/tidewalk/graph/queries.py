@@ -1,5 +1,6 @@
 """Answers questions about a graph. A node that the graph does not have raises KeyError."""
 
+import time
 from abc import ABC, abstractmethod
 from typing import Any, get_args
 
@@ -7,11 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.centrality import Measure, centrality
+from tidewalk.core.durations import duration_seconds
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.embedding.embedding import Embedding
-from tidewalk.graph.embedding.similarity import most_similar, top_k
+from tidewalk.graph.embedding.links import LinkScores
+from tidewalk.graph.embedding.similarity import cosines, top_k
 from tidewalk.graph.embedding.word2vec import keyed_vectors
+from tidewalk.graph.kind_index import checked_kind, linkable_kind
+from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.topology.adjacency import degrees
 from tidewalk.graph.topology.pagerank import pagerank
 from tidewalk.graph.topology.topology import Topology
 from tidewalk.graph.walks.corpus import Corpus
@@ -27,6 +33,7 @@ MEASURES = (*get_args(Measure), "pagerank")
 class GraphQueries(ABC):
     """The methods of `EvolvingGraph` that only read. Vectors are as of the last refresh."""
 
+    options: GraphOptions
     _topology: Topology
     _corpus: Corpus
     _embedding: Embedding
@@ -89,20 +96,31 @@ class GraphQueries(ABC):
         vector: Vectors = self._embedding.vectors[self._embedded_slot(node)].copy()
         return vector
 
-    def similar(self, node: Id, count: int = 10) -> Ranking:
-        """Return the nodes with the highest cosine similarity to this one."""
-        return self._nearest(self._embedded_slot(node), np.zeros(0, np.int32), count)
-
-    def likely_links(self, node: Id, count: int = 10) -> Ranking:
-        """Return the most similar nodes to which this one has no edge yet."""
+    def similar(self, node: Id, count: int = 10, *, kind: str | None = None) -> Ranking:
+        """Return the nodes with the highest cosine similarity to this one, of those with edges."""
         slot = self._embedded_slot(node)
-        return self._nearest(slot, self._arcs(slot)["node"], count)
+        others = self._candidates([slot], checked_kind(kind, self.options.kinds))
+        return self._ranking(others, cosines(self._embedding.model.vectors, slot, others), count)
 
-    def moved_most(self, count: int = 10) -> Ranking:
-        """Return the nodes whose vectors moved most in the last refresh, by cosine distance."""
-        slots, distances = self._embedding.last_moves
-        still_here = self._embedding.has_vector[slots]
-        return self._ranking(slots[still_here], distances[still_here], _checked(count))
+    def likely_links(self, node: Id, count: int = 10, *, kind: str | None = None) -> Ranking:
+        """Return the nodes to which this one is most likely to gain an edge, with their scores.
+
+        In a graph with `kinds` they are of the other kind, unless `kind` says otherwise.
+        """
+        slot = self._embedded_slot(node)
+        excluded = np.append(self._arcs(slot)["node"], slot)
+        others = self._candidates(excluded, linkable_kind(node, kind, self.options.kinds))
+        scores = LinkScores(self._topology, self._embedding).scores(slot, others)
+        return self._ranking(others, scores, count)
+
+    def moved_most(self, count: int = 10, *, within: float | str | None = None) -> Ranking:
+        """Return the nodes whose vectors have turned furthest lately, by cosine distance.
+
+        `within` is a duration up to `movement_history`, which is also its default.
+        """
+        seconds = _checked_span(within, self.options.movement_history)
+        moves = self._embedding.movement.distances(self._now, seconds, self._embedding.vectors)
+        return self._ranking(*moves, count)
 
     def centrality(self, measure: str) -> dict[Id, float]:
         """Compute one of `MEASURES` for every node, like networkx. Only PageRank uses weights."""
@@ -134,19 +152,36 @@ class GraphQueries(ABC):
             raise KeyError(f"node {node!r} has no vector before its first edge and a refresh")
         return slot
 
-    def _nearest(self, slot: int, excluded: Ints, count: int) -> Ranking:
-        eligible = self._embedding.has_vector.copy()
-        eligible[slot] = eligible[excluded[excluded < len(eligible)]] = False
-        vectors = self._embedding.model.vectors
-        return self._named(*most_similar(vectors, slot, eligible, _checked(count)))
+    @property
+    def _now(self) -> float:
+        return time.time()
 
-    def _ranking(self, slots: Ints, scores: NDArray[Any], count: int) -> Ranking:
+    def _candidates(self, excluded: Any, kind: str | None) -> NDArray[Any]:
+        """Return the slots that have a vector, an edge and this kind, but for some."""
+        eligible, has_vector = degrees(self._topology.graph) > 0, self._embedding.has_vector
+        eligible[excluded] = False
+        known = min(len(eligible), len(has_vector))
+        slots = np.flatnonzero(eligible[:known] & has_vector[:known])
+        return self._embedding.kinds.among(slots, kind)
+
+    def _ranking(self, slots: NDArray[Any], scores: NDArray[Any], count: int) -> Ranking:
         """Return the `count` slots with the highest scores by name. Ties go by slot."""
-        best = top_k(scores, count, ties=slots)
-        return self._named(slots[best], scores[best])
+        best = top_k(scores, _checked(count), ties=slots)
+        names = self._topology.ids.names(slots[best])
+        return list(zip(names.tolist(), scores[best].tolist(), strict=True))
 
-    def _named(self, slots: NDArray[Any], scores: NDArray[Any]) -> Ranking:
-        return list(zip(self._topology.ids.names(slots).tolist(), scores.tolist(), strict=True))
+
+def _checked_span(within: float | str | None, history: float) -> float:
+    try:
+        seconds: float = history if within is None else duration_seconds(within)
+    except ValueError as error:
+        raise InputError(f"within: {error}") from None
+    if not 0 <= seconds <= history:
+        raise InputError(
+            f"within is from 0 to {history:g} seconds, not {seconds:g}; "
+            "to look further back, raise movement_history"
+        )
+    return seconds
 
 
 def _checked(count: int) -> int:

@@ -7,6 +7,7 @@ from pydantic import Field
 from tidewalk.core.migrations import StateFormat
 from tidewalk.core.restoring import shapes_of
 from tidewalk.core.state import State
+from tidewalk.graph.topology.activity import Activity
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 """The type of the counters in a state's `meta`."""
@@ -14,9 +15,11 @@ Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 def _from_format_1(state: State) -> State:
     """Format 2 records the arrays' shapes. It also allows an index, and unused edge records."""
-    meta = state.meta | {"shapes": shapes_of(state.arrays)}
+    activity = Activity().state(len(state.arrays["linked"]))  # none is known yet
+    arrays = state.arrays | activity.arrays
+    meta = state.meta | activity.meta | {"shapes": shapes_of(arrays)}
     meta["changed_share"] = meta.pop("novelty")
-    return State(meta, state.arrays)
+    return State(meta, arrays)
 
 
 GRAPH_FORMAT = StateFormat("graph", (_from_format_1,))

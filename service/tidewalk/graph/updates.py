@@ -12,6 +12,8 @@ from tidewalk.core.lists import grown
 from tidewalk.core.restoring import StateReader
 from tidewalk.graph.arrays import Floats, Ints, Vectors
 from tidewalk.graph.embedding.embedding import Embedding
+from tidewalk.graph.embedding.links import LinkScores
+from tidewalk.graph.embedding.similarity import cosine_distances
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology.adjacency import degrees
 from tidewalk.graph.topology.pagerank import pagerank
@@ -38,6 +40,20 @@ class Updates(NamedTuple):
     ranked: NDArray[Any]
     degree: Ints
     pagerank: Floats
+    moved: Vectors  # each vector's cosine distance from the one last published, or NaN
+    queries: Vectors | None = None  # only with `link_vectors`
+    candidates: Vectors | None = None  # likewise; zeros for a node without edges
+
+    @property
+    def tables(self) -> list[Vectors]:
+        """Return those of `vectors`, `queries` and `candidates` that are published."""
+        return [each for each in (self.vectors, self.queries, self.candidates) if each is not None]
+
+
+def table_widths(options: GraphOptions) -> list[int]:
+    """Return the length of a row of each of `Updates.tables`."""
+    link_width = 2 * options.dimensions + 1
+    return [options.dimensions, *([link_width, link_width] if options.link_vectors else [])]
 
 
 class UpdateTracker:
@@ -53,7 +69,8 @@ class UpdateTracker:
 
     def _forget_published(self) -> None:
         # The values last published for each slot. A zero vector or rank means that none has been.
-        self._vectors = np.zeros((0, self._options.dimensions), np.float32)
+        self._tables = [np.zeros((0, width), np.float32) for width in table_widths(self._options)]
+        self._links_are_stale, self._degrees_at_links = False, np.zeros(0, np.int32)
         self._published_ranks, self._published_degrees = np.zeros(0), np.zeros(0, np.int32)
         self._ranked_changes = 0
         self._is_moved = np.zeros(0, np.bool_)
@@ -61,7 +78,9 @@ class UpdateTracker:
 
     @property
     def has_updates(self) -> bool:
-        return bool(self._moved or self.tombstones) or self._ranks_are_stale
+        return (
+            bool(self._moved or self.tombstones or self._links_are_stale) or self._ranks_are_stale
+        )
 
     @property
     def _ranks_are_stale(self) -> bool:
@@ -82,6 +101,7 @@ class UpdateTracker:
         self.note_moved(np.flatnonzero(self._embedding.has_vector).astype(np.int32))
 
     def note_moved(self, slots: Ints) -> None:
+        self._links_are_stale = self._options.link_vectors
         self._is_moved = grown(self._is_moved, len(self._embedding.has_vector))
         slots = slots[~self._is_moved[slots]]
         if len(slots):
@@ -93,29 +113,60 @@ class UpdateTracker:
         if not self._read and len(self.tombstones) > 2 * _MAX_UNREAD_TOMBSTONES:
             latest = itertools.islice(reversed(self.tombstones), _MAX_UNREAD_TOMBSTONES)
             self.tombstones = dict.fromkeys(reversed(list(latest)))
-        for published in (self._vectors, self._published_ranks):
+        by_slot: list[NDArray[Any]] = [*self._tables, self._published_ranks]
+        for published in by_slot:
             published[slots[slots < len(published)]] = 0
 
     def take(self) -> Updates:
         self._read = True
         names = self._topology.ids.names
-        moved, vectors = self._take_vectors()
-        ranked = self._take_ranks()
+        slots, moved, (vectors, *links) = self._take_vectors()
+        deleted, ranked = self._take_tombstones(), self._take_ranks()
         degree, rank = self._published_degrees[ranked], self._published_ranks[ranked]
-        return Updates(names(moved), vectors, self._take_tombstones(), names(ranked), degree, rank)
+        return Updates(names(slots), vectors, deleted, names(ranked), degree, rank, moved, *links)
 
-    def _take_vectors(self) -> tuple[Ints, Vectors]:
+    def _take_vectors(self) -> tuple[Ints, Vectors, list[Vectors]]:
+        """Return the slots to publish, how far they have moved, and their rows of each table."""
         slots = np.concatenate([np.zeros(0, np.int32), *self._moved])
         self._moved, self._is_moved[slots] = [], False
         slots = slots[self._embedding.has_vector[slots]]
-        self._vectors = grown(self._vectors, len(self._embedding.has_vector))
-        vectors, published = self._embedding.vectors[slots], self._vectors[slots]
+        self._tables = [grown(table, len(self._embedding.has_vector)) for table in self._tables]
+        links = [table[:0] for table in self._tables[1:]]
+        if self._links_are_stale:
+            slots, *links = self._link_vectors(slots)
+        rows = [self._embedding.vectors[slots], *links]
+        noticeable = np.zeros(len(slots), np.bool_)
+        for table, new in zip(self._tables, rows, strict=True):
+            noticeable |= self._differ(table[slots], new)
+        slots, rows = slots[noticeable], [new[noticeable] for new in rows]
+        before = self._tables[0][slots]
+        moved = np.where(before.any(axis=1), cosine_distances(before, rows[0]), np.nan)
+        for table, new in zip(self._tables, rows, strict=True):
+            table[slots] = new
+        return slots, moved, rows
+
+    def _differ(self, published: Vectors, new: Vectors) -> NDArray[np.bool_]:
+        """Say which rows have moved by `min_move`. This overwrites `published`."""
         allowed = self._options.min_move**2 * np.vecdot(published, published)
-        published -= vectors
-        noticeable = np.vecdot(published, published) > allowed
-        slots, vectors = slots[noticeable], vectors[noticeable]
-        self._vectors[slots] = vectors
-        return slots, vectors
+        allowed *= np.vecdot(new, new) > 0  # a row that has become zeros always counts
+        published -= new
+        differ: NDArray[np.bool_] = np.vecdot(published, published) > allowed
+        return differ
+
+    def _link_vectors(self, moved: Ints) -> tuple[Ints, Vectors, Vectors]:
+        """Return the slots whose queries or candidates may have changed, and those vectors."""
+        links, degree = LinkScores(self._topology, self._embedding), degrees(self._topology.graph)
+        slots = np.flatnonzero(self._embedding.has_vector).astype(np.int32)
+        priors, (_, _, published) = links.priors(), self._tables
+        # A candidate's length is at least 1, so its prior must move by `min_move` to count.
+        changed = np.abs(priors[slots] - published[slots, -1]) > self._options.min_move
+        changed |= degree[slots] != grown(self._degrees_at_links, len(degree))[slots]
+        changed |= np.isin(slots, moved)
+        changed |= np.isin(self._topology.activity.latest[slots], moved).any(axis=1)
+        slots, self._degrees_at_links, self._links_are_stale = slots[changed], degree, False
+        candidates = links.candidates(slots, priors)
+        candidates[degree[slots] == 0] = 0
+        return slots, links.queries(slots), candidates
 
     def _take_tombstones(self) -> NDArray[Any]:
         ids = self._topology.ids

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Literal
 
+from pydantic import Field
+
 from tidewalk.agents.graph.processor import GraphProcessor
 from tidewalk.agents.graph.published import Published
 from tidewalk.events.outputs import Embedding
@@ -25,6 +27,16 @@ class Leading(Top):
     measure: Literal["pagerank", "degree"] = "pagerank"
 
 
+class Suggesting(TopForNode):
+    kind: str | None = Field(None, description="Only nodes of this kind, such as `item`.")
+
+
+class Moving(Top):
+    within: str | None = Field(
+        None, description="Seconds, or text such as `15m`. The default is `movement_history`."
+    )
+
+
 class Neighbours(Scores):
     total: int
 
@@ -34,20 +46,27 @@ async def vector(subject: Subject, asked: AboutNode) -> Embedding:
     return await _look_up(subject, asked.node, lambda known: known.embedding(asked.node))
 
 
-async def similar(subject: Subject, asked: TopForNode) -> Scores:
-    """The most similar nodes, by the cosine of their vectors."""
+async def similar(subject: Subject, asked: Suggesting) -> Scores:
+    """The most similar nodes that have edges, by the cosine of their vectors."""
     found = await _look_up(
-        subject, asked.node, lambda known: known.similar(asked.node, asked.count)
+        subject, asked.node, lambda known: known.similar(asked.node, asked.count, asked.kind)
     )
     return {"nodes": scores(found)}
 
 
-async def likely_links(subject: Subject, asked: TopForNode) -> Scores:
-    """The most similar nodes to which this one has no edge yet."""
-    linked = dict(await subject.ask(lambda graph: graph.neighbours(asked.node)))
-    found = await _look_up(
-        subject, asked.node, lambda known: known.similar(asked.node, asked.count, linked)
-    )
+async def likely_links(subject: Subject, asked: Suggesting) -> Scores:
+    """The nodes to which this one is most likely to gain an edge.
+
+    With `link_vectors` it answers from the topic `embeddings`, as a consumer of that would.
+    """
+    node, count, kind = asked.node, asked.count, asked.kind
+    if published(subject).options.link_vectors:
+        linked = dict(await subject.ask(lambda graph: graph.neighbours(node)))
+        found = await _look_up(
+            subject, node, lambda known: known.likely_links(node, count, kind, linked)
+        )
+    else:
+        found = await subject.ask(lambda graph: graph.likely_links(node, count, kind=kind))
     return {"nodes": scores(found)}
 
 
@@ -57,9 +76,10 @@ async def neighbours(subject: Subject, asked: TopForNode) -> Neighbours:
     return {"nodes": scores(linked[: asked.count]), "total": len(linked)}
 
 
-async def moved_most(subject: Subject, asked: Top) -> Scores:
-    """The nodes whose vectors turned furthest in the last refresh, by cosine distance."""
-    return {"nodes": scores(await subject.ask(lambda graph: graph.moved_most(asked.count)))}
+async def moved_most(subject: Subject, asked: Moving) -> Scores:
+    """The nodes whose vectors have turned furthest lately, by cosine distance."""
+    found = await subject.ask(lambda graph: graph.moved_most(asked.count, within=asked.within))
+    return {"nodes": scores(found)}
 
 
 async def leaders(subject: Subject, asked: Leading) -> Scores:

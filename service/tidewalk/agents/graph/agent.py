@@ -50,9 +50,10 @@ def _messages(updates: Updates, model: str, version: int) -> Iterator[Messages]:
     for suffix in COMPACTED:
         for piece in pieces(len(deleted), _PIECE_NODES):
             yield tombstones(suffix, deleted[piece])
-    nodes, vectors = list(map(str, updates.nodes)), updates.vectors
-    for piece in pieces(len(nodes), _PIECE_NUMBERS // vectors.shape[1]):
-        yield embedding_messages(nodes[piece], vectors[piece], model, version)
+    nodes, tables = list(map(str, updates.nodes)), updates.tables
+    for piece in pieces(len(nodes), _PIECE_NUMBERS // sum(table.shape[1] for table in tables)):
+        columns = (column[piece] for column in (updates.moved, *tables))
+        yield embedding_messages(nodes[piece], model, version, *columns)
     ranked = list(map(str, updates.ranked))
     for piece in pieces(len(ranked), _PIECE_NODES):
         yield rank_messages(ranked[piece], updates.degree[piece], updates.pagerank[piece])

@@ -39,7 +39,7 @@ class GraphProcessor(Processor):
 
     def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
         super().__init__(name, settings, clock)
-        self.published = Published(self.engine.options.dimensions)
+        self.published = Published(self.engine.options)
         self._just_recovered = self._lost_training = False
         self._fresh_at = clock.monotonic()  # when nothing was last waiting to be published
         self._repair_seconds = 0.0
@@ -110,7 +110,7 @@ class GraphProcessor(Processor):
     def resume(self) -> None:
         super().resume()
         # The stored graph's dimensions may not be this release's default.
-        self.published = Published(self.engine.options.dimensions)
+        self.published = Published(self.engine.options)
         self._just_recovered = self.position is not None
         if self._lost_training:
             model = self.engine.model

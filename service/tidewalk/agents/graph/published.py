@@ -10,12 +10,24 @@ from numpy.typing import NDArray
 from tidewalk.agents.graph.pieces import pieces
 from tidewalk.core.ids import Ids
 from tidewalk.core.lists import grown
+from tidewalk.events.encode import embedding
 from tidewalk.events.outputs import Embedding
-from tidewalk.graph.embedding.similarity import most_similar, top_k
-from tidewalk.graph.updates import Updates
+from tidewalk.graph.embedding.similarity import cosines, inner_products, top_k
+from tidewalk.graph.kind_index import KindIndex, checked_kind, linkable_kind
+from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.updates import Updates, table_widths
 
 _PIECE = 2048  # rows written in one hold of the lock, which is all that a reader waits for
-_ROW = np.dtype([("scale", "f4"), ("version", "i8"), ("degree", "i8"), ("pagerank", "f8")])
+_ROW = np.dtype(
+    [
+        ("scale", "f4"),
+        ("moved", "f4"),
+        ("is_candidate", "?"),
+        ("version", "i8"),
+        ("degree", "i8"),
+        ("pagerank", "f8"),
+    ]
+)
 
 Ranking = list[tuple[str, float]]
 
@@ -30,10 +42,12 @@ class Sample(NamedTuple):
 class Published:
     """The engine's thread writes it, and any may read. A node without a vector raises KeyError."""
 
-    def __init__(self, dimensions: int) -> None:
+    def __init__(self, options: GraphOptions) -> None:
+        self.options = options
         self._lock = threading.Lock()
         self._ids = Ids()
-        self._vectors = np.zeros((0, dimensions), np.float32)
+        self._kinds = KindIndex()
+        self._tables = [np.zeros((0, width), np.float32) for width in table_widths(options)]
         self._rows = np.zeros(0, _ROW)  # `scale` is 1 / the vector's length, or 0 for no vector
         self._model = ""
 
@@ -50,7 +64,12 @@ class Published:
             scales = 1 / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-30)
             with self._lock:
                 slots = self._admit(names)
-                self._vectors[slots] = vectors
+                self._kinds.note(slots, names)
+                for table, rows in zip(self._tables, updates.tables, strict=True):
+                    table[slots] = rows[piece]
+                if updates.candidates is not None:
+                    self._rows["is_candidate"][slots] = updates.candidates[piece].any(axis=1)
+                self._rows["moved"][slots] = updates.moved[piece]
                 self._rows["scale"][slots], self._rows["version"][slots] = scales, version
         for piece in pieces(len(updates.ranked), _PIECE):
             names = _as_text(updates.ranked[piece])
@@ -62,17 +81,31 @@ class Published:
     def embedding(self, node: str) -> Embedding:
         with self._lock:
             slot = self._slot(node)
-            vector: Any = self._vectors[slot].copy()
-            version = int(self._rows["version"][slot])
-        return Embedding(node=node, vector=vector, model=self._model, version=version)
+            rows, row = [table[slot].copy() for table in self._tables], self._rows[slot].copy()
+        return embedding(node, self._model, int(row["version"]), row["moved"], *rows)
 
-    def similar(self, node: str, count: int, excluded: Collection[str] = ()) -> Ranking:
-        """The other nodes with the highest cosine similarity."""
+    def similar(self, node: str, count: int, kind: str | None = None) -> Ranking:
+        """The other nodes with the highest cosine similarity, but for those ranked as edgeless."""
+        kind = checked_kind(kind, self.options.kinds)
         with self._lock:
-            slot, eligible = self._slot(node), self._rows["scale"] != 0
-            others = self._ids.find([node, *excluded])
-            eligible[others[others >= 0]] = False
-            return self._named(*most_similar(self._vectors, slot, eligible, count))
+            slot, rows = self._slot(node), self._rows
+            eligible = (rows["scale"] != 0) & ((rows["degree"] > 0) | (rows["pagerank"] == 0))
+            eligible[slot] = False
+            others = self._kinds.among(np.flatnonzero(eligible), kind)
+            return self._best(others, cosines(self._tables[0], slot, others), count)
+
+    def likely_links(
+        self, node: str, count: int, kind: str | None, linked: Collection[str]
+    ) -> Ranking:
+        """The best candidates for a node's query, as a consumer of `link_vectors` finds them."""
+        kind = linkable_kind(node, kind, self.options.kinds)
+        with self._lock:
+            _, queries, candidates = self._tables
+            query, eligible = queries[self._slot(node)], self._rows["is_candidate"].copy()
+            excluded = self._ids.find([node, *linked])
+            eligible[excluded[excluded >= 0]] = False
+            others = self._kinds.among(np.flatnonzero(eligible), kind)
+            return self._best(others, inner_products(query, candidates, others), count)
 
     def leaders(self, measure: Literal["degree", "pagerank"], count: int) -> Ranking:
         with self._lock:
@@ -88,12 +121,12 @@ class Published:
             lots = slots.astype(np.uint32) * np.uint32(2654435761)
             drawn = slots[top_k(-lots.astype(np.int64), limit)]
             rows, names = self._rows[drawn], self._ids.names(drawn).tolist()
-            directions = self._vectors[drawn] * rows["scale"][:, None]
+            directions = self._tables[0][drawn] * rows["scale"][:, None]
         return Sample(names, directions, rows["pagerank"], len(slots))
 
     def _admit(self, names: list[str]) -> NDArray[np.int32]:
         slots = self._ids.admit(names)
-        self._vectors = grown(self._vectors, self._ids.slot_count)
+        self._tables = [grown(table, self._ids.slot_count) for table in self._tables]
         self._rows = grown(self._rows, self._ids.slot_count)
         return slots
 
@@ -102,6 +135,10 @@ class Published:
         if slot < 0 or not self._rows["scale"][slot]:
             raise KeyError(node)
         return slot
+
+    def _best(self, slots: NDArray[Any], scores: NDArray[Any], count: int) -> Ranking:
+        best = top_k(scores, count)
+        return self._named(slots[best], scores[best])
 
     def _named(self, slots: NDArray[Any], scores: NDArray[Any]) -> Ranking:
         return list(zip(self._ids.names(slots).tolist(), scores.tolist(), strict=True))

@@ -13,9 +13,11 @@ from tidewalk.core.lists import grown
 from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
 from tidewalk.graph.arrays import Ints, Vectors
+from tidewalk.graph.embedding.movement import Movement
 from tidewalk.graph.embedding.simd import aligned_rows
 from tidewalk.graph.embedding.skipgram import Model, NativeTrainer, TrainingBatch
 from tidewalk.graph.embedding.word2vec import GensimTrainer, read_vectors
+from tidewalk.graph.kind_index import KindIndex
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.stored import Count
 from tidewalk.graph.topology.topology import Topology
@@ -64,7 +66,8 @@ class Embedding:
         self.new_nodes: set[int] = set()  # includes every slot that still needs its first vector
         self.name = _new_name()
         self.tokens_trained = 0
-        self.last_moves = np.zeros(0, np.int32), np.zeros(0, np.float32)
+        self.movement = Movement(options.movement_history, options.dimensions)
+        self.kinds = KindIndex()  # of the slots that have a vector
 
     @property
     def vectors(self) -> Vectors:
@@ -88,6 +91,7 @@ class Embedding:
 
     def forget(self, slots: Ints) -> None:
         self.has_vector[slots[slots < len(self.has_vector)]] = False
+        self.movement.forget(slots)
 
     def state(self, slot_count: int) -> State:
         self.reserve(slot_count)
@@ -114,6 +118,8 @@ class Embedding:
         self.reserve(slot_count)
         self.has_vector[:slot_count] = has_vector
         self.vectors[:slot_count], self.contexts[:slot_count] = matrices.values()
+        slots = np.flatnonzero(has_vector)
+        self.kinds.note(slots, topology.ids.names(slots).tolist())
         self.new_nodes = set(np.flatnonzero(linked & ~has_vector).tolist())
 
     def rename_if_mostly_new(self) -> None:
@@ -121,22 +127,21 @@ class Embedding:
         if len(self.new_nodes) > np.count_nonzero(self.has_vector):
             self.name = _new_name()
 
-    def refresh(self, corpus: Corpus, topology: Topology) -> Ints:
+    def refresh(self, corpus: Corpus, topology: Topology, now: float) -> Ints:
         """Give new nodes their vectors, train, and return the slots whose vectors have moved."""
         self.reserve(corpus.slot_count)
         batch = self._next_batch(corpus)
         count = _find_affected_nodes(batch, self._options.window, self._seen, self._affected)
         affected = self._affected[:count]
         known = affected[self.has_vector[affected]]
-        before = self.model.vectors[known]
+        before = self.vectors[known]
         new_nodes = self._initialise_vectors(topology)
         if count:
             self._update_noise(corpus)
             self._train(batch, corpus.untrained.totals.item(1))
         corpus.mark_trained()
-        after = self.model.vectors[known]
-        moved = (before != after).any(axis=1)
-        self.last_moves = known[moved], _cosine_distances(before, after)[moved]
+        moved = (before != self.vectors[known]).any(axis=1)
+        self.movement.note(now, known[moved], before[moved])
         return np.concatenate([known[moved], new_nodes])
 
     def _next_batch(self, corpus: Corpus) -> TrainingBatch:
@@ -171,6 +176,7 @@ class Embedding:
         self.vectors[slots] = (2 * noise - 1) * (0.4 / dimensions**0.5)
         self.contexts[slots] = 0
         self.has_vector[slots] = True
+        self.kinds.note(slots, topology.ids.names(slots).tolist())
         if self._warm:
             for slot, name in zip(slots, topology.ids.texts(slots), strict=True):
                 if name in self._warm:
@@ -192,12 +198,6 @@ class Embedding:
 
 def _new_name() -> str:
     return uuid.uuid4().hex[:12]
-
-
-def _cosine_distances(before: Vectors, after: Vectors) -> Vectors:
-    norms = np.sqrt(np.vecdot(before, before) * np.vecdot(after, after))
-    distances: Vectors = 1 - np.vecdot(before, after) / np.maximum(norms, 1e-30)
-    return distances
 
 
 @kernel

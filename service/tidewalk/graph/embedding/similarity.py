@@ -26,29 +26,45 @@ def top_k(scores: NDArray[Any], count: int, ties: NDArray[Any] | None = None) ->
     return best[np.lexsort((best if ties is None else ties[best], negated[best]))]
 
 
-def most_similar(
-    vectors: Vectors, slot: int, eligible: NDArray[np.bool_], count: int
-) -> tuple[NDArray[np.intp], Vectors]:
-    """Return the `count` eligible rows that are most similar to row `slot`, and their cosines."""
-    others = np.flatnonzero(eligible)
-    cosines = np.empty(len(others), np.float32)
-    _find_cosines(vectors, slot, others, cosines)
-    best = top_k(cosines, count)
-    return others[best], cosines[best]
+def directions(vectors: Vectors) -> Vectors:
+    """Return the vectors at length 1. Zeros stay zeros."""
+    lengths = np.sqrt(np.vecdot(vectors, vectors))
+    scaled: Vectors = vectors / np.maximum(lengths, 1e-30)[..., None]
+    return scaled
+
+
+def cosine_distances(before: Vectors, after: Vectors) -> Vectors:
+    """Return 1 − the cosine of each pair of rows, in a form that is precise for small angles."""
+    chords = directions(after) - directions(before)
+    distances: Vectors = np.vecdot(chords, chords) / 2
+    return distances
+
+
+def cosines(vectors: Vectors, slot: int, others: NDArray[Any]) -> Vectors:
+    """Return the cosine similarity of row `slot` to each of the rows `others`."""
+    return inner_products(directions(vectors[slot]), vectors, others, unit_rows=True)
+
+
+def inner_products(
+    query: Vectors, matrix: Vectors, rows: NDArray[Any], unit_rows: bool = False
+) -> Vectors:
+    """Multiply the query with some rows of a matrix, or with those rows at length 1."""
+    products = np.empty(len(rows), np.float32)
+    _find_products(query, matrix, rows, unit_rows, products)
+    return products
 
 
 @kernel(fastmath=True)
-def _find_cosines(vectors: Vectors, slot: int, others: NDArray[np.int64], cosines: Vectors) -> None:
-    own_square = np.float32(0)
-    for column in range(vectors.shape[1]):
-        own_square += vectors[slot, column] * vectors[slot, column]
-    for place in range(len(others)):
-        ahead = vectors[others[min(place + _AHEAD, len(others) - 1)]]
+def _find_products(
+    query: Vectors, matrix: Vectors, rows: NDArray[np.int64], unit_rows: bool, products: Vectors
+) -> None:
+    for place in range(len(rows)):
+        ahead = matrix[rows[min(place + _AHEAD, len(rows) - 1)]]
         for column in range(0, len(ahead), SIMD_WIDTH):
             prefetch(ahead, column)
-        square = dot = np.float32(0)
-        for column in range(vectors.shape[1]):
-            other = vectors[others[place], column]
-            square += other * other
-            dot += vectors[slot, column] * other
-        cosines[place] = dot / max(np.sqrt(own_square * square), 1e-30)
+        square = product = np.float32(0)
+        for column in range(len(query)):
+            number = matrix[rows[place], column]
+            square += number * number
+            product += query[column] * number
+        products[place] = product / max(np.sqrt(square), 1e-30) if unit_rows else product

@@ -16,7 +16,7 @@ _INCREMENT, _DELETE = int(Op.INCREMENT), int(Op.DELETE)
 _ADD_NODE, _DELETE_NODE = int(Op.ADD_NODE), int(Op.DELETE_NODE)
 
 # What a row led to, where the caller has more to do.
-FIRST_EDGE, NODE_DELETED, OVERFLOW = 1, 2, 3
+NEW_EDGE, FIRST_EDGE, NODE_DELETED, OVERFLOW = 1, 2, 3, 4
 
 
 @kernel
@@ -52,8 +52,8 @@ def apply_rows(
             outcomes[row] = OVERFLOW
         elif weight != graph.edges[index]["weight"]:
             if graph.edges[index]["weight"] == 0:
-                if not (graph.nodes[source]["linked"] and graph.nodes[target]["linked"]):
-                    outcomes[row] = FIRST_EDGE
+                known = graph.nodes[source]["linked"] and graph.nodes[target]["linked"]
+                outcomes[row] = NEW_EDGE if known else FIRST_EDGE
                 index = _make_room(graph, index, source, target)
                 if index == NO_EDGE:
                     return row

@@ -14,6 +14,7 @@ from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.kinds import kindless_nodes, with_kinds
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology import adjacency, edits
+from tidewalk.graph.topology.activity import Activity
 from tidewalk.input_rules.edges import is_bad_weight
 
 _EDGE_FIELDS = ("source", "target", "weight")
@@ -37,6 +38,7 @@ class Topology:
         self._options = options
         self.ids = ids
         self.graph = adjacency.empty_adjacency(options.directed)
+        self.activity = Activity()
 
     def count(self, name: str) -> int:
         """Return the counter with this name, which is one of `adjacency.COUNT_NAMES`."""
@@ -76,7 +78,8 @@ class Topology:
         if refused:
             ends[rows] = -1
         outcomes = self._edit(ops, ends, weights)
-        if not outcomes.any():
+        self.activity.count(ends, outcomes)
+        if outcomes.max(initial=0) <= edits.NEW_EDGE:
             return Applied(refused, [], [])
         for row in np.flatnonzero(outcomes == edits.OVERFLOW).tolist():
             refused.append((row, f"adding {weights[row]:g} makes the edge's weight overflow"))
@@ -97,7 +100,8 @@ class Topology:
         used = records["weight"] > 0
         arrays = {f"edges.{field}": records[field] * used for field in _EDGE_FIELDS}
         arrays["linked"] = self.graph.nodes["linked"][: self.ids.slot_count].copy()
-        return State({}, self.ids.arrays() | arrays)
+        activity = self.activity.state(self.ids.slot_count)
+        return State(activity.meta, self.ids.arrays() | arrays | activity.arrays)
 
     def restore(self, stored: StateReader) -> None:
         """Fill an empty graph, and give each edge the record that it had."""
@@ -123,6 +127,7 @@ class Topology:
         )
         stored.check((has_edges <= linked) & (linked <= present), "linked does not fit the edges")
         self.graph.nodes["linked"][:slot_count] = linked
+        self.activity.restore(stored, slot_count)
         adjacency.sum_weights(self.graph, slots)
         self.clear_change_log()
 
@@ -167,6 +172,7 @@ class Topology:
     def _edit(self, ops: NDArray[np.uint8], ends: Ints, weights: Floats) -> NDArray[np.uint8]:
         if self.ids.slot_count > len(self.graph.nodes):
             self.graph = adjacency.with_nodes(self.graph, self.ids.slot_count)
+        self.activity.reserve(self.ids.slot_count)
         outcomes, row = np.zeros(len(ops), np.uint8), 0
         while (row := edits.apply_rows(self.graph, ops, ends, weights, outcomes, row)) < len(ops):
             self.graph = adjacency.with_room(self.graph, len(ops) - row)

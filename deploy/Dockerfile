@@ -7,10 +7,10 @@ RUN pip install --no-cache-dir "uv>=0.14,<0.15"
 ENV UV_PROJECT_ENVIRONMENT=/opt/tidewalk UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
 WORKDIR /source
 COPY pyproject.toml ./
-RUN uv sync --no-dev --extra avro --no-install-project
+RUN uv sync --no-dev --extra avro --extra gtfs --no-install-project
 COPY LICENSE README.md ./
 COPY service service
-RUN uv sync --no-dev --extra avro --no-editable
+RUN uv sync --no-dev --extra avro --extra gtfs --no-editable
 
 FROM python:${PYTHON}-slim
 RUN useradd --uid 10001 --user-group tidewalk \

@@ -38,6 +38,7 @@ def test_variables_override_the_file_and_flags_override_both(settings_from, monk
         ('[graphs."a.b"]', "graphs.a.b"),
         ('[graphs.g]\nfollows = "fleet"', "not a space"),
         ('[graphs.g]\nformat = "avro"', "needs schema_registry"),
+        ('[graphs.g]\nformat = "gtfs-realtime"', "only a space"),
         ('[graphs.g]\nfields = { src = "a" }', "graphs.g.fields.src"),
         ('kafka = "http://broker"', "HOST:PORT"),
         ('redis = "hunter2@localhost"', "redis://"),

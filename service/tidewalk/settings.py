@@ -75,8 +75,10 @@ class Source(BaseModel):
     input_topic: str | None = Field(
         None, pattern=r"^[A-Za-z0-9._-]{1,249}$", description="An existing topic to read."
     )
-    format: Literal["json", "avro"] = Field(
-        "json", description="`avro` reads Confluent-framed Avro through `schema_registry`."
+    format: Literal["json", "avro", "gtfs-realtime"] = Field(
+        "json",
+        description="`avro` reads Confluent-framed Avro through `schema_registry`, and "
+        "`gtfs-realtime` a space's vehicle positions from whole feed messages.",
     )
 
 
@@ -150,7 +152,12 @@ class Settings(BaseModel):
     )
     log_format: Literal["text", "json"] = Field("text", description="How log lines look.")
 
-    max_message_bytes: int = Field(2**20, ge=1, description="Longer input messages are rejected.")
+    max_message_bytes: int = Field(
+        2**20,
+        ge=1,
+        description="Longer input messages are rejected. Unless this is set, a GTFS Realtime "
+        "feed may have 16 MiB.",
+    )
     checkpoint_seconds: Duration = Field(
         10.0, ge=0, description="The least time between two checkpoints of a network."
     )
@@ -179,6 +186,8 @@ class Settings(BaseModel):
             if network.format == "avro" and not self.schema_registry:
                 raise ValueError(f"{name} reads Avro, which needs schema_registry")
         for name, graph in self.graphs.items():
+            if graph.format == "gtfs-realtime":
+                raise ValueError(f"{name} is a graph, and only a space reads gtfs-realtime")
             if graph.follows and graph.follows not in self.spaces:
                 raise ValueError(f"{name} follows {graph.follows!r}, which is not a space")
             own_input = graph.input_topic or graph.fields or graph.format != "json"

@@ -30,7 +30,8 @@ class BareSpace:
 
     def send(self, partition, *events):
         for event in events:
-            self._kafka.append("pings", None, json.dumps(event).encode(), partition)
+            value = event if isinstance(event, bytes) else json.dumps(event).encode()
+            self._kafka.append("pings", None, value, partition)
 
     def checkpoint(self):
         if self.processor.position:
@@ -65,7 +66,8 @@ class BareSpace:
             self._journal.append(transaction.entry)
             for messages in transaction.outputs:
                 self._outputs[messages.suffix] += messages.values
-        return [json.loads(record.value) for record in batch.records]
+        is_json = self._settings.spaces[NAME].format == "json"
+        return [json.loads(record.value) if is_json else record.value for record in batch.records]
 
     @property
     def unconsumed(self):

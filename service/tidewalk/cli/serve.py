@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 def serve(settings: "Settings") -> None:
     """Run one worker. More workers share the networks."""
     from tidewalk.cli.running import run_until_signalled, served_worker, start_logging
+    from tidewalk.runtime.formats import require_extras
     from tidewalk.storage.kafka.client import Kafka
 
     async def work() -> None:
@@ -25,5 +26,6 @@ def serve(settings: "Settings") -> None:
             click.echo(f"dashboard: {url}")
             await worker.run()
 
+    require_extras(settings)
     start_logging(settings.log_format)
     run_until_signalled(work())

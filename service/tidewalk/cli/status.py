@@ -39,9 +39,11 @@ def describe(status: "Status") -> list[str]:
         return [f"{status.name} ({status.kind}): no worker runs it; start `tidewalk serve`"]
     sizes = [(name, status.engine[name]) for name in _SIZES if name in status.engine]
     saved = status.checkpoint_at
+    passed_over = ", ".join(f"{count:,} {cause}" for cause, count in status.passed_over.items())
     details = [
         ", ".join(f"{count:,.0f} {name.replace('_', ' ')}" for name, count in sizes),
         f"{status.events:,} events, {status.rejected:,} rejected, {status.lag:,} messages behind",
+        passed_over and f"passed over: {passed_over}",
         f"checkpoint {time.time() - saved:.0f} s ago" if saved else "no checkpoint yet",
         status.reason,
         *(f"warning: {line}" for line in (status.advice or "").splitlines()),

@@ -1,6 +1,7 @@
 """The base of every processor: an engine, with all that the service must store to go on with it."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,10 +13,10 @@ from pydantic import BaseModel
 from tidewalk.core.clock import Clock
 from tidewalk.core.migrations import StateFormat
 from tidewalk.core.state import State, pack
-from tidewalk.events.avro import AvroToJson
-from tidewalk.events.decode import Decoded, Decoder, Fault
+from tidewalk.events.decode import Decoded, Fault
 from tidewalk.events.encode import Messages, rejections
 from tidewalk.events.outputs import Rejected
+from tidewalk.runtime.formats import decoder_for
 from tidewalk.runtime.migrations import upgrade_service_state
 from tidewalk.runtime.stored_settings import Configuration, StoredSettings
 from tidewalk.settings import Settings
@@ -78,10 +79,9 @@ class Processor(ABC):
         self._configuration = self._configure(name, settings)
         self._settings = self._configuration.for_new_network
         self._settings_journalled = self._has_stored_state = False
-        self._network = network = settings.network(name)
-        registry = settings.schema_registry if network.format == "avro" else None
-        to_json = AvroToJson(registry.get_secret_value()) if registry else None
-        self._decoder = Decoder(self.EVENTS, network.fields, settings.max_message_bytes, to_json)
+        self._network = settings.network(name)
+        self.passed_over: Counter[str] = Counter()  # input that is neither used nor wrong, by cause
+        self._decoder = decoder_for(self.EVENTS, settings, name, self.passed_over)
         self.engine = self._new_engine(self._settings.options)
 
     # What each kind supplies.

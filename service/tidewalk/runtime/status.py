@@ -50,6 +50,9 @@ class Status(BaseModel):
     messages: int = 0
     events: int = 0
     rejected: int = 0
+    passed_over: dict[str, int] = Field(
+        {}, description="Input that is not wrong but says nothing new, by cause."
+    )
     published: dict[str, int] = {}
     steps: int = 0
     recoveries: int = 0

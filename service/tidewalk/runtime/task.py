@@ -1,6 +1,7 @@
 """A task runs one network on this worker, from its recovery until it fails or is revoked."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -84,6 +85,10 @@ class Task:
         if processed.transaction:
             await self._commit(processed.transaction)
             self.status.messages += len(batch.records)
+        self.status.passed_over = dict(
+            Counter(self.status.passed_over) + self.processor.passed_over
+        )
+        self.processor.passed_over.clear()
         self.reader.consumed = batch.position
         self._show(processed.figures | {"lag": batch.lag, "offsets": batch.position.offsets})
 

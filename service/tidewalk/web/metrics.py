@@ -96,6 +96,8 @@ METRICS = (
     Metric("events_total", lambda status: status.events, "Events decoded from those messages."),
     Metric("rejected_total", lambda status: status.rejected,
            "Input messages that were rejected, wholly or in part."),
+    Metric("passed_over_total", lambda status: status.passed_over,
+           "Input that is not wrong but says nothing new, by cause.", label="cause"),
     Metric("published_total", lambda status: status.published,
            "Messages published, by the suffix of their topic.", label="topic"),
     Metric("steps_total", lambda status: status.steps, "Steps committed."),

@@ -10,6 +10,7 @@ import numpy as np
 from tidewalk.agents.space.calls import Advance, Call, Push
 from tidewalk.agents.space.events import AXES, FAULT, FLUSH, Events
 from tidewalk.agents.space.merge import PartitionMerge, read_to_end
+from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.watermarks import DeferredWatermarks
 from tidewalk.core.clock import Clock
 from tidewalk.events.decode import Fault
@@ -33,8 +34,8 @@ class Plan(NamedTuple):
 class Planner:
     """Each fetch goes through `select`, and what that returns goes through `plan`."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, clock: Clock, repeats: Repeats | None) -> None:
+        self._clock, self._repeats = clock, repeats
         self.merge = PartitionMerge()
         self.deferred = DeferredWatermarks()
         self._selected = Events.blank(0)
@@ -61,6 +62,7 @@ class Planner:
         events, broken = self._selected, self._selected.kind == FAULT
         faults = events.faults(np.flatnonzero(broken), events.text[broken])
         events = events.take(~broken) if faults else events
+        events = self._repeats.remove_from(events) if self._repeats else events
         calls = list(self._calls(batch, events, faults, engine.options.max_gap))
         passed = engine.clock - engine.options.allowed_delay
         calls += [(advance, None) for advance in self.deferred.take_due(batch, passed, now)]

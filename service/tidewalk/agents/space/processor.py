@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from tidewalk.agents.space import interleaving, migrations
-from tidewalk.agents.space.calls import calls_of, to_entry
+from tidewalk.agents.space.calls import Push, calls_of, to_entry
 from tidewalk.agents.space.events import Events
 from tidewalk.agents.space.format_1_clock import Format1Clock
 from tidewalk.agents.space.planner import Plan, Planner
+from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.report import Report
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
@@ -48,7 +49,9 @@ class SpaceProcessor(Processor):
         super().__init__(name, settings, clock)
         self._centrality_seconds = settings.spaces[name].centrality_seconds
         self._next_centrality, self._centrality_changed = -math.inf, False
-        self._planner, self._report = Planner(clock), Report(name, clock)
+        polled = self._network.format == "gtfs-realtime"
+        self._repeats = Repeats(self.passed_over) if polled else None
+        self._planner, self._report = Planner(clock, self._repeats), Report(name, clock)
 
     @classmethod
     def warm_up(cls, name: str, settings: Settings) -> None:
@@ -142,6 +145,8 @@ class SpaceProcessor(Processor):
         self._leave_format_1()
         for call in calls_of(entry):
             call.make(self.engine)
+            if self._repeats and isinstance(call, Push):
+                self._repeats.note(call.ids, call.times)
         if entry.meta["centrality"]:
             self.engine.take_centrality()
         self._centrality_changed = not entry.meta["centrality"]
@@ -165,10 +170,13 @@ class SpaceProcessor(Processor):
         self._leave_format_1()
 
     def _own_state(self) -> State:
-        return State({"deferred": self._planner.deferred.to_json()}, {})
+        arrays = {"repeats": self._repeats.state()} if self._repeats else {}
+        return State({"deferred": self._planner.deferred.to_json()}, arrays)
 
     def _restore_own(self, state: State) -> None:
         self._planner.deferred.restore(state.meta["deferred"], self.clock.monotonic())
+        if self._repeats and "repeats" in state.arrays:
+            self._repeats.restore(state.arrays["repeats"])
         self._centrality_changed = True
 
 

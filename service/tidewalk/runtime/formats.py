@@ -1,0 +1,38 @@
+"""Chooses how a network's input messages are decoded."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from tidewalk.events.avro import AvroToJson
+from tidewalk.events.decode import Decoder
+from tidewalk.events.gtfs import FeedToJson
+from tidewalk.settings import Settings
+
+_FEED_BYTES = 16 * 2**20  # one feed message holds a whole fleet
+
+
+def decoder_for(
+    definitions: Sequence[type], settings: Settings, name: str, passed_over: Counter[str]
+) -> Decoder:
+    """`passed_over` will count, by cause, the input that is neither an event nor a fault."""
+    network, max_bytes = settings.network(name), settings.max_message_bytes
+    if network.format == "gtfs-realtime" and "max_message_bytes" not in settings.model_fields_set:
+        max_bytes = _FEED_BYTES
+    return Decoder(definitions, network.fields, max_bytes, _to_json(settings, name, passed_over))
+
+
+def require_extras(settings: Settings) -> None:
+    """Raise TidewalkError if a network's format needs a package that is not installed."""
+    for name in settings.networks:
+        _to_json(settings, name, Counter())
+
+
+def _to_json(
+    settings: Settings, name: str, passed_over: Counter[str]
+) -> Callable[[bytes], bytes] | None:
+    network = settings.network(name)
+    if network.format == "avro" and settings.schema_registry:
+        return AvroToJson(settings.schema_registry.get_secret_value())
+    if network.format == "gtfs-realtime":
+        return FeedToJson(network.fields.values(), passed_over)
+    return None

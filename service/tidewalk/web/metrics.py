@@ -20,6 +20,8 @@ STATES: tuple[State, ...] = get_args(State)
 STUCK_SECONDS = 60  # of waiting, which a step that computes never does
 # A graph's first build trains on every walk within one step.
 OVERDUE_SECONDS = {"graph": 3600, "space": 300}
+# Known causes start at 0, so that rate() sees their first count too.
+_NOTHING_PASSED_OVER = dict.fromkeys(("repeated", "no_position", "deleted"), 0)
 
 
 def state_of(status: Status) -> State:
@@ -96,7 +98,7 @@ METRICS = (
     Metric("events_total", lambda status: status.events, "Events decoded from those messages."),
     Metric("rejected_total", lambda status: status.rejected,
            "Input messages that were rejected, wholly or in part."),
-    Metric("passed_over_total", lambda status: status.passed_over,
+    Metric("passed_over_total", lambda status: _NOTHING_PASSED_OVER | status.passed_over,
            "Input that is not wrong but says nothing new, by cause.", label="cause"),
     Metric("published_total", lambda status: status.published,
            "Messages published, by the suffix of their topic.", label="topic"),

@@ -64,6 +64,37 @@ class PlainGraph:
         return 1 if node in self.ways[path[-2]] else 1 / q
 
 
+class PlainTimedGraph(PlainGraph):
+    """Takes events in time order, and fades and expires every edge before each one."""
+
+    def __init__(self, directed=False, expire_after=math.inf, half_life=math.inf):
+        super().__init__(directed)
+        self.expire_after, self.half_life = expire_after, half_life
+        self.clock, self.latest = None, {}
+
+    def apply(self, events):
+        for event in events:
+            self.advance(event["time"])
+            super().apply([event])
+            if event.get("op", "add") in ("add", "increment"):
+                ends = event["source"], event["target"]
+                for tail, head in [ends] if self.directed else [ends, ends[::-1]]:
+                    self.latest[tail, head] = self.clock
+                    if self.half_life < math.inf and not event.get("weight"):
+                        self.ways[tail][head] = max(self.ways[tail][head], 1)
+
+    def advance(self, time):
+        share = 0.5 ** ((time - (time if self.clock is None else self.clock)) / self.half_life)
+        self.clock, bereft = time, set()
+        for tail, head in self.arcs():
+            self.ways[tail][head] *= share
+            if time - self.latest[tail, head] >= self.expire_after:
+                del self.ways[tail][head]
+                bereft |= {tail, head}
+        for node in bereft.difference(*self.arcs()):
+            del self.ways[node]
+
+
 def arcs_of(graph):
     """An engine's edges in the form of `PlainGraph.arcs`."""
     rows = list(zip(*(column.tolist() for column in graph.edges()), strict=True))

@@ -25,7 +25,15 @@ def busy_graph(text_ids, **options):
     return graph
 
 
+def timed_graph():
+    """Its last event has a time that is in doubt."""
+    graph = busy_graph(True, expire_after=100, half_life=10)
+    graph.add_edges([(1, 2), (2, 3), (3, 4), (4, 5), (5, 6), (6, 7)], times=[1, 2, 3, 4, 5, 500])
+    return graph
+
+
 STATES = {
+    "timed save": lambda: timed_graph().state(),
     "save": lambda: busy_graph(False).state(),
     "directed save": lambda: busy_graph(True, directed=True, q=2).state(),
     "checkpoint": lambda: busy_graph(True).state(with_index=True),
@@ -63,6 +71,14 @@ def spoiled_forms(key, array):
     yield "missing", MISSING
     yield "with another axis", array[None]
     yield "without an axis", np.zeros((), array.dtype)
+    if array.dtype.names:
+        yield "without fields", np.zeros(array.shape)
+        for field in array.dtype.names:
+            for value in {"f": [np.inf], "i": [-2], "u": [200], "b": []}[array[field].dtype.kind]:
+                spoiled = array.copy()
+                spoiled[field] = value
+                yield f"with {value} as {field}", spoiled
+        return
     yield "as text", array.astype(str)
     yield "as another type", array.astype(np.int16 if array.dtype.kind == "f" else np.float32)
     if not array.size:

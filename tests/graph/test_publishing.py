@@ -107,6 +107,7 @@ def test_tombstones_that_nobody_reads_do_not_pile_up(monkeypatch):
     for node in range(100):
         graph.add_nodes([node])
         graph.delete_nodes([node])
+        graph.repair()
     assert 10 <= len(graph.state().meta["tombstones"]) <= 20
 
 

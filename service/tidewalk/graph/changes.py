@@ -17,10 +17,15 @@ class Op(IntEnum):
     DELETE = 2
     ADD_NODE = 3
     DELETE_NODE = 4
+    DECREMENT = 5
+    # An increment of an edge that has lasted until its time, however long ago its last event was.
+    # No event names it: only the contacts of a space are known to last.
+    EXTEND = 6
 
 
-# Indexed with a column of ops, this says which rows are about a node.
+# Indexed with a column of ops, these say which rows are about a node, and which make an edge.
 ABOUT_NODE = np.isin(np.arange(len(Op)), [Op.ADD_NODE, Op.DELETE_NODE])
+SETS_EDGE = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT, Op.EXTEND])
 
 
 def ops_by_name(default_op: str) -> dict[str | None, Op]:
@@ -32,10 +37,12 @@ class Changes(NamedTuple):
     """Changes in the order in which they apply.
 
     `source` and `target` are id columns: lists, numpy arrays, or pandas or polars series.
-    A row about a node names it in both. `weight` is NaN where none was given.
+    A row about a node names it in both. `weight` is NaN where none was given, and so is
+    `time`, which is in epoch seconds and may be left out.
     """
 
     op: NDArray[np.uint8]
     source: Any
     target: Any
     weight: NDArray[np.float64]
+    time: NDArray[np.float64] | None = None

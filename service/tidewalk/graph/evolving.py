@@ -1,6 +1,7 @@
 """Joins a graph's topology, its walks and its embedding into `EvolvingGraph`."""
 
 import itertools
+import math
 import os
 import time
 from typing import Annotated, Any, Self
@@ -23,14 +24,17 @@ from tidewalk.graph.options import MAX_STEPS, GraphOptions
 from tidewalk.graph.queries import GraphQueries
 from tidewalk.graph.stored import GRAPH_FORMAT, Count, has_index, has_walks
 from tidewalk.graph.stored_walks import slot_table
+from tidewalk.graph.topology.timeline import Pace
 from tidewalk.graph.topology.topology import Topology, bad_weights
 from tidewalk.graph.updates import Updates, UpdateTracker
 from tidewalk.graph.walks.corpus import Corpus
 from tidewalk.graph.walks.rng import new_rng
+from tidewalk.input_rules.times import EARLIEST, NANOSECONDS_UNTIL, to_watermark
 
 # Deleted edges and nodes hold memory until a repair. One is forced when they exceed the living
 # ones by this many.
 _MAX_GARBAGE = 100_000
+_NO_PACE = Pace()
 
 
 class EvolvingGraph(GraphQueries):
@@ -58,17 +62,24 @@ class EvolvingGraph(GraphQueries):
         """Return the name of the model. Vectors are comparable if they have the same one."""
         return self._embedding.name
 
-    def add_edges(self, edges: Any, weights: Any = None) -> None:
+    @property
+    def clock(self) -> float | None:
+        """Return the graph's time in epoch seconds, or None while it has none."""
+        timeline = self._topology.timeline
+        return timeline.clock.time if timeline and timeline.clock.time > -math.inf else None
+
+    def add_edges(self, edges: Any, weights: Any = None, times: Any = None) -> None:
         """Add edges, or set the weights of those that exist.
 
         `edges` is pairs or (source, target, weight) triples, an array of them, a pandas or polars
-        frame, or a networkx graph.
+        frame, or a networkx graph. `times` is one time, or one for each edge. An edge without one
+        has the clock's.
         """
-        self._apply_all(inputs.edge_changes(Op.ADD, edges, weights, self.options))
+        self._apply_all(inputs.edge_changes(Op.ADD, edges, weights, self.options, times))
 
-    def increment_edges(self, edges: Any, weights: Any = None) -> None:
+    def increment_edges(self, edges: Any, weights: Any = None, times: Any = None) -> None:
         """Add to the weights of edges, by default 1. An absent edge starts from 0."""
-        self._apply_all(inputs.edge_changes(Op.INCREMENT, edges, weights, self.options))
+        self._apply_all(inputs.edge_changes(Op.INCREMENT, edges, weights, self.options, times))
 
     def delete_edges(self, edges: Any) -> None:
         self._apply_all(inputs.edge_changes(Op.DELETE, edges, None, self.options))
@@ -83,6 +94,13 @@ class EvolvingGraph(GraphQueries):
         """Apply events of the `edges` topic's form in order, from dicts or from a frame."""
         self._apply_all(inputs.event_changes(events, self.options))
 
+    def advance(self, time: Any) -> None:
+        """Move the clock on to this time, however far, so that edges expire and fade."""
+        seconds = to_watermark(time, -math.inf if self.clock is None else self.clock)
+        if not EARLIEST <= seconds <= NANOSECONDS_UNTIL:
+            raise InputError(f"the clock cannot move to {time!r}")
+        self.apply_changes(inputs.node_changes(Op.ADD_NODE, []), Pace(reached=seconds))
+
     def _apply_all(self, changes: Changes) -> None:
         if bad := bad_weights(changes.op, changes.weight):
             raise InputError(f"row {bad[0][0]}: {bad[0][1]}; weighted=False ignores weights")
@@ -91,14 +109,14 @@ class EvolvingGraph(GraphQueries):
         if refused := self.apply_changes(changes):
             raise InputError(f"row {refused[0][0]}: {refused[0][1]}; the other rows were applied")
 
-    def apply_changes(self, changes: Changes) -> list[tuple[int, str]]:
+    def apply_changes(self, changes: Changes, pace: Pace = _NO_PACE) -> list[tuple[int, str]]:
         """Apply the rows in order, and return those refused with the reason for each.
 
         A bad id raises InputError and a limit LimitError, before anything has changed.
         """
         if self._holds_too_much_garbage(len(changes.op)):
             self.repair()
-        refused, linked, deleted = self._topology.apply(changes)
+        refused, linked, deleted = self._topology.apply(changes, pace)
         self._embedding.new_nodes.update(linked)
         if deleted:
             slots = np.array(deleted, np.int32)
@@ -181,7 +199,7 @@ class EvolvingGraph(GraphQueries):
         self._embedding.rename_if_mostly_new()
 
     def stats(self) -> dict[str, float]:
-        return {
+        stats = {
             "nodes": self.node_count,
             "edges": self.edge_count,
             "walks": self.node_count * self.options.walks_per_node,
@@ -191,6 +209,9 @@ class EvolvingGraph(GraphQueries):
             "refreshes": self.version,
             "refresh_seconds": self._refresh_seconds,
         }
+        if timeline := self._topology.timeline:
+            stats |= {"late_events": timeline.late_events, "doubted_times": timeline.doubted_events}
+        return stats if self.clock is None else stats | {"clock": self.clock}
 
     def state(self, with_index: bool = False) -> State:
         """Return a copy of the graph. Without its index, `from_state` builds that again."""
@@ -227,9 +248,14 @@ class EvolvingGraph(GraphQueries):
         stored.value("shapes", dict[str, list[int]])
         self.version = stored.value("version", Count)
         pending_changes = stored.value("pending_changes", Count)
-        self._topology.restore(stored)
+        former = GraphOptions.model_validate(stored.state.meta["options"])
+        self._topology.restore(stored, has_times=former.uses_time)
         self._embedding.restore(stored, self._topology)
         self._restore_walks(stored, is_trained=not pending_changes)
+        if former.uses_time and former.half_life != self.options.half_life:
+            # Every edge has faded by another share than the stored walks were drawn for.
+            self._corpus.redraw(self._topology.graph, self._topology.ids.slot_count)
+            pending_changes += self.edge_count
         self._updates.restore(stored)
         corpus = self._corpus
         self._repaired_at_poll, self._changes_at_poll = corpus.repaired_walks, self._changes
@@ -268,7 +294,9 @@ class EvolvingGraph(GraphQueries):
 
 def warm_up(options: GraphOptions) -> None:
     """Compile all that a graph with these options runs, or load it from the cache."""
-    chosen = options.model_dump(include={"directed", "p", "q", "trainer"})
+    chosen = options.model_dump(
+        include={"directed", "p", "q", "trainer", "expire_after", "half_life"}
+    )
     graph = EvolvingGraph(**chosen, walks_per_node=8, walk_length=3, dimensions=4, max_edges=100)
     clique = list(itertools.combinations(range(14), 2))
     # A first build, a repair through the index, and one that sweeps the walks.
@@ -279,3 +307,5 @@ def warm_up(options: GraphOptions) -> None:
     graph.take_updates()
     graph.likely_links(0)
     EvolvingGraph.from_state(graph.state(with_index=True))
+    graph.add_edges(clique, times=[*[0] * (len(clique) - 1), NANOSECONDS_UNTIL])
+    graph.advance(options.expire_after or 0)

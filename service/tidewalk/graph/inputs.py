@@ -12,25 +12,30 @@ from tidewalk.graph.changes import ABOUT_NODE, Changes, Op, ops_by_name
 from tidewalk.graph.options import GraphOptions
 from tidewalk.input_rules.edges import OPS
 from tidewalk.input_rules.ids import restored_ids
+from tidewalk.input_rules.times import Seconds, to_instant, to_seconds
 
 _END_COLUMNS = (("source", "target"), ("src", "dst"), ("from", "to"))
 _NOT_ROWS = (str, bytes, Mapping, Set)
 
 
-def edge_changes(op: Op, edges: Any, weights: Any, options: GraphOptions) -> Changes:
-    """Make one change of each edge. `weights`, if given, replaces the weights in `edges`."""
+def edge_changes(
+    op: Op, edges: Any, weights: Any, options: GraphOptions, times: Any = None
+) -> Changes:
+    """Make one change of each edge. `weights` and `times`, if given, replace those in `edges`."""
     if hasattr(edges, "adjacency"):
         if weights is not None:
             raise InputError("a networkx graph brings its weights in the edge attribute 'weight'")
-        return _from_networkx(op, edges, options)
+        return _from_networkx(op, edges, options, times)
     if hasattr(edges, "columns"):
-        source, target, own_weights = _edge_columns(_by_name(edges))
+        source, target, own_weights = _edge_columns(columns := _by_name(edges))
+        times = columns.get("time") if times is None else times
     elif isinstance(edges, np.ndarray):
         source, target, own_weights = _array_columns(edges)
     else:
         source, target, own_weights = _row_columns(edges)
     weights = _weight_column(own_weights if weights is None else weights, len(source), options)
-    return _changes(np.full(len(source), op, np.uint8), source, target, weights)
+    times = _time_column(times, len(source), options)
+    return _changes(np.full(len(source), op, np.uint8), source, target, weights, times)
 
 
 def node_changes(op: Op, nodes: Any) -> Changes:
@@ -47,13 +52,15 @@ def event_changes(events: Any, options: GraphOptions) -> Changes:
     known = ops_by_name(options.default_op)
     events = [events] if isinstance(events, Mapping) else events
     rows = [_event_row(event, known) for event in events]
-    codes, source, target, weights = ([row[column] for row in rows] for column in range(4))
-    ops = np.array(codes, np.uint8)
-    return _changes(ops, source, target, _weight_column(weights, len(rows), options))
+    codes, source, target, weights, times = ([row[column] for row in rows] for column in range(5))
+    ops, weight = np.array(codes, np.uint8), _weight_column(weights, len(rows), options)
+    return _changes(ops, source, target, weight, _time_column(times, len(rows), options))
 
 
-def _changes(ops: Any, source: Any, target: Any, weights: Floats) -> Changes:
-    return Changes(ops, restored_ids(source), restored_ids(target), weights)
+def _changes(
+    ops: Any, source: Any, target: Any, weights: Floats, times: Floats | None = None
+) -> Changes:
+    return Changes(ops, restored_ids(source), restored_ids(target), weights, times)
 
 
 def _frame_events(frame: Any, options: GraphOptions) -> Changes:
@@ -74,7 +81,8 @@ def _frame_events(frame: Any, options: GraphOptions) -> Changes:
         source, target = (
             np.where(about_node, nodes, np.array(end.to_list(), object)) for end in (source, target)
         )
-    return _changes(ops, source, target, _weight_column(weights, len(ops), options))
+    times = _time_column(columns.get("time"), len(ops), options)
+    return _changes(ops, source, target, _weight_column(weights, len(ops), options), times)
 
 
 def _op(name: Any, known: dict[str | None, Op]) -> Op:
@@ -83,14 +91,14 @@ def _op(name: Any, known: dict[str | None, Op]) -> Op:
     raise InputError(f"op is one of {', '.join(OPS)}, not {name!r}")
 
 
-def _event_row(event: Any, known: dict[str | None, Op]) -> tuple[Op, Any, Any, Any]:
+def _event_row(event: Any, known: dict[str | None, Op]) -> tuple[Op, Any, Any, Any, Any]:
     if not isinstance(event, Mapping):
         raise InputError(f"an event is a mapping such as {{'source': 1, 'target': 2}}: {event!r}")
     op = _op(event.get("op"), known)
     try:
-        if op >= Op.ADD_NODE:
-            return op, event["node"], event["node"], None
-        return op, event["source"], event["target"], event.get("weight")
+        if op in (Op.ADD_NODE, Op.DELETE_NODE):
+            return op, event["node"], event["node"], None, None
+        return op, event["source"], event["target"], event.get("weight"), event.get("time")
     except KeyError as error:
         raise InputError(f"the event {event!r} lacks {error}") from None
 
@@ -115,13 +123,26 @@ def _weight_column(weights: Any, count: int, options: GraphOptions) -> Floats:
     return column
 
 
+def _time_column(times: Any, count: int, options: GraphOptions) -> Floats | None:
+    """Return the times in epoch seconds, with NaN where none was given."""
+    if times is None or not options.uses_time:
+        return None
+    given = times.value if isinstance(times, Seconds) else times
+    if isinstance(given, str) or not hasattr(given, "__len__"):
+        return np.full(count, to_instant(times, "times"))
+    if len(given) != count:
+        raise InputError(f"give one time, or one for each of the {count:,} edges")
+    return to_seconds(times, "times", count)
+
+
 def _by_name(frame: Any) -> dict[str, Any]:
     return {str(name).lower(): frame[name] for name in frame.columns}
 
 
 def _edge_columns(columns: dict[str, Any]) -> tuple[Any, Any, Any]:
     others = tuple(name for name in columns if name != "weight")
-    for ends in (*_END_COLUMNS, others):
+    untimed = tuple(name for name in others if name != "time")
+    for ends in (*_END_COLUMNS, others, untimed):
         if len(ends) == 2 and set(ends) <= set(columns):
             return columns[ends[0]], columns[ends[1]], columns.get("weight")
     raise InputError(f"name two of the columns {list(columns)} 'source' and 'target'")
@@ -148,7 +169,7 @@ def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:
     return [row[0] for row in rows], [row[1] for row in rows], weights
 
 
-def _from_networkx(op: Op, graph: Any, options: GraphOptions) -> Changes:
+def _from_networkx(op: Op, graph: Any, options: GraphOptions, times: Any) -> Changes:
     """Read a networkx graph with its isolated nodes. The weights of parallel edges add up."""
     if options.kinds:
         raise InputError(
@@ -164,12 +185,12 @@ def _from_networkx(op: Op, graph: Any, options: GraphOptions) -> Changes:
         edges += [(target, source, weight) for source, target, weight in edges]
     if op == Op.DELETE:
         return edge_changes(op, edges, None, options)
-    # A self-loop creates its node and nothing else.
     rows = [(node, node) for node in graph] + edges
-    changes = edge_changes(op, rows, None, options)
+    changes = edge_changes(op, rows, None, options, times)
     if graph.is_multigraph():
         # networkx lists parallel edges one after the other.
         for row, (before, edge) in enumerate(itertools.pairwise(rows), 1):
             if edge[:2] == before[:2]:
                 changes.op[row] = Op.INCREMENT
+    changes.op[: len(graph)] = Op.ADD_NODE
     return changes

@@ -41,6 +41,14 @@ class GraphOptions(BaseModel):
     default_op: Literal["add", "increment"] = Field(
         "add", description="The op of an event that has none; `increment` counts repeats."
     )
+    expire_after: Annotated[Duration, Field(gt=0)] | None = Field(
+        None,
+        description="An edge that has had no event for this long is deleted, "
+        "and so is a node that thereby loses its last edge.",
+    )
+    half_life: Annotated[Duration, Field(gt=0)] | None = Field(
+        None, description="What an event adds to a weight halves in this time."
+    )
     p: float = Field(
         1.0, ge=0.001, le=1000, description="node2vec's return bias: higher steps back less often."
     )
@@ -110,6 +118,11 @@ class GraphOptions(BaseModel):
     max_edges: int = Field(
         100_000_000, ge=1, le=500_000_000, description="Refuse to grow past this many edges."
     )
+
+    @property
+    def uses_time(self) -> bool:
+        """Say whether the times of events matter. If not, they are never read."""
+        return bool(self.expire_after or self.half_life)
 
     @property
     def node_limit(self) -> int:

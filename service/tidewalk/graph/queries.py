@@ -61,7 +61,7 @@ class GraphQueries(ABC):
     def neighbours(self, node: Id) -> Ranking:
         """Return the nodes that a walk can step to from this one, with weights, heaviest first."""
         arcs = self._arcs(self._topology.slot(node))
-        weights = self._topology.graph.edges["weight"][arcs["edge"]]
+        weights = self._topology.weights(arcs["edge"])
         return self._ranking(arcs["node"], weights, len(arcs))
 
     def walks(self) -> list[list[Id]]:

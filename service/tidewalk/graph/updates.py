@@ -24,8 +24,8 @@ _RANK_TOLERANCE = 1e-4
 # PageRank passes over the whole graph. It gets this share of the time, and can save up so much.
 _RANK_SHARE, _RANK_SAVINGS = 0.1, 0.05
 _SECONDS_PER_VISIT = 5e-9
-# Deleted ids to keep for a graph whose updates nobody has asked for yet.
-_MAX_UNREAD_TOMBSTONES = 1_000_000
+# While nobody has asked for updates, this many deleted ids are kept, or one for each slot.
+_MAX_UNREAD_TOMBSTONES = 10_000
 
 
 class Updates(NamedTuple):
@@ -110,8 +110,9 @@ class UpdateTracker:
 
     def note_deleted(self, slots: Ints) -> None:
         self.tombstones.update(dict.fromkeys(self._topology.ids.texts(slots).tolist()))
-        if not self._read and len(self.tombstones) > 2 * _MAX_UNREAD_TOMBSTONES:
-            latest = itertools.islice(reversed(self.tombstones), _MAX_UNREAD_TOMBSTONES)
+        kept = max(_MAX_UNREAD_TOMBSTONES, self._topology.ids.slot_count)
+        if not self._read and len(self.tombstones) > 2 * kept:
+            latest = itertools.islice(reversed(self.tombstones), kept)
             self.tombstones = dict.fromkeys(reversed(list(latest)))
         by_slot: list[NDArray[Any]] = [*self._tables, self._published_ranks]
         for published in by_slot:

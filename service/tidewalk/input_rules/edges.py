@@ -9,6 +9,7 @@ DEFAULT_OP = "add"
 EDGE_OPS = {
     "add": "add",
     "increment": "increment",
+    "decrement": "decrement",
     "delete": "delete",
     "insert": "add",
     "+": "add",

@@ -12,9 +12,9 @@ from tidewalk.files.read.schemas import EDGES
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.input_rules.edges import DEFAULT_OP, OPS, is_bad_weight
 
-_OP = pl.Enum([op.name.lower() for op in Op])
+_OP = pl.Enum([op.name.lower() for op in Op if op != Op.EXTEND])
 _ON_NODE = pl.col("op").is_in(["add_node", "delete_node"])
-_SETS_WEIGHT = pl.col("op").is_in(["add", "increment"])
+_SETS_WEIGHT = pl.col("op").is_in(["add", "increment", "decrement"])
 _OPTIONAL = {"source": pl.Int64, "target": pl.Int64, "node": pl.Int64, "weight": pl.Float64}
 
 

@@ -57,8 +57,12 @@ class Activity:
             self._nodes["latest"][known:] = NOBODY
 
     def count(self, ends: Ints, outcomes: NDArray[np.uint8]) -> None:
-        """Take in a batch of rows, with the outcomes that `apply_rows` gave them."""
+        """Take in a batch of rows, with the outcomes that `edits.apply` gave them."""
         _count(self._nodes, self._totals, ends, outcomes)
+
+    def forget(self, slots: Ints) -> None:
+        """Take in nodes that were deleted by no row."""
+        self.count(np.column_stack([slots, slots]), np.full(len(slots), NODE_DELETED, np.uint8))
 
     def levels(self, slot_count: int) -> NDArray[np.float32]:
         """Return the present activity of the first slots."""

@@ -2,8 +2,12 @@
 
 An edge is a record in a chained hash table. It keeps its former weight, and a deleted edge keeps
 its record, until `clear_change_log` is called after a repair.
+
+Where weights fade, both of an edge's weights are as of its latest event. A step depends only on the
+ratios among a node's edges, which time does not change, so no edge is touched as time passes.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +25,7 @@ NODE = np.dtype(
         ("restart", np.bool_),  # it came or went, so its own walks start over
         ("was_dead_end", np.bool_),
         ("heaviest", np.float64),  # weights are summed in this unit, so that sums cannot overflow
+        ("newest", np.float64),  # where weights fade, they are summed as of this time
         ("unclaimed", np.float64),  # scratch for the repair
     ],
     align=True,
@@ -31,6 +36,7 @@ EDGE = np.dtype(
         ("target", np.int32),
         ("next", np.int32),  # in its bucket, or among the free records
         ("changed", np.bool_),  # it is in `changed_edges`
+        ("doubted", np.bool_),  # the time of its latest event is in doubt
         ("weight", np.float64),  # 0 if absent
         ("old_weight", np.float64),
         ("source_place", np.int32),  # of its arcs, within their lists
@@ -53,8 +59,11 @@ class Adjacency(NamedTuple):
     """
 
     directed: bool
+    expire_after: float  # these two are infinite if not set
+    half_life: float
     nodes: Records
     edges: Records
+    times: Floats  # beside `edges`: the time of each one's latest event; empty if time is not used
     buckets: Ints
     arcs: Lists
     cumulative: Floats  # beside `arcs.items`: running sums of weights, for nodes with weighted arcs
@@ -63,13 +72,18 @@ class Adjacency(NamedTuple):
     counts: Records
 
 
-def empty_adjacency(directed: bool) -> Adjacency:
+def empty_adjacency(
+    directed: bool, expire_after: float | None, half_life: float | None
+) -> Adjacency:
     counts = np.zeros(1, COUNTS)
     counts["records"] = 1
     return Adjacency(
         directed=directed,
+        expire_after=expire_after or math.inf,
+        half_life=half_life or math.inf,
         nodes=np.zeros(0, NODE),
         edges=np.zeros(1, EDGE),
+        times=np.zeros(1 if expire_after or half_life else 0),
         buckets=np.zeros(1, np.int32),
         arcs=empty_lists(ARC),
         cumulative=np.zeros(0),
@@ -119,6 +133,7 @@ def _with_edges(graph: Adjacency, edges: Records) -> Adjacency:
     """Return the graph with these edge records, and with empty buckets for them."""
     return graph._replace(
         edges=edges,
+        times=grown(graph.times, len(edges) if len(graph.times) else 0),
         buckets=np.zeros(1 << len(edges).bit_length(), np.int32),
         changed_edges=grown(graph.changed_edges, len(edges)),
     )
@@ -128,6 +143,20 @@ def degrees(graph: Adjacency) -> Ints:
     """Count the edges into and out of each slot."""
     sizes: Ints = graph.arcs.spans["size"][: 2 * len(graph.nodes)]
     return sizes[0::2] + sizes[1::2]
+
+
+@inlined_kernel
+def fade(graph: Adjacency, seconds: float) -> float:
+    """Return the share of a weight that is left after so long."""
+    return math.exp2(-seconds / graph.half_life) if graph.half_life < math.inf else 1.0
+
+
+@inlined_kernel
+def scale_at(graph: Adjacency, index: int, node: int) -> float:
+    """Return the factor that makes an edge's weight comparable with the others of a node."""
+    if graph.half_life == math.inf:
+        return 1.0
+    return fade(graph, graph.nodes[node]["newest"] - graph.times[index])
 
 
 @helper_kernel
@@ -180,8 +209,14 @@ def sum_weights(graph: Adjacency, nodes: Ints) -> None:
         heaviest, total = 1.0, float(end - start)
         if graph.nodes[node]["weighted_arcs"]:
             heaviest = total = 0.0
+            if graph.half_life < math.inf:
+                newest = -math.inf
+                for arc in range(start, end):
+                    newest = max(newest, graph.times[graph.arcs.items[arc]["edge"]])
+                graph.nodes[node]["newest"] = newest
             for arc in range(start, end):
-                graph.cumulative[arc] = graph.edges[graph.arcs.items[arc]["edge"]]["weight"]
+                index = graph.arcs.items[arc]["edge"]
+                graph.cumulative[arc] = graph.edges[index]["weight"] * scale_at(graph, index, node)
                 heaviest = max(heaviest, graph.cumulative[arc])
             for arc in range(start, end):
                 total += graph.cumulative[arc] / heaviest

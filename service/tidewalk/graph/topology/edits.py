@@ -6,70 +6,85 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.intrinsics import widen
-from tidewalk.core.jit import helper_kernel, kernel
+from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.core.lists import bounds, extend, remove_at, reserve
-from tidewalk.graph.arrays import Floats, Ints
+from tidewalk.graph.arrays import Floats, Ints, Records
 from tidewalk.graph.changes import Op
-from tidewalk.graph.topology.adjacency import NO_EDGE, Adjacency, bucket_of, find_edge
+from tidewalk.graph.topology.adjacency import NO_EDGE, Adjacency, bucket_of, find_edge, with_room
+from tidewalk.graph.topology.weighing import new_weight, stamp, takes_away, weight_in_time
 
-_INCREMENT, _DELETE = int(Op.INCREMENT), int(Op.DELETE)
 _ADD_NODE, _DELETE_NODE = int(Op.ADD_NODE), int(Op.DELETE_NODE)
 
 # What a row led to, where the caller has more to do.
 NEW_EDGE, FIRST_EDGE, NODE_DELETED, OVERFLOW = 1, 2, 3, 4
 
 
+def apply(
+    graph: Adjacency, ops: NDArray[np.uint8], ends: Ints, weights: Floats, marks: Records
+) -> tuple[Adjacency, NDArray[np.uint8]]:
+    """Apply rows, and return the graph, which may have new arrays, and each row's outcome.
+
+    `ends` is [rows, 2], and a row with -1 in it is passed over. `marks` is empty without time.
+    """
+    outcomes, row = np.zeros(len(ops), np.uint8), 0
+    while (row := _apply_rows(graph, ops, ends, weights, marks, outcomes, row)) < len(ops):
+        graph = with_room(graph, len(ops) - row)
+    return graph, outcomes
+
+
 @kernel
-def apply_rows(
+def _apply_rows(
     graph: Adjacency,
     ops: NDArray[np.uint8],
     ends: Ints,
     weights: Floats,
+    marks: Records,
     outcomes: NDArray[np.uint8],
     first_row: int,
 ) -> int:
-    """Apply rows from `first_row` on, and return the first that needs more room, or their number.
-
-    `ends` is [rows, 2], and a row with -1 in it is passed over.
-    """
+    """Apply rows from `first_row` on, and return the first that lacks room, or their number."""
     for row in range(first_row, len(ops)):
         op, source, target = ops[row], widen(ends[row, 0]), widen(ends[row, 1])
         if source < 0 or target < 0:
             continue
         if op == _DELETE_NODE:
             if graph.nodes[source]["present"]:
-                _delete_node(graph, source)
+                delete_node(graph, source)
                 outcomes[row] = NODE_DELETED
             continue
-        if op != _DELETE:
+        was_present = graph.nodes[source]["present"]
+        if not takes_away(op):
             _add_node(graph, source)
             _add_node(graph, target)
-        if op == _ADD_NODE or source == target:
+        if op == _ADD_NODE:
+            continue
+        if source == target:
+            # A loop's node has no edge to expire with, and would stay for ever.
+            if graph.expire_after < math.inf and graph.nodes[source]["present"] > was_present:
+                delete_node(graph, source)
+                outcomes[row] = NODE_DELETED
             continue
         index = find_edge(graph, source, target)
-        weight = _new_weight(op, graph.edges[index]["weight"], weights[row])
+        current = graph.edges[index]["weight"]
+        if len(marks):
+            weight = weight_in_time(graph, index, op, weights[row], marks[row]["time"])
+        else:
+            weight = new_weight(op, current, weights[row], 1.0)
         if weight == math.inf:
             outcomes[row] = OVERFLOW
-        elif weight != graph.edges[index]["weight"]:
-            if graph.edges[index]["weight"] == 0:
-                known = graph.nodes[source]["linked"] and graph.nodes[target]["linked"]
-                outcomes[row] = NEW_EDGE if known else FIRST_EDGE
-                index = _make_room(graph, index, source, target)
-                if index == NO_EDGE:
-                    return row
-            _set_weight(graph, index, weight)
+            continue
+        if weight and not current:
+            known = graph.nodes[source]["linked"] and graph.nodes[target]["linked"]
+            outcomes[row] = NEW_EDGE if known else FIRST_EDGE
+            index = _make_room(graph, index, source, target)
+            if index == NO_EDGE:
+                return row
+        faded = False
+        if len(marks) and weight:
+            faded = stamp(graph, index, op, marks[row])
+        if weight != current or faded:
+            set_weight(graph, index, weight)
     return len(ops)
-
-
-@helper_kernel
-def _new_weight(op: int, current: float, given: float) -> float:
-    if op == _DELETE:
-        return 0.0
-    if op == _INCREMENT:
-        return current + (1.0 if math.isnan(given) else given)
-    if math.isnan(given):
-        return current if current else 1.0
-    return given
 
 
 @helper_kernel
@@ -93,12 +108,12 @@ def _add_node(graph: Adjacency, node: int) -> None:
 
 
 @helper_kernel
-def _delete_node(graph: Adjacency, node: int) -> None:
+def delete_node(graph: Adjacency, node: int) -> None:
     _log_node(graph, node)
     for owner in range(2 * node, 2 * node + 2):
         start, end = bounds(graph.arcs, owner)
         for arc in range(end - 1, start - 1, -1):
-            _set_weight(graph, widen(graph.arcs.items[arc]["edge"]), 0.0)
+            set_weight(graph, widen(graph.arcs.items[arc]["edge"]), 0.0)
     record = graph.nodes[node]
     record["present"] = record["linked"] = False
     record["restart"] = True
@@ -131,7 +146,7 @@ def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
 
 
 @helper_kernel
-def _set_weight(graph: Adjacency, index: int, weight: float) -> None:
+def set_weight(graph: Adjacency, index: int, weight: float) -> None:
     """Change an edge's weight, where 0 means absent."""
     edge, counts = graph.edges[index], graph.counts[0]
     source, target, former = widen(edge["source"]), widen(edge["target"]), edge["weight"]
@@ -141,7 +156,7 @@ def _set_weight(graph: Adjacency, index: int, weight: float) -> None:
         graph.changed_edges[counts["changed_edges"]] = index
         counts["changed_edges"] += 1
     edge["weight"] = weight
-    newly_weighted = int(weight != 0 and weight != 1) - int(former != 0 and former != 1)
+    newly_weighted = int(_is_weighted(graph, weight)) - int(_is_weighted(graph, former))
     _log_node(graph, source)
     graph.nodes[source]["weighted_arcs"] += newly_weighted
     if not graph.directed:
@@ -156,6 +171,12 @@ def _set_weight(graph: Adjacency, index: int, weight: float) -> None:
         _remove_arc(graph, 2 * source, edge["source_place"])
         _remove_arc(graph, 2 * target + graph.directed, edge["target_place"])
         counts["edges"] -= 1
+        edge["doubted"] = False
+
+
+@inlined_kernel
+def _is_weighted(graph: Adjacency, weight: float) -> bool:
+    return weight != 0 and (weight != 1 or graph.half_life < math.inf)
 
 
 @helper_kernel

@@ -4,6 +4,7 @@ As in networkx, rank flows by weight, and from a dead end to all nodes.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidewalk.core.jit import kernel
 from tidewalk.graph.arrays import Floats, Ints
@@ -20,8 +21,9 @@ def pagerank(topology: Topology, guess: Floats, tolerance: float) -> tuple[Float
     present, directed = topology.graph.nodes["present"], topology.graph.directed
     if not present.any():
         return np.zeros(len(present)), 0
-    source, target, weight = topology.edges()
-    onward, back = _shares(source, target, weight, directed, len(present))
+    edges = topology.edge_indices()
+    source, target = (topology.graph.edges[end][edges] for end in ("source", "target"))
+    onward, back = _shares(topology, edges, source, target)
     even = present / present.sum()
     ranks = even.copy()
     np.copyto(ranks[: len(guess)], guess, where=(guess > 0) & present[: len(guess)])
@@ -40,11 +42,19 @@ def pagerank(topology: Topology, guess: Floats, tolerance: float) -> tuple[Float
 
 
 def _shares(
-    source: Ints, target: Ints, weight: Floats, directed: bool, slot_count: int
+    topology: Topology, edges: NDArray[np.intp], source: Ints, target: Ints
 ) -> tuple[Floats, Floats]:
     """Return the share of a node's rank that each edge carries from its source and its target."""
-    tails = source if directed else np.concatenate([source, target])
-    weights = weight if directed else np.concatenate([weight, weight])
+    graph, slot_count = topology.graph, len(topology.graph.nodes)
+    tails = source if graph.directed else np.concatenate([source, target])
+    edges = edges if graph.directed else np.concatenate([edges, edges])
+    as_of = None
+    if graph.half_life < np.inf:
+        # As of now, all the weights of a node may have faded below what a float can hold.
+        newest = np.full(slot_count, -np.inf)
+        np.maximum.at(newest, tails, graph.times[edges])
+        as_of = newest[tails]
+    weights = topology.weights(edges, as_of)
     heaviest = np.zeros(slot_count)
     np.maximum.at(heaviest, tails, weights)
     weights = weights / heaviest[tails]

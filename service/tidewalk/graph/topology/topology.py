@@ -10,17 +10,20 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
 from tidewalk.errors import InputError, LimitError
 from tidewalk.graph.arrays import Floats, Ints
-from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.changes import ABOUT_NODE, SETS_EDGE, Changes, Op
 from tidewalk.graph.kinds import kindless_nodes, with_kinds
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology import adjacency, edits
 from tidewalk.graph.topology.activity import Activity
+from tidewalk.graph.topology.doubts import Rows
+from tidewalk.graph.topology.timeline import Pace, Timeline
+from tidewalk.graph.topology.weighing import LIGHTEST, NO_MARKS
 from tidewalk.input_rules.edges import is_bad_weight
+from tidewalk.input_rules.times import EARLIEST, NANOSECONDS_UNTIL
 
 _EDGE_FIELDS = ("source", "target", "weight")
 _COUNT_PLACES = {name: place for place, name in enumerate(adjacency.COUNT_NAMES)}
-_SETS_EDGE = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT])
-_CREATES_NODES = np.isin(np.arange(len(Op)), [Op.ADD, Op.INCREMENT, Op.ADD_NODE])
+_CREATES_NODES = SETS_EDGE | (np.arange(len(Op)) == Op.ADD_NODE)
 
 
 class Applied(NamedTuple):
@@ -37,7 +40,10 @@ class Topology:
     def __init__(self, options: GraphOptions, ids: Ids) -> None:
         self._options = options
         self.ids = ids
-        self.graph = adjacency.empty_adjacency(options.directed)
+        self.graph = adjacency.empty_adjacency(
+            options.directed, options.expire_after, options.half_life
+        )
+        self.timeline = Timeline(self.graph) if options.uses_time else None
         self.activity = Activity()
 
     def count(self, name: str) -> int:
@@ -55,11 +61,23 @@ class Topology:
         return np.flatnonzero(self.graph.nodes["present"]).astype(np.int32)
 
     def edges(self) -> tuple[Ints, Ints, Floats]:
-        records = self.graph.edges[: self.count("records")]
-        present = records["weight"] > 0
-        return records["source"][present], records["target"][present], records["weight"][present]
+        records, present = self.graph.edges, self.edge_indices()
+        return records["source"][present], records["target"][present], self.weights(present)
 
-    def apply(self, changes: Changes) -> Applied:
+    def edge_indices(self) -> NDArray[np.intp]:
+        """Return the record of each edge, in the order of `edges`."""
+        return np.flatnonzero(self.graph.edges["weight"][: self.count("records")] > 0)
+
+    def weights(self, indices: NDArray[Any], as_of: Floats | None = None) -> Floats:
+        """Return the weights in these edge records, faded until now or until the given times."""
+        weights: Floats = self.graph.edges["weight"][indices]
+        if not (self.timeline and self._options.half_life):
+            return weights
+        ages = (self.timeline.now if as_of is None else as_of) - self.graph.times[indices]
+        weights *= np.exp2(-ages / self.graph.half_life)
+        return weights.clip(LIGHTEST)
+
+    def apply(self, changes: Changes, pace: Pace) -> Applied:
         """Apply the changes in order. An InputError or a LimitError comes before any of them."""
         ops, weights = self._checked(changes)
         if kinds := self._options.kinds:
@@ -68,23 +86,40 @@ class Topology:
         ends[:, 0], ends[:, 1] = self.ids.find(changes.source), self.ids.find(changes.target)
         creates = _CREATES_NODES[ops]
         refused = sorted(bad_weights(ops, weights) + kindless_nodes(changes, kinds))
-        if refused:
-            rows = [row for row, _ in refused]
-            creates[rows] = False
+        left_out = [row for row, _ in refused]
+        if self.timeline:
+            times = _times(changes, ops)
+            times[left_out] = np.nan
+            left_out += np.flatnonzero(self.timeline.is_late(ops, times)).tolist()
+        if left_out:
+            creates[left_out] = False
         if self.count("edges") + len(ops) > self._options.max_edges:
-            self._check_edge_limit(changes, ends, creates & _SETS_EDGE[ops])
+            self._check_edge_limit(changes, ends, creates & SETS_EDGE[ops])
         if ends.min(initial=0) < 0:
             self._admit(changes, ends, creates)
-        if refused:
-            ends[rows] = -1
-        outcomes = self._edit(ops, ends, weights)
+        if left_out:
+            ends[left_out] = -1
+        self._make_room_for_nodes()
+        if self.timeline:
+            rows, late = Rows(ops, ends, weights, times), len(left_out) - len(refused)
+            self.graph, outcomes = self.timeline.apply(self.graph, rows, late, pace)
+        else:
+            self.graph, outcomes = edits.apply(self.graph, ops, ends, weights, NO_MARKS)
         self.activity.count(ends, outcomes)
+        expired = self._expire(pace)
         if outcomes.max(initial=0) <= edits.NEW_EDGE:
-            return Applied(refused, [], [])
+            return Applied(refused, [], expired)
         for row in np.flatnonzero(outcomes == edits.OVERFLOW).tolist():
             refused.append((row, f"adding {weights[row]:g} makes the edge's weight overflow"))
         linked = ends[outcomes == edits.FIRST_EDGE].ravel().tolist()
-        return Applied(sorted(refused), linked, ends[outcomes == edits.NODE_DELETED, 0].tolist())
+        deleted = ends[outcomes == edits.NODE_DELETED, 0].tolist()
+        return Applied(sorted(refused), linked, deleted + expired)
+
+    def _expire(self, pace: Pace) -> list[int]:
+        if not self.timeline or not len(nodes := self.timeline.expire(self.graph, self.ids, pace)):
+            return []
+        self.activity.forget(nodes)
+        return list(nodes.tolist())
 
     def clear_change_log(self) -> None:
         """Note that the walks have been repaired, which frees the slots of deleted nodes."""
@@ -100,10 +135,13 @@ class Topology:
         used = records["weight"] > 0
         arrays = {f"edges.{field}": records[field] * used for field in _EDGE_FIELDS}
         arrays["linked"] = self.graph.nodes["linked"][: self.ids.slot_count].copy()
+        if self.timeline:
+            arrays["edges.time"] = np.where(used, self.graph.times[1 : 1 + len(used)], 0)
+            arrays |= self.timeline.arrays()
         activity = self.activity.state(self.ids.slot_count)
         return State(activity.meta, self.ids.arrays() | arrays | activity.arrays)
 
-    def restore(self, stored: StateReader) -> None:
+    def restore(self, stored: StateReader, has_times: bool) -> None:
         """Fill an empty graph, and give each edge the record that it had."""
         self.ids.restore(stored)
         slot_count = self.ids.slot_count
@@ -113,13 +151,19 @@ class Topology:
         used = weights > 0
         order = 1 + np.argsort(~used, kind="stable").astype(np.int32)
         self.graph = adjacency.with_free_records(self.graph, order)
-        # Each node comes in as a self-loop, which adds no edge.
         slots = np.flatnonzero(present).astype(np.int32)
         ends = np.concatenate([np.column_stack([slots, slots]), ends[used]])
         weights = np.append(np.ones(len(slots)), weights[used])
-        self._edit(np.full(len(ends), Op.ADD, np.uint8), ends, weights)
-        self.graph = adjacency.with_nodes(self.graph, slot_count)
+        ops = np.full(len(ends), Op.ADD, np.uint8)
+        ops[: len(slots)] = Op.ADD_NODE
+        self._make_room_for_nodes()
+        self.graph, _ = edits.apply(self.graph, ops, ends, weights, NO_MARKS)
         stored.check(self.count("edges") == used.sum(), "an edge is a loop, or is listed twice")
+        if self.timeline and has_times:
+            times = stored.array("edges.time", np.float64, used.shape)
+            stored.check_range(times, EARLIEST, NANOSECONDS_UNTIL, "edges.time")
+            self.graph.times[1 : 1 + len(times)] = times
+            self.timeline.restore(stored, self.graph)
 
         linked, has_edges = (
             stored.array("linked", np.bool_, (slot_count,)),
@@ -132,13 +176,16 @@ class Topology:
         self.clear_change_log()
 
     def _checked(self, changes: Changes) -> tuple[NDArray[np.uint8], Floats]:
-        if len(set(map(len, changes))) > 1:
-            raise InputError(f"the columns differ in length: {list(map(len, changes))}")
+        lengths = [len(column) for column in changes if column is not None]
+        if len(set(lengths)) > 1:
+            raise InputError(f"the columns differ in length: {lengths}")
         ops, weights = np.array(changes.op, np.uint8), np.array(changes.weight, np.float64)
         if ops.max(initial=0) >= len(Op):
             raise InputError(f"there is no op {ops.max()}")
         if not self._options.weighted:
             ops[ops == Op.INCREMENT] = Op.ADD
+            ops[ops == Op.EXTEND] = Op.ADD
+            ops[ops == Op.DECREMENT] = Op.DELETE
             weights[:] = np.nan
         return ops, weights
 
@@ -169,14 +216,17 @@ class Topology:
                 "raise max_edges"
             )
 
-    def _edit(self, ops: NDArray[np.uint8], ends: Ints, weights: Floats) -> NDArray[np.uint8]:
+    def _make_room_for_nodes(self) -> None:
         if self.ids.slot_count > len(self.graph.nodes):
             self.graph = adjacency.with_nodes(self.graph, self.ids.slot_count)
         self.activity.reserve(self.ids.slot_count)
-        outcomes, row = np.zeros(len(ops), np.uint8), 0
-        while (row := edits.apply_rows(self.graph, ops, ends, weights, outcomes, row)) < len(ops):
-            self.graph = adjacency.with_room(self.graph, len(ops) - row)
-        return outcomes
+
+
+def _times(changes: Changes, ops: NDArray[np.uint8]) -> Floats:
+    """Return each row's time, within bounds that keep sums finite. A node's row has none."""
+    if changes.time is None:
+        return np.full(len(ops), np.nan)
+    return np.where(ABOUT_NODE[ops], np.nan, np.clip(changes.time, EARLIEST, NANOSECONDS_UNTIL))
 
 
 def _stored_edges(stored: StateReader, present: NDArray[np.bool_]) -> tuple[Ints, Floats]:
@@ -197,7 +247,7 @@ def bad_weights(ops: NDArray[np.uint8], weights: Floats) -> list[tuple[int, str]
     return [
         (row, f"a weight must be positive and finite, not {weights[row]:g}")
         for row in rows
-        if _SETS_EDGE[ops[row]]
+        if SETS_EDGE[ops[row]] or ops[row] == Op.DECREMENT
     ]
 
 

@@ -20,7 +20,7 @@ from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.core.lists import Lists, bounds
 from tidewalk.graph.arrays import Ints
-from tidewalk.graph.topology.adjacency import Adjacency, find_edge, pair_hash
+from tidewalk.graph.topology.adjacency import Adjacency, find_edge, pair_hash, scale_at
 from tidewalk.graph.walks.rng import uniform
 from tidewalk.graph.walks.simulation import ANY, GROUP, Walks, include
 from tidewalk.graph.walks.steps import STOP, Bias, draw_biased_arc, factor
@@ -146,7 +146,7 @@ def cut_claimed_steps(graph: Adjacency, walks: Walks, postings: Lists) -> None:
         node, following = widen(edge["source"]), widen(edge["target"])
         for _ in range(1 if graph.directed else 2):
             record = graph.nodes[node]
-            mass = gain / record["heaviest"]
+            mass = gain * scale_at(graph, index, node) / record["heaviest"]
             share = mass / record["unclaimed"] if mass < record["unclaimed"] else 1.0
             record["unclaimed"] -= mass
             _claim(walks, postings, node, following, share)

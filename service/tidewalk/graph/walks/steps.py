@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel
 from tidewalk.core.lists import bounds
-from tidewalk.graph.topology.adjacency import Adjacency, find_edge
+from tidewalk.graph.topology.adjacency import Adjacency, find_edge, scale_at
 from tidewalk.graph.walks.rng import Rng, below, uniform
 
 STOP = -1  # fills the rest of a walk that has reached a dead end
@@ -77,7 +77,8 @@ def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, rng:
     total = 0.0
     for index in range(start, end):
         arc = graph.arcs.items[index]
-        mass = graph.edges[arc["edge"]]["weight"] / graph.nodes[node]["heaviest"]
+        mass = graph.edges[arc["edge"]]["weight"] * scale_at(graph, arc["edge"], node)
+        mass /= graph.nodes[node]["heaviest"]
         mass *= _factor_now(graph, bias, previous, widen(arc["node"]))
         total += mass
         if uniform(rng) * total < mass:

@@ -6,16 +6,15 @@ from functools import partial
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files.read import times
+from tidewalk.files.read import attributes, times
 from tidewalk.files.read.columns import plain
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.ids import IdParser
-from tidewalk.files.read.numbers import decimal_mark, parse_numbers
+from tidewalk.files.read.numbers import BLANKS, decimal_mark, parse_numbers
 from tidewalk.files.read.options import ReadOptions
 from tidewalk.files.read.rejects import Rejects
-from tidewalk.files.read.schemas import Schema
+from tidewalk.files.read.schemas import ATTRIBUTE, Schema
 
-_BLANKS = ["", "NA", "NaN", "nan", "null", "NULL"]
 _NOUNS = {"id": "an id", "time": "a time", "number": "a number", "word": "a word"}
 
 
@@ -38,10 +37,16 @@ class CellParser:
         self._notes: list[str] = []
         self._clocks = [field for field in self._fields("time") if _is_clock(sample[field])]
         sample = self._dated(sample.filter(pl.col("flaw").is_null()))
+        further = [ATTRIBUTE + name for name in schema.attributes]
+        numeric = [column for column in further if attributes.is_numeric(sample[column])]
         self._mark = options.decimal or decimal_mark(
-            _stacked(sample, self._fields("number", "time")), source.separator
+            _stacked(sample, self._fields("number", "time") + numeric), source.separator
         )
         self._parsers = {field: self._parser(field, sample) for field in self._kinds}
+        self._parsers |= dict.fromkeys(further, attributes.parse_text)
+        self._parsers |= dict.fromkeys(
+            numeric, partial(attributes.parse_numeric_text, mark=self._mark)
+        )
 
     @property
     def description(self) -> str:
@@ -51,7 +56,9 @@ class CellParser:
         if not self._clocks:
             taken.pop("date", None)
         notes = self._notes + ["decimal commas"] * (self._mark == ",")
-        columns = ", ".join(f"{field} = {name}" for field, name in taken.items())
+        columns = ", ".join(
+            f"{field.removeprefix(ATTRIBUTE)} = {name}" for field, name in taken.items()
+        )
         return "; ".join([columns, *dict.fromkeys(notes)])
 
     def parse(self, cells: pl.DataFrame, rejects: Rejects) -> pl.DataFrame:
@@ -59,7 +66,7 @@ class CellParser:
         cells = self._dated(cells)
         rows = pl.DataFrame({field: parse(cells[field]) for field, parse in self._parsers.items()})
         rows = rows.with_columns(cells["origin"])
-        gaps = rows.select(pl.any_horizontal(pl.all().is_null())).to_series()
+        gaps = rows.select(pl.any_horizontal(pl.col(*self._kinds).is_null())).to_series()
         doubtful = gaps | cells["flaw"].is_not_null()
         if not doubtful.any():
             return rows
@@ -74,7 +81,7 @@ class CellParser:
         reasons, values, empty = [pl.col("flaw")], [], pl.col("flaw").is_null()
         for field, kind in self._kinds.items():
             cell, unread = pl.col(field).fill_null(""), pl.lit(rows[field]).is_null()
-            blank = cell == "" if kind == "id" else cell.is_in(_BLANKS)
+            blank = cell == "" if kind == "id" else cell.is_in(BLANKS)
             reasons.append(pl.when(unread & ~blank).then(pl.lit(f"{field} is not {_NOUNS[kind]}")))
             values.append(pl.when(unread & ~blank).then(cell.str.head(100)))
             if field in self._needed:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from tidewalk.errors import InputError
-from tidewalk.files.read.schemas import Schema
+from tidewalk.files.read.schemas import ATTRIBUTE, Schema
 
 # Only units that tidewalk assumes anyway: "x (km)" must not pass for x.
 _USUAL_UNIT = re.compile(r"[(\[_ ](m|s|°|deg|degrees|utc|gmt|wgs ?84)[)\]]?\s*$")
@@ -22,14 +22,18 @@ class Columns:
     def __init__(self, schema: Schema, fields: Sequence[str] = ()) -> None:
         self.schema = schema
         self.given: dict[str, str] = {}  # field -> a name, a position from 1, or "" for none
+        self._attributes: dict[str, str] = {}  # the same for attributes
         self.counts_frames = False
         for position, item in enumerate(",".join(fields).split(","), 1):
             name, equals, column = (part.strip() for part in item.partition("="))
             if name in ("", "_"):
                 continue
+            if name in schema.attributes and name not in schema.fields:
+                self._attributes[name] = column if equals else str(position)
+                continue
             field = name if name in schema.fields else schema.field_called(plain(name))
             if field is None:
-                known = ", ".join(schema.fields)
+                known = ", ".join([*schema.fields, *schema.attributes])
                 raise InputError(f"--fields: {schema.noun} have no field {name!r}, only {known}")
             self.given[field] = column if equals else str(position)
             self.counts_frames |= plain(name).startswith("frame") and field not in schema.optional
@@ -62,7 +66,23 @@ class Columns:
                     f"--fields takes both {first} and {second} from {names[chosen[first]]!r}"
                 )
         self._refuse_split_times(names, chosen)
-        return chosen
+        return self.with_attributes(names, chosen)
+
+    def with_attributes(self, names: Sequence[str], chosen: dict[str, int]) -> dict[str, int]:
+        """Add each attribute's column to those of the fields, or raise InputError."""
+        found = {}
+        for attribute in self.schema.attributes:
+            if column := self._attributes.get(attribute):
+                index = _given_column(column, names)
+            else:
+                index = _attribute_column(attribute, names, chosen.get(attribute))
+            if index is None:
+                raise InputError(
+                    f"has no column {column or attribute!r}, which a rule names; "
+                    f"the columns are {_listing(names)}"
+                )
+            found[ATTRIBUTE + attribute] = index
+        return chosen | found
 
     def _refuse_split_times(self, names: Sequence[str], chosen: dict[str, int]) -> None:
         """Refuse a date with its hours in another column, since it would be read as midnight."""
@@ -115,7 +135,7 @@ class Columns:
 
     def _missing(self, names: Sequence[str]) -> str:
         found = self._found(names)
-        listing = ", ".join(name[:40] for name in names[:30])
+        listing = _listing(names)
         for field, column in self.given.items():
             if column and field not in found:
                 return f"--fields names a column {column!r}, but the columns are {listing}"
@@ -129,6 +149,25 @@ class Columns:
             f"found no column for {' and '.join(missing)} among {listing}; "
             f"name it with --fields {example}{remedy}{self.schema.hint}"
         )
+
+
+def _listing(names: Sequence[str]) -> str:
+    return ", ".join(name[:40] for name in names[:30])
+
+
+def _attribute_column(attribute: str, names: Sequence[str], as_field: int | None) -> int | None:
+    """Find the column with this very name, or else the one with a name like it or ending in it."""
+    matches = [index for index, name in enumerate(names) if name == attribute]
+    if not matches and as_field is not None:
+        return as_field
+    for alike in (lambda name: [plain(name)], _spellings):
+        matches = matches or [n for n, name in enumerate(names) if plain(attribute) in alike(name)]
+    if len(matches) > 1:
+        raise InputError(
+            f"{attribute!r} may be any of {_listing([names[index] for index in matches])}; "
+            f"choose one by position, as in --fields {attribute}={matches[0] + 1}"
+        )
+    return matches[0] if matches else None
 
 
 def _spellings(name: str) -> list[str]:

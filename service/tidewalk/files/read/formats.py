@@ -106,6 +106,8 @@ class Gpx(Source):
     def choose(self, columns: Columns) -> None:
         if "lat" not in columns.schema.fields:
             raise InputError(f"is GPX, which holds pings and no {columns.schema.noun}")
+        if columns.schema.attributes:
+            raise InputError(f"is GPX, which has no attribute {columns.schema.attributes[0]!r}")
         self.taken = {"time": "time", "lat": "lat", "lon": "lon"}
 
     def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:

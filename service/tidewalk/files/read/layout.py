@@ -116,7 +116,7 @@ def _unnamed_layout(separator: str, rows: list[_Row], columns: Columns) -> Layou
             _refuse_doubtful_header(rows, columns)
         _refuse_epochs_as_ids(rows, chosen, columns)
         chosen |= _further_columns(rows, width, columns)
-    return Layout(separator, names, 1, False, chosen)
+    return Layout(separator, names, 1, False, columns.with_attributes(names, chosen))
 
 
 def _odd_first_row(rows: list[_Row]) -> _Row | None:

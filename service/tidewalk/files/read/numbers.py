@@ -4,6 +4,7 @@ import polars as pl
 
 from tidewalk.errors import InputError
 
+BLANKS = ["", "NA", "NaN", "nan", "null", "NULL"]
 _EITHER = r"^[-−+]?[1-9]\d{0,2},\d{3}$"  # 1,234
 _THOUSANDS_COMMAS = r"^[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _DECIMAL_COMMA = r"^[-−+]?[\d.\s']*,\d+([eE][-+]?\d+)?$"

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from tidewalk.errors import InputError
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.reader import Reader
-from tidewalk.files.read.schemas import PINGS
+from tidewalk.files.read.schemas import ATTRIBUTE, PINGS
 from tidewalk.input_rules.positions import is_in_range, is_null_island
 from tidewalk.input_rules.times import EARLIEST, is_future
 
@@ -18,15 +19,20 @@ MAX_DEGREES_PER_SECOND = 0.003  # an airliner; in metres, slower than a snail
 
 
 class Pings:
-    """Iterates over batches of `id`, `time`, the two `axes` and `origin`, in time order."""
+    """Iterates over batches of `id`, `time`, the two `axes` and `origin`, in time order.
 
-    def __init__(self, paths: Sequence[Path], reader: Reader) -> None:
-        self._reader = reader
+    The batches also hold the `attributes` that are asked for, which the method of that name gives.
+    """
+
+    def __init__(
+        self, paths: Sequence[Path], reader: Reader, attributes: Sequence[str] = ()
+    ) -> None:
+        self._reader, self._attributes = reader, tuple(attributes)
         self._rows = OrderedRows("time", ids=("id",))
         self._judged = -1  # the last file whose coordinates were judged as a whole
         self.axes: tuple[str, ...] = ()
         self._first, self.last = float("inf"), float("-inf")
-        for rows in reader.rows(paths, PINGS, self._check):
+        for rows in reader.rows(paths, replace(PINGS, attributes=self._attributes), self._check):
             self._rows.add(rows)
             self._first = rows["time"].to_numpy().min(initial=self._first)
             self.last = rows["time"].to_numpy().max(initial=self.last)
@@ -38,6 +44,10 @@ class Pings:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return iter(self._rows)
+
+    def attributes(self, batch: pl.DataFrame) -> dict[str, pl.Series]:
+        """Return a batch's values of each attribute, as text with null for blank."""
+        return {name: batch[ATTRIBUTE + name] for name in self._attributes}
 
     def period(self) -> tuple[float, float]:
         """Return the first and last time, ignoring a few far outliers as from an unset clock."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+ATTRIBUTE = "@"  # begins the name of an attribute's column in a block, to keep it from the fields
+
 
 class Field(NamedTuple):
     """A field's type and its usual column names, the most specific first.
@@ -24,6 +26,7 @@ class Schema:
     optional: tuple[str, ...] = ()
     by_position: tuple[str, ...] = ()  # the customary order in a file without a header
     hint: str = ""
+    attributes: tuple[str, ...] = ()  # further columns that the user has named
 
     def field_called(self, name: str) -> str | None:
         return next((key for key, field in self.fields.items() if name in field.names), None)

@@ -1,0 +1,34 @@
+"""Parses the further columns of pings that a space's rules name. Their values stay text."""
+
+import polars as pl
+
+from tidewalk.files.read.numbers import BLANKS, parse_numbers
+
+_NUMBER = r"^[-+]?\d[\d.,]*([eE][-+]?\d+)?$"
+
+
+def is_numeric(sample: pl.Series) -> bool:
+    """Whether a column holds numbers, and otherwise only words for a blank such as NA."""
+    filled = _stripped(sample.unique()).drop_nulls()
+    filled = filled.filter(~filled.is_in(BLANKS))
+    return len(filled) > 0 and filled.str.contains(_NUMBER).all()
+
+
+def parse_text(cells: pl.Series) -> pl.Series:
+    return _stripped(cells).replace("", None)
+
+
+def parse_numeric_text(cells: pl.Series, mark: str) -> pl.Series:
+    """Respell only the numbers that the engine could not read, so that 007 stays as it is."""
+    text = _stripped(cells).replace(BLANKS, None)
+    rows = text.str.contains(",", literal=True).arg_true()
+    respelt = parse_numbers(text[rows], mark).cast(pl.String)
+    return text.scatter(rows, respelt.fill_null(text[rows])) if len(rows) else text
+
+
+def _stripped(cells: pl.Series) -> pl.Series:
+    return (
+        (cells.fill_nan(None) if cells.dtype.is_float() else cells)
+        .cast(pl.String)
+        .str.strip_chars()
+    )

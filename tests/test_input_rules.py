@@ -24,7 +24,7 @@ from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.times import parse_time
 from tidewalk.files.sweeping import sweep_batches, trace_batches
 from tidewalk.input_rules.times import Seconds
-from tidewalk.space.contact_list import sweep_contacts
+from tidewalk.space.contact_list import ContactSweep, sweep_contacts
 from tidewalk.space.tables import Results
 from tidewalk.space.tracing import TraceOptions, reachable
 
@@ -179,7 +179,9 @@ def test_a_contact_list_in_any_unit(per_second):
     start, end = 1_700_000_000, 1_700_000_060
     row = {"a": 1, "b": 2, "start": start * per_second, "end": end * per_second}
     listed = {name: [value] for name, value in row.items()}
-    from_file = Results.joined(list(sweep_batches(ContactList(*as_file(row), None), False)))
+    from_file = Results.joined(
+        list(sweep_batches(ContactList(*as_file(row), None), ContactSweep()))
+    )
     for results in (from_file, sweep_contacts(**listed)):
         assert results.contacts.to_polars().rows() == [(1, 2, start, end)]
     assert reachable(listed, 1)["time"].tolist() == [start]
@@ -191,7 +193,9 @@ def test_a_date_in_the_year_9999_is_not_taken_for_milliseconds():
         assert sweep_contacts([1], [2], [MOMENT * 1000], [end]).contacts["end"].tolist() == [last]
     row = {"a": 1, "b": 2, "start": "9999-12-30", "end": "9999-12-31"}
     contacts = ContactList(*as_file(row), None)
-    assert Results.joined(list(sweep_batches(contacts, False))).contacts["end"].tolist() == [last]
+    assert Results.joined(list(sweep_batches(contacts, ContactSweep()))).contacts[
+        "end"
+    ].tolist() == [last]
     assert trace_batches(contacts, "1", last - 1, TraceOptions())["time"].tolist() == [last - 1]
 
 

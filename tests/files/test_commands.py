@@ -165,7 +165,7 @@ def test_a_run_that_fails_midway_leaves_earlier_results_as_they_were(run, save):
     [
         ("contacts contacts.csv --radius 10 --out .", "is an input too"),
         ("contacts data.csv --radius nan --out out", "radius"),
-        ("contacts data.csv --radius 10 --max-gap 0 --out out", "max_gap"),
+        ("contacts data.csv --radius 10 --max-gap 0 --out out", "'--max-gap': 0.0 is not"),
         ("contacts data.csv --radius 10 --set speed=1 --out out", "max_speed"),
         ("contacts data.csv --radius 10 --geojson --out out", "latitude and longitude"),
         ("contacts data.csv --radius 10 --time-zone Mars --out out", "no time zone"),

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from tidewalk.files.sweeping import sweep_batches, trace_batches
-from tidewalk.space.contact_list import sweep_contacts
+from tidewalk.space.contact_list import ContactSweep, sweep_contacts
 from tidewalk.space.tables import Results
 from tidewalk.space.tracing import TraceOptions, reachable
 
@@ -23,7 +23,9 @@ def contact_list(seed, nodes):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_tables_do_not_depend_on_the_batches(seed, size):
     contacts = contact_list(seed, nodes=12)
-    batched = Results.joined(list(sweep_batches(contacts.iter_slices(size), triangles=True)))
+    batched = Results.joined(
+        list(sweep_batches(contacts.iter_slices(size), ContactSweep(triangles=True)))
+    )
     for name, table in sweep_contacts(*contacts, triangles=True).items():
         assert table.rows
         assert sorted(batched[name].to_polars().rows()) == sorted(table.to_polars().rows())

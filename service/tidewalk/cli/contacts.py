@@ -34,8 +34,8 @@ _NOTES = {
 @click.option("--radius", required=True, type=float, metavar="METRES", help="The contact distance.")
 @click.option(
     "--max-gap",
-    type=float,
-    metavar="SECONDS",
+    type=shared.duration,
+    metavar="DURATION",
     help="An object silent for longer is absent.  [default: 3 times the 90th-percentile gap, "
     "or the usual gap of the slowest object with a steady rhythm]",
 )
@@ -44,8 +44,9 @@ _NOTES = {
     type=click.Choice(["linear", "hold"]),
     help="Between pings an object moves straight on, or stays put.  [default: linear]",
 )
+@shared.summary_options
 @shared.table_options
-@click.option("--geojson", is_flag=True, help="Also write each contact as a point where it starts.")
+@click.option("--geojson", is_flag=True, help="Also write contacts and encounters as points.")
 @shared.set_option
 @shared.ping_options
 @shared.with_reader
@@ -56,19 +57,19 @@ def contacts(
     suffix: str,
     report: str | None,
     geojson: bool,
+    graphml: bool,
     others: tuple[str, ...],
     **flags: Any,
 ) -> None:
-    """Find contacts, degrees, triangles and components in files of pings."""
+    """Find contacts, encounters, degrees, triangles and components in files of pings."""
     from tidewalk.files.read.pings import Pings
     from tidewalk.files.write.network_tables import NetworkFiles
     from tidewalk.files.write.outputs import Outputs
 
+    flags["time_zone"] = reader.options.time_zone
     options = _options(others, flags, GAP_WITHOUT_TRACKS)  # checked before the long read
-    with (
-        Outputs(files) as outputs,
-        NetworkFiles(outputs, out, suffix, triangles=options.triangles, geojson=geojson) as tables,
-    ):
+    with Outputs(files) as outputs:
+        tables = NetworkFiles(outputs, out, suffix, options, geojson=geojson, graphml=graphml)
         page = shared.draft_report(outputs, report, out)
         rejected = outputs.draft(out / "rejected.csv")
         pings = Pings(files, reader)
@@ -152,7 +153,7 @@ def _reported(
 
     held = options.max_gap if options.motion == "hold" else 0
     first, last = pings.period()
-    report = NetworkReport(first, last + held, pings.axes)
+    report = NetworkReport(first, last + held, options, pings.axes)
     for batch in pings:
         report.add_pings(batch)
     yield from report.watching(results)

@@ -93,7 +93,7 @@ time_zone_option = click.option(
     "--time-zone",
     type=_time_zone,
     metavar="NAME",
-    help="The zone of times that name none.  [default: UTC]",
+    help="The zone of times that name none, and of any windows.  [default: UTC]",
 )
 table_options = options(
     click.option(
@@ -112,6 +112,24 @@ table_options = options(
     ),
     click.option("--triangles", is_flag=True, help="List every triangle too."),
     report_option,
+)
+summary_options = options(
+    click.option(
+        "--min-duration",
+        metavar="DURATION",
+        help="Also list the contacts this long, as encounters.",
+    ),
+    click.option(
+        "--within",
+        metavar="DURATION",
+        help="A pair's contacts add up to --min-duration over a rolling window this long.",
+    ),
+    click.option(
+        "--every",
+        metavar="PERIOD",
+        help="Also add up each pair's contacts by windows, such as 1h, 1d, 1w, 1mo or 1y.",
+    ),
+    click.option("--graphml", is_flag=True, help="With --every, also write the pairs as GraphML."),
 )
 ping_options = options(
     click.option("--id-from-name", is_flag=True, help="Each file is one object, named after it."),
@@ -184,4 +202,11 @@ def engine_options(model: type[Model], others: tuple[str, ...], **flags: Any) ->
         fault = error.errors()[0]
         unknown = fault["type"] == "extra_forbidden"
         cause = f"is none of {', '.join(model.model_fields)}" if unknown else fault["msg"]
-        raise click.UsageError(f"{fault['loc'][0]}: {cause}") from None
+        named = "".join(f"{name}: " for name in fault["loc"][:1])
+        raise _OptionError(named + printable(cause.removeprefix("Value error, "))) from None
+
+
+class _OptionError(click.ClickException):
+    """A usage error that is shown as one line."""
+
+    exit_code = click.UsageError.exit_code

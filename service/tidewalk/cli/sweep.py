@@ -1,7 +1,7 @@
 """`tidewalk sweep`: computes the space engine's tables from a list of contacts."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @click.command()
 @shared.files_argument
 @shared.slot_option
+@shared.summary_options
 @shared.table_options
 @shared.with_reader
 def sweep(
@@ -24,28 +25,29 @@ def sweep(
     slot: float | None,
     out: Path,
     suffix: str,
-    triangles: bool,
     report: str | None,
+    graphml: bool,
+    **flags: Any,
 ) -> None:
-    """Find degrees, triangles and components in contact lists (a,b,start,end)."""
+    """Find encounters, degrees, triangles and components in contact lists (a,b,start,end)."""
     from tidewalk.files.progress import with_progress
     from tidewalk.files.read.contact_lists import ContactList
     from tidewalk.files.sweeping import sweep_batches
     from tidewalk.files.write.network_tables import NetworkFiles
     from tidewalk.files.write.outputs import Outputs
+    from tidewalk.space.contact_list import ContactSweep
 
-    with (
-        Outputs(files) as outputs,
-        NetworkFiles(outputs, out, suffix, triangles=triangles) as tables,
-    ):
+    engine = ContactSweep(**flags, time_zone=reader.options.time_zone)
+    with Outputs(files) as outputs:
+        tables = NetworkFiles(outputs, out, suffix, engine.options, graphml=graphml)
         page = shared.draft_report(outputs, report, out)
         rejected = outputs.draft(out / "rejected.csv")
         rows = ContactList(files, reader, slot)
-        results = sweep_batches(with_progress("sweeping", rows, len(rows)), triangles)
+        results = sweep_batches(with_progress("sweeping", rows, len(rows)), engine)
         if page:
             from tidewalk.files.report.network import NetworkReport
 
-            shown = NetworkReport(rows.first, rows.last)
+            shown = NetworkReport(rows.first, rows.last, engine.options)
             tables.write(shown.watching(results))
             shown.write(page, list(files), [f"slots of {slot:g} s"] if slot else [])
         else:

@@ -17,7 +17,7 @@ def checked_options(model: type[Options], given: dict[str, Any]) -> Options:
         return model.model_validate(given)
     except ValidationError as error:
         causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise InputError("; ".join(causes)) from error
+        raise InputError("; ".join(causes).replace(": Value error, ", ": ")) from error
 
 
 def restored_options(

@@ -16,9 +16,8 @@ from tidewalk.space.tracing import TraceOptions, Tracer
 from tidewalk.space.window import WindowedTable
 
 
-def sweep_batches(batches: Iterable[pl.DataFrame], triangles: bool) -> Iterator[Results]:
+def sweep_batches(batches: Iterable[pl.DataFrame], sweep: ContactSweep) -> Iterator[Results]:
     """Yield the rows that `sweep_contacts` gives for the whole list, a few at a time."""
-    sweep = ContactSweep(triangles)
     for batch in batches:
         yield from sweep.push(**_columns(batch))
     yield from sweep.finish()

@@ -30,7 +30,6 @@ from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table
 
-_MAX_TRIANGLES = SpaceOptions.model_fields["max_triangles"].default
 _CHANGES_AT_A_TIME = 32_768
 
 
@@ -84,13 +83,14 @@ class ContactSweep:
         given = {"min_duration": min_duration, "within": within, "every": every}
         # A list needs no radius and no max_gap, but a space's options do.
         unused = {"radius": 1, "max_gap": 1}
-        self.options = checked_options(SpaceOptions, given | unused | {"time_zone": time_zone})
+        chosen = {"triangles": bool(triangles), "time_zone": time_zone, **given, **unused}
+        self.options = checked_options(SpaceOptions, chosen)
         self._ids = ObjectIds()
         self._encounters, self._pairs = (
             Encounters.of(self.options),
             Pairs.of(self.options, self._ids),
         )
-        self._sweep = Sweep(max_triangles=_MAX_TRIANGLES if triangles else None)
+        self._sweep = Sweep(max_triangles=self.options.max_triangles if triangles else None)
         self._open = ContactColumns(*np.zeros((2, 0), np.int32), *np.zeros((2, 0)))
         self._swept = -math.inf
 

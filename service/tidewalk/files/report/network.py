@@ -5,16 +5,20 @@ from pathlib import Path
 
 import polars as pl
 
+from tidewalk.files.report.encounters import LongestEncounters
 from tidewalk.files.report.page import duration, on_calendar, title_of, write_page
 from tidewalk.files.report.places import Sample, draw_map
 from tidewalk.files.report.timeline import BINS, Timeline
+from tidewalk.space.options import SpaceOptions
 from tidewalk.space.tables import Results
 
 LEADERS = 12
 
 
 class NetworkReport:
-    def __init__(self, first: float, last: float, axes: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, first: float, last: float, options: SpaceOptions, axes: tuple[str, ...] = ()
+    ) -> None:
         """`axes` names the coordinates, if the contacts have places."""
         self._first, self._last = first, last
         self._geographic = "lat" in axes
@@ -23,6 +27,7 @@ class NetworkReport:
         self._pings, self._starts = Sample(60_000), Sample(500_000)
         self._nodes: list[pl.DataFrame] = []
         self._count = self._largest = 0
+        self._encounters = None if options.min_duration is None else LongestEncounters(options)
 
     def add_pings(self, pings: pl.DataFrame) -> None:
         self._pings.add(*(pings[axis].to_numpy() for axis in self._east_north))
@@ -41,6 +46,8 @@ class NetworkReport:
         self._components.add(components["start"], components["end"])
         self._members.add(components["start"], components["end"], components["size"])
         self._nodes.append(results.nodes.to_polars())
+        if self._encounters:
+            self._encounters.add(results.encounters)
         if self._east_north:
             self._starts.add(*(results.places[axis] for axis in self._east_north))
 
@@ -60,6 +67,7 @@ class NetworkReport:
                 "spent in contact, over all pairs": duration(seconds / 2),
                 "in the largest component": f"{self._largest:,}",
             },
+            encounters=self._encounters,
             leaders=leaders.to_dicts(),
             charts={
                 "Open contacts": self._contacts.chart(),

@@ -11,10 +11,15 @@ def overlap(intervals, since, until):
     return sum(max(min(end, until) - max(start, since), 0) for start, end in intervals)
 
 
+def _exact(number):
+    """Whole numbers are as exact as fractions, and many times as quick."""
+    return int(number) if number == int(number) else Fraction(number)
+
+
 def by_pair(contacts):
     pairs = defaultdict(list)
     for a, b, start, end in sorted(contacts):
-        pairs[a, b].append((Fraction(start), Fraction(end)))
+        pairs[a, b].append((_exact(start), _exact(end)))
     return pairs
 
 
@@ -30,13 +35,13 @@ def _spells_at_or_above(intervals, least, window):
 
 def encounters(contacts, min_duration, within=None):
     """Sorted rows of a, b, start, confirmed, end, seconds."""
-    rows, least = [], Fraction(min_duration)
+    rows, least = [], _exact(min_duration)
     for pair, intervals in by_pair(contacts).items():
         if within is None:
             lasting = [(start, end) for start, end in intervals if end - start >= least]
             rows += [(*pair, start, start + least, end, end - start) for start, end in lasting]
             continue
-        for confirmed, end in merged(_spells_at_or_above(intervals, least, Fraction(within))):
+        for confirmed, end in merged(_spells_at_or_above(intervals, least, _exact(within))):
             start = min(since for since, until in intervals if until > confirmed - within)
             rows.append((*pair, start, confirmed, end, overlap(intervals, start, end)))
     return sorted((*row[:2], *map(float, row[2:])) for row in rows)

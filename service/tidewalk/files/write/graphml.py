@@ -1,27 +1,24 @@
-"""Writes the table `pairs` as GraphML, for networkx, igraph, Gephi and the like."""
+"""Writes the table `pairs` as GraphML, for networkx, igraph, Gephi and the like.
 
+rustworkx has a writer, but it rounds numbers to single precision, which moves a time by minutes.
+"""
+
+import html
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
-import rustworkx as rx
 
 from tidewalk.core.text import printable
 from tidewalk.files.write.tables import TableFile
 
-_RX: Any = rx  # its type stubs lack GraphML's keys
-_KEYS = [
-    _RX.GraphMLKey(
-        name, getattr(_RX.GraphMLDomain, owner), name, getattr(_RX.GraphMLType, kind), None
-    )
-    for owner, kind, names in (
-        ("Node", "String", ["label"]),
-        ("Edge", "Long", ["contacts"]),
-        ("Edge", "Double", ["window", "seconds", "both_present_seconds", "weight"]),
-    )
-    for name in names
-]
+_EDGE_TYPES = {
+    "window": "double",
+    "contacts": "long",
+    "seconds": "double",
+    "both_present_seconds": "double",
+    "weight": "double",
+}
 
 
 class GraphMlFile(TableFile):
@@ -29,21 +26,37 @@ class GraphMlFile(TableFile):
 
     def __init__(self, path: Path, columns: Sequence[str]) -> None:
         super().__init__(path, columns)
-        self._graph: rx.PyGraph[dict[str, str], dict[str, float]] = rx.PyGraph()
-        self._nodes: dict[str, int] = {}
+        self._nodes: set[str] = set()
+        self._write_lines(
+            '<?xml version="1.0" encoding="UTF-8"?>',
+            '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">',
+            _key("node", "label", "string"),
+            *(_key("edge", name, kind) for name, kind in _EDGE_TYPES.items()),
+            '<graph edgedefault="undirected">',
+        )
 
     def write(self, rows: pl.DataFrame) -> None:
-        for row in rows.with_columns(weight="seconds").iter_rows(named=True):
-            ends = [self._node(str(row.pop(end))) for end in "ab"]
-            known = {name: value for name, value in row.items() if value is not None}
-            self._graph.add_edge(ends[0], ends[1], known)
-
-    def _node(self, name: str) -> int:
-        if name not in self._nodes:
-            shown = printable(name)  # XML cannot hold control characters
-            self._nodes[name] = self._graph.add_node({"id": shown, "label": shown})
-        return self._nodes[name]
+        if rows.is_empty():
+            return
+        rows = rows.with_columns(pl.col("a", "b").cast(pl.String), weight="seconds")
+        names = pl.concat([rows["a"], rows["b"]]).unique(maintain_order=True)
+        # XML cannot hold control characters.
+        quoted = {name: html.escape(printable(name)) for name in names}
+        new = [text for text in quoted.values() if text not in self._nodes]
+        self._nodes.update(new)
+        self._write_lines(*(f'<node id="{n}"><data key="label">{n}</data></node>' for n in new))
+        ends = (pl.col(end).replace_strict(quoted) for end in "ab")
+        values = (pl.format(f'<data key="{name}">{{}}</data>', name) for name in _EDGE_TYPES)
+        data = pl.concat_str(values, ignore_nulls=True)
+        edge = pl.format('<edge source="{}" target="{}">{}</edge>', *ends, data)
+        self._write_lines(rows.select(edge.str.join("\n")).item())
 
     def _finish(self) -> None:
-        # The keys that rustworkx would infer have single precision, too little for a time.
-        rx.write_graphml(self._graph, str(self.path), _KEYS)
+        self._write_lines("</graph>", "</graphml>")
+
+    def _write_lines(self, *lines: str) -> None:
+        self._file.writelines(f"{line}\n".encode() for line in lines)
+
+
+def _key(owner: str, name: str, kind: str) -> str:
+    return f'<key id="{name}" for="{owner}" attr.name="{name}" attr.type="{kind}"/>'

@@ -22,6 +22,7 @@ def values(path, *names, fields=""):
         ("id,time,x,y,r\na,1,0,0, NA\na,2,0,0,EU", "region", "region=r", ["NA", "EU"]),
         ("id,time,x,y,herd\na,1,0,0,NA\na,2,0,0,3", "herd", "", [None, "3"]),
         ("id;time;x;y;sog\na;1;0;0;1,5\na;2;0;0;02", "sog", "", ["1.5", "02"]),
+        ("id;time;x;y;m\na;1;0;0;1 234,5\na;2;0;0;−2", "m", "", ["1234.5", "-2.0"]),
         ("a 1 0 0 up\na 2 0 0 down", "way", "id,time,x,y,way", ["up", "down"]),
         ("id,time,x,y,origin\na,2,0,0,A\na,1,0,0,B", "origin", "", ["B", "A"]),
         ("MMSI,time,x,y\n7,1,0,0\n8,2,0,0", "id", "", ["7", "8"]),

@@ -4,24 +4,24 @@ import polars as pl
 
 from tidewalk.files.read.numbers import BLANKS, parse_numbers
 
-_NUMBER = r"^[-+]?\d[\d.,]*([eE][-+]?\d+)?$"
+_NUMBER = r"^[-−+]?\d[\d.,\s']*([eE][-+]?\d+)?$"
 
 
 def is_numeric(sample: pl.Series) -> bool:
-    """Whether a column holds numbers, and otherwise only words for a blank such as NA."""
+    """Whether most of a column's values are numbers, so that NA among them is a blank."""
     filled = _stripped(sample.unique()).drop_nulls()
     filled = filled.filter(~filled.is_in(BLANKS))
-    return len(filled) > 0 and filled.str.contains(_NUMBER).all()
+    return 2 * filled.str.contains(_NUMBER).sum() > len(filled)
 
 
 def parse_text(cells: pl.Series) -> pl.Series:
-    return _stripped(cells).replace("", None)
+    return _stripped(cells).str.normalize("NFC").replace("", None)
 
 
 def parse_numeric_text(cells: pl.Series, mark: str) -> pl.Series:
     """Respell only the numbers that the engine could not read, so that 007 stays as it is."""
     text = _stripped(cells).replace(BLANKS, None)
-    rows = text.str.contains(",", literal=True).arg_true()
+    rows = text.str.contains(r"[,\s'−]").arg_true()
     respelt = parse_numbers(text[rows], mark).cast(pl.String)
     return text.scatter(rows, respelt.fill_null(text[rows])) if len(rows) else text
 

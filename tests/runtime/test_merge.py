@@ -4,8 +4,7 @@ import pytest
 
 from tests.runtime.bare_space import BareSpace
 from tests.runtime.stand_ins import EPOCH
-from tidewalk.agents.space.interleaving import LOOK_AHEAD
-from tidewalk.agents.space.merge import QUIET_SECONDS
+from tidewalk.agents.space.merge import QUIET_SECONDS, RESERVED_MESSAGES
 from tidewalk.storage.kafka.reader import MAX_MESSAGES
 
 PAST = EPOCH - 100_000
@@ -73,7 +72,7 @@ def test_held_messages_stay_bounded_and_a_successor_reads_them_again(array_size)
     for _ in range(20):
         space.step(1, lambda: size)
     assert space.processor.paused_partitions == {0}
-    most = max(MAX_MESSAGES // 2 // array_size, LOOK_AHEAD)
+    most = max(MAX_MESSAGES // 2 // array_size, RESERVED_MESSAGES + 1)
     assert most <= len(space.processor.held_records) < most + size
 
     space.silent = set()
@@ -96,6 +95,68 @@ def test_a_partition_of_fast_clocks_alone_is_merged_by_its_timestamps():
         while minute % 60 == 59 and space.unconsumed:
             space.step(1)
     assert space.read("rejected") == []
+
+
+def test_a_partition_of_fast_clocks_alone_does_not_take_the_clock_when_the_others_run_out():
+    space = BareSpace(2)
+    for minute in range(240):
+        for device, offset in enumerate([0, 0, 0, 2700, 2700]):
+            space.send(int(offset > 0), *pings(device, [60 * minute + offset]))
+        while minute % 80 == 79 and space.unconsumed:
+            space.step(1)
+        if minute == 79:
+            space.restart()
+    assert space.read("rejected") == []
+    assert watermark_of(space) == PAST + 60 * 239 - 900
+
+
+def test_old_pings_at_the_pace_of_real_time_move_the_clock_after_most_devices_have_left():
+    space = BareSpace(2)
+    for second in range(0, 6000, 60):
+        for device in range(7 if second < 2000 else 2):
+            space.send(int(device > 1), *pings(device, [second]))
+        space.step(30)
+        space.step(30)
+    assert watermark_of(space) > PAST + 3500
+
+
+@pytest.mark.parametrize("pace", [0, 1], ids=["stopped", "years behind"])
+@pytest.mark.parametrize("arrays", [False, True])
+def test_one_wrong_clock_holds_a_long_backlog_back_only_for_a_while(monkeypatch, pace, arrays):
+    monkeypatch.setattr("tidewalk.agents.space.merge.PATIENCE", 2000)
+    space, waiting = BareSpace(2), []
+    for second in range(0, 60_000, 60):
+        fleet = [ping for device in range(40) for ping in pings(device, [second])]
+        fleet += pings("wrong", [pace * (second - 6e8)])
+        for partition in range(2):
+            space.send(partition, *([fleet[partition::2]] if arrays else fleet[partition::2]))
+    while space.unconsumed:
+        space.step(1, lambda: 25 if arrays else 500)
+        stats = space.processor.engine.stats()
+        waiting.append(stats["buffered_pings"])
+        assert (
+            stats["pings"] < 20_000 or stats["watermark"] > PAST + 60 * stats["pings"] / 41 - 2000
+        )
+    assert max(waiting) < 8000
+    assert space.processor.engine.losses()[0].devices == ["wrong"]
+
+
+def test_pings_behind_a_very_long_run_of_fast_clocks_are_told_with_a_max_delay_that_keeps_them():
+    def losses(**options):
+        space = BareSpace(2, **options)
+        for second in range(0, 9000, 10):
+            for device in range(41):
+                fast = device > 20
+                space.send(int(fast), *pings(device, [second + 9000 * fast]))
+            if second > 6000:
+                space.send(1, *pings("newcomer", [second]))
+        while space.unconsumed:
+            space.step(1, lambda: 1000)
+        return space.processor.engine.losses()
+
+    (loss,) = losses()
+    assert (loss.devices, loss.setting) == (["newcomer"], "max_delay")
+    assert losses(max_delay=loss.value) == []
 
 
 def test_disorder_that_the_merge_causes_does_not_raise_lateness():

@@ -77,7 +77,7 @@ async def test_a_failure_of_the_merge_puts_what_it_held_on_rejected(rig, monkeyp
     async with rig.running(space()) as network:
         await rig.send(pair(range(5)))
         with monkeypatch.context() as patch:
-            patch.setattr(Events, "message_times", None)
+            patch.setattr(Events, "of_messages", None)
             await until(lambda: network.status.phase == "halted")
         await skip(rig)
     assert [each["offset"] for each in rig.read("rejected")] == list(range(10))

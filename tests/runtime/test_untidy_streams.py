@@ -71,16 +71,17 @@ def drawn_messages(random, pings, arrivals, odd, partitions, recorded):
     return messages
 
 
+def take_step(random, space, seconds, fetch_size):
+    """Now and then the worker is replaced afterwards."""
+    space.step(seconds, lambda: int(random.integers(fetch_size // 2, fetch_size + 1)))
+    if random.random() < 0.05:
+        space.checkpoint()
+    if random.random() < 0.02:
+        space.restart()
+
+
 def deliver(random, space, messages, fetch_size, live_share, recorded):
-    """Send a backlog, and then the rest as it comes. Now and then the worker is replaced."""
-
-    def step(seconds):
-        space.step(seconds, lambda: int(random.integers(fetch_size // 2, fetch_size + 1)))
-        if random.random() < 0.05:
-            space.checkpoint()
-        if random.random() < 0.02:
-            space.restart()
-
+    """Send a backlog, and then the rest as it comes."""
     backlog = int(len(messages) * (1 - live_share))
     per_step = len(messages) // 60
     for index, message in enumerate(messages):
@@ -90,9 +91,9 @@ def deliver(random, space, messages, fetch_size, live_share, recorded):
             space.time.now = max(space.time.now, float(message.arrival) - START)
         space.send(message.partition, message.event)
         if index >= backlog and random.random() < 1 / per_step:
-            step(0.2 * recorded)
+            take_step(random, space, 0.2 * recorded, fetch_size)
     while space.unconsumed:
-        step(0.5)
+        take_step(random, space, 0.5, fetch_size)
 
 
 def assert_gives_the_sorted_file(seed, count, minutes, interval, fetch_sizes):
@@ -104,6 +105,10 @@ def assert_gives_the_sorted_file(seed, count, minutes, interval, fetch_sizes):
     space = BareSpace(partitions, wall=START + 10**6 * recorded, **OPTIONS)
     live_share = random.choice([0, 0.5, 1])
     deliver(random, space, messages, random.choice(fetch_sizes), live_share, recorded)
+    assert_nothing_is_lost(space, pings, messages)
+
+
+def assert_nothing_is_lost(space, pings, messages):
     space.time.now += 10**4
     space.send(0, {"watermark": max(ping[1] for ping in pings) + 301})
     for _ in range(3):
@@ -118,7 +123,7 @@ def assert_gives_the_sorted_file(seed, count, minutes, interval, fetch_sizes):
     assert contacts_of(space.read("contacts")) == sorted(rows(whole.contacts)) != []
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 65, 100, 209, 295])
 def test_a_small_fleet_loses_no_ping(seed):
     count, minutes = [(90, 60), (30, 150)][seed % 2]
     assert_gives_the_sorted_file(seed, count, minutes, 60, fetch_sizes=[60, 300, 5000])
@@ -127,3 +132,50 @@ def test_a_small_fleet_loses_no_ping(seed):
 @pytest.mark.parametrize("seed", range(100, 106))
 def test_a_backlog_of_many_fetches_loses_no_ping(seed):
     assert_gives_the_sorted_file(seed, 300, 30, 10, fetch_sizes=[300, 1250])
+
+
+def drawn_partitions(random, fast, partitions):
+    """Choose partitions by row and device. The fast devices may have some to themselves."""
+    layout = random.choice([*SPREADS, "fast alone", "fast alone", "fast and one more"])
+    if layout in SPREADS:
+        return lambda row, device: SPREADS[layout](row, device) % partitions
+    apart, theirs = fast.copy(), int(random.integers(1, partitions))
+    apart[fast.argmin()] = layout == "fast and one more"
+    chosen = np.where(
+        apart, *random.integers([[0], [theirs]], [[theirs], [partitions]], (2, len(fast)))
+    )
+    return lambda row, device: int(chosen[device])
+
+
+def assert_fast_clocks_cost_nothing(seed, count, minutes, interval):
+    """A recording comes in up to three parts, each with one timestamp for all its messages."""
+    random = np.random.default_rng(seed)
+    fast = random.permutation(count) < int(random.choice([0.1, 0.3, 0.49]) * count)
+    offset = random.choice([1000, 2700, 20_000, 5e7, 0])
+    offsets = fast * (offset or random.uniform(0, 9000, count))
+    delays = (
+        ~fast * (random.random(count) < random.choice([0, 0.3])) * random.uniform(0, 800, count)
+    )
+    pings = untidy.arriving(
+        untidy.fleet(count, minutes, interval), lambda ping: ping[1] + delays[number(ping)]
+    )
+    pings = untidy.with_offsets(pings, lambda device: float(offsets[device]))
+    partitions = int(random.choice([2, 3, 6, 16]))
+    partition_of, size = drawn_partitions(random, fast, partitions), random.choice([300, 5000])
+    messages = [
+        Message(0, partition_of(row, number(ping)), as_event(ping))
+        for row, ping in enumerate(pings)
+    ]
+    space = BareSpace(partitions, wall=START + 6e7, **OPTIONS)
+    for part in np.array_split(np.arange(len(messages)), random.integers(1, 4)):
+        for row in part:
+            space.send(*messages[row][1:])
+        while space.unconsumed:
+            take_step(random, space, 0.5, size)
+        space.time.now += int(random.choice([0, 5000]))
+    assert_nothing_is_lost(space, pings, messages)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_recording_without_timestamps_loses_no_ping_to_any_minority_of_fast_clocks(seed):
+    assert_fast_clocks_cost_nothing(seed, *[(90, 90), (15, 400)][seed % 2], 60)

@@ -10,7 +10,7 @@ from tidewalk import ProximityNetwork
 from tidewalk.agents.space.calls import Push, to_entry
 from tidewalk.agents.space.format_1_clock import Format1Clock
 from tidewalk.errors import InputError
-from tidewalk.space.admission import Delivery
+from tidewalk.space.tracks.clock import Delivery
 
 from .drive import push, rows, run, sorted_tables, wanderers
 

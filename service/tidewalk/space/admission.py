@@ -1,7 +1,7 @@
 """Lets pings into a space: gives them slots, turns away those that are late, and counts all."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,20 +12,10 @@ from tidewalk.space.intake import RowFilter
 from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Losses, Rejection
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.tracks.clock import Order
+from tidewalk.space.tracks.clock import Delivery
 from tidewalk.space.tracks.reorder import OUT_OF_ORDER
 from tidewalk.space.tracks.stage import Tracks
 from tidewalk.space.tracks.voting import BEHIND, Ticks
-
-
-class Delivery(NamedTuple):
-    """How pings reached a network. The service knows more of that than `push` can."""
-
-    now: float  # the wall clock
-    written: float  # the latest time at which any of them was sent, which the clock does not pass
-    waited: float  # real seconds since the last call, if the input was read to its end
-    order: Order
-    in_doubt: int = 0  # so many of the latest pings may have overtaken others that are yet to come
 
 
 class Admission:
@@ -51,7 +41,7 @@ class Admission:
         valid["slot"] = slots
         tracks.wait(delivery.waited)
         watermark = tracks.watermark
-        ticks = tracks.accept(valid, delivery.written, delivery.order, delivery.in_doubt)
+        ticks = tracks.accept(valid, delivery)
         accepted = int(np.count_nonzero(ticks.verdicts < BEHIND))
         if accepted < len(valid):
             self._reject_late(row_filter, valid, ticks, watermark)

@@ -92,7 +92,7 @@ def _tracks_and_segments(
     reading = {"time": hands["time"], "watermark": hands["watermark"]}
     reading |= {
         name: np.full(1, -np.inf)
-        for name in ("front", "median", "horizon", "written", "frozen_until")
+        for name in ("front", "median", "backed", "horizon", "written", "frozen_until")
     }
     reading |= {
         name: np.zeros(1) for name in ("stream", "began", "advanced", "counted_at", "peak_at")

@@ -17,7 +17,7 @@ from tidewalk.core.state import State, load_state, save_state
 from tidewalk.errors import InputError, LimitError
 from tidewalk.input_rules.times import to_watermark
 from tidewalk.space import intake, tabulation
-from tidewalk.space.admission import Admission, Delivery
+from tidewalk.space.admission import Admission
 from tidewalk.space.agreement import check_agreement
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.stage import Contacts
@@ -32,7 +32,7 @@ from tidewalk.space.queries import Coordinates, Queries
 from tidewalk.space.records import MAX_TIME, Rows
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table
-from tidewalk.space.tracks.clock import Order
+from tidewalk.space.tracks.clock import Delivery, Order
 from tidewalk.space.tracks.stage import Step, Tracks
 
 _CENTURY = 100 * 365 * 86_400
@@ -233,6 +233,11 @@ class ProximityNetwork(Queries):
     def watermark(self) -> float:
         """Pings before this time are late. It is -inf until there is such a time."""
         return self._tracks.watermark
+
+    @property
+    def stream_time(self) -> float:
+        """The seconds by which the stream has moved on, whatever the devices' clocks say."""
+        return self._tracks.stream_time
 
     def losses(self) -> list[Loss]:
         """For each cause: how many pings were lost, whose they were, and what would keep them."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from tidewalk.core.state import State
 from tidewalk.input_rules.times import Seconds
 from tidewalk.runtime.processor import pack_json, unpack_json
-from tidewalk.space.admission import Delivery
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.tables import Results
+from tidewalk.space.tracks.clock import Delivery
 
 
 class Push(NamedTuple):

@@ -12,7 +12,6 @@ from tidewalk.events.inputs import GeographicPing, PlanarPing
 GEOGRAPHIC, PLANAR, WATERMARK, FLUSH, FAULT = range(5)
 AXES = {GEOGRAPHIC: ("lat", "lon"), PLANAR: ("x", "y")}
 
-_SAMPLED = 9
 _PING_KINDS: dict[type, int] = {GeographicPing: GEOGRAPHIC, PlanarPing: PLANAR}
 
 
@@ -75,26 +74,6 @@ class Events(NamedTuple):
             rows = rows[np.argsort(numbers[self.message[rows]], kind="stable")]
         events = self.take(rows)
         return events._replace(message=numbers[events.message])
-
-    def message_times(self, message_count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Each message's usual time and its earliest, or -inf if it has no ping and no flush.
-
-        The usual time of an array is the median of a sample, since some clocks may be wrong.
-        """
-        timed = np.flatnonzero((self.kind != WATERMARK) & (self.kind != FAULT))
-        messages, own = self.message[timed], self.time[timed]
-        flushes = self.kind[timed] == FLUSH
-        own[flushes] = np.nextafter(own[flushes], np.inf)  # after the pings of the same instant
-        times = np.full(message_count, -np.inf)
-        times[messages] = own
-        if not (self.item > 0).any():
-            return times, times
-        firsts = np.flatnonzero(np.diff(messages, prepend=-1))
-        counts, earliest = np.diff(firsts, append=len(own)), times.copy()
-        sample = own[firsts[:, None] + counts[:, None] * np.arange(_SAMPLED) // _SAMPLED]
-        times[messages[firsts]] = np.sort(sample)[:, _SAMPLED // 2]
-        earliest[messages[firsts]] = np.minimum.reduceat(own, firsts)
-        return times, earliest
 
     def faults(self, rows: Any, reasons: Any) -> list[Fault]:
         """Trace these rows back to their messages, each with its reason."""

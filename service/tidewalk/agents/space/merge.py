@@ -1,40 +1,40 @@
 """Holds back the messages of a space's partitions until they can go on in order of event time.
 
+The space's clock may not pass the *floor*, which is the earliest time of a ping that is held back.
+So a poor order costs delay and memory, and makes no ping late. For that to cover the unread pings
+too, the last messages that were read from a partition stay until more have come.
+
 Nothing here is stored. A message that is held back is not yet consumed, so a successor reads it
 again.
 """
 
 import math
-import statistics
 from collections import deque
-from operator import attrgetter, le
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.agents.space.events import AXES, Events
-from tidewalk.agents.space.interleaving import LOOK_AHEAD, Interleaving, Rows, interleave
+from tidewalk.agents.space.events import AXES, FLUSH, Events
+from tidewalk.agents.space.interleaving import Interleaving, interleave
 from tidewalk.core.clock import Clock
 from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, Position
 
 QUIET_SECONDS = 3.0  # well above any producer's linger
+# A partition with more to read keeps so many messages, and if they are old, so many events or
+# half of its share.
+RESERVED_MESSAGES, _RESERVED_EVENTS, _LEAST_SHARE = 32, 1000, 512
+PATIENCE = 100_000  # events, after which a device that holds the floor far back may be given up
 _FRESH_SECONDS = 1.5  # a broker answers at least twice a second, even with nothing to say
 _JITTER_SECONDS = 2.0
-_LEAST_HELD = 8 * LOOK_AHEAD
-_FIRST_PINGS = 256
-_MOST_IN_DOUBT = MAX_MESSAGES
+_PACE_SAMPLE = 32
 
 
 class _Mark(NamedTuple):
     at: float  # monotonic
     ends: NDArray[np.float64]  # each partition's end offset by then
     reached: float  # the event time that most of the latest messages had
-
-
-class _Doubt(NamedTuple):
-    ends: list[float]
-    event_count: int
 
 
 class PartitionMerge:
@@ -48,39 +48,49 @@ class PartitionMerge:
     def __init__(self) -> None:
         self.held: NDArray[Any] = np.empty(0, object)  # the records
         self.paused: set[int] = set()  # the partitions that have enough waiting
-        # So many of the last pings to go on may have overtaken an earlier one of their own device.
-        self.in_doubt = 0
+        self.floor = math.inf  # the earliest time of a ping that is held back and awaited
+        self.foremost = -math.inf  # the usual time of the last batch, on the partition furthest on
+        self.dry = False  # whether a partition that has had messages has none left
         self._partitions = np.empty(0, np.int64)
         self._written = np.empty(0)
         self._events = Events.blank(0)
-        self._doubts: deque[_Doubt] | None = None
         self._marks: deque[_Mark] = deque()
         self._latest_times = np.empty(0)
+        self._given_up = np.empty(0)  # by partition, the time before which no ping is waited for
+        self._checked_floor, self._unchecked = math.inf, 0
 
     def merge(
-        self, fetched: Batch, events: Events, reached: float, max_delay: float, clock: Clock
+        self, fetched: Batch, events: Events, watermark: float, max_delay: float, clock: Clock
     ) -> tuple[Batch, Events]:
-        """Take a fetch and its events, and return the messages that go on, with theirs.
-
-        `reached` is the time of the space's own clock, or -inf until that has started.
-        """
+        """Take a fetch and its events, and return the messages that go on, with theirs."""
         partition_count = len(fetched.position.offsets)
         if partition_count == 1:
             return fetched, events
+        if len(self._given_up) != partition_count:
+            self._given_up = np.full(partition_count, -np.inf)
         self._add(fetched.records, events)
+        times, complete = self._awaited_times(watermark), read_to_end(fetched)
         grouped = np.argsort(self._partitions, kind="stable")
-        stops = np.cumsum(np.bincount(self._partitions, minlength=partition_count))
-        rows = self._rows(grouped)
-        reached = reached if reached > -math.inf else self._first_time()
-        order = interleave(rows, stops, read_to_end(fetched), reached, max_delay)
-        self._mark(fetched, rows.times[order.rows[-LOOK_AHEAD:]], now := clock.monotonic())
+        counts = np.bincount(self._partitions, minlength=partition_count)
+        reserves = self._reserves(counts, times >= clock.wall() - max_delay)
+        order = interleave(times[grouped], np.cumsum(counts), reserves, complete)
         messages = grouped[order.rows]
-        records, events = self._take(messages[: self._ready(order, messages, now, clock.wall())])
+        self._mark(fetched, times[messages[-_PACE_SAMPLE:]], now := clock.monotonic())
+        going = messages[: self._ready(order, messages, now, clock.wall())]
 
-        self.paused = self._full_partitions(partition_count)
-        position = self._position(fetched.position)
-        batch = Batch(records, position, fetched.lag + len(self.held), fetched.ends)
-        self._note_doubt(batch, len(events.kind))
+        self.floor = float(np.delete(times, going).min(initial=math.inf))
+        partitions = self._partitions[going]
+        records, events = self._take(going)
+        lag = fetched.lag + len(self.held)
+        batch = Batch(records, self._position(fetched.position), lag, fetched.ends)
+        if lag:
+            usual = _usual_times(events, partitions, partition_count)
+            self.foremost = float(usual.max())
+            self._give_up_on_laggards(len(events.kind), usual, max_delay)
+        left = np.bincount(self._partitions, minlength=partition_count)
+        full = (self._sizes(left) >= _share(partition_count)) & (left > reserves)
+        self.paused = set(np.flatnonzero(full).tolist())
+        self.dry = bool((complete & (left == 0) & (np.array(batch.position.offsets) > 0)).any())
         return batch, events
 
     def _add(self, records: list[Any], events: Events) -> None:
@@ -89,21 +99,54 @@ class PartitionMerge:
         self._written = np.concatenate([self._written, _column(records, "timestamp")])
         self.held = np.concatenate([self.held, np.fromiter(records, object, len(records))])
 
-    def _first_time(self) -> float:
-        """Stand in for the clock: the median time of the devices that were written first."""
-        events = self._events
-        pings = np.flatnonzero(events.kind <= max(AXES))
-        first = pings[np.argsort(self._written[events.message[pings]], kind="stable")]
-        first = first[:_FIRST_PINGS][::-1]
-        by_device = dict(zip(events.text[first], events.time[first].tolist(), strict=True))
-        return statistics.median_low(by_device.values()) if by_device else -math.inf
+    def _awaited_times(self, watermark: float) -> NDArray[np.float64]:
+        """Each message's earliest ping or flush that is not late or given up already, or else inf.
 
-    def _rows(self, messages: NDArray[np.int64]) -> Rows:
-        """A ping that is dated after it was written has a fast clock, and goes by its timestamp."""
-        written = self._written[messages] / 1000
-        latest = np.where(written > 0, written, np.inf)
-        times, earliest = (each[messages] for each in self._events.message_times(len(self.held)))
-        return Rows(np.minimum(times, latest), np.minimum(earliest, latest), written)
+        One that is dated after it was written has a fast clock, and goes by its timestamp.
+        """
+        events, times = self._events, np.full(len(self.held), np.inf)
+        since = np.maximum(self._given_up, watermark)[self._partitions[events.message]]
+        flushes = events.kind == FLUSH
+        own = events.time.copy()
+        own[flushes] = np.nextafter(own[flushes], np.inf)  # after the pings of the same instant
+        awaited = ((events.kind <= max(AXES)) | flushes) & (own >= since)
+        np.minimum.at(times, events.message[awaited], own[awaited])
+        stamped = (self._written > 0) & (times < np.inf)
+        return np.where(stamped, np.minimum(times, self._written / 1000), times)
+
+    def _reserves(self, counts: NDArray[np.int64], recent: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """How many messages each partition keeps. Live ones need few, as they have timestamps."""
+        old = np.bincount(self._partitions[~recent], minlength=len(counts)) > 0
+        events = min(_RESERVED_EVENTS, _share(len(counts)) // 2)
+        reserves: NDArray[np.int64] = old * events * counts // self._sizes(counts).clip(1)
+        return reserves.clip(RESERVED_MESSAGES)
+
+    def _sizes(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Each partition's events, or its count of messages if that is more."""
+        return np.bincount(self._partitions[self._events.message], minlength=len(counts)).clip(
+            counts
+        )
+
+    def _give_up_on_laggards(
+        self, event_count: int, usual: NDArray[np.float64], max_delay: float
+    ) -> None:
+        """Bound the memory that a clock costs which has stopped, or is far behind most others.
+
+        A ping is given up only if it is also far behind most of its own partition's.
+        """
+        self._unchecked += event_count
+        if self._unchecked < PATIENCE:
+            return
+        if self._checked_floor != self.floor < math.inf:
+            usual = np.minimum(usual, self._time_of_most_devices())
+        self._given_up = np.maximum(self._given_up, usual - 2 * max_delay)
+        self._checked_floor, self._unchecked = self.floor, 0
+
+    def _time_of_most_devices(self) -> float:
+        """The median time of the devices' next pings."""
+        pings = self._events.take(np.flatnonzero(self._events.kind <= max(AXES))[::-1])
+        by_device = dict(zip(pings.text, pings.time.tolist(), strict=True))
+        return _lower_median(np.fromiter(by_device.values(), float))
 
     def _take(self, going: NDArray[np.int64]) -> tuple[list[Any], Events]:
         count = len(self.held)
@@ -123,37 +166,12 @@ class PartitionMerge:
             offsets[record.partition] = record.offset
         return fetched._replace(offsets=offsets)
 
-    def _full_partitions(self, count: int) -> set[int]:
-        """Those that hold their share of events, and enough messages for the merge to go on."""
-        messages = np.bincount(self._partitions, minlength=count)
-        events = np.bincount(self._partitions[self._events.message], minlength=count)
-        share = max(MAX_MESSAGES // count, _LEAST_HELD)
-        full = (np.maximum(messages, events) >= share) & (messages >= LOOK_AHEAD)
-        return set(np.flatnonzero(full).tolist())
-
-    def _note_doubt(self, batch: Batch, count: int) -> None:
-        """Events are in doubt until all that the topic had when they went on has gone on too."""
-        if self._doubts is None:  # a former owner's last pings may be in doubt as well
-            self._doubts, count = deque(), _MOST_IN_DOUBT
-        doubts, was_in_doubt = self._doubts, bool(self._doubts)
-        if count:
-            doubts.append(_Doubt([end.offset for end in batch.ends], count))
-        total = sum(each.event_count for each in doubts)
-        while doubts and (
-            not batch.lag
-            or total - doubts[0].event_count >= _MOST_IN_DOUBT
-            or all(map(le, doubts[0].ends, batch.position.offsets))
-        ):
-            total -= doubts.popleft().event_count
-        # Disorder that comes to light as a doubt ends is not the devices' own either.
-        self.in_doubt = max(total, int(was_in_doubt))
-
     def _mark(self, fetched: Batch, last_times: NDArray[np.float64], now: float) -> None:
         """Note how far the input reaches now. Only the first mark kept is QUIET_SECONDS old."""
         if fetched.records:
             times = np.append(self._latest_times, last_times[np.isfinite(last_times)])
-            self._latest_times = times[-LOOK_AHEAD:]
-        reached = float(np.median(self._latest_times)) if len(self._latest_times) else -math.inf
+            self._latest_times = times[-_PACE_SAMPLE:]
+        reached = _lower_median(self._latest_times)
         ends = np.array([end.offset if end.offset < math.inf else 0 for end in fetched.ends], float)
         if self._marks and len(self._marks[0].ends) != len(ends):
             self._marks.clear()
@@ -171,6 +189,23 @@ class PartitionMerge:
             ready += int(np.argmin(np.append(waited | at_pace, False)))
         live = ready < len(messages) and order.due[ready] >= wall - _JITTER_SECONDS
         return len(messages) if live else ready
+
+
+def _share(partition_count: int) -> int:
+    """How many events a partition may have waiting before it is paused."""
+    return max(MAX_MESSAGES // partition_count, _LEAST_SHARE)
+
+
+def _usual_times(events: Events, partitions: NDArray[np.int64], count: int) -> NDArray[np.float64]:
+    """The median time of each partition's pings, or else -inf. `partitions` is by message."""
+    pings = events.kind <= max(AXES)
+    times, owners = events.time[pings], partitions[events.message[pings]]
+    return np.array([_lower_median(times[owners == partition]) for partition in range(count)])
+
+
+def _lower_median(times: NDArray[np.float64]) -> float:
+    middle = (len(times) - 1) // 2
+    return float(np.partition(times, middle)[middle]) if len(times) else -math.inf
 
 
 def _column(records: Any, field: str) -> NDArray[np.int64]:

@@ -1,5 +1,6 @@
 """Decides which calls a space's input, and the time that passes, make on its engine."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from operator import attrgetter
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidewalk.agents.space.calls import Advance, Call, Push
+from tidewalk.agents.space.doubts import Doubts
 from tidewalk.agents.space.events import AXES, FAULT, FLUSH, Events
 from tidewalk.agents.space.merge import PartitionMerge, read_to_end
 from tidewalk.agents.space.repeats import Repeats
@@ -15,9 +17,8 @@ from tidewalk.agents.space.watermarks import DeferredWatermarks
 from tidewalk.core.clock import Clock
 from tidewalk.events.decode import Fault
 from tidewalk.input_rules.times import MAX_AHEAD
-from tidewalk.space.admission import Delivery
 from tidewalk.space.network import ProximityNetwork
-from tidewalk.space.tracks.clock import Order
+from tidewalk.space.tracks.clock import Delivery
 from tidewalk.storage.kafka.reader import Batch
 
 _TIMESTAMPS_SAMPLED = 16
@@ -38,6 +39,7 @@ class Planner:
         self._clock, self._repeats = clock, repeats
         self.merge = PartitionMerge()
         self.deferred = DeferredWatermarks()
+        self._doubts = Doubts()
         self._selected = Events.blank(0)
         self._polled_at, self._waited = clock.monotonic(), 0.0
 
@@ -49,8 +51,11 @@ class Planner:
     def select(self, fetched: Batch, events: Events, engine: ProximityNetwork) -> Batch:
         """Return the messages that go on now, in order of event time."""
         batch, self._selected = self.merge.merge(
-            fetched, events, engine.clock, engine.options.allowed_delay, self._clock
+            fetched, events, engine.watermark, engine.options.allowed_delay, self._clock
         )
+        if len(batch.position.offsets) > 1:
+            count, merge = len(self._selected.kind), self.merge
+            self._doubts.note(batch, count, engine.stream_time, merge.foremost, merge.floor)
         return batch
 
     def plan(self, batch: Batch, engine: ProximityNetwork) -> Plan:
@@ -63,7 +68,7 @@ class Planner:
         faults = events.faults(np.flatnonzero(broken), events.text[broken])
         events = events.take(~broken) if faults else events
         events = self._repeats.remove_from(events) if self._repeats else events
-        calls = list(self._calls(batch, events, faults, engine.options.max_gap))
+        calls = list(self._calls(batch, events, faults, engine))
         passed = engine.clock - engine.options.allowed_delay
         calls += [(advance, None) for advance in self.deferred.take_due(batch, passed, now)]
         seconds, watermark_at = engine.next_due()
@@ -72,11 +77,10 @@ class Planner:
         return Plan(calls, faults, len(events.kind))
 
     def _calls(
-        self, batch: Batch, events: Events, faults: list[Fault], max_gap: float
+        self, batch: Batch, events: Events, faults: list[Fault], engine: ProximityNetwork
     ) -> Iterator[tuple[Call, Events | None]]:
         """Yield a push for each run of pings, and the watermarks that need not be put off."""
         wall, partitioned = self._clock.wall(), len(batch.position.offsets) > 1
-        order: Order = "merged" if partitioned else "sequence"
         changes = (np.diff(events.kind, prepend=-1) != 0) | (events.kind > max(AXES))
         for start, stop in pairwise([*np.flatnonzero(changes).tolist(), len(changes)]):
             run = events.take(slice(start, stop))
@@ -84,17 +88,29 @@ class Planner:
             written = _written(batch.records, last, wall)
             if kind in AXES:
                 yield from ((advance, None) for advance in self.deferred.take_early(written))
-                in_doubt = self.merge.in_doubt + partitioned * (len(changes) - stop)
-                delivery = Delivery(wall, written, self._take_waited(), order, in_doubt)
+                delivery = Delivery(wall, written, self._take_waited(), "sequence")
+                if partitioned:
+                    delivery = self._merged(delivery, events.take(slice(stop, None)), engine)
                 position = dict(zip(AXES[kind], (run.first, run.second), strict=True))
                 yield Push(run.text.tolist(), run.time, position, delivery), run
-            elif time > wall + MAX_AHEAD + max_gap:
+            elif time > wall + MAX_AHEAD + engine.options.max_gap:
                 faults += run.faults([0], ["the watermark is over an hour ahead of the wall clock"])
             elif kind == FLUSH or not partitioned:
                 yield Advance(time, written, kind == FLUSH), None
             else:
                 partition = batch.records[last].partition
                 self.deferred.add(time, written, self._clock.monotonic(), partition)
+
+    def _merged(self, delivery: Delivery, following: Events, engine: ProximityNetwork) -> Delivery:
+        """Add what the merge knows of the pings that are yet to come, in this step or later."""
+        times = following.time[following.kind <= max(AXES)]
+        return delivery._replace(
+            order="merged",
+            in_doubt=self._doubts.recent or bool(len(times)),
+            open_since=min(self._doubts.since, engine.stream_time if len(times) else math.inf),
+            floor=float(times.min(initial=self.merge.floor)),
+            dry=self.merge.dry,
+        )
 
     def _take_waited(self) -> float:
         waited, self._waited = self._waited, 0.0

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from tidewalk.agents.space import interleaving, migrations
+from tidewalk.agents.space import migrations
 from tidewalk.agents.space.calls import Push, calls_of, to_entry
 from tidewalk.agents.space.events import Events
 from tidewalk.agents.space.format_1_clock import Format1Clock
@@ -56,7 +56,6 @@ class SpaceProcessor(Processor):
     @classmethod
     def warm_up(cls, name: str, settings: Settings) -> None:
         warm_up(settings.spaces[name])
-        interleaving.warm_up()
 
     @property
     def busy(self) -> bool:

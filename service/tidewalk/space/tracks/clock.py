@@ -1,7 +1,7 @@
 """The clock, which stands at the time that most devices have reached."""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,21 @@ from tidewalk.space.tracks.voting import (
 Order = Literal["sequence", "merged", "together"]
 """How the pings of one call arrived: one after another; merged from partitions, so that a
 device's own may have changed places; or all at once."""
+
+
+class Delivery(NamedTuple):
+    """How pings reached a network. The service knows more of that than `push` can."""
+
+    now: float  # the wall clock
+    written: float  # the latest time at which any of them was sent, which the clock does not pass
+    waited: float  # real seconds since the last call, if the input was read to its end
+    order: Order
+    in_doubt: bool = False  # a merge may have put a device's own pings out of order
+    open_since: float = (
+        math.inf
+    )  # a stream time; earlier pings may yet follow those that came since
+    floor: float = math.inf  # the time of the earliest ping that a merge holds back
+    dry: bool = False  # one of the merged partitions has run out of messages
 
 
 def _first_reading() -> Array:
@@ -114,13 +129,14 @@ class Clock:
             voters = grown(self._all.voters, len(votes))
             self._all = Electorate(votes, voters, self._all.leaders, np.empty(len(voters)))
 
-    def tick(self, pings: Array, written: float, order: Order, complete: bool) -> Ticks:
-        """Move on with pings in their order of arrival, to no later than the time `written`.
+    def tick(self, pings: Array, delivery: Delivery) -> Ticks:
+        """Move on with pings in their order of arrival, to no later than they were written.
 
-        If they came together, the clock moves only after the last of them. Merged pings are
-        `complete` if none that should have gone before them is still to come.
+        If they came together or merged, the clock moves only after the last of them.
         """
-        rules = Rules(*self._settings, written, order == "together", order == "merged", complete)
+        order = delivery.order
+        how = order == "together", order == "merged", delivery.floor, delivery.dry
+        rules = Rules(*self._settings, delivery.written, *how)
         ticks = Ticks(np.empty(len(pings), np.uint8), np.empty(len(pings)))
         count_votes(self._reading, self._all, rules, pings, ticks)
         return ticks

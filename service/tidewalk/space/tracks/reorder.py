@@ -135,13 +135,9 @@ class ReorderBuffer:
         rules = _Rules(gap, most, in_sequence, in_doubt)
         return _add(self._counters, self._pools, rules, pings, ticks)
 
-    def seal(self, stream_time: float, in_doubt: int) -> None:
-        """Pass over the pings that have waited long enough. The last `in_doubt` add no time."""
-        if in_doubt:
-            first = self._counter("tail") - in_doubt
-            known = first >= self._counter("head")
-            stream_time = float(self._pools.arrivals["stream"][first]) if known else -math.inf
-        _seal_waited(self._counters, self._pools, stream_time)
+    def seal(self, stream_time: float, open_since: float) -> None:
+        """Pass over the pings that have waited long enough, and came before `open_since`."""
+        _seal_waited(self._counters, self._pools, stream_time, open_since)
 
     def _reserve(self, count: int) -> None:
         pools, tail = self._pools, self._counter("tail")
@@ -344,8 +340,9 @@ def _seal(counters: Record, pools: _Pools, stream: float, real: float) -> None:
 
 
 @kernel
-def _seal_waited(all_counters: Array, pools: _Pools, stream: float) -> None:
-    _seal(all_counters[0], pools, stream, all_counters[0]["real"])
+def _seal_waited(all_counters: Array, pools: _Pools, stream: float, open_since: float) -> None:
+    real = all_counters[0]["real"] if open_since == np.inf else -np.inf
+    _seal(all_counters[0], pools, min(stream, open_since - 2 * _ROUNDING), real)
 
 
 @kernel

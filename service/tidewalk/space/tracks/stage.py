@@ -12,7 +12,7 @@ from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import MAX_TIME, where, whole_instants
-from tidewalk.space.tracks.clock import Clock, Order
+from tidewalk.space.tracks.clock import Clock, Delivery
 from tidewalk.space.tracks.early import EarlyPings
 from tidewalk.space.tracks.motion import EARLIER, EVERYONE, NOBODY, PING, Motion
 from tidewalk.space.tracks.reorder import ReorderBuffer
@@ -54,15 +54,15 @@ class Tracks:
         """Count real time in which the input was read to its end."""
         self._buffer.wait(seconds)
 
-    def accept(self, pings: Array, written: float, order: Order, in_doubt: int) -> Ticks:
+    def accept(self, pings: Array, delivery: Delivery) -> Ticks:
         """Take the pings that are not late, and return the verdict on each."""
-        ticks = self._clock.tick(pings, written, order, complete=not in_doubt)
-        latest = self._buffer.add(pings, ticks, order == "sequence", in_doubt > 0)
+        ticks = self._clock.tick(pings, delivery)
+        latest = self._buffer.add(pings, ticks, delivery.order == "sequence", delivery.in_doubt)
         if (early := ticks.verdicts == EARLY).any():
             self._early.hold(where(pings, early))
         if self._early.count:
-            self._admit_early(max(latest, self._clock.arrived(written)))
-        self._buffer.seal(self._clock.stream_time, in_doubt)
+            self._admit_early(max(latest, self._clock.arrived(delivery.written)))
+        self._buffer.seal(self._clock.stream_time, delivery.open_since)
         self._watermarks.note_pings(pings["time"])
         return ticks
 
@@ -144,6 +144,10 @@ class Tracks:
     def clock(self) -> float:
         """The time that most devices have reached, or -inf until that is known."""
         return self.known_until if self.finished else self._clock.time
+
+    @property
+    def stream_time(self) -> float:
+        return self._clock.stream_time
 
     @property
     def latest_sent(self) -> float:

@@ -34,6 +34,7 @@ READING = layout(
     began="f8",  # the stream time at which the devices began to be counted
     front="f8",  # the furthest that two or more devices have been
     median="f8",  # of the last census, which the clock follows unless that would be too early
+    backed="f8",  # the median if those who have left since the peak still counted, as far behind
     advanced="f8",  # stream time that the median has added while the front stood still
     horizon="f8",  # a ping after this is EARLY
     written="f8",  # when the latest pings were
@@ -48,7 +49,16 @@ READING = layout(
     carried="i8",  # those of them that did so with no gap
     front_moved="i8",
 )
-TIME_FIELDS = ("time", "watermark", "front", "median", "horizon", "written", "frozen_until")
+TIME_FIELDS = (
+    "time",
+    "watermark",
+    "front",
+    "median",
+    "backed",
+    "horizon",
+    "written",
+    "frozen_until",
+)
 
 # What the clock makes of a ping.
 IN_TIME = 0
@@ -81,7 +91,8 @@ class Rules(NamedTuple):
     written: float
     together: bool
     merged: bool
-    complete: bool  # no ping that should have gone before these is still to come
+    floor: float  # the earliest ping that the merge holds back, which the clock does not pass
+    dry: bool  # one of the merged partitions has run out of messages
 
 
 class Electorate(NamedTuple):
@@ -114,8 +125,11 @@ def count_votes(
         if (row == len(pings) - 1 or not rules.together) and _census_is_due(reading, rules):
             _census(reading, all_, rules, began if rules.together else reading["stream"])
         ticks.stamps[row] = lag if verdict == BEHIND else reading["stream"]
-    if rules.merged and rules.complete:
-        _move_watermark(reading, rules, False)
+    if rules.merged:
+        # Old pings that are left once a partition has run out may be a minority's fast clocks.
+        old = rules.dry and reading["median"] < rules.written - rules.max_delay - rules.max_gap
+        reached = reading["backed"] if old else reading["median"]
+        _move_clock(reading, rules, min(reached, rules.floor))
     for row in range(len(pings) if rules.together else 0):
         if _is_early(reading, rules, pings[row]["time"], ticks.verdicts[row]):
             ticks.verdicts[row] = EARLY
@@ -139,8 +153,11 @@ def _note_written(reading: Record, rules: Rules) -> None:
     silence, reach = rules.written - reading["written"], rules.max_delay + rules.max_gap
     was_live = reading["median"] >= reading["written"] - reach
     reading["written"] = max(reading["written"], rules.written)
+    if 2 * reading["voters"] < reading["peak"]:
+        passed = min(max(silence, 0.0), rules.max_gap)
+        reading["backed"] = min(reading["backed"] + passed, reading["median"])
     if rules.max_delay < silence < np.inf and was_live:
-        _move_watermark(reading, rules, rules.merged)
+        _move_watermark(reading, rules)
         reading["frozen_until"] = rules.written + rules.max_delay
 
 
@@ -245,7 +262,10 @@ def _census(reading: Record, all_: Electorate, rules: Rules, stream: float) -> N
         vote = all_.votes[all_.voters[place]]
         all_.scratch[place] = vote["time"] - vote["lead"] * remnant
         latest, known_lead = max(latest, vote["time"]), max(known_lead, vote["lead"])
-    median = _lower_median(all_.scratch[:count])
+    median = _select(all_.scratch[:count], (count - 1) // 2)
+    if rules.merged and 2 * count >= reading["peak"]:
+        rank = max((2 * count - reading["peak"] - 1) // 2, 0)
+        reading["backed"] = _select(all_.scratch[: (count + 1) // 2], rank)
     any_fast = known_lead > 0 or latest - median > rules.max_delay
     if any_fast and under_way and median != reading["median"] and not remnant:
         for slot in all_.voters[:count]:
@@ -258,23 +278,27 @@ def _census(reading: Record, all_: Electorate, rules: Rules, stream: float) -> N
         reading["advanced"] += passed
     reading["median"], reading["front_moved"] = median, 0
     _set_horizon(reading, rules)
-    counting = reading["stream"] - reading["began"]
-    if counting > rules.warm_up:
-        # Until every device that may be late has been heard, the clock can still go back.
-        floor = reading["time"] if counting > rules.max_delay + rules.max_gap else -np.inf
-        reading["time"] = max(floor, min(median, rules.written))
-        _move_watermark(reading, rules, rules.merged)
+    if not rules.merged:
+        _move_clock(reading, rules, median)
 
 
 @inner_kernel
-def _move_watermark(reading: Record, rules: Rules, merging: bool) -> None:
+def _move_clock(reading: Record, rules: Rules, time: float) -> None:
+    counting = reading["stream"] - reading["began"]
+    if counting > rules.warm_up:
+        # Until every device that may be late has been heard, the clock can still go back.
+        least = reading["time"] if counting > rules.max_delay + rules.max_gap else -np.inf
+        reading["time"] = max(least, min(time, rules.written))
+        _move_watermark(reading, rules)
+
+
+@inner_kernel
+def _move_watermark(reading: Record, rules: Rules) -> None:
     counted = reading["stream"] - reading["began"] > rules.max_delay + rules.max_gap
     if counted and rules.protection < np.inf and rules.written >= reading["frozen_until"]:
         # Under a set `lateness` one device alone may be an hour fast, and make no other late.
         alone = rules.protection >= 0 and reading["front"] == -np.inf
-        # Partitions of old data are merged by their own times, which may add to a device's delay.
-        old = merging and reading["time"] < rules.written - rules.max_delay
-        watermark = reading["time"] - rules.max_delay * (1 + old) - MAX_AHEAD * alone
+        watermark = reading["time"] - rules.max_delay - MAX_AHEAD * alone
         reading["watermark"] = max(reading["watermark"], watermark)
 
 
@@ -305,9 +329,9 @@ def _drop_lapsed(reading: Record, all_: Electorate, rules: Rules, stream: float)
 
 
 @inner_kernel
-def _lower_median(values: Array) -> float:
-    """Hoare's selection, which reorders the values."""
-    middle, low, high = (len(values) - 1) // 2, 0, len(values) - 1
+def _select(values: Array, rank: int) -> float:
+    """The value of this rank, by Hoare's selection, which puts the lower ones before it."""
+    low, high = 0, len(values) - 1
     while low < high:
         pivot, left, right = values[low + (high - low) * 5 // 13], low, high
         while left <= right:
@@ -318,5 +342,5 @@ def _lower_median(values: Array) -> float:
             if left <= right:
                 values[left], values[right] = values[right], values[left]
                 left, right = left + 1, right - 1
-        low, high = (left if right < middle else low), (right if middle < left else high)
-    return float(values[middle])
+        low, high = (left if right < rank else low), (right if rank < left else high)
+    return float(values[rank])

@@ -35,7 +35,7 @@ COMPACTED = ("embeddings", "centrality")
 
 # Names go into topics and Redis keys, where "." and ":" separate the parts.
 NetworkName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-EdgeField = Literal["op", "source", "target", "weight", "node"]
+EdgeField = Literal["op", "source", "target", "weight", "time", "node", "watermark"]
 PingField = Literal["id", "time", "lat", "lon", "x", "y", "watermark"]
 
 
@@ -75,9 +75,10 @@ class Source(BaseModel):
     input_topic: str | None = Field(
         None, pattern=r"^[A-Za-z0-9._-]{1,249}$", description="An existing topic to read."
     )
-    format: Literal["json", "avro", "gtfs-realtime"] = Field(
+    format: Literal["json", "avro", "debezium", "gtfs-realtime"] = Field(
         "json",
-        description="`avro` reads Confluent-framed Avro through `schema_registry`, and "
+        description="`avro` reads Confluent-framed Avro through `schema_registry`, "
+        "`debezium` a graph's edges from a table's change events, and "
         "`gtfs-realtime` a space's vehicle positions from whole feed messages.",
     )
 
@@ -185,7 +186,13 @@ class Settings(BaseModel):
         for name, network in self.networks.items():
             if network.format == "avro" and not self.schema_registry:
                 raise ValueError(f"{name} reads Avro, which needs schema_registry")
+            if network.format == "debezium" and name in self.spaces:
+                raise ValueError(f"{name} is a space, and only a graph reads debezium")
         for name, graph in self.graphs.items():
+            if graph.format == "debezium" and graph.fields.keys() & {"op", "node", "watermark"}:
+                raise ValueError(
+                    f"{name} reads debezium, so its fields are source, target, weight and time"
+                )
             if graph.format == "gtfs-realtime":
                 raise ValueError(f"{name} is a graph, and only a space reads gtfs-realtime")
             if graph.follows and graph.follows not in self.spaces:

@@ -10,7 +10,8 @@ def live(servers, tmp_path_factory):
     """One worker, behind a token, with a graph, a space, and a graph that has halted."""
     with Site(tmp_path_factory.mktemp("live"), servers.kafka, servers.redis) as site:
         site.configure(http_token="a-token-for-these-tests")
-        graph, space, halted = site.graph(), site.space(), site.graph("full", max_nodes=2)
+        graph, space = site.graph(expire_after="1d"), site.space()
+        halted = site.graph("full", max_nodes=2)
         worker = site.start()
         for name in (graph, space, halted):
             site.wait_status(name, phase="running")

@@ -34,7 +34,7 @@ def get(url, token=None):
 def page(live):
     """/metrics, once both running networks have had input and left a checkpoint."""
     site = live.site
-    site.send(live.graph, [{"source": "x", "target": "y"}])
+    site.send(live.graph, [{"source": "x", "target": "y"}] * 2)
     # Long ago, so that the examples' pings are not late if they come after these.
     ping = {"lat": 10, "lon": 10, "time": 1_700_000_000}
     site.send(live.space, [ping | {"id": "x"}, {"watermark": ping["time"]}])

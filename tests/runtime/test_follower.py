@@ -18,20 +18,26 @@ SETTINGS = {
 class Follower:
     """Feeds contact events to a processor, and its journal entries to a successor."""
 
-    def __init__(self):
-        settings = Settings.model_validate(SETTINGS)
+    def __init__(self, **options):
+        graphs = {"convoys": SETTINGS["graphs"]["convoys"] | options}
+        settings = Settings.model_validate(SETTINGS | {"graphs": graphs})
         self._both = [FollowerProcessor("convoys", settings, FakeClock().clock) for _ in range(2)]
 
     def take(self, *events):
         owner, successor = self._both
         records = [SimpleNamespace(value=json.dumps(event).encode()) for event in events]
-        decoded = owner.decode(Batch(records, Position("id", [0])))
+        decoded = owner.decode(batch := Batch(records, Position("id", [0])))
         assert decoded.faults == []
-        successor._reapply(owner.apply_edges(decoded))
+        successor._reapply(owner.apply_edges(decoded, batch))
 
     def weight(self, a, b):
         (weight,) = {dict(each.engine.neighbours(a))[b] for each in self._both}
         return weight
+
+    @property
+    def nodes(self):
+        (nodes,) = {"".join(sorted(each.engine.nodes())) for each in self._both}
+        return nodes
 
 
 def contact(pair, start, end):
@@ -57,3 +63,33 @@ def test_an_end_takes_back_what_a_run_of_events_from_fast_clocks_added(length, w
     assert follower.weight("a", "b") > 1000
     follower.take(end, *contact("ab", 200, 230))
     assert (follower.weight("a", "b"), follower.weight("c", "d")) == (weight + 30, 40)
+
+
+def test_an_edge_expires_after_its_contact_ends_however_long_that_lasted():
+    follower, (start, end) = Follower(expire_after=100), contact("ba", 0, 9000)
+    follower.take(*contact("ab", -50, -40), start, *contact("cd", 10, 20))
+    for time in (119, 500, 5000):
+        follower.take(*contact("ef", time - 5, time))
+        assert follower.nodes == ("abcdef" if time < 120 else "abef")
+    assert follower.weight("e", "f") == 5
+    follower.take(end)
+    assert (follower.nodes, follower.weight("a", "b")) == ("ab", 9010)
+    follower.take(*contact("cd", 9090, 9099))
+    assert follower.nodes == "abcd"
+    follower.take(*contact("cd", 9100, 9101))
+    assert follower.nodes == "cd"
+
+
+def test_seconds_in_contact_fade_in_the_spaces_time():
+    follower = Follower(half_life=1000)
+    follower.take(*contact("ab", 0, 0.5))
+    follower.take(*contact("cd", 1000, 2000))
+    assert (follower.weight("a", "b"), follower.weight("c", "d")) == (0.25, 999.5)
+
+
+@pytest.mark.parametrize("options", [{"half_life": 100}, {"weighted": False}])
+def test_taking_back_never_takes_the_edge(options):
+    follower, (start, end) = Follower(**options), contact("ab", 0, 100)
+    follower.take(start, *contact("cd", 5000, 5001), *contact("cd", 5002, 5003))
+    follower.take(end)
+    assert follower.weight("a", "b") > 0

@@ -29,13 +29,20 @@ class AvroToJson:
         self._readable: set[int] = set()
 
     def __call__(self, value: bytes) -> bytes:
+        try:
+            return orjson.dumps(self.read(value), default=str)
+        except TypeError as error:
+            raise InputError(f"not valid Avro: {error}") from None
+
+    def read(self, value: bytes) -> Any:
+        """Return the message as Python values."""
         if len(value) < 5 or value[0] != 0:
             raise InputError("not valid Avro: it does not start with a zero and a schema id")
         if (schema_id := int.from_bytes(value[1:5])) not in self._readable:
             self._fetch(schema_id)
             self._readable.add(schema_id)
         try:
-            return orjson.dumps(self._deserialize(value), default=str)
+            return self._deserialize(value)
         except Exception as error:  # the decoder fails in many ways on arbitrary bytes
             raise InputError(f"not valid Avro: {str(error) or type(error).__name__}") from None
 

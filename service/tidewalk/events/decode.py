@@ -39,10 +39,23 @@ class Decoded:
         message, item = origin if isinstance(origin, tuple) else (origin, None)
         self.faults.append(Fault(message, item, reason))
 
+    def split_off(self, definition: type) -> "Decoded":
+        """Remove the events of one kind, and return them. Their faults are still noted here."""
+        taken = Decoded(runs=[(0, definition)], faults=self.faults)
+        if any(kind is definition for _, kind in self.runs):
+            spans, events, origins = self.spans(), self.events, self.origins
+            self.events, self.runs, self.origins = [], [], []
+            for start, stop, kind in spans:
+                part = taken if kind is definition else self
+                part.runs.append((len(part.events), kind))
+                part.events += events[start:stop]
+                part.origins += origins[start:stop]
+        return taken
+
     def spans(self) -> list[tuple[int, int, type]]:
         """List each run of events of one kind as (start, stop, definition)."""
         stops = [start for start, _ in self.runs[1:]] + [len(self.events)]
-        runs = zip(self.runs, stops, strict=True)
+        runs = zip(self.runs, stops, strict=False)
         return [(start, stop, kind) for (start, kind), stop in runs if start < stop]
 
 
@@ -69,6 +82,7 @@ class Decoder:
 
     No event fits two of the definitions, so the one that fitted last can be tried first.
     `to_json` turns another format into JSON, and raises InputError for a message that it cannot.
+    With `takes_null` it is also given the null and empty messages, as no bytes.
     """
 
     def __init__(
@@ -77,11 +91,12 @@ class Decoder:
         fields: Mapping[Any, str],
         max_bytes: int,
         to_json: Callable[[bytes], bytes] | None = None,
+        takes_null: bool = False,
     ) -> None:
         self._kinds = [_Kind(definition, fields) for definition in definitions]
         self._usual = self._kinds[0]
         self._max_bytes = max_bytes
-        self._to_json = to_json
+        self._to_json, self._takes_null = to_json, takes_null
 
     def decode(self, values: Sequence[bytes | None]) -> Decoded:
         decoded = Decoded(runs=[(0, self._usual.definition)])
@@ -104,6 +119,8 @@ class Decoder:
         return decoded
 
     def _json(self, value: bytes | None) -> bytes:
+        if not value and self._to_json and self._takes_null:
+            return self._to_json(b"")
         if not value:
             raise InputError("the message is null" if value is None else "the message is empty")
         if len(value) > self._max_bytes:

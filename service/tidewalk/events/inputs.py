@@ -1,13 +1,13 @@
 """The events that producers send. TypedDicts validate three times as fast as models."""
 
 from datetime import datetime
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, AliasChoices, AliasPath, Field
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
-from tidewalk.input_rules.edges import EDGE_OPS, NODE_OPS
+from tidewalk.input_rules.edges import DELETED_FLAG, EDGE_OPS, NODE_OPS
 from tidewalk.input_rules.ids import restored_id
 from tidewalk.input_rules.positions import MAX_LATITUDE, MAX_LONGITUDE
 from tidewalk.input_rules.times import (
@@ -58,15 +58,29 @@ Time = Annotated[
         "or ISO 8601 (UTC where no zone is given).",
     ),
 ]
+_Deleted = Annotated[
+    Any,
+    Field(
+        validation_alias=AliasChoices(DELETED_FLAG, AliasPath("payload", DELETED_FLAG)),
+        description="If true, as a boolean or as text, the event takes its edge away.",
+    ),
+]
 
 
 class EdgeEvent(TypedDict):
-    """Adds an edge (the default), adds to its weight, or deletes it."""
+    """Adds an edge (the default), changes its weight, or deletes it."""
 
     op: NotRequired[Literal[tuple(EDGE_OPS)] | None]  # type: ignore[valid-type]
     source: Id
     target: Id
     weight: NotRequired[float | None]
+    deleted: NotRequired[_Deleted]
+
+
+class TimedEdgeEvent(EdgeEvent):
+    """An edge event as a graph with `expire_after` or `half_life` reads it."""
+
+    time: NotRequired[Time | None]
 
 
 class NodeEvent(TypedDict):
@@ -74,6 +88,14 @@ class NodeEvent(TypedDict):
 
     op: Literal[tuple(NODE_OPS)]  # type: ignore[valid-type]
     node: Id
+
+
+class GraphWatermark(TypedDict):
+    """Moves the clock of a graph with `expire_after` or `half_life` on to this time."""
+
+    watermark: Time
+    source: NotRequired[Annotated[None, Field(description="An event with a source is an edge's.")]]
+    op: NotRequired[Annotated[None, Field(description="An event with an op is a change.")]]
 
 
 class GeographicPing(TypedDict):
@@ -106,4 +128,5 @@ class Watermark(TypedDict):
 
 
 GRAPH_EVENTS: tuple[type, ...] = (EdgeEvent, NodeEvent)
+TIMED_GRAPH_EVENTS: tuple[type, ...] = (TimedEdgeEvent, NodeEvent, GraphWatermark)
 SPACE_EVENTS: tuple[type, ...] = (GeographicPing, PlanarPing, Watermark)

@@ -29,7 +29,12 @@ def _one_or_many(definitions: tuple[type, ...]) -> Any:
 
 
 CHANNELS = {
-    "edges": Channel("edges", "receive", _one_or_many(inputs.GRAPH_EVENTS), "Changes to a graph."),
+    "edges": Channel(
+        "edges",
+        "receive",
+        _one_or_many(inputs.GRAPH_EVENTS + inputs.TIMED_GRAPH_EVENTS),
+        "Changes to a graph.",
+    ),
     "pings": Channel("pings", "receive", _one_or_many(inputs.SPACE_EVENTS), "Objects' positions."),
     "embeddings": Channel(
         "embeddings", "send", outputs.Embedding | None, "Compacted, and keyed by node."

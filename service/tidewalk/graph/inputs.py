@@ -1,16 +1,16 @@
 """Turns pairs, arrays, data frames, networkx graphs and events into `Changes`."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Floats
-from tidewalk.graph.changes import ABOUT_NODE, Changes, Op, ops_by_name
+from tidewalk.graph.changes import ABOUT_NODE, SETS_EDGE, Changes, Op, ops_by_name
 from tidewalk.graph.options import GraphOptions
-from tidewalk.input_rules.edges import OPS
+from tidewalk.input_rules.edges import DELETED_FLAG, OPS, UNDOING, is_set
 from tidewalk.input_rules.ids import restored_ids
 from tidewalk.input_rules.times import Seconds, to_instant, to_seconds
 
@@ -48,13 +48,25 @@ def node_changes(op: Op, nodes: Any) -> Changes:
 def event_changes(events: Any, options: GraphOptions) -> Changes:
     """Read mappings in the format of the `edges` topic, or a frame with such columns."""
     if hasattr(events, "columns"):
-        return _frame_events(events, options)
+        flags = events[DELETED_FLAG].to_list() if DELETED_FLAG in events.columns else []
+        return with_deletions(_frame_events(events, options), flags, options.default_op)
     known = ops_by_name(options.default_op)
-    events = [events] if isinstance(events, Mapping) else events
+    events = [events] if isinstance(events, Mapping) else list(events)
     rows = [_event_row(event, known) for event in events]
     codes, source, target, weights, times = ([row[column] for row in rows] for column in range(5))
     ops, weight = np.array(codes, np.uint8), _weight_column(weights, len(rows), options)
-    return _changes(ops, source, target, weight, _time_column(times, len(rows), options))
+    changes = _changes(ops, source, target, weight, _time_column(times, len(rows), options))
+    return with_deletions(
+        changes, [event.get(DELETED_FLAG) for event in events], options.default_op
+    )
+
+
+def with_deletions(changes: Changes, flags: Sequence[Any], default_op: str) -> Changes:
+    """Make each row about an edge whose `DELETED_FLAG` is set undo that edge."""
+    if set(map(type, flags)) - {type(None)}:
+        deleted = np.array(list(map(is_set, flags))) & SETS_EDGE[changes.op]
+        changes.op[deleted] = Op[UNDOING[default_op].upper()]
+    return changes
 
 
 def _changes(

@@ -20,6 +20,16 @@ EDGE_OPS = {
 NODE_OPS = {"add_node": "add_node", "delete_node": "delete_node", "remove_node": "delete_node"}
 OPS = EDGE_OPS | NODE_OPS
 
+# Debezium flattens the deletion of a row into the row itself, with this field set.
+DELETED_FLAG = "__deleted"
+# For each default op, the op of an event with that flag.
+UNDOING = {"add": "delete", "increment": "decrement"}
+
+
+def is_set(flag: Any) -> bool:
+    """Whether a flag is true, as a boolean or as text."""
+    return str(flag).lower() == "true"
+
 
 def is_bad_weight(weights: Any) -> Any:
     """Whether each of an array or polars expression is a weight that no edge may have.

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from tidewalk.events.avro import AvroToJson
+from tidewalk.events.debezium import DebeziumToJson
 from tidewalk.events.decode import Decoder
 from tidewalk.events.gtfs import FeedToJson
+from tidewalk.input_rules.edges import DEFAULT_OP
 from tidewalk.settings import Settings
 
 _FEED_BYTES = 16 * 2**20  # one feed message holds a whole fleet
@@ -18,7 +20,10 @@ def decoder_for(
     network, max_bytes = settings.network(name), settings.max_message_bytes
     if network.format == "gtfs-realtime" and "max_message_bytes" not in settings.model_fields_set:
         max_bytes = _FEED_BYTES
-    return Decoder(definitions, network.fields, max_bytes, _to_json(settings, name, passed_over))
+    to_json = _to_json(settings, name, passed_over)
+    if network.format == "debezium":  # its converter has read the columns that `fields` names
+        return Decoder(definitions, {}, max_bytes, to_json, takes_null=True)
+    return Decoder(definitions, network.fields, max_bytes, to_json)
 
 
 def require_extras(settings: Settings) -> None:
@@ -31,8 +36,13 @@ def _to_json(
     settings: Settings, name: str, passed_over: Counter[str]
 ) -> Callable[[bytes], bytes] | None:
     network = settings.network(name)
-    if network.format == "avro" and settings.schema_registry:
-        return AvroToJson(settings.schema_registry.get_secret_value())
+    registry = settings.schema_registry.get_secret_value() if settings.schema_registry else None
+    if network.format == "avro" and registry:
+        return AvroToJson(registry)
+    if network.format == "debezium":
+        read_avro = AvroToJson(registry).read if registry else None
+        default_op = getattr(network, "default_op", DEFAULT_OP)
+        return DebeziumToJson(network.fields, default_op, read_avro, passed_over)
     if network.format == "gtfs-realtime":
         return FeedToJson(network.fields.values(), passed_over)
     return None

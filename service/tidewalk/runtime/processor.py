@@ -81,7 +81,7 @@ class Processor(ABC):
         self._settings_journalled = self._has_stored_state = False
         self._network = settings.network(name)
         self.passed_over: Counter[str] = Counter()  # input that is neither used nor wrong, by cause
-        self._decoder = decoder_for(self.EVENTS, settings, name, self.passed_over)
+        self._decoder = decoder_for(self._events(), settings, name, self.passed_over)
         self.engine = self._new_engine(self._settings.options)
 
     # What each kind supplies.
@@ -122,6 +122,10 @@ class Processor(ABC):
     def watermark(self) -> float | None:
         """The time before which events are late, if there is one."""
         return None
+
+    def _events(self) -> tuple[type, ...]:
+        """Return the definitions of the events that the network takes."""
+        return self.EVENTS
 
     def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         """Drop whatever depends on input that is skipped, or would halt the network again."""

@@ -21,7 +21,7 @@ STUCK_SECONDS = 60  # of waiting, which a step that computes never does
 # A graph's first build trains on every walk within one step.
 OVERDUE_SECONDS = {"graph": 3600, "space": 300}
 # Known causes start at 0, so that rate() sees their first count too.
-_NOTHING_PASSED_OVER = dict.fromkeys(("repeated", "no_position", "deleted"), 0)
+_NOTHING_PASSED_OVER = dict.fromkeys(("repeated", "no_position", "deleted", "no_edge"), 0)
 
 
 def state_of(status: Status) -> State:
@@ -120,6 +120,9 @@ METRICS = (
 
     _graph("nodes", "nodes", "Nodes."),
     _graph("edges", "edges", "Edges."),
+    _graph("clock_timestamp_seconds", "clock", "The time as of which edges expire and fade."),
+    _graph("late_events_total", "late_events", "Events left out as older than expire_after."),
+    _graph("doubted_times_total", "doubted_times", "Events that came far ahead of the clock."),
     _graph("walks", "walks", "Random walks held."),
     _graph("pending_changes", "pending_changes", "Changes that the vectors do not reflect yet."),
     Metric("stale_seconds", lambda status: status.stale_seconds,

@@ -26,9 +26,9 @@ async def graph_agent(steps: AsyncIterable[Step[GraphProcessor]]) -> None:
 
 def update_graph(graph: GraphProcessor, batch: Batch) -> Result | None:
     """Change the edges, and let the walks and vectors follow if a refresh is due."""
-    # 1. The edges change at once.
+    # 1. The edges change at once, and those that are too old expire.
     edges = graph.decode(batch)
-    entry = graph.apply_edges(edges)
+    entry = graph.apply_edges(edges, batch)
 
     # 2. The walks that the changes cut are drawn again, and the vectors are trained on them.
     if refreshing := graph.refresh_due(batch.lag):
@@ -37,7 +37,7 @@ def update_graph(graph: GraphProcessor, batch: Batch) -> Result | None:
 
     # 3. The vectors and ranks that moved are published after the entry and the rejects.
     updates = graph.take_updates()
-    if not (batch.records or refreshing or updates):
+    if not (batch.records or entry.arrays or refreshing or updates):
         return None
     entry.meta["version"] = version = graph.engine.version
     messages = _messages(updates, graph.engine.model, version) if updates else ()

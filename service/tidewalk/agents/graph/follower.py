@@ -7,16 +7,20 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidewalk.agents.graph.processor import GraphProcessor
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
+from tidewalk.events import columns
 from tidewalk.events.decode import Decoded
 from tidewalk.events.encode import Messages
 from tidewalk.events.outputs import ContactEvent
 from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.topology.timeline import Pace
 from tidewalk.runtime.processor import pack_json, unpack_json
 from tidewalk.settings import Settings
+from tidewalk.storage.kafka.reader import Batch
 
 # A contact counts this much as it starts, so that its edge exists from then on.
 FIRST_SECONDS = 1.0
@@ -29,9 +33,8 @@ class FollowerProcessor(GraphProcessor):
 
     Open contacts are counted as time passes, since objects that never part are the closest of all.
     Fast clocks can make too much time seem to have passed, which a contact's end then corrects.
+    The graph's clock follows the contacts' times, which the space has checked already.
     """
-
-    EVENTS = (ContactEvent,)
 
     def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
         super().__init__(name, settings, clock)
@@ -42,23 +45,33 @@ class FollowerProcessor(GraphProcessor):
         self._counted_until: dict[tuple[str, str], float] = {}
         self._all_counted_until = -math.inf
 
-    def apply_edges(self, decoded: Decoded) -> State:
-        if not decoded.events:
+    def _events(self) -> tuple[type, ...]:
+        return (ContactEvent,)
+
+    def apply_edges(self, decoded: Decoded, batch: Batch) -> State:
+        arrays: dict[str, Any] = {}
+        if self._network.uses_time:
+            times = np.minimum(columns.numbers(decoded.events, "time"), self.clock.wall())
+            unread_from = self._progress.unread_from(times, decoded, batch)
+            arrays["pace"] = np.array([times.max(initial=-math.inf), unread_from])
+        if not (decoded.events or self._may_expire_further(arrays)):
             return State({}, {})
         events = [(each["op"], each["a"], each["b"], each["time"]) for each in decoded.events]
         self._recent.extend(time for *_, time in events[-_WITNESSES:])
-        certain = statistics.median_high(self._recent) - self._delay
+        certain = statistics.median_high(self._recent or [-math.inf]) - self._delay
         until = certain if certain > self._all_counted_until + self._interval else None
-        excess = list(self._excess(decoded.events))
+        excess, pace = list(self._excess(decoded.events)), self._pace(arrays)
         self._take_back(excess)
-        self._count(events, until)
-        arrays = {"events": pack_json(events)} | ({"excess": pack_json(excess)} if excess else {})
+        self._count(events, until, pace)
+        arrays |= {"events": pack_json(events)} | ({"excess": pack_json(excess)} if excess else {})
         return State({"until": until}, arrays)
 
     def _reapply(self, entry: State) -> None:
         if "excess" in entry.arrays:
             self._take_back(unpack_json(entry.arrays["excess"]))
-        self._count(unpack_json(entry.arrays["events"]), entry.meta["until"])
+        self._count(
+            unpack_json(entry.arrays["events"]), entry.meta["until"], self._pace(entry.arrays)
+        )
 
     def _excess(self, events: list[Any]) -> Iterator[tuple[str, str, float]]:
         """Yield the seconds by which open contacts prove to have been counted past their ends."""
@@ -69,30 +82,39 @@ class FollowerProcessor(GraphProcessor):
                 yield *pair, seconds
 
     def _take_back(self, excess: list[Any]) -> None:
-        if excess:
-            sources, targets, _ = map(list, zip(*excess, strict=True))
-            weights = [dict(self.engine.neighbours(a))[b] - seconds for a, b, seconds in excess]
-            ops = np.full(len(excess), Op.ADD, np.uint8)
-            self.engine.apply_changes(Changes(ops, sources, targets, np.array(weights)))
+        if excess and self.engine.options.weighted:
+            counted = self._counted_until
+            rows = [(Op.DECREMENT, a, b, over, counted[a, b] - over) for a, b, over in excess]
+            self._apply(rows, Pace(unread_from=-math.inf))
 
-    def _count(self, events: list[Any], until: float | None) -> None:
+    def _count(self, events: list[Any], until: float | None, pace: Pace) -> None:
         """Add the events' seconds to the edges, and those of open contacts up to `until`."""
         counted = self._counted_until
         spent = []
         for op, a, b, time in events:
             if op == "start":
                 counted[a, b] = time + FIRST_SECONDS
-                spent.append((a, b, FIRST_SECONDS))
+                spent.append((Op.INCREMENT, a, b, FIRST_SECONDS, time))
             else:
-                spent.append((a, b, time - counted.pop((a, b), time)))
+                spent.append((Op.EXTEND, a, b, time - counted.pop((a, b), time), time))
         if until is not None:
-            spent += [(a, b, until - since) for (a, b), since in counted.items()]
+            spent += [(Op.EXTEND, a, b, until - since, until) for (a, b), since in counted.items()]
             self._counted_until = {pair: max(since, until) for pair, since in counted.items()}
             self._all_counted_until = until
-        if spent := [row for row in spent if row[2] > 0]:
-            sources, targets, seconds = map(list, zip(*spent, strict=True))
-            ops = np.full(len(spent), Op.INCREMENT, np.uint8)
-            self.engine.apply_changes(Changes(ops, sources, targets, np.array(seconds)))
+        self._apply([row for row in spent if row[3] > 0], pace)
+
+    def _apply(self, rows: list[tuple[Op, str, str, float, float]], pace: Pace) -> None:
+        ops, sources, targets, seconds, times = ([row[at] for row in rows] for at in range(5))
+        latest = max(pace.reached, -math.inf if self.engine.clock is None else self.engine.clock)
+        changes = Changes(
+            np.array(ops, np.uint8), sources, targets, np.array(seconds), np.minimum(times, latest)
+        )
+        self.engine.apply_changes(changes, pace._replace(spare=self._are_open))
+
+    def _are_open(self, sources: NDArray[Any], targets: NDArray[Any]) -> list[bool]:
+        """An edge lasts for as long as its contact does, although that has no events meanwhile."""
+        pairs = zip(map(str, sources), map(str, targets), strict=True)
+        return [(a, b) in self._counted_until or (b, a) in self._counted_until for a, b in pairs]
 
     def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         self._counted_until = {}  # their ends may be among what is skipped

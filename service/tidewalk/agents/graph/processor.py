@@ -1,23 +1,30 @@
 """The operations that the graph agent performs on a graph, and how a graph is recovered."""
 
 import logging
+import math
+from collections.abc import Collection
 from typing import Any
+
+import numpy as np
 
 from tidewalk.agents.graph import migrations
 from tidewalk.agents.graph.published import Published
+from tidewalk.agents.graph.timing import InputProgress, event_times
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
 from tidewalk.events import columns
 from tidewalk.events.decode import Decoded
-from tidewalk.events.inputs import GRAPH_EVENTS
+from tidewalk.events.inputs import GRAPH_EVENTS, TIMED_GRAPH_EVENTS, GraphWatermark
 from tidewalk.graph.changes import Changes
 from tidewalk.graph.evolving import EvolvingGraph, warm_up
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.stored import without_walks
+from tidewalk.graph.topology.timeline import Pace
 from tidewalk.graph.updates import Updates
+from tidewalk.input_rules.times import is_future
 from tidewalk.runtime.processor import Processor, pack_json, unpack_json
 from tidewalk.settings import GraphSettings, Settings
-from tidewalk.storage.kafka.reader import MAX_MESSAGES
+from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch
 
 BACKLOG_SECONDS = 30  # the longest that a backlog puts off a refresh
 
@@ -27,7 +34,6 @@ log = logging.getLogger(__name__)
 class GraphProcessor(Processor):
     """Holds one graph. A replay gives the same edges but other vectors, so it publishes all."""
 
-    EVENTS = GRAPH_EVENTS
     OPTIONS = GraphOptions
     # A file's path may differ from worker to worker, and no replay depends on it.
     UNSTORED_OPTIONS = ("warm_start",)
@@ -43,6 +49,8 @@ class GraphProcessor(Processor):
         self._just_recovered = self._lost_training = False
         self._fresh_at = clock.monotonic()  # when nothing was last waiting to be published
         self._repair_seconds = 0.0
+        self._progress = InputProgress(self._network.expire_after)
+        self._unread_from: float | None = None  # as of the last step
 
     @classmethod
     def warm_up(cls, name: str, settings: Settings) -> None:
@@ -54,19 +62,45 @@ class GraphProcessor(Processor):
     def _restored_engine(self, state: State, changeable: dict[str, Any]) -> EvolvingGraph:
         return EvolvingGraph.from_state(state, **changeable, warm_start=self._network.warm_start)
 
+    def _events(self) -> tuple[type, ...]:
+        return TIMED_GRAPH_EVENTS if self._network.uses_time else GRAPH_EVENTS
+
+    @property
+    def paused_partitions(self) -> Collection[int]:
+        return self._progress.paused
+
     @property
     def busy(self) -> bool:
         return self.engine.has_updates or bool(self.engine.stats()["pending_changes"])
 
-    def apply_edges(self, decoded: Decoded) -> State:
+    def apply_edges(self, decoded: Decoded, batch: Batch) -> State:
         """Change the graph, and return the journal entry from which `_reapply` does the same."""
-        if not decoded.events:
+        watermarks = decoded.split_off(GraphWatermark)
+        changes, arrays = columns.changes(decoded, self.engine.options.default_op), {}
+        if self._network.uses_time:
+            now = self.clock.wall()
+            times = event_times(columns.optional_times(decoded.events), decoded, batch, now)
+            reached = max(self._progress.sure_time(times, now), _latest(watermarks, now))
+            unread_from = self._progress.unread_from(times, decoded, batch)
+            arrays = {"time": times, "pace": np.array([reached, unread_from])}
+        if not (decoded.events or watermarks.events or self._may_expire_further(arrays)):
             return State({}, {})
-        changes = columns.changes(decoded, self.engine.options.default_op)
-        for row, reason in self.engine.apply_changes(changes):
+        changes = changes._replace(time=arrays.get("time"))
+        for row, reason in self.engine.apply_changes(changes, self._pace(arrays)):
             decoded.refuse(row, reason)
         ends = {"source": pack_json(changes.source), "target": pack_json(changes.target)}
-        return State({}, {"op": changes.op, "weight": changes.weight, **ends})
+        return State({}, {"op": changes.op, "weight": changes.weight, **ends, **arrays})
+
+    def _may_expire_further(self, arrays: dict[str, Any]) -> bool:
+        """Whether a step without events is worth taking, as when a backlog has just ended."""
+        return self.engine.clock is not None and arrays["pace"][1] != self._unread_from
+
+    def _pace(self, arrays: dict[str, Any]) -> Pace:
+        """Return the pace that an entry has. Its times were held to the wall clock already."""
+        if "pace" not in arrays:
+            return Pace()
+        reached, self._unread_from = arrays["pace"].tolist()
+        return Pace(reached, self._unread_from, now=math.inf)
 
     def refresh_due(self, lag: int) -> bool:
         """Whether to refresh now, with `lag` messages of the input still unread."""
@@ -105,10 +139,12 @@ class GraphProcessor(Processor):
     def _reapply(self, entry: State) -> None:
         arrays = entry.arrays
         ends = unpack_json(arrays["source"]), unpack_json(arrays["target"])
-        self.engine.apply_changes(Changes(arrays["op"], *ends, arrays["weight"]))
+        changes = Changes(arrays["op"], *ends, arrays["weight"], arrays.get("time"))
+        self.engine.apply_changes(changes, self._pace(arrays))
 
     def resume(self) -> None:
         super().resume()
+        self._unread_from = None
         # The stored graph's dimensions may not be this release's default.
         self.published = Published(self.engine.options)
         self._just_recovered = self.position is not None
@@ -131,3 +167,11 @@ class GraphProcessor(Processor):
         )  # a refresh includes its repair
         stale = self.clock.monotonic() - self._fresh_at if summary["busy"] else 0.0
         return summary | {"model": self.engine.model, "stale_seconds": stale}
+
+
+def _latest(watermarks: Decoded, now: float) -> float:
+    """Return the time that the watermarks move the clock to, and refuse those in the future."""
+    times = columns.times(watermarks.events, "watermark")
+    for row in np.flatnonzero(wrong := is_future(times, now)).tolist():
+        watermarks.refuse(row, "the watermark is over an hour in the future")
+    return min(float(times[~wrong].max(initial=-math.inf)), now)

@@ -293,6 +293,12 @@ def test_replay_sends_pings_in_order_and_closes_them(run, save, sent):
     assert rows("rejected.csv")[0][2] == "time is in the future"
 
 
+def test_replay_follows_a_graphs_default_op_and_sends_the_times_that_it_uses(run, save, sent):
+    save('[graphs.pay]\ndefault_op = "increment"\nexpire_after = "1d"\n', "tidewalk.toml")
+    run("replay", save("source,target,time\n1,2,1700000000\n"), "--to", "pay")
+    assert sent == [{"op": "increment", "source": 1, "target": 2, "time": 1700000000}]
+
+
 def test_replay_tells_of_devices_that_can_meet_nobody(run, sent):
     said = run("replay", CASES / "rollover.csv", "--to", "fleet")
     assert "warning: 4 pings of device 3 are dated 19.6 years from all the others'" in said
@@ -354,7 +360,8 @@ def test_a_command_runs_in_a_terminal(save):
 
 def test_the_command_modules_import_nothing_heavy():
     modules = ", ".join(
-        f"tidewalk.cli.{name}" for name in ("embed", "contacts", "sweep", "trace", "replay")
+        f"tidewalk.cli.{name}"
+        for name in ("embed", "evaluate", "contacts", "sweep", "trace", "replay")
     )
     code = f"import sys, {modules}; print({{'polars', 'numpy', 'pydantic'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

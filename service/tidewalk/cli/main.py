@@ -11,7 +11,7 @@ from tidewalk.errors import TidewalkError
 
 COMMANDS = (
     *("demo", "serve", "replay", "tail", "status", "reset", "skip"),
-    *("embed", "contacts", "sweep", "trace"),
+    *("embed", "evaluate", "contacts", "sweep", "trace"),
 )
 
 

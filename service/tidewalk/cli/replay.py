@@ -67,8 +67,9 @@ def replay(
         if watermark:
             frames = with_flush(frames, objects, network)
     else:
-        edges = Edges(files, reader, weights if network.weighted else "ignore")
-        count, frames = len(edges), with_progress("sending", map(as_messages, edges), len(edges))
+        edges = Edges(files, reader, weights, network)
+        frames = (as_messages(batch, network.uses_time and bool(edges.timed)) for batch in edges)
+        count, frames = len(edges), with_progress("sending", frames, len(edges))
     if reader.rejects:
         with Outputs(files) as outputs:
             reader.rejects.write(outputs.draft(rejected))

@@ -120,6 +120,11 @@ class GraphOptions(BaseModel):
     )
 
     @property
+    def has_two_kinds(self) -> bool:
+        """Say whether every edge joins nodes of two different kinds."""
+        return self.kinds is not None and self.kinds[0] != self.kinds[1]
+
+    @property
     def uses_time(self) -> bool:
         """Say whether the times of events matter. If not, they are never read."""
         return bool(self.expire_after or self.half_life)

@@ -42,12 +42,21 @@ class GraphQueries(ABC):
     def repair(self) -> None: ...
 
     @property
+    @abstractmethod
+    def clock(self) -> float | None: ...
+
+    @property
     def node_count(self) -> int:
         return self._topology.count("nodes")
 
     @property
     def edge_count(self) -> int:
         return self._topology.count("edges")
+
+    @property
+    def created_edge_count(self) -> int:
+        """Return how many edges have been created since the graph was made or loaded."""
+        return self._topology.activity.created_edges
 
     def nodes(self) -> NDArray[Any]:
         return self._topology.ids.names(self._topology.slots())
@@ -154,7 +163,8 @@ class GraphQueries(ABC):
 
     @property
     def _now(self) -> float:
-        return time.time()
+        """The graph's own time if it keeps one, and otherwise the machine's."""
+        return time.time() if self.clock is None else self.clock
 
     def _candidates(self, excluded: Any, kind: str | None) -> NDArray[Any]:
         """Return the slots that have a vector, an edge and this kind, but for some."""

@@ -34,6 +34,7 @@ class CellParser:
             if field in sample.columns and field != "date"
         }
         self._needed = [field for field in self._kinds if field not in schema.optional]
+        self._unit_matters = not schema.times_only_order
         self._notes: list[str] = []
         self._clocks = [field for field in self._fields("time") if _is_clock(sample[field])]
         sample = self._dated(sample.filter(pl.col("flaw").is_null()))
@@ -110,8 +111,7 @@ class CellParser:
         options, column, cells = self._options, self._source.taken[field], sample[field]
         times.refuse_rounded(cells)
         parser = times.time_parser(cells, options, self._mark, self._day_first)
-        # An edge's time only puts it in order, so its unit does not matter.
-        if field in self._needed and not (options.time_format or options.frame_rate):
+        if self._unit_matters and not (options.time_format or options.frame_rate):
             if plain(column).startswith("frame"):
                 raise InputError(f"the column {column!r} counts frames; give --frame-rate")
             if parse_numbers(cells.head(10), self._mark).count():

@@ -8,12 +8,14 @@ import polars as pl
 from tidewalk.files.read import text
 from tidewalk.files.read.columns import Columns
 from tidewalk.files.read.formats import NO_FLAW, Source, numbered
-from tidewalk.files.read.layout import COMMENT, REMARK, SPACES, WORD, find_layout
+from tidewalk.files.read.layout import COMMENT, REMARK, SPACES, WORD, find_layout, numeric_columns
 
 
 class Delimited(Source):
     def choose(self, columns: Columns) -> None:
-        self._layout = layout = find_layout(text.first_lines(self.path, self.encoding), columns)
+        lines = text.first_lines(self.path, self.encoding)
+        self._layout = layout = find_layout(lines, columns)
+        self.numeric = numeric_columns(lines, layout)
         self.separator = layout.separator
         self.taken = {field: layout.names[index] for field, index in layout.chosen.items()}
         self.day_first = "Type of mobile" in layout.names  # the Danish Maritime Authority's AIS

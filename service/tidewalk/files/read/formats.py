@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ class Source(ABC):
     """One input file. `taken` maps each field to the name of the column that holds it."""
 
     taken: dict[str, str]
+    numeric: Sequence[str] = ()  # the names of the columns that start with numbers
     separator = ""
     day_first = False
 
@@ -46,7 +47,10 @@ class Source(ABC):
 class JsonLines(Source):
     def choose(self, columns: Columns) -> None:
         lines = text.first_lines(self.path, self.encoding)
-        paths = list(dict.fromkeys(path for line in lines for path in _paths(_record(line))))
+        values = [leaf for line in lines for leaf in _leaves(_record(line))]
+        paths = list(dict(values))
+        other = {path for path, value in values if type(value) not in (int, float)}
+        self.numeric = [".".join(path) for path in paths if path not in other]
         if not paths:
             raise InputError("is not JSON Lines, which has one whole JSON object on each line")
         chosen = columns.require([".".join(path) for path in paths])
@@ -85,6 +89,7 @@ class Parquet(Source):
         ]:
             self._table = self._table.unnest(nested, separator=".")
         names = self._table.collect_schema().names()
+        self.numeric = cs.expand_selector(self._table, cs.numeric())
         self.taken = {field: names[index] for field, index in columns.require(names).items()}
         self._cells = {field: pl.nth(names.index(name)) for field, name in self.taken.items()}
 
@@ -152,12 +157,12 @@ def _record(line: str) -> Any:
         return None
 
 
-def _paths(value: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _paths(inner, (*above, key))
-    elif above:
-        yield above
+            yield from _leaves(inner, (*path, key))
+    elif path:
+        yield path, value
 
 
 def _json_path(path: tuple[str, ...]) -> str:

@@ -17,6 +17,7 @@ REMARK = r"\s#\s.*"
 MAX_TITLE_LINES = 100
 _EPOCH = re.compile(r"1\d{9}(\d{3})?(\.\d*)?")  # seconds or milliseconds, 2001 to 2033
 _NUMERIC = re.compile(r"[-+.]?\d")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
 class Layout(NamedTuple):
@@ -47,6 +48,18 @@ def find_layout(lines: list[str], columns: Columns) -> Layout:
         if 2 * sum(len(row.cells) > 1 for row in body) > len(body):
             return _unnamed_layout(separator, body, columns)
     raise InputError("has no columns: no commas, semicolons, tabs or spaces separate its values")
+
+
+def numeric_columns(lines: list[str], layout: Layout) -> list[str]:
+    """Name the columns whose first cells are mostly numbers."""
+    rows = _rows(lines[layout.first_line - 1 :][:20], layout.separator)
+    counts = Counter(
+        index
+        for row in rows
+        for index, cell in enumerate(row.cells)
+        if _NUMBER.fullmatch(cell) and not row.comment
+    )
+    return [name for index, name in enumerate(layout.names) if 2 * counts[index] > len(rows)]
 
 
 def _matrix_market_layout(rows: list[_Row], columns: Columns) -> Layout:

@@ -45,6 +45,7 @@ class Reader:
         self.options = options
         self.say = say
         self.rejects = Rejects()
+        self.sources: list[Source] = []  # of the latest call to `rows`
 
     def rows(self, paths: Sequence[Path], schema: Schema, check: Check) -> Iterator[pl.DataFrame]:
         """Yield blocks of rows, with a column for each field found and the column `origin`.
@@ -52,7 +53,7 @@ class Reader:
         `check` returns the rows of a block to keep. It raises InputError if the file cannot
         be right, and sifts out single rows through `rejects`.
         """
-        sources = [self._open(path, schema) for path in paths]
+        self.sources = sources = [self._open(path, schema) for path in paths]
         for source, name in zip(sources, _object_names(paths), strict=True):
             with _blaming(source.path), progress(f"reading {source.path.name}") as report:
                 for rows, done in self._read(source, sources, schema, check):

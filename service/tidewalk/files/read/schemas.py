@@ -27,6 +27,7 @@ class Schema:
     by_position: tuple[str, ...] = ()  # the customary order in a file without a header
     hint: str = ""
     attributes: tuple[str, ...] = ()  # further columns that the user has named
+    times_only_order: bool = False  # so that their unit does not matter
 
     def field_called(self, name: str) -> str | None:
         return next((key for key, field in self.fields.items() if name in field.names), None)
@@ -89,6 +90,8 @@ EDGES = Schema(
     forms=(("source", "target"), ("op", "node")),
     optional=("source", "target", "weight", "op", "node", "time", "date"),
     by_position=("source", "target"),
+    hint="; for ends of two kinds, such as users and items, also give --kinds",
+    times_only_order=True,
 )
 
 CONTACTS = Schema(

@@ -12,7 +12,9 @@ _UNWRITTEN = {".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".json", ".npy", ".n
 _UNWRITTEN |= {".pq", ".jsonl", ".xlsx"}
 
 
-def check_vector_path(path: Path) -> None:
+def check_vector_path(path: Path, as_of: bool) -> None:
+    if as_of and path.suffix.lower() != ".parquet":
+        raise InputError("only Parquet can hold the snapshots of --every; name the file .parquet")
     if path.suffix.lower() in _UNWRITTEN:
         raise InputError(
             f"vectors are not written as {path.suffix}; name the file .txt for word2vec text, "
@@ -33,10 +35,14 @@ def vector_keys(ids: pl.Series, path: Path) -> pl.Series:
     return keys
 
 
-def write_vectors(path: Path, keys: pl.Series, vectors: NDArray[np.float32]) -> None:
+def vector_rows(keys: pl.Series, vectors: NDArray[np.float32], model: str) -> pl.DataFrame:
+    return pl.DataFrame({"node": keys, "vector": vectors}).with_columns(model=pl.lit(model))
+
+
+def write_vectors(path: Path, keys: pl.Series, vectors: NDArray[np.float32], model: str) -> None:
     with path.open("wb") as file:
         if path.suffix.lower() == ".parquet":
-            pl.DataFrame({"node": keys, "vector": vectors}).write_parquet(file)
+            vector_rows(keys, vectors, model).write_parquet(file)
             return
         file.write(b"%d %d\n" % vectors.shape)
         if path.suffix.lower() == ".bin":

@@ -50,6 +50,7 @@ class Activity:
     def __init__(self) -> None:
         self._nodes = np.zeros(0, _NODE)
         self._totals = np.zeros(1, _TOTALS)
+        self.created_edges = 0  # since it was made or restored
 
     def reserve(self, slot_count: int) -> None:
         if (known := len(self._nodes)) < slot_count:
@@ -58,7 +59,7 @@ class Activity:
 
     def count(self, ends: Ints, outcomes: NDArray[np.uint8]) -> None:
         """Take in a batch of rows, with the outcomes that `edits.apply` gave them."""
-        _count(self._nodes, self._totals, ends, outcomes)
+        self.created_edges += _count(self._nodes, self._totals, ends, outcomes)
 
     def forget(self, slots: Ints) -> None:
         """Take in nodes that were deleted by no row."""
@@ -102,7 +103,9 @@ class Activity:
 
 
 @kernel
-def _count(nodes: Records, all_totals: Records, ends: Ints, outcomes: NDArray[np.uint8]) -> None:
+def _count(nodes: Records, all_totals: Records, ends: Ints, outcomes: NDArray[np.uint8]) -> int:
+    """Take in the rows, and return how many of them created an edge."""
+    created = 0
     for row in range(len(outcomes)):
         source, target = ends[row, 0], ends[row, 1]
         if outcomes[row] == NODE_DELETED:
@@ -116,6 +119,8 @@ def _count(nodes: Records, all_totals: Records, ends: Ints, outcomes: NDArray[np
             _weigh_evidence(nodes, all_totals, target)
             _gain(nodes, all_totals, source, target)
             _gain(nodes, all_totals, target, source)
+            created += 1
+    return created
 
 
 @inlined_kernel

@@ -11,7 +11,13 @@ from tidewalk.core.lists import bounds, extend, remove_at, reserve
 from tidewalk.graph.arrays import Floats, Ints, Records
 from tidewalk.graph.changes import Op
 from tidewalk.graph.topology.adjacency import NO_EDGE, Adjacency, bucket_of, find_edge, with_room
-from tidewalk.graph.topology.weighing import new_weight, stamp, takes_away, weight_in_time
+from tidewalk.graph.topology.weighing import (
+    has_lapsed,
+    new_weight,
+    stamp,
+    takes_away,
+    weight_in_time,
+)
 
 _ADD_NODE, _DELETE_NODE = int(Op.ADD_NODE), int(Op.DELETE_NODE)
 
@@ -79,6 +85,8 @@ def _apply_rows(
             index = _make_room(graph, index, source, target)
             if index == NO_EDGE:
                 return row
+        elif len(marks) and not takes_away(op) and has_lapsed(graph, index, op, marks[row]["time"]):
+            outcomes[row] = NEW_EDGE
         faded = False
         if len(marks) and weight:
             faded = stamp(graph, index, op, marks[row])

@@ -70,6 +70,12 @@ def weight_in_time(graph: Adjacency, index: int, op: int, given: float, time: fl
 
 
 @inlined_kernel
+def has_lapsed(graph: Adjacency, index: int, op: int, time: float) -> bool:
+    """Say whether an edge had expired before this row, though it has not been deleted yet."""
+    return bool(op != _EXTEND and time - graph.times[index] >= graph.expire_after)
+
+
+@inlined_kernel
 def stamp(graph: Adjacency, index: int, op: int, mark: Records) -> bool:
     """Give an edge the time of a row, if later. Returns True if its weights have faded thereby."""
     edge, time, former_time = graph.edges[index], mark["time"], graph.times[index]

@@ -9,6 +9,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -209,7 +210,7 @@ def scale():
 
 def service_calls():
     edges = power_law_edges(100_000)
-    names = np.array([f"user-{node}" for node in range(100_000)], object)[edges]
+    names = np.array([f"user:{node}" for node in range(100_000)], object)[edges]
     graph = build(names, walks_per_node=4)
     graph.take_updates()
 
@@ -228,11 +229,14 @@ def service_calls():
     }
     graph.refresh()
     nodes = itertools.cycle(names[:, 0])
-    for query in (graph.similar, graph.likely_links):
+    queries = {
+        "`similar`": graph.similar,
+        "`likely_links`": graph.likely_links,
+        "`likely_links` with a `kind` that all have": partial(graph.likely_links, kind="user"),
+    }
+    for title, query in queries.items():
         worst = max(seconds(lambda query=query: query(next(nodes))) for _ in range(100))
-        rows[f"`{query.__name__}`, slowest of 100"] = (
-            f"{duration(worst)} (≤ 20 ms, {met(worst <= 0.02)})"
-        )
+        rows[f"{title}, slowest of 100"] = f"{duration(worst)} (≤ 20 ms, {met(worst <= 0.02)})"
     rows['`centrality("pagerank")`'] = duration(seconds(lambda: graph.centrality("pagerank")))
     record(
         "graph-service-calls", [{"call": call, "figure": figure} for call, figure in rows.items()]

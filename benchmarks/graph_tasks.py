@@ -23,11 +23,15 @@ class Dataset(NamedTuple):
     labels: np.ndarray  # [nodes, labels] of bool
 
 
-def load(name):
+def graph_folder(name):
     if not data_folder():
         print("skipped: TIDEWALK_DATA does not name the folder of public data sets")
         sys.exit()
-    folder = data_folder() / "graphs" / name
+    return data_folder() / "graphs" / name
+
+
+def load(name):
+    folder = graph_folder(name)
     edges = pl.read_csv(folder / "edges.csv").to_numpy()
     edges = np.unique(np.sort(edges[edges[:, 0] != edges[:, 1]]), axis=0)
     nodes, classes = pl.read_csv(folder / "labels.csv").to_numpy().T

@@ -16,7 +16,7 @@ MAX_TIME = 1e18  # no finite time in a space is further from 0
 MAX_COUNT = 2**53
 
 # Shorter runs are merged, so that many small additions do not leave many runs to look through.
-_LONG_RUN = 8192
+_LONG_RUN = 4096
 
 
 def layout(**fields: Any) -> np.dtype[Any]:

@@ -22,8 +22,14 @@ from tidewalk.space.sweep.groups import COUNTS, GROUP, MEMBER, Groups
 from tidewalk.space.sweep.neighbours import laid_out
 from tidewalk.space.sweep.triangles import Triangles
 
-_SPARE_ROWS = 32_768
-_TOO_MANY_TO_COPY = 131_072
+_ROW_TYPES = {
+    "degree_rows": DEGREE_ROW,
+    "component_rows": COMPONENT_ROW,
+    "membership_rows": MEMBERSHIP_ROW,
+    "move_rows": MOVE_ROW,
+}
+_MOST_ROWS = 2**20
+_TOO_MANY_TO_COPY = 8192
 
 
 class Sweep:
@@ -34,6 +40,7 @@ class Sweep:
 
     def __init__(self, events: bool = False, max_triangles: int | None = None) -> None:
         self._events = events
+        self._written = [name for name in _ROW_TYPES if events or name != "move_rows"]
         self._triangles = None if max_triangles is None else Triangles(max_triangles)
         self._pending = TimeQueue(CHANGE)
         self._neighbours = empty_lists(np.uint32)
@@ -57,14 +64,7 @@ class Sweep:
         marks = np.zeros(room, np.uint16)
         scratch = (np.zeros(len(self._groups), np.uint32) for _ in range(3))
         self._state = Groups(self._members, self._groups, self._counts, marks, *scratch)
-        # An instant writes at most one row for each node to each of these.
-        rows = 4 * room + _SPARE_ROWS
-        self._outputs = {
-            "degree_rows": np.zeros(rows, DEGREE_ROW),
-            "component_rows": np.zeros(rows, COMPONENT_ROW),
-            "membership_rows": np.zeros(rows, MEMBERSHIP_ROW),
-            "move_rows": np.zeros(rows if self._events else 0, MOVE_ROW),
-        }
+        self._outputs = {name: np.empty(0, dtype) for name, dtype in _ROW_TYPES.items()}
 
     def step(self, runs: list[Array], frontier: float, sort_keys: Array, rows: Rows) -> None:
         """Take runs of changes, each in time order, and apply all those before the frontier."""
@@ -77,6 +77,7 @@ class Sweep:
         """Apply whole instants of changes, given in time order, and add their rows to `rows`."""
         instant = done = 0
         while instant < len(changes):
+            self._reserve_rows(len(changes) - instant)
             degree_rows, *outputs = self._outputs.values()
             components = Components(self._components, sort_keys, *outputs)
             instant, done, pool_full = apply_changes(
@@ -129,10 +130,19 @@ class Sweep:
         changes["a"], changes["b"] = by_id[a], by_id[b]
         return changes
 
+    def _reserve_rows(self, change_count: int) -> None:
+        """Make room for the rows of so many changes, so that they seldom come in several parts."""
+        # An instant writes at most one row for each node to each output.
+        rows = self._room + min(3 * change_count, _MOST_ROWS) + 1
+        if min(len(self._outputs[name]) for name in self._written) < rows:
+            for name in self._written:
+                self._outputs[name] = np.empty(rows, _ROW_TYPES[name])
+
     def _take_rows(self, name: str) -> Array:
         output, count = self._outputs[name], self._count(name)
         self._counts[name] = 0
-        if count < _TOO_MANY_TO_COPY:
+        # Rows that are handed over in place keep the whole output's memory alive.
+        if count < max(_TOO_MANY_TO_COPY, len(output) // 8):
             return copied(output[:count])
         self._outputs[name] = np.empty_like(output)
         return output[:count]

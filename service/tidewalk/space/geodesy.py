@@ -13,7 +13,7 @@ _SQUASH = (1 - _FLATTENING) ** 2  # the polar radius over the equatorial, square
 _MEAN_RADIUS = 6_371_008.8
 
 # The plane lies so far up that the grid always looks at it from above.
-_PLANE_HEIGHT = 1e15
+PLANE_HEIGHT = 1e15
 
 # Two points near opposite sides of the Earth do not settle which way an object went.
 LONGEST_CHORD = 12_000_000.0
@@ -23,7 +23,7 @@ def to_points(first: Array, second: Array, geographic: bool) -> Array:
     """Shape (3, n): Earth-centred metres on WGS 84 from latitude and longitude, or x and y."""
     points = np.empty((3, len(first)))
     if not geographic:
-        points[0], points[1], points[2] = first, second, _PLANE_HEIGHT
+        points[0], points[1], points[2] = first, second, PLANE_HEIGHT
         return points
     lat, lon = first * (math.pi / 180), second * (math.pi / 180)
     sine = np.sin(lat)
@@ -42,7 +42,7 @@ def are_places(points: Array, geographic: bool) -> bool:
     if geographic:
         near = np.abs(points) <= 1.01 * _MEAN_RADIUS
         return bool(near.all() and (np.linalg.norm(points, axis=0) > 0.99 * _MEAN_RADIUS).all())
-    return bool((np.abs(points[:2]) <= MAX_PLANAR).all() and (points[2] == _PLANE_HEIGHT).all())
+    return bool((np.abs(points[:2]) <= MAX_PLANAR).all() and (points[2] == PLANE_HEIGHT).all())
 
 
 def place_columns(x: Array, y: Array, z: Array, geographic: bool) -> tuple[Array, ...]:

@@ -11,7 +11,8 @@ import numpy as np
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.contacts.blocks import LANES, empty_blocks, match_lanes
-from tidewalk.space.contacts.pieces import GridScale, cell, nearest_face, project
+from tidewalk.space.contacts.pieces import SLACK, GridScale, cell, nearest_face, project
+from tidewalk.space.geodesy import PLANE_HEIGHT
 from tidewalk.space.records import layout
 from tidewalk.space.tracks.segments import EXIT
 
@@ -19,7 +20,7 @@ from tidewalk.space.tracks.segments import EXIT
 # behind it, and `behind` the same without this one, so a search stops where the rest is past.
 LINK = layout(horizon="f8", behind="f8", older="u4", filled="u4")
 
-_SINGLE_ERROR = 2.0**-22  # of a difference between coordinates in single precision
+_SINGLE_ERROR = 2.0**-23  # twice the rounding of a number to single precision
 
 
 class Grid(NamedTuple):
@@ -82,7 +83,7 @@ def find_pairs(
             _, u, v = project(piece, face)
             for slab in range(_slab(scale, piece["start"]), _slab(scale, piece["end"]) + 1):
                 bucket = _bucket(grid, face, slab, cell(scale, v), cell(scale, u))
-                _file(grid, scale, bucket, piece, u, v)
+                _file(grid, scale, bucket, piece)
     return len(pieces), count
 
 
@@ -91,20 +92,23 @@ def _search(
     grid: Grid, scale: GridScale, piece: Record, index: int, since: float, pairs: Array, count: int
 ) -> int:
     """Append a piece's pairs while there is room, and return the new count."""
-    reach, height = piece["reach"], max(abs(piece["x"]), abs(piece["y"]), abs(piece["z"]))
+    reach = (scale.radius + abs(piece["half"]) + scale.piece_metres / 2) * SLACK
+    height = max(abs(piece["x"]), abs(piece["y"]), abs(piece["z"]))
+    x, y, z, half = _ball(piece)
+    probe = (
+        since,
+        np.float32(piece["end"] - scale.epoch),
+        np.float32(x),
+        np.float32(y),
+        np.float32(z),
+        np.float32(scale.radius * SLACK + abs(half)),
+        np.float32((scale.inner_radius - half) * (half > 0)),
+        np.uint32(index),
+    )
     for face in range(3):
         depth, u, v = project(piece, face)
         if depth + 2 * reach < height:
             continue
-        rough_reach = reach + (abs(u) + abs(v)) * _SINGLE_ERROR
-        probe = (
-            since,
-            np.float32(piece["end"] - scale.epoch),
-            np.float32(u),
-            np.float32(v),
-            np.float32(rough_reach * rough_reach),
-            np.uint32(index),
-        )
         row, column = cell(scale, v - reach), cell(scale, u - reach)
         for slab in range(_slab(scale, piece["start"]), _slab(scale, piece["end"]) + 1):
             for corner in range(4):
@@ -119,7 +123,7 @@ def _search(
 
 
 @inner_kernel
-def _file(grid: Grid, scale: GridScale, bucket: int, piece: Record, u: float, v: float) -> None:
+def _file(grid: Grid, scale: GridScale, bucket: int, piece: Record) -> None:
     end = piece["end"]
     newest = grid.buckets[bucket]
     if grid.links[newest]["filled"] == LANES:
@@ -133,9 +137,18 @@ def _file(grid: Grid, scale: GridScale, bucket: int, piece: Record, u: float, v:
     block, link = grid.blocks[newest], grid.links[newest]
     lane = link["filled"]
     block["start"][lane], block["end"][lane] = piece["start"] - scale.epoch, end
-    block["u"][lane], block["v"][lane], block["segment"][lane] = u, v, piece["segment"]
+    block["x"][lane], block["y"][lane], block["z"][lane], block["half"][lane] = _ball(piece)
+    block["segment"][lane] = piece["segment"]
     link["horizon"] = max(link["horizon"], end)
     link["filled"] += 1
+
+
+@inner_kernel
+def _ball(piece: Record) -> tuple[float, float, float, float]:
+    """A centre and a radius that hold the piece even in single precision, with `half`'s sign."""
+    x, y, z = piece["x"], piece["y"], piece["z"] * (piece["z"] != PLANE_HEIGHT)
+    half = abs(piece["half"]) * SLACK + (abs(x) + abs(y) + abs(z) + 1e-9) * _SINGLE_ERROR
+    return x, y, z, np.copysign(half, piece["half"])
 
 
 @inner_kernel

@@ -19,7 +19,7 @@ class SegmentIndex:
     """Knows segments by their rows in an array that the caller keeps."""
 
     def __init__(self) -> None:
-        self.scale = GridScale.of(1.0, 1.0, 1.0, 0.0)
+        self.scale = GridScale.of(1.0, 1.0, 1.0, 0.0, True)
         self._grid, self._room, self._filed = Grid.with_room(0), 0, 0
         self._pieces, self._sorted = np.zeros(0, PIECE), np.zeros(0, PIECE)
         self._pairs = np.zeros((2, _PAIRS_AT_A_TIME), np.uint32)

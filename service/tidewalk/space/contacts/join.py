@@ -142,6 +142,7 @@ class Join:
             max(_PIECE_LENGTHS * metres / count, radius / 16),
             max(_SLAB_DURATIONS * seconds / count, 0.01),
             usual,
+            all_pairs=False,
         )
         room = count * 3 // 2 + len(new) + _SPARE_SEGMENTS
         if not room <= len(self._segments) <= 2 * room:

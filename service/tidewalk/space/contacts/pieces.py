@@ -7,18 +7,20 @@ import numpy as np
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout
-from tidewalk.space.tracks.segments import extent, point_along
+from tidewalk.space.tracks.segments import ONWARD, extent, point_along
 
-# x, y and z are its midpoint. Any piece that it meets has its own midpoint within `reach`.
-PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", reach="f4", segment="u4")
+# x, y and z are its midpoint, and `half` is half its length. The sign of `half` is negative unless
+# its segment is ONWARD, since it may then signal even to a piece that it stays near.
+PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", half="f4", segment="u4")
 
-_SLACK = 1.001  # covers all rounding
+SLACK = 1.001  # covers all rounding
 
 
 class GridScale(NamedTuple):
     """The contact radius, and the grid's measures. The measures affect speed and no result."""
 
     radius: float
+    inner_radius: float  # pairs that stay within this are of no interest
     piece_metres: float
     cells_per_metre: float
     slabs_per_second: float
@@ -26,16 +28,20 @@ class GridScale(NamedTuple):
 
     @classmethod
     def of(
-        cls, radius: float, piece_metres: float, slab_seconds: float, epoch: float
+        cls, radius: float, piece_metres: float, slab_seconds: float, epoch: float, all_pairs: bool
     ) -> "GridScale":
-        """The scale in which all that a piece can reach lies in two cells by two."""
-        cell = 2 * (radius + piece_metres) * _SLACK**2
-        return cls(radius, piece_metres, 1 / cell, 1 / slab_seconds, epoch)
+        """The scale in which all that a piece can reach lies in two cells by two.
+
+        Unless `all_pairs` are wanted, a search leaves out those that stay well within the radius.
+        """
+        cell = 2 * (radius + piece_metres) * SLACK**2
+        inner_radius = 0.0 if all_pairs else radius / SLACK
+        return cls(radius, inner_radius, piece_metres, 1 / cell, 1 / slab_seconds, epoch)
 
     def most_pieces(self, segments: int, metres: float, seconds: float) -> int:
         """A bound on the pieces of segments with this total length and duration."""
         cuts = metres / self.piece_metres + seconds * self.slabs_per_second * 2
-        return segments + int(cuts * _SLACK) + 1
+        return segments + int(cuts * SLACK) + 1
 
 
 @kernel
@@ -55,7 +61,7 @@ def cut(segments: Array, first: int, scale: GridScale, pieces: Array) -> int:
             piece["start"] = segment["start"] + seconds * (part * share)
             piece["end"] = segment["start"] + seconds * ((part + 1) * share)
             piece["x"], piece["y"], piece["z"] = point_along(segment, (part + 0.5) * share)
-            piece["reach"] = (scale.radius + (metres * share + scale.piece_metres) / 2) * _SLACK
+            piece["half"] = metres * share * (0.5 if segment["kind"] == ONWARD else -0.5)
             piece["segment"] = index
         count += parts
         pieces[count - 1]["end"] = segment["end"] if seconds else segment["start"]

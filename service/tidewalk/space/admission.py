@@ -1,7 +1,7 @@
 """Lets pings into a space: gives them slots, turns away those that are late, and counts all."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,17 +17,34 @@ from tidewalk.space.tracks.reorder import OUT_OF_ORDER
 from tidewalk.space.tracks.stage import Tracks
 from tidewalk.space.tracks.voting import BEHIND, Ticks
 
+if TYPE_CHECKING:
+    from tidewalk.space.rules.stage import Rules
+
 
 class Admission:
     def __init__(
-        self, options: SpaceOptions, ids: ObjectIds, tracks: Tracks, losses: Losses
+        self,
+        options: SpaceOptions,
+        ids: ObjectIds,
+        tracks: Tracks,
+        losses: Losses,
+        rules: "Rules | None",
     ) -> None:
         self._options, self._ids, self._tracks, self._losses = options, ids, tracks, losses
+        self._rules = rules
         self.counts = dict.fromkeys(("pings", "rejected", "late"), 0)
 
-    def accept(self, row_filter: RowFilter, ids: Any, pings: Array, delivery: Delivery) -> int:
+    def accept(
+        self,
+        row_filter: RowFilter,
+        given: dict[str, Any],
+        pings: Array,
+        geographic: bool,
+        delivery: Delivery,
+    ) -> int:
         """Give the tracks the pings that are neither turned away nor late. Returns how many."""
-        tracks, options = self._tracks, self._options
+        tracks, options, ids = self._tracks, self._options, given["id"]
+        attributes = self._rules.columns(given, len(pings)) if self._rules else {}
         if tracks.waiting_count + np.count_nonzero(row_filter.kept) > options.max_buffered_pings:
             raise LimitError(
                 f"more than {options.max_buffered_pings:,} pings wait to become final; lower "
@@ -39,6 +56,9 @@ class Admission:
         tracks.make_room(self._ids.slot_count)
         valid = row_filter.select(pings)
         valid["slot"] = slots
+        if self._rules and len(valid):
+            columns = {name: row_filter.select(column) for name, column in attributes.items()}
+            self._rules.label(valid, columns, geographic)
         tracks.wait(delivery.waited)
         watermark = tracks.watermark
         ticks = tracks.accept(valid, delivery)
@@ -66,10 +86,9 @@ class Admission:
             "out_of_order": ticks.verdicts == OUT_OF_ORDER,
         }
         seconds = np.where(causes["watermark"], watermark - pings["time"], seconds)
-        kept = np.flatnonzero(row_filter.kept)
+        kept = np.ones(len(pings), bool)
         for cause, late in causes.items():
             if late.any():
-                among_all = np.zeros(len(row_filter.kept), bool)
-                among_all[kept[late]] = True
-                self.counts["late"] += row_filter.reject(among_all, REASONS[cause])
+                self.counts["late"] += row_filter.reject_among_kept(late[kept], REASONS[cause])
+                kept &= ~late
                 self._losses.note(cause, self._ids.names(pings["slot"][late]), seconds[late])

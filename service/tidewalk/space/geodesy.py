@@ -59,6 +59,12 @@ def chord(distance: float) -> float:
     return 2 * _MEAN_RADIUS * math.sin(distance / (2 * _MEAN_RADIUS))
 
 
+def arc(chords: Array) -> Array:
+    """The distances along the surface between points that are these straight lines apart."""
+    distances: Array = 2 * _MEAN_RADIUS * np.arcsin(chords / (2 * _MEAN_RADIUS))
+    return distances
+
+
 def longest_straight(radius: float) -> float:
     """A chord this long dips below the surface by too little to matter at this radius."""
     return max(math.sqrt(8 * _MEAN_RADIUS * radius / 300), 400.0)

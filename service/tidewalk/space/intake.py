@@ -1,5 +1,6 @@
 """Columns as callers hold them, checked and turned into pings."""
 
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -93,6 +94,21 @@ def frame_columns(frame: Any, names: dict[str, Any]) -> dict[str, Any]:
     return {role: None if name is None else frame[name] for role, name in names.items()}
 
 
+def frame_attributes(frame: Any, names: Sequence[str]) -> dict[str, Any]:
+    """Those of these columns that a frame has. In polars, a dotted path also leads into structs."""
+    found = {name: frame[name] for name in names if name in frame.columns}
+    for name in names:
+        first, *rest = name.split(".")
+        if name not in found and first in frame.columns:
+            column = frame[first]
+            while rest and rest[0] in (
+                each.name for each in getattr(column.dtype, "fields", None) or ()
+            ):
+                column = column.struct.field(rest.pop(0))
+            found |= {} if rest else {name: column}
+    return found
+
+
 def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, bool]:
     """Which rows can be right, all rows as pings with no slot yet, and if they are geographic."""
     axes = tuple(axis for axis in ("x", "y", "lat", "lon") if given[axis] is not None)
@@ -105,7 +121,7 @@ def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, boo
     first, second = [to_numbers(given[axis], axis, count) for axis in axes] or (times, times)
     row_filter, geographic = RowFilter(count), "lat" in axes
     _reject_impossible(row_filter, times, first, second, geographic, now)
-    pings = np.empty(count, PING)
+    pings = np.zeros(count, PING)
     pings["time"], pings["first"], pings["second"] = times, first, second
     return row_filter, pings, geographic
 

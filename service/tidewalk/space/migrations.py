@@ -78,6 +78,7 @@ def _tracks_and_segments(
         segments["kind"] = 4 | 16  # held, and unfinished
 
     # Each device's latest ping is its last one that waits, or else its last final one.
+    unlabelled = np.zeros(slots, np.uint32)
     geographic, never, zero = (
         stored.scalar("pipeline.geographic", bool),
         np.full(slots, -np.inf),
@@ -89,6 +90,18 @@ def _tracks_and_segments(
     for column, field in ((time, "time"), (first, "first"), (second, "second")):
         column[waiting["slot"]] = waiting[field]
     previous = {"previous_time": never, "previous_first": zero, "previous_second": zero}
+    previous |= {"previous_label": unlabelled, "label": unlabelled}
+    waiting = _records(
+        **{name: waiting[name] for name in ("time", "first", "second")},
+        slot=waiting["slot"].astype(np.int32),
+        label=np.zeros(len(waiting), np.uint32),
+    )
+    segments = _records(
+        **{name: segments[name] for name in segments.dtype.names or () if name != "kind"},
+        kind=segments["kind"].clip(0, 255).astype(np.uint8),
+        label_low=np.zeros(len(segments), np.uint16),
+        label_high=np.zeros(len(segments), np.uint8),
+    )
     reading = {"time": hands["time"], "watermark": hands["watermark"]}
     reading |= {
         name: np.full(1, -np.inf)
@@ -104,8 +117,9 @@ def _tracks_and_segments(
         "tracks.latest": _records(
             **{name: tracks[name] for name in ("time", "x", "y", "z")},
             covered=covered,
-            state=tracks["state"].clip(-1, 4).astype(np.int16),
-            bridged=seen.astype(np.int16),
+            label=unlabelled,
+            state=tracks["state"].clip(-1, 4).astype(np.int32),
+            bridged=seen.astype(np.int32),
         ),
         "tracks.object_gaps": _records(
             since=tracks["time"], shortest=zero, count=zero.astype(np.int64)

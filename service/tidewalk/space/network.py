@@ -5,7 +5,7 @@ import math
 import os
 import time as wall_clock
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -31,7 +31,7 @@ from tidewalk.space.publishing import CentralityUpdates
 from tidewalk.space.queries import Coordinates, Queries
 from tidewalk.space.records import MAX_TIME, Rows
 from tidewalk.space.sweep.stage import Sweep
-from tidewalk.space.tables import Results, Table
+from tidewalk.space.tables import DETAILED, Results, Table
 from tidewalk.space.tracks.clock import Delivery, Order
 from tidewalk.space.tracks.stage import Step, Tracks
 
@@ -51,6 +51,12 @@ class ProximityNetwork(Queries):
         self.coordinates = None
         self._events = bool(events)
         self._ids = ObjectIds()
+        self._rules = None
+        if any(chosen.rules.values()):
+            from tidewalk.space.rules.stage import Rules  # it loads polars and shapely
+
+            self._rules = Rules(**chosen.rules)
+        self._columns = DETAILED if chosen.details else {}
         self._tracks = Tracks(chosen)
         self._contacts = Contacts(chosen, events)
         self._sweep = Sweep(events, chosen.max_triangles if chosen.triangles else None)
@@ -62,7 +68,7 @@ class ProximityNetwork(Queries):
         self._updates = CentralityUpdates(self._ids, self._sweep)
         self._losses = Losses(chosen, self._ids, self._tracks)
         self._present = None
-        self._admission = Admission(chosen, self._ids, self._tracks, self._losses)
+        self._admission = Admission(chosen, self._ids, self._tracks, self._losses, self._rules)
         self._halted: str | None = None
         self._sweep.make_room(0)
 
@@ -76,24 +82,28 @@ class ProximityNetwork(Queries):
         lat: Any = None,
         lon: Any = None,
         id: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
         now: float | None = None,
     ) -> Results:
         """Take pings, as columns or as a pandas or polars frame in place of `ids`.
 
         With a frame, `id` and the other arguments name its columns, unless these are called id,
         time, and x and y or lat and lon. Times are datetimes, ISO 8601, or epoch seconds or finer.
-        `now` stands in for the wall clock. A bad row comes back in `rejected`, and a bad column
-        raises InputError.
+        The attributes that rules name are columns of the frame, or of `attributes`. `now` stands in
+        for the wall clock. A bad row comes back in `rejected`, and a bad column raises InputError.
         """
         given = {"id": ids, "time": times, "x": x, "y": y, "lat": lat, "lon": lon}
         if hasattr(ids, "columns"):
             given = intake.frame_columns(ids, given | {"id": id})
+            attributes = intake.frame_attributes(ids, self.options.attributes) | dict(
+                attributes or {}
+            )
         now = wall_clock.time() if now is None else now
         order: Order = "sequence" if self._events else "together"
-        return self.receive(given, Delivery(now, now, 0, order))
+        return self.receive(given | {"attributes": attributes}, Delivery(now, now, 0, order))
 
     def receive(self, columns: dict[str, Any], delivery: Delivery) -> Results:
-        """`push`, for columns by name: id, time, and x and y or lat and lon."""
+        """`push`, for columns by name: id, time, x and y or lat and lon, and any attributes."""
         self._require_running()
         given = dict.fromkeys(("x", "y", "lat", "lon")) | columns
         row_filter, pings, geographic = intake.read_pings(given, delivery.now)
@@ -102,7 +112,7 @@ class ProximityNetwork(Queries):
             row_filter.reject(
                 row_filter.kept, f"this space is {self.coordinates}, and the ping is not"
             )
-        if self._admission.accept(row_filter, given["id"], pings, delivery):
+        if self._admission.accept(row_filter, given, pings, geographic, delivery):
             self.coordinates = coordinates
         self._sweep.make_room(self._ids.slot_count)
         steps = self._tracks.steps(delivery.written, self._geographic)
@@ -137,7 +147,7 @@ class ProximityNetwork(Queries):
         """End the stream: every contact closes, and every node gets its row in `nodes`."""
         self._require_whole()
         if self._tracks.finished:
-            return Results({}, self._ids.numeric)
+            return Results({}, self._ids.numeric, self._columns)
         results = self._run(self._tracks.finish(self._geographic), {})
         results.nodes = tabulation.nodes_table(self._sweep, self._ids, self._tracks.seen_slots())
         return results
@@ -160,13 +170,13 @@ class ProximityNetwork(Queries):
         return self._results(rows, tables, evict_now=False)
 
     def _take_steps(self, steps: Iterable[Step], rows: Rows) -> None:
-        self._present, sort_keys = None, self._ids.sort_keys
+        self._present, sort_keys, geographic = None, self._ids.sort_keys, self._geographic
         try:
             for segments, frontier, left in steps:
                 earlier = len(rows["ended_contacts"])
-                changes = self._contacts.step(segments, self._geographic, sort_keys, rows)
+                changes = self._contacts.step(segments, geographic, self._codes, sort_keys, rows)
                 if left is not None:
-                    changes.append(self._contacts.end_by_silence(left, sort_keys, rows))
+                    changes.append(self._contacts.end_by_silence(left, geographic, sort_keys, rows))
                 self._contacts.advance(frontier, self._tracks.known_until)
                 self._sweep.step(changes, frontier, sort_keys, rows)
                 if self._pairs:
@@ -177,10 +187,18 @@ class ProximityNetwork(Queries):
             raise
 
     def _results(self, rows: Rows, tables: dict[str, Table], evict_now: bool) -> Results:
-        tables |= tabulation.tables_of(rows, self._ids, self._geographic)
+        tables |= tabulation.tables_of(rows, self._ids, self._geographic, self.options.details)
+        if self._rules and not self._tracks.finished:
+            # No segment or snapshot reaches further from its pings than this.
+            before = self._tracks.frontier - 2 * self.options.max_gap - 1
+            self._rules.labels.release(before, self._labels_of_contacts)
         if evicted := self._eviction.choose(evict_now):
             tables["nodes"] = self._forget(*evicted)
-        return Results(tables, self._ids.numeric)
+        return Results(tables, self._ids.numeric, self._columns)
+
+    def _labels_of_contacts(self) -> Array:
+        """The labels that may be needed long after their last ping."""
+        return self._contacts.labels_of_open_contacts()
 
     def _forget(self, departed: Array, unseen: Array) -> Table:
         """Free the slots of these objects, and return the `nodes` rows of those that were seen."""
@@ -244,8 +262,9 @@ class ProximityNetwork(Queries):
         return self._losses.current()
 
     def advice(self) -> str | None:
-        """The losses in words, a line for each, and a warning if `max_gap` is too short."""
-        return self._losses.advice()
+        """The losses in words, a line for each, and warnings about `max_gap` and the rules."""
+        of_rules = self._rules.advice(self._geographic) if self._rules else []
+        return "\n".join(filter(None, [self._losses.advice(), *of_rules])) or None
 
     def stats(self) -> dict[str, float]:
         """Counts and times. A time is left out until it is known."""
@@ -268,6 +287,7 @@ class ProximityNetwork(Queries):
             "buffered_pings": tracks.waiting_count,
             "unswept_changes": sweep.pending_count,
             **self._admission.counts,
+            **({"ruled_out": self._rules.ruled_out} if self._rules else {}),
             **tracks.stats(),
             **{name: time for name, time in times.items() if math.isfinite(time)},
         }
@@ -276,6 +296,7 @@ class ProximityNetwork(Queries):
         """A copy of everything, from which `from_state` goes on exactly as this network would."""
         self._require_whole()
         updates = self._updates.state()
+        rules = self._rules.state() if self._rules else State({}, {})
         arrays = {
             **self._ids.arrays(),
             **self._tracks.state(self._ids.slot_count),
@@ -283,6 +304,7 @@ class ProximityNetwork(Queries):
             **self._sweep.state(self._ids.slot_count),
             **self._eviction.state(),
             **updates.arrays,
+            **rules.arrays,
         }
         for stage in self._summaries:
             arrays |= stage.state()
@@ -294,6 +316,7 @@ class ProximityNetwork(Queries):
             "counts": dict(self._admission.counts),
             "shapes": shapes_of(arrays),
             **updates.meta,
+            **rules.meta,
             **self._losses.state(),
         }
         return State(meta, arrays)
@@ -323,9 +346,13 @@ class ProximityNetwork(Queries):
         stored.check(bool(self.coordinates) == bool(counts["pings"]), "wrong coordinates")
         ids, tracks, contacts, sweep = self._ids, self._tracks, self._contacts, self._sweep
         ids.restore(stored)
+        if self._rules and any(map(stored.state.meta["options"].get, self.options.rules)):
+            self._rules.restore(stored)
+        label_count = len(self._codes) or 1
         tracks.restore(stored, ids.slot_count, self._geographic, counts["pings"])
+        tracks.check_labels(stored, label_count)
         latest_segments = contacts.restore(
-            stored, ids.slot_count, self._geographic, tracks.frontier
+            stored, ids.slot_count, label_count, self._geographic, tracks.frontier
         )
         sweep.restore(stored, ids.slot_count, tracks.frontier)
         check_agreement(stored, ids, tracks, contacts, sweep, latest_segments)
@@ -346,9 +373,13 @@ class ProximityNetwork(Queries):
 
 def warm_up(options: SpaceOptions | None = None) -> None:
     """Compile, or load from the cache, the kernels that pushing pings with these options needs."""
-    chosen = options.model_dump(include={"triangles", "motion"}) if options else {}
-    network = ProximityNetwork(radius=1, max_gap=1, **chosen)
-    network.push([1, 2, 1, 2], [0, 0, 1, 1], x=np.zeros(4), y=np.zeros(4))
+    names = {"triangles", "motion", "same", "different", "details", "min_duration", "within"}
+    chosen = options.model_dump(include=names) if options else {}
+    network, ids = ProximityNetwork(radius=1, max_gap=1, **chosen), [1, 2, 1, 2]
+    attributes = dict.fromkeys(network.options.same, (0,) * 4) | dict.fromkeys(
+        network.options.different, ids
+    )
+    network.push(ids, [0, 0, 1, 1], x=np.zeros(4), y=np.zeros(4), attributes=attributes)
     network.advance(1.5)
     network.snapshot()
     ProximityNetwork.from_state(network.state()).finish()

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
@@ -12,6 +12,17 @@ from tidewalk.core.durations import Duration, DurationOrInfinity, duration_secon
 FIRST_LATENESS = 2.0
 
 _PERIODS = {"day": "1d", "week": "1w", "month": "1mo", "year": "1y"}
+
+AttributeName = Annotated[str, Field(min_length=1, max_length=256)]
+
+
+def _attributes_of(sql: str | None) -> list[str]:
+    if sql is None:
+        return []
+    # polars takes a while to load, which a space without rules should not wait for.
+    from tidewalk.space.rules.condition import condition_of
+
+    return sorted(condition_of(sql).reading)
 
 
 class SpaceOptions(BaseModel):
@@ -23,6 +34,7 @@ class SpaceOptions(BaseModel):
 
     FIXED: ClassVar[frozenset[str]] = frozenset(
         {"radius", "max_gap", "motion", "max_speed", "triangles"}
+        | {"same", "different", "details"}
         | {"min_duration", "within", "every", "time_zone"}
     )
     """The options that a stored state cannot follow."""
@@ -60,6 +72,24 @@ class SpaceOptions(BaseModel):
         description="Metres a second above which a linear span counts as a gap.",
     )
     triangles: bool = Field(False, description="List every triangle. They are always counted.")
+    same: tuple[AttributeName, ...] = Field(
+        (), max_length=16, description="Objects can meet only while these attributes are equal."
+    )
+    different: tuple[AttributeName, ...] = Field(
+        (), max_length=16, description="Objects can meet only while each of these differs."
+    )
+    where: str | None = Field(
+        None, max_length=10_000, description="An SQL condition that a ping's attributes must meet."
+    )
+    include: str | None = Field(
+        None, description="A GeoJSON file of polygons, outside which pings do not count."
+    )
+    exclude: str | None = Field(
+        None, description="A GeoJSON file of polygons, inside which pings do not count."
+    )
+    details: bool = Field(
+        False, description="Give each contact its place, its closest approach and why it ended."
+    )
     min_duration: Duration | None = Field(
         None, ge=0, le=1e9, description="Seconds that a contact must last to be an encounter."
     )
@@ -105,6 +135,34 @@ class SpaceOptions(BaseModel):
         5_000_000, ge=1, description="Refuse to list more triangles than this at once."
     )
 
+    @field_validator("same", "different", mode="before")
+    @classmethod
+    def _split_names(cls, names: Any) -> Any:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+    @field_validator("same", "different")
+    @classmethod
+    def _check_names(cls, names: tuple[str, ...], given: ValidationInfo) -> tuple[str, ...]:
+        if both := [name for name in names if name in given.data.get("same", ())]:
+            raise ValueError(f"{both[0]!r} is in same too, so nobody could meet")
+        return tuple(dict.fromkeys(names))
+
+    @field_validator("where")
+    @classmethod
+    def _check_condition(cls, sql: str | None) -> str | None:
+        _attributes_of(sql)
+        return sql
+
+    @field_validator("include", "exclude", mode="before")
+    @classmethod
+    def _read_zone(cls, given: Any) -> str | None:
+        """The option holds the polygons themselves, so that a stored state needs no file."""
+        if given is None:
+            return None
+        from tidewalk.space.rules.zones import zone_text
+
+        return zone_text(given)
+
     @field_validator("within")
     @classmethod
     def _check_within(cls, within: float | None, given: ValidationInfo) -> float | None:
@@ -135,6 +193,21 @@ class SpaceOptions(BaseModel):
             return name if name == "UTC" else ZoneInfo(name).key
         except (KeyError, ValueError, OSError):
             raise ValueError(f"{name!r} is no time zone such as Europe/Copenhagen") from None
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """The further fields of a ping that the rules name."""
+        return tuple(dict.fromkeys((*self.same, *self.different, *_attributes_of(self.where))))
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """The options that say which pings count, and which objects may meet."""
+        return self.model_dump(include={"same", "different", "where", "include", "exclude"})
+
+    @property
+    def tracks_details(self) -> bool:
+        """Encounters always have their details."""
+        return self.details or self.min_duration is not None
 
     @property
     def most_lateness(self) -> float:

@@ -30,16 +30,17 @@ class Instant(NamedTuple):
 
 
 def present_instant(
-    options: SpaceOptions, ids: ObjectIds, tracks: Tracks, geographic: bool
+    options: SpaceOptions, ids: ObjectIds, tracks: Tracks, geographic: bool, codes: Array
 ) -> Instant:
     """Put the objects where they would be now, and run that one instant through new stages."""
     time, slots = tracks.present()
     points = tracks.carried_forward(slots, time, geographic)
     limit = min(options.max_contacts, max(_MAX_CONTACTS, _MAX_CONTACTS_PER_OBJECT * len(slots)))
-    still = options.model_copy(update={"motion": "hold", "max_contacts": limit})
+    still = SpaceOptions(radius=options.radius, max_gap=1, motion="hold", max_contacts=limit)
+    segments = standing(slots, points, tracks.latest_labels(slots))
     rows: Rows = defaultdict(list)
     try:
-        runs = Contacts(still, False).step(standing(slots, points), geographic, ids.sort_keys, rows)
+        runs = Contacts(still, False).step(segments, geographic, codes, ids.sort_keys, rows)
     except LimitError:
         raise LimitError(
             f"the present has over {limit:,} contacts; ask for the settled instant"

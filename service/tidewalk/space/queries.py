@@ -1,7 +1,7 @@
 """Answers questions about the network as it is now, or as far as it is settled."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,15 @@ from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.present import Instant, present_instant
+from tidewalk.space.rules.matching import NO_CODES
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import EVENTS, Table
 from tidewalk.space.tracing import TraceOptions, trace
 from tidewalk.space.tracks.stage import Tracks
 from tidewalk.space.window import Window, WindowedTable
+
+if TYPE_CHECKING:
+    from tidewalk.space.rules.stage import Rules
 
 Coordinates = Literal["planar", "geographic"]
 
@@ -58,17 +62,24 @@ class Queries:
     _tracks: Tracks
     _contacts: Contacts
     _sweep: Sweep
+    _rules: "Rules | None"
     _present: Instant | None  # kept until the next change
 
     @property
     def _geographic(self) -> bool:
         return self.coordinates == "geographic"
 
+    @property
+    def _codes(self) -> Array:
+        return self._rules.codes if self._rules else NO_CODES
+
     def _instant(self, settled: bool) -> Instant:
         if settled:
             return Instant(self._tracks.known_until, *self._contacts.positions(), self._sweep)
         if self._present is None:
-            self._present = present_instant(self.options, self._ids, self._tracks, self._geographic)
+            self._present = present_instant(
+                self.options, self._ids, self._tracks, self._geographic, self._codes
+            )
         return self._present
 
     def _network(self, settled: bool) -> Sweep:

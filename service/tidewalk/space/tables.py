@@ -151,6 +151,12 @@ COLUMNS: dict[str, Columns] = {
 """Everything that the engine returns as a `Table`. Options may add columns to some."""
 COLUMNS["encounter_events"] = (_OP, *COLUMNS["encounters"])
 
+DETAILED: dict[str, Columns] = {
+    "contacts": (*COLUMNS["contacts"], *DETAILS),
+    "contact_events": (*COLUMNS["contact_events"], *CLOSEST),
+}
+"""The tables that the option `details` adds columns to."""
+
 
 def nested(columns: Columns) -> dict[str, list[Column]]:
     """The columns named `GROUP.FIELD`, which polars and JSON hold as one struct for each group."""

@@ -7,9 +7,11 @@ from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.records import Rows, joined, order_by
 from tidewalk.space.sweep.stage import Sweep
-from tidewalk.space.tables import Table
+from tidewalk.space.tables import DETAILED, ENDED_BY, Table
 
+_FOR_STAGES = ("detailed_contacts", "spans")
 _START_OR_END = np.array(["start", "end"], object)
+_CAUSES = np.array([*ENDED_BY, None], object)
 _COMPONENT_OPS = np.array(["split", "dissolve", "merge", "form"], object)
 _BOTH_SIDES = (
     ("origin", "target"),
@@ -23,14 +25,19 @@ _MEMBER_BYTES = 40_000
 _MAX_MEMBERS = 1000
 
 
-def tables_of(rows: Rows, ids: ObjectIds, geographic: bool) -> dict[str, Table]:
+def tables_of(
+    rows: Rows, ids: ObjectIds, geographic: bool, details: bool = False
+) -> dict[str, Table]:
     """The tables and event tables that have rows."""
-    names, tables = ids.names, []
-    records = {name: joined(parts) for name, parts in rows.items() if parts}
+    names, tables, columns = ids.names, [], DETAILED if details else {}
+    records = {
+        name: joined(parts) for name, parts in rows.items() if parts and name not in _FOR_STAGES
+    }
     if (ended := records.get("ended_contacts")) is not None:
-        a, b = names(ended["a"]), names(ended["b"])
-        tables.append(Table("contacts", a, b, ended["start"], ended["end"]))
-        tables.append(Table("places", *_places(ended, geographic)))
+        arrays = [names(ended["a"]), names(ended["b"]), ended["start"], ended["end"]]
+        tables.append(Table("places", *(places := _places(ended, geographic))))
+        arrays += [*places, *closest_columns(ended)] if details else []
+        tables.append(Table("contacts", *arrays, columns=columns.get("contacts")))
     if (ended := records.get("ended_triangles")) is not None:
         corners = (names(ended[corner]) for corner in "abc")
         tables.append(Table("triangles", *corners, ended["start"], ended["end"]))
@@ -42,8 +49,10 @@ def tables_of(rows: Rows, ids: ObjectIds, geographic: bool) -> dict[str, Table]:
         tables.append(Table("components", *(found[field] for field in found.dtype.names or ())))
     if (found := records.get("contact_changes")) is not None:
         ends = found["end"] < np.inf
-        places = (np.where(ends, np.nan, axis) for axis in _places(found, geographic))
-        tables.append(Table("contact_events", *_starts_and_ends(found, "ab", ids), *places))
+        places = tuple(np.where(ends, np.nan, axis) for axis in _places(found, geographic))
+        arrays = [*_starts_and_ends(found, "ab", ids), *places]
+        arrays += closest_columns(found) if details else []
+        tables.append(Table("contact_events", *arrays, columns=columns.get("contact_events")))
     if (found := records.get("triangle_changes")) is not None:
         tables.append(Table("triangle_events", *_starts_and_ends(found, "abc", ids)))
     if (found := records.get("move_rows")) is not None:
@@ -61,6 +70,15 @@ def nodes_table(sweep: Sweep, ids: ObjectIds, slots: Array) -> Table:
     slots = ids.in_id_order(slots)
     contacts = sweep.contacts_started(slots)
     return Table("nodes", ids.names(slots), contacts, *sweep.integrals(slots, 0.0))
+
+
+def closest_columns(intervals: Array) -> list[Array]:
+    """The columns min_distance, closest_time and ended_by, which are blank until the end."""
+    ends = intervals["end"] < np.inf
+    return [
+        *(np.where(ends, intervals[name], np.nan) for name in ("min_distance", "closest_time")),
+        _CAUSES.take(np.where(ends, intervals["ended_by"], len(ENDED_BY))),
+    ]
 
 
 def _places(contacts: Array, geographic: bool) -> tuple[Array, ...]:

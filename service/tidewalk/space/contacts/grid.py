@@ -14,7 +14,7 @@ from tidewalk.space.contacts.blocks import LANES, empty_blocks, match_lanes
 from tidewalk.space.contacts.pieces import SLACK, GridScale, cell, nearest_face, project
 from tidewalk.space.geodesy import PLANE_HEIGHT
 from tidewalk.space.records import layout
-from tidewalk.space.tracks.segments import EXIT
+from tidewalk.space.tracks.segments import is_exit
 
 # A bucket's blocks form a chain from the newest. `horizon` is the latest end in this block and all
 # behind it, and `behind` the same without this one, so a search stops where the rest is past.
@@ -70,10 +70,10 @@ def find_pairs(
     for index in range(first, len(pieces)):
         piece = pieces[index]
         # Only exits take no time, so most pieces never read their segment.
-        kind = segments[piece["segment"]]["kind"] if piece["start"] == piece["end"] else 0
+        exits = piece["start"] == piece["end"] and is_exit(segments[piece["segment"]])
         if pairs.shape[1]:
             # An exit concerns the segments that end at its very instant too.
-            since = np.nextafter(piece["start"], -np.inf) if kind == EXIT else piece["start"]
+            since = np.nextafter(piece["start"], -np.inf) if exits else piece["start"]
             found = _search(grid, scale, piece, index, since, pairs, count)
             if found + LANES > pairs.shape[1]:
                 return index, count

@@ -23,6 +23,7 @@ from tidewalk.space.contacts.crossings import (
 from tidewalk.space.contacts.index import SegmentIndex
 from tidewalk.space.contacts.open_contacts import too_many_contacts
 from tidewalk.space.contacts.pieces import GridScale
+from tidewalk.space.contacts.spans import SPAN, measure_pairs
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import copied, where
 from tidewalk.space.tracks.segments import SEGMENT, Extent, check_segments
@@ -55,7 +56,7 @@ class Join:
         self._index, self._late_index = SegmentIndex(), SegmentIndex()
         self._archive = Archive()
         self._reach = 0.0  # seconds
-        self._signals = np.zeros(0, SIGNAL)
+        self._signals, self._spans = np.zeros(0, SIGNAL), np.zeros(0, SPAN)
 
     def covering(self, frontier: float) -> Array:
         """The one segment of each object that was present just before the frontier."""
@@ -67,33 +68,41 @@ class Join:
         stored = self._segments[: self._count]
         return where(stored, stored["end"] >= frontier)
 
-    def signals(self, new: Array, frontier: float, geographic: bool) -> Iterator[Array]:
-        """The signals of new segments, none of which may start before `frontier`.
+    def signals(
+        self, new: Array, frontier: float, geographic: bool, codes: Array
+    ) -> Iterator[tuple[Array, Array]]:
+        """The signals of new segments, none of which may start before `frontier`, and their spans.
 
         Each object's own must be in time order. The signals come in lots of bounded size, each in
-        time order, and each pair's lots in time order.
+        time order, and each pair's lots in time order. There are spans only if details are tracked,
+        and they are valid until the next lot.
         """
         extent = Extent.of(new)
         first = self._append(new, extent, frontier, geographic)
-        most, count = 2 * self._options.max_contacts + _SPARE_SIGNALS, 0
+        options, radius = self._options, self._index.scale.radius
+        most, count, span_count = 2 * options.max_contacts + _SPARE_SIGNALS, 0, 0
         for pairs, found, pieces, segments in self._pairs(first, extent):
-            if count > most:
+            if max(count, span_count) > most:
                 break
+            lot = pairs, found, pieces, segments, radius, codes
+            if options.tracks_details:
+                self._spans = grown(self._spans, span_count + found)
+                every_span = options.min_duration is not None
+                span_count += measure_pairs(*lot, every_span, self._spans[span_count:])
             self._signals = grown(self._signals, count + 2 * found)
-            radius = self._index.scale.radius
-            count += self._signal(pairs, found, pieces, segments, radius, self._signals[count:])
+            count += self._signal(*lot, self._signals[count:])
         else:
-            yield in_signal_order(self._signals[:count])
+            yield in_signal_order(self._signals[:count]), self._spans[:span_count]
             return
         # Either a crowd is past the limit, or fewer contacts keep starting and ending. Under hold
         # motion that does not show, as a pair signals again whenever one of the two moves.
         starts = np.count_nonzero(self._signals["key"][:count] & VERDICT_MASK == TOGETHER)
-        if len(new) == 1 or (starts > 0.9 * count and self._options.motion == "linear"):
-            raise too_many_contacts(self._options.max_contacts)
+        if len(new) == 1 or (starts > 0.9 * max(count, most) and options.motion == "linear"):
+            raise too_many_contacts(options.max_contacts)
         self._count = first
         self._rebuild(new, extent, frontier, geographic)
         for part in np.array_split(new, min(_PARTS, len(new))):
-            yield from self.signals(part, frontier, geographic)
+            yield from self.signals(part, frontier, geographic, codes)
 
     def _pairs(self, first: int, extent: Extent) -> Pairs:
         """The pairs of the segments from row `first` on, with each other and all before them."""
@@ -142,7 +151,7 @@ class Join:
             max(_PIECE_LENGTHS * metres / count, radius / 16),
             max(_SLAB_DURATIONS * seconds / count, 0.01),
             usual,
-            all_pairs=False,
+            all_pairs=options.tracks_details,
         )
         room = count * 3 // 2 + len(new) + _SPARE_SEGMENTS
         if not room <= len(self._segments) <= 2 * room:
@@ -169,17 +178,20 @@ class Join:
         recent = {"contacts.segments": self._recent(frontier)}
         return recent | self._archive.blocks("contacts.archive")
 
-    def restore(self, stored: StateReader, slot_count: int, geographic: bool) -> Array:
+    def restore(
+        self, stored: StateReader, slot_count: int, label_count: int, geographic: bool
+    ) -> Array:
         """Returns each object's latest segment by slot. One that has none ends at -inf."""
         latest = np.zeros(slot_count, SEGMENT)
         latest["start"] = latest["end"] = -math.inf
+        rules = self._options.max_gap, self._options.motion == "hold", geographic, label_count
         for number, block in stored.blocks("contacts.archive", SEGMENT):
-            check_segments(stored, block, self._options, geographic, latest)
+            check_segments(stored, block, *rules, latest)
             self._archive.add(block, block["start"].min(), block["end"].max(), number)
         # With no room to spare, the next call builds the grid.
         self._segments = stored.array("contacts.segments", SEGMENT)
         self._count = len(self._segments)
-        check_segments(stored, self._segments, self._options, geographic, latest)
+        check_segments(stored, self._segments, *rules, latest)
         return latest
 
 

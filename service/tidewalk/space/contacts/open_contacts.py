@@ -5,32 +5,29 @@ import numpy as np
 from tidewalk.core.hashing import first_cell
 from tidewalk.core.intrinsics import prefetch
 from tidewalk.core.jit import kernel
-from tidewalk.core.restoring import StateReader, with_fields
+from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
-from tidewalk.space.compiled import Array, inner_kernel
+from tidewalk.space.compiled import Array
+from tidewalk.space.contacts import pair_table
 from tidewalk.space.contacts.crossings import (
-    APART,
+    BY_SILENCE,
     SIGNAL,
-    SLOT_BITS,
     TOGETHER,
     VERDICT_BITS,
     VERDICT_MASK,
 )
+from tidewalk.space.contacts.pair_table import FREE, SLOT_BITS, SLOT_MASK, find, vacate
 from tidewalk.space.object_ids import precedes
-from tidewalk.space.records import copied, in_time_order, layout, where
+from tidewalk.space.records import copied, in_time_order, layout
 from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.tracks.segments import strictly_after
 
-# A cell of a hash table with linear probing; `pair` is 0 where it is free.
+# A cell of a pair table. x, y and z are where the contact started.
 OPEN_CONTACT = layout(pair="i8", start="f8", x="f8", y="f8", z="f8")
 
-# A cell with its pair unpacked: `a` is the lower slot. x, y and z are where the contact started.
-STORED_CONTACT = layout(a="u4", b="u4", start="f8", x="f8", y="f8", z="f8")
-
-# A start, whose `end` is infinite, or an end. x, y and z are where the contact started.
+# A start, whose `end` is infinite, or an end.
 CONTACT = layout(start="f8", end="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
 
-_SLOT_MASK = (1 << SLOT_BITS) - 1
 _LOOK_AHEAD = 12
 
 
@@ -42,47 +39,39 @@ class OpenContacts:
         self._fill(np.zeros(0, OPEN_CONTACT))
 
     def current(self) -> Array:
-        """The open contacts as `STORED_CONTACT`, in no particular order."""
-        cells = where(self._cells, self._cells["pair"] != 0)
-        # The two slots take the place of `pair`, which saves copying the other fields.
-        contacts, pairs = cells.view(STORED_CONTACT), cells["pair"].copy()
-        contacts["a"], contacts["b"] = pairs >> SLOT_BITS, pairs & _SLOT_MASK
-        return contacts
+        """The open contacts in no particular order, each with its lower slot as `a`."""
+        return pair_table.with_slots(pair_table.entries_of(self._cells))
 
     def restore(self, stored: StateReader, key: str, slot_count: int) -> None:
-        contacts = stored.array(key, STORED_CONTACT)
-        stored.check_pairs(contacts, slot_count, "an open contact")
-        stored.check_finite(contacts, key)
-        cells = with_fields(contacts, OPEN_CONTACT)
-        cells["pair"] = contacts["a"].astype(np.int64) << SLOT_BITS | contacts["b"]
-        stored.check(np.diff(np.sort(cells["pair"])) != 0, "a contact is open twice")
-        self._fill(cells)
+        self._fill(pair_table.read_entries(stored, key, OPEN_CONTACT, slot_count))
 
     def _fill(self, contacts: Array) -> None:
-        self.count = len(contacts)
-        self._cells = np.zeros(1 << (3 * self.count + 64).bit_length(), OPEN_CONTACT)
-        _insert_all(self._cells, contacts)
+        self.count, self._cells = len(contacts), pair_table.table_of(contacts)
 
     def signal_departures(self, left: Array) -> Array:
         """The signals that end the contacts of objects, given by slot when each left, or inf."""
         signals = np.empty(self.count, SIGNAL)
         return signals[: _signal_departures(self._cells, left, signals)]
 
-    def apply(self, signals: Array, sort_keys: Array) -> tuple[Array, Array]:
-        """The starts and ends among signals in time order, as contacts and as changes."""
+    def apply(self, signals: Array, sort_keys: Array) -> tuple[Array, Array, Array]:
+        """The starts and ends among signals in time order: as contacts, verdicts and changes."""
         contacts, changes = np.empty(len(signals), CONTACT), np.empty(len(signals), CHANGE)
-        done = written = 0
+        verdicts, done, written = np.empty(len(signals), np.uint8), 0, 0
         while True:
             room = min(len(self._cells) // 2, self._limit) - self.count
             done, written, opened = _apply(
-                self._cells, room, signals, done, sort_keys, contacts, changes, written
+                self._cells, room, signals, done, sort_keys, contacts, verdicts, changes, written
             )
             self.count += opened
             if done == len(signals):
-                return contacts[:written], in_time_order(copied(changes[:written]))
+                return (
+                    contacts[:written],
+                    verdicts[:written],
+                    in_time_order(copied(changes[:written])),
+                )
             if self.count >= self._limit:
                 raise too_many_contacts(self._limit)
-            self._fill(where(self._cells, self._cells["pair"] != 0))
+            self._fill(pair_table.entries_of(self._cells))
 
 
 def too_many_contacts(limit: int) -> LimitError:
@@ -100,6 +89,7 @@ def _apply(
     first: int,
     sort_keys: Array,
     contacts: Array,
+    verdicts: Array,
     changes: Array,
     written: int,
 ) -> tuple[int, int, int]:
@@ -110,11 +100,11 @@ def _apply(
         prefetch(cells, first_cell(cells, ahead))
         prefetch(cells, first_cell(cells, ahead) + 1)
         prefetch(sort_keys, (ahead >> SLOT_BITS) * sort_keys.shape[1])
-        prefetch(sort_keys, (ahead & _SLOT_MASK) * sort_keys.shape[1])
+        prefetch(sort_keys, (ahead & SLOT_MASK) * sort_keys.shape[1])
         signal = signals[index]
         pair, time = signal["key"] >> VERDICT_BITS, signal["time"]
         verdict = signal["key"] & VERDICT_MASK
-        place = _find(cells, pair)
+        place = find(cells, pair)
         cell, starts = cells[place], verdict == TOGETHER
         if starts == (cell["pair"] == pair):
             continue
@@ -126,17 +116,18 @@ def _apply(
         else:
             # Rounding can put a start at the very instant at which one of the two leaves.
             time = strictly_after(cell["start"], time)
-        a, b = pair >> SLOT_BITS, pair & _SLOT_MASK
+        a, b = pair >> SLOT_BITS, pair & SLOT_MASK
         a, b = (a, b) if precedes(sort_keys, a, b) else (b, a)
         contact, change = contacts[written], changes[written]
         contact["a"], contact["b"] = a, b
         contact["start"], contact["end"] = cell["start"], np.inf if starts else time
         contact["x"], contact["y"], contact["z"] = cell["x"], cell["y"], cell["z"]
         change["time"], change["a"], change["b"], change["starts"] = time, a, b, starts
+        verdicts[written] = verdict
         written += 1
         opened += 1 if starts else -1
         if not starts:
-            _vacate(cells, place)
+            vacate(cells, place)
     return last + 1, written, opened
 
 
@@ -145,36 +136,8 @@ def _signal_departures(cells: Array, left: Array, signals: Array) -> int:
     count = 0
     for index in range(len(cells)):
         pair = cells[index]["pair"]
-        time = min(left[pair >> SLOT_BITS], left[pair & _SLOT_MASK])
-        if (pair != 0) & (time < np.inf):
-            signals[count]["time"], signals[count]["key"] = time, pair << VERDICT_BITS | APART
+        time = min(left[pair >> SLOT_BITS], left[pair & SLOT_MASK])
+        if (pair != FREE) & (time < np.inf):
+            signals[count]["time"], signals[count]["key"] = time, pair << VERDICT_BITS | BY_SILENCE
             count += 1
     return count
-
-
-@kernel
-def _insert_all(cells: Array, contacts: Array) -> None:
-    for index in range(len(contacts)):
-        cells[_find(cells, contacts[index]["pair"])] = contacts[index]
-
-
-@inner_kernel
-def _find(cells: Array, pair: int) -> int:
-    """The pair's cell, or the free one where it belongs."""
-    place = first_cell(cells, pair)
-    while cells[place]["pair"] != pair and cells[place]["pair"] != 0:
-        place = (place + 1) & (len(cells) - 1)
-    return place
-
-
-@inner_kernel
-def _vacate(cells: Array, hole: int) -> None:
-    """Free a cell, and move back those behind it that a search would no longer reach."""
-    mask = len(cells) - 1
-    place = (hole + 1) & mask
-    while cells[place]["pair"] != 0:
-        if (place - first_cell(cells, cells[place]["pair"])) & mask >= (place - hole) & mask:
-            cells[hole] = cells[place]
-            hole = place
-        place = (place + 1) & mask
-    cells[hole]["pair"] = 0

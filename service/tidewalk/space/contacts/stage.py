@@ -7,11 +7,13 @@ import numpy as np
 from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.crossings import in_signal_order
+from tidewalk.space.contacts.details import Details
 from tidewalk.space.contacts.history import History
 from tidewalk.space.contacts.join import Join
 from tidewalk.space.contacts.open_contacts import OpenContacts
+from tidewalk.space.contacts.spans import SPAN
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import Rows, ended
+from tidewalk.space.records import Rows, copied, ended
 from tidewalk.space.tracks.segments import HELD, corners
 
 
@@ -25,26 +27,44 @@ class Contacts:
         self._options, self._events = options, events
         self._join = Join(options)
         self._open = OpenContacts(options.max_contacts)
+        self._details = Details(options.radius) if options.tracks_details else None
         self._history = History(options)
         self._frontier = -math.inf  # no segment that is still to come starts before this time
 
-    def step(self, segments: Array, geographic: bool, sort_keys: Array, rows: Rows) -> list[Array]:
+    def step(
+        self, segments: Array, geographic: bool, codes: Array, sort_keys: Array, rows: Rows
+    ) -> list[Array]:
         """Join new segments with the earlier ones, and add the rows of their contacts to `rows`.
 
-        Returns the starts and ends for the sweep, as runs that are each in time order.
+        `codes` say which labels may meet. Returns the starts and ends for the sweep, as runs that
+        are each in time order.
         """
-        lots = self._join.signals(segments, self._frontier, geographic) if len(segments) else ()
-        return [self._apply(signals, sort_keys, rows) for signals in lots if len(signals)]
+        if not len(segments):
+            return []
+        lots = self._join.signals(segments, self._frontier, geographic, codes)
+        return [
+            self._apply(signals, spans, geographic, sort_keys, rows)
+            for signals, spans in lots
+            if len(signals) or len(spans)
+        ]
 
-    def end_by_silence(self, left: Array, sort_keys: Array, rows: Rows) -> Array:
+    def end_by_silence(self, left: Array, geographic: bool, sort_keys: Array, rows: Rows) -> Array:
         """End the contacts of objects that have left, given by slot when each did, or inf.
 
         Every object's segments up to those times must be in. Returns the ends in time order.
         """
-        return self._apply(in_signal_order(self._open.signal_departures(left)), sort_keys, rows)
+        signals = in_signal_order(self._open.signal_departures(left))
+        return self._apply(signals, np.zeros(0, SPAN), geographic, sort_keys, rows)
 
-    def _apply(self, signals: Array, sort_keys: Array, rows: Rows) -> Array:
-        contacts, changes = self._open.apply(signals, sort_keys)
+    def _apply(
+        self, signals: Array, spans: Array, geographic: bool, sort_keys: Array, rows: Rows
+    ) -> Array:
+        contacts, verdicts, changes = self._open.apply(signals, sort_keys)
+        if self._details:
+            contacts = self._details.apply(contacts, verdicts, spans, geographic)
+        if self._options.min_duration is not None:
+            rows["detailed_contacts"].append(contacts)
+            rows["spans"].append(copied(spans))
         if len(past := ended(contacts)):
             rows["ended_contacts"].append(past)
             self._history.add(past)
@@ -78,7 +98,7 @@ class Contacts:
         """The objects present just before the frontier, and their points, of shape (3, n)."""
         segments = self._join.covering(self._frontier)
         shares = (self._frontier - segments["start"]) / (segments["end"] - segments["start"])
-        shares *= segments["kind"] < HELD
+        shares *= segments["kind"] & HELD == 0
         origins, targets = corners(segments, 0), corners(segments, 1)
         return segments["slot"].astype(np.int64), origins + (targets - origins) * shares
 
@@ -89,19 +109,30 @@ class Contacts:
         past = self.past_contacts()
         return slots[~np.isin(slots, np.concatenate([past["a"], past["b"]]))]
 
+    def labels_of_open_contacts(self) -> Array:
+        return self._details.labels_in_use() if self._details else np.zeros(0, np.uint32)
+
     def state(self) -> dict[str, Array]:
         """The grid and the hash table are left out, and are built again on restore."""
         return {
             **self._join.state(self._frontier),
             "contacts.open": self._open.current(),
+            **(self._details.state() if self._details else {}),
             **self._history.state(),
         }
 
     def restore(
-        self, stored: StateReader, slot_count: int, geographic: bool, frontier: float
+        self,
+        stored: StateReader,
+        slot_count: int,
+        label_count: int,
+        geographic: bool,
+        frontier: float,
     ) -> Array:
         """Returns each object's latest segment by slot, to be checked against its track."""
         self._frontier = frontier
         self._open.restore(stored, "contacts.open", slot_count)
+        if self._details:
+            self._details.restore(stored, slot_count, label_count, self._open.current())
         self._history.restore(stored, slot_count)
-        return self._join.restore(stored, slot_count, geographic)
+        return self._join.restore(stored, slot_count, label_count, geographic)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
-from tidewalk.space.contacts.crossings import SLOT_BITS
+from tidewalk.space.contacts.pair_table import SLOT_BITS
 from tidewalk.space.encounters import exposure
 from tidewalk.space.encounters.exposure import TIMER, Outbox, Threshold
 from tidewalk.space.encounters.ledger import ENCOUNTER, LISTED_CONTACT, Ledger

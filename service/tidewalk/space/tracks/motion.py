@@ -12,6 +12,7 @@ from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import MAX_COUNT, MAX_TIME, layout
+from tidewalk.space.rules.matching import FAILS
 from tidewalk.space.tracks.gaps import Gaps, GapTallies, count_long_gap
 from tidewalk.space.tracks.segments import (
     EXIT,
@@ -19,6 +20,7 @@ from tidewalk.space.tracks.segments import (
     HELD,
     LEAVES,
     ONWARD,
+    RULED_OUT,
     SEGMENT,
     UNFINISHED,
     following_surface,
@@ -26,11 +28,17 @@ from tidewalk.space.tracks.segments import (
 )
 
 # `first` and `second` are latitude and longitude, or x and y.
-PING = layout(time="f8", first="f8", second="f8", slot="i8")
+PING = layout(time="f8", first="f8", second="f8", slot="i4", label="u4")
 
 # An object's latest final ping. Its segments reach the time `covered`, which under hold motion may
 # be later. `bridged` is 1 once two of its pings have been within max_gap. `row` is scratch.
-TRACK = layout(time="f8", x="f8", y="f8", z="f8", covered="f8", row="i4", state="i2", bridged="i2")
+TRACK = layout(
+    **dict.fromkeys(("time", "x", "y", "z", "covered"), "f8"),
+    row="i4",
+    label="u4",
+    state="i4",
+    bridged="i4",
+)
 UNSEEN, ABSENT = 0, 1
 SIGHTED = 2  # present, with no segment yet at its latest ping
 UNDER_WAY = 3
@@ -159,6 +167,10 @@ class Motion:
         gone: Array = (states == UNSEEN) | ((states == ABSENT) & (times < time))
         return gone
 
+    def labels(self) -> Array:
+        labels: Array = self._tracks["label"]
+        return labels
+
     def under_way(self) -> tuple[Array, Array]:
         slots = np.flatnonzero(self._tracks["state"] == UNDER_WAY)
         return slots, self._points(slots)
@@ -220,31 +232,36 @@ def _extend(state: _State, rules: _Rules, pings: Array, points: Array) -> None:
             if track["row"] != row or (track["state"] != UNSEEN and time <= track["time"]):
                 total["duplicates"] += 1
                 continue
-            point = (points[0, row], points[1, row], points[2, row])
+            point, label = (points[0, row], points[1, row], points[2, row]), pings[row]["label"]
             _count_gap(state, rules, slot, time)
             if track["state"] < SIGHTED:
                 _arrive(state, slot, time)
             elif rules.hold:
-                _hold(state, rules, slot, time, point)
+                _hold(state, rules, slot, time, point, label)
             else:
-                _travel(state, rules, slot, time, point)
+                _travel(state, rules, slot, time, point, label)
             track["time"] = track["covered"] = time
             track["x"], track["y"], track["z"] = point
+            track["label"] = label
         first = last
 
 
 @inner_kernel
 def _choose_pings(tracks: Array, pings: Array, first: int) -> int:
-    """Set `row` to each object's smallest ping at one instant, and return the instant's end."""
+    """Set `row` to each object's smallest ping at one instant, and return the instant's end.
+
+    Pings that agree in all but their labels fail, since neither has a better claim.
+    """
     row = first
     while row < len(pings) and pings[row]["time"] == pings[first]["time"]:
         ping = pings[row]
         track = tracks[ping["slot"]]
         rival = pings[track["row"] if first <= track["row"] < row else row]
-        if rival["slot"] != ping["slot"] or (
-            (ping["first"], ping["second"]) <= (rival["first"], rival["second"])
-        ):
+        place, rival_place = (ping["first"], ping["second"]), (rival["first"], rival["second"])
+        if rival["slot"] != ping["slot"] or place <= rival_place:
             track["row"] = row
+            if rival["slot"] == ping["slot"] and place == rival_place:
+                ping["label"] = FAILS if rival["label"] != ping["label"] else ping["label"]
         row += 1
     return row
 
@@ -271,29 +288,33 @@ def _arrive(state: _State, slot: int, time: float) -> None:
 
 
 @inner_kernel
-def _travel(state: _State, rules: _Rules, slot: int, time: float, to: Point) -> None:
+def _travel(state: _State, rules: _Rules, slot: int, time: float, to: Point, label: int) -> None:
     """Write the segment that takes an object to its next ping, or its exit before a gap."""
     track = state.tracks[slot]
     seconds, under_way = time - track["time"], track["state"] == UNDER_WAY
     dx, dy, dz = to[0] - track["x"], to[1] - track["y"], to[2] - track["z"]
     reach = min(rules.max_speed * seconds, rules.max_length)
-    if seconds <= rules.max_gap and dx * dx + dy * dy + dz * dz <= reach * reach:
+    possible = seconds <= rules.max_gap and dx * dx + dy * dy + dz * dz <= reach * reach
+    if possible and label == track["label"] != FAILS:
         _write(state, slot, time, to, ONWARD if under_way else FIRST)
         track["state"] = UNDER_WAY
         return
-    state.totals[0]["too_fast"] += seconds <= rules.max_gap
+    state.totals[0]["too_fast"] += seconds <= rules.max_gap and not possible
     if under_way:
-        _write(state, slot, track["time"], _point(track), EXIT)
+        ruled_out = seconds <= rules.max_gap and label != track["label"]
+        _write(state, slot, track["time"], _point(track), EXIT | RULED_OUT * ruled_out)
     track["state"] = SIGHTED
 
 
 @inner_kernel
-def _hold(state: _State, rules: _Rules, slot: int, time: float, to: Point) -> None:
+def _hold(state: _State, rules: _Rules, slot: int, time: float, to: Point, label: int) -> None:
     """Write the segment for which an object stood still before its next ping."""
     track = state.tracks[slot]
     until = _held_until(track, rules)
-    _write(state, slot, min(time, until), to, _held_kind(track) | LEAVES * (until < time))
-    track["state"] = UNDER_WAY if time <= until and to == _point(track) else SIGHTED
+    ending = LEAVES if until < time else (LEAVES | RULED_OUT) * (label == FAILS)
+    _write(state, slot, min(time, until), to, _held_kind(track) | ending)
+    stays = not ending and to == _point(track) and label == track["label"]
+    track["state"] = UNDER_WAY if stays else SIGHTED
 
 
 @kernel
@@ -320,7 +341,7 @@ def _expire(state: _State, rules: _Rules, watermark: float, flush: int, left: Ar
             kind = _held_kind(track) | (LEAVES if leaves else UNFINISHED)
             _write(state, slot, end, _point(track), kind)
             track["covered"] = end if leaves else np.nextafter(end, -np.inf)
-            track["state"] = UNDER_WAY
+            track["state"] = SIGHTED if track["label"] == FAILS else UNDER_WAY
         if leaves:
             track["state"] = ABSENT
             total["departures"] += 1
@@ -363,11 +384,14 @@ def _point(track: Record) -> Point:
 
 @inner_kernel
 def _write(state: _State, slot: int, end: float, to: Point, kind: int) -> None:
-    """Write an object's next segment."""
+    """Write an object's next segment, unless its latest ping has failed."""
     track, total = state.tracks[slot], state.totals[0]
+    if track["label"] == FAILS:
+        return
     segment = state.segments[total["written"]]
     total["written"] += 1
     segment["slot"], segment["kind"] = slot, kind
+    segment["label_high"], segment["label_low"] = track["label"] >> 16, track["label"] & 0xFFFF
     segment["start"], segment["end"] = track["covered"], end
     segment["x0"], segment["y0"], segment["z0"] = _point(track)
     segment["x1"], segment["y1"], segment["z1"] = to

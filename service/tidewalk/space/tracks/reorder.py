@@ -41,8 +41,10 @@ DEVICE = layout(
     newest="f8",
     heard="f8",
     sealed="f8",
+    label="u4",
+    previous_label="u4",
 )
-NEW_DEVICE = (-math.inf, 0.0, 0.0, -math.inf, 0.0, 0.0, -math.inf, 0.0, -math.inf)
+NEW_DEVICE = (-math.inf, 0.0, 0.0, -math.inf, 0.0, 0.0, -math.inf, 0.0, -math.inf, 0, 0)
 
 # When a ping of the queue came: in stream time, and in the real time for which input was awaited.
 ARRIVAL = layout(stream="f8", real="f8")
@@ -176,9 +178,9 @@ class ReorderBuffer:
         """A view of each device's latest two pings, by slot."""
         return self._pools.devices[:slot_count]
 
-    def slots_in_use(self) -> Array:
-        pings = (*self._waiting(), self._protected.everything())
-        return np.concatenate([each["slot"] for each in pings])
+    def everything(self) -> Array:
+        """A copy of all the pings that wait."""
+        return copied(*self._waiting(), self._protected.everything())
 
     def forget(self, slots: Array) -> None:
         self._pools.devices[slots] = NEW_DEVICE
@@ -290,8 +292,15 @@ def _repeats(device: Record, ping: Record) -> bool:
     """Whether a ping has the time of one of its device's last two, and so would not count."""
     place = (ping["first"], ping["second"])
     if ping["time"] == device["previous_time"]:
-        return bool(place >= (device["previous_first"], device["previous_second"]))
-    return bool(ping["time"] == device["time"] and place >= (device["first"], device["second"]))
+        rival, label = (
+            (device["previous_first"], device["previous_second"]),
+            device["previous_label"],
+        )
+    elif ping["time"] == device["time"]:
+        rival, label = (device["first"], device["second"]), device["label"]
+    else:
+        return False
+    return bool(place > rival or (place == rival and ping["label"] == label))
 
 
 @inner_kernel
@@ -312,6 +321,7 @@ def _add_newest(
     device["previous_time"] = device["time"]
     device["previous_first"], device["previous_second"] = device["first"], device["second"]
     device["time"], device["first"], device["second"] = time, ping["first"], ping["second"]
+    device["previous_label"], device["label"] = device["label"], ping["label"]
 
 
 @inner_kernel
@@ -384,3 +394,4 @@ def _swap(pings: Array, one: int, other: int) -> None:
         a["time"], b["time"], a["slot"], b["slot"] = b["time"], a["time"], b["slot"], a["slot"]
         a["first"], b["first"] = b["first"], a["first"]
         a["second"], b["second"] = b["second"], a["second"]
+        a["label"], b["label"] = b["label"], a["label"]

@@ -4,16 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
-from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import MAX_TIME, layout
 
+# The label takes the three bytes that `kind` leaves. `label_of` reads it.
 SEGMENT = layout(
-    start="f8", end="f8", x0="f8", y0="f8", z0="f8", x1="f8", y1="f8", z1="f8", slot="u4", kind="u4"
+    **dict.fromkeys(("start", "end", "x0", "y0", "z0", "x1", "y1", "z1"), "f8"),
+    slot="u4",
+    label_low="u2",
+    label_high="u1",
+    kind="u1",
 )
 
 MAX_CHORDS = 20_000_000
@@ -21,6 +26,7 @@ MAX_CHORDS = 20_000_000
 ONWARD = 0  # goes on from the object's previous segment
 FIRST = 1  # the object was absent before it
 EXIT = 3  # an instant, at which the object leaves this place
+RULED_OUT = 32  # a flag that goes with EXIT or LEAVES: it leaves because of a rule
 
 # Under hold motion an object stands at corner 0, and corner 1 is where it is from the end on.
 # These are flags, and go with ONWARD (it was at this place before) or FIRST.
@@ -28,7 +34,19 @@ HELD = 4
 LEAVES = 8  # it is absent from the end on
 UNFINISHED = 16  # it ends at a watermark; the object's next segment covers that instant again
 
-_HELD_KINDS = [HELD | start | end for start in (ONWARD, FIRST) for end in (0, LEAVES, UNFINISHED)]
+_LINEAR_KINDS = [ONWARD, FIRST, EXIT, EXIT | RULED_OUT]
+_HELD_ENDS = (0, LEAVES, LEAVES | RULED_OUT, UNFINISHED)
+_HELD_KINDS = [HELD | start | end for start in (ONWARD, FIRST) for end in _HELD_ENDS]
+
+
+@inner_kernel
+def label_of(segment: Record) -> int:
+    return widen(segment["label_high"]) << 16 | widen(segment["label_low"])
+
+
+@inner_kernel
+def is_exit(segment: Record) -> bool:
+    return bool(segment["kind"] & EXIT == EXIT)
 
 
 @inner_kernel
@@ -47,7 +65,7 @@ def position(segment: Record, time: float) -> Point:
 
 @inner_kernel
 def point_along(segment: Record, share: float) -> Point:
-    share *= segment["kind"] < HELD
+    share *= segment["kind"] & HELD == 0
     return (
         segment["x0"] + (segment["x1"] - segment["x0"]) * share,
         segment["y0"] + (segment["y1"] - segment["y0"]) * share,
@@ -60,7 +78,7 @@ def extent(segment: Record) -> tuple[float, float]:
     """The metres travelled, and the seconds that this takes."""
     dx, dy = segment["x1"] - segment["x0"], segment["y1"] - segment["y0"]
     dz = segment["z1"] - segment["z0"]
-    metres = np.sqrt(dx * dx + dy * dy + dz * dz) * (segment["kind"] < HELD)
+    metres = np.sqrt(dx * dx + dy * dy + dz * dz) * (segment["kind"] & HELD == 0)
     return metres, segment["end"] - segment["start"]
 
 
@@ -123,17 +141,24 @@ def following_surface(segments: Array, longest: float) -> Array:
     return chords
 
 
-def standing(slots: Array, points: Array) -> Array:
+def standing(slots: Array, points: Array, labels: Array) -> Array:
     """Segments that hold objects at these points, of shape (3, n), from time 0 on."""
     segments = np.zeros(len(slots), SEGMENT)
     segments["slot"], segments["end"], segments["kind"] = slots, 1.0, HELD | FIRST | UNFINISHED
+    segments["label_high"], segments["label_low"] = np.divmod(labels, 1 << 16)
     for axis, values in zip("xyz", points, strict=True):
         segments[f"{axis}0"] = segments[f"{axis}1"] = values
     return segments
 
 
 def check_segments(
-    stored: StateReader, segments: Array, options: SpaceOptions, geographic: bool, latest: Array
+    stored: StateReader,
+    segments: Array,
+    max_gap: float,
+    hold: bool,
+    geographic: bool,
+    label_count: int,
+    latest: Array,
 ) -> None:
     """Refuse stored segments that cannot be right.
 
@@ -141,14 +166,18 @@ def check_segments(
     """
     stored.check_range(segments["slot"], 0, len(latest) - 1, "a segment's slot")
     stored.check_range(segments["start"], -MAX_TIME, MAX_TIME, "a segment's start")
+    labels = segments["label_high"].astype(np.int32) << 16 | segments["label_low"]
+    stored.check_range(labels, 0, label_count - 1, "a segment's label")
     placed = all(geodesy.are_places(corners(segments, side), geographic) for side in (0, 1))
     stored.check(placed, "a segment's position is out of range")
     kind, seconds = segments["kind"], segments["end"] - segments["start"]
-    kinds = _HELD_KINDS if options.motion == "hold" else (ONWARD, FIRST, EXIT)
+    kinds = _HELD_KINDS if hold else _LINEAR_KINDS
     stored.check(np.isin(kind, kinds), "a segment is of an unknown kind")
     rounding = 2 * np.spacing(np.abs(segments["end"]))
-    stored.check(seconds <= options.max_gap + rounding, "a segment lasts too long")
-    stored.check(np.where(kind == EXIT, seconds == 0, seconds > 0), "a segment takes no time")
+    stored.check(seconds <= max_gap + rounding, "a segment lasts too long")
+    stored.check(
+        np.where(kind & EXIT == EXIT, seconds == 0, seconds > 0), "a segment takes no time"
+    )
     stored.check(_join_up(segments, latest), "an object's segments do not join up")
 
 

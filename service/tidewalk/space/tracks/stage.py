@@ -11,7 +11,8 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import MAX_TIME, where, whole_instants
+from tidewalk.space.records import MAX_TIME, copied, where, whole_instants
+from tidewalk.space.rules.matching import FAILS
 from tidewalk.space.tracks.clock import Clock, Delivery
 from tidewalk.space.tracks.early import EarlyPings
 from tidewalk.space.tracks.motion import EARLIER, EVERYONE, NOBODY, PING, Motion
@@ -185,13 +186,13 @@ class Tracks:
         return self._motion.total("departures")
 
     def present(self) -> tuple[float, Array]:
-        """The latest time, and the objects that have been heard within max_gap of it."""
+        """The latest time, and the objects that were heard within max_gap of it and passed."""
         time = self.known_until if self.finished else self._clock.present()
         heard = self._buffer.latest(self._slot_count)["time"]
         slots = np.flatnonzero(heard > -math.inf)
         slots = slots[np.abs(time - heard[slots]) <= self._options.max_gap]
         gone = self._motion.has_left(slots) & (heard[slots] <= self.last_heard(slots))
-        return time, slots[~gone]
+        return time, slots[~gone & (self.latest_labels(slots) != FAILS)]
 
     def carried_forward(self, slots: Array, time: float, geographic: bool) -> Array:
         """Where these objects would be if they went on as before, as points of shape (3, n)."""
@@ -202,6 +203,7 @@ class Tracks:
         before = geodesy.to_points(latest["previous_first"], latest["previous_second"], geographic)
         step, seconds = points - before, latest["time"] - latest["previous_time"]
         bridged = (seconds > 0) & (seconds <= options.max_gap)
+        bridged &= latest["label"] == latest["previous_label"]
         seconds[~bridged] = 1.0
         bridged &= np.linalg.norm(step, axis=0) <= options.max_speed * seconds
         # An object that is overdue may have done anything, so it is carried no further.
@@ -234,8 +236,21 @@ class Tracks:
 
     def slots_in_use(self) -> Array:
         """The objects that have a ping waiting, or a vote on the clock. One may come twice."""
-        early = self._early.everything()["slot"]
-        return np.concatenate([self._buffer.slots_in_use(), early, self._clock.slots_in_use()])
+        return np.concatenate([self._waiting()["slot"], self._clock.slots_in_use()])
+
+    def check_labels(self, stored: StateReader, label_count: int) -> None:
+        """Refuse a restored state in which a ping has a label that there is not."""
+        devices = self._buffer.latest(self._slot_count)
+        own = (devices["label"], devices["previous_label"], self._waiting()["label"])
+        labels = np.concatenate([*own, self._motion.labels()])
+        stored.check((labels < label_count) | (labels == FAILS), "a ping's label is out of range")
+
+    def latest_labels(self, slots: Array) -> Array:
+        labels: Array = self._buffer.latest(self._slot_count)["label"][slots]
+        return labels
+
+    def _waiting(self) -> Array:
+        return copied(self._buffer.everything(), self._early.everything())
 
     def idle_among(self, slots: Array) -> Array:
         """Those of these objects that are not in use, and left before the frontier."""

@@ -1,0 +1,1 @@
+"""The rules that say which pings count, and which objects may meet."""

@@ -1,0 +1,133 @@
+"""Applies a space's rules to pings, and keeps count of those that they leave out."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import NonNegativeInt
+
+from tidewalk.core.restoring import StateReader
+from tidewalk.core.state import State
+from tidewalk.errors import InputError
+from tidewalk.space.compiled import Array
+from tidewalk.space.rules import values
+from tidewalk.space.rules.condition import TEXT, condition_of
+from tidewalk.space.rules.labels import MAX_VALUE_LENGTH, Labels
+from tidewalk.space.rules.matching import FAILS, NO_CODES
+from tidewalk.space.rules.zones import Zone
+
+_ENOUGH_TO_TELL = 100  # pings, before it is worth saying that none has passed
+
+
+class Rules:
+    """One mechanism serves all the rules: a ping gets the label of its attributes, or FAILS."""
+
+    def __init__(
+        self,
+        same: Sequence[str],
+        different: Sequence[str],
+        where: str | None,
+        **zones: str | None,
+    ) -> None:
+        self._condition = condition_of(where) if where else None
+        self._zones = {option: Zone(text) for option, text in zones.items() if text}
+        self.labels = Labels(same, different)
+        self._names = {*self.labels.names, *(self._condition.reading if self._condition else ())}
+        self._counts: Counter[str] = Counter()  # of pings: judged, ruled_out and unlabelled
+        self._filled = dict.fromkeys(sorted(self._names), False)  # whether any ping has had a value
+        self._unreadable: Counter[str] = Counter()
+
+    @property
+    def codes(self) -> Array:
+        return self.labels.codes if self.labels.names else NO_CODES
+
+    @property
+    def ruled_out(self) -> int:
+        return self._counts["ruled_out"]
+
+    def columns(self, given: Mapping[str, Any], count: int) -> dict[str, pl.Series]:
+        """The attributes that the rules name, out of a call's columns. Raises InputError."""
+        attributes = {name: column for name, column in given.items() if column is not None}
+        attributes |= attributes.pop("attributes", {})
+        if count and (missing := sorted(self._names - attributes.keys())):
+            raise InputError(
+                f"the rules need the attribute {missing[0]!r}; push a frame with such a column, "
+                "or give it in attributes="
+            )
+        return {
+            name: values.as_series(attributes.get(name, ()), name, count) for name in self._names
+        }
+
+    def label(self, pings: Array, columns: dict[str, pl.Series], geographic: bool) -> None:
+        """Set the `label` of pings, whose attributes are these columns."""
+        passes = np.ones(len(pings), bool)
+        x, y = ("second", "first") if geographic else ("first", "second")
+        for option, zone in self._zones.items():
+            passes &= zone.holds(pings[x], pings[y]) == (option == "include")
+        if self._condition:
+            reading = self._condition.reading.items()
+            frame = pl.DataFrame(
+                {name: self._read(name, columns[name], kind) for name, kind in reading}
+            )
+            passes &= self._condition.holds(frame)
+        labels = np.zeros(len(pings), np.uint32)
+        if self.labels.names:
+            labels = self.labels.of([columns[name] for name in self.labels.names], pings["time"])
+            self._counts["unlabelled"] += int(np.count_nonzero(labels == FAILS))
+        pings["label"] = labels = labels | (~passes * np.uint32(FAILS))
+        self._counts["judged"] += len(pings)
+        self._counts["ruled_out"] += int(np.count_nonzero(labels == FAILS))
+        for name in [name for name, filled in self._filled.items() if not filled]:
+            self._filled[name] = bool(values.texts(columns[name].unique()).count())
+
+    def _read(self, name: str, column: pl.Series, kind: pl.DataType) -> pl.Series:
+        if kind == TEXT:
+            return values.texts(column)
+        numbers, unreadable = values.numbers(column)
+        self._unreadable[name] += unreadable
+        return numbers.cast(kind)
+
+    def advice(self, geographic: bool) -> list[str]:
+        """A line for each sign that a rule is not doing what was meant."""
+        judged, unlabelled = self._counts["judged"], self._counts["unlabelled"]
+        empty = [name for name, filled in self._filled.items() if judged and not filled]
+        lines = [f"no ping has had a value for {name!r}; check that name" for name in empty]
+        lines += [
+            f"{count:,} values of {name!r} are not numbers, so `where` took them as blank"
+            for name, count in self._unreadable.items()
+            if count
+        ]
+        if unlabelled and not empty:
+            names = " or ".join(map(repr, self.labels.names))
+            lines.append(
+                f"{unlabelled:,} pings can meet nobody: {names} "
+                f"is blank, or over {MAX_VALUE_LENGTH} characters long"
+            )
+        lines += [
+            f"the polygons of {option} are not in longitude and latitude, as the pings are"
+            for option, zone in self._zones.items()
+            if geographic and not zone.fits_the_globe
+        ]
+        if self.ruled_out == judged >= _ENOUGH_TO_TELL and not lines:
+            order = "; GeoJSON has the longitude first" * (geographic and "include" in self._zones)
+            lines.append(f"the rules have left out all {judged:,} pings{order}")
+        return lines
+
+    def state(self) -> State:
+        meta = {
+            "rules.counts": dict(self._counts),
+            "rules.filled": dict(self._filled),
+            "rules.unreadable": dict(self._unreadable),
+        }
+        return State(meta, self.labels.state())
+
+    def restore(self, stored: StateReader) -> None:
+        """The state may be that of other zones and another `where`."""
+        self._counts = Counter(stored.value("rules.counts", dict[str, NonNegativeInt]))
+        filled = stored.value("rules.filled", dict[str, bool])
+        unreadable = stored.value("rules.unreadable", dict[str, NonNegativeInt])
+        self._filled = {name: filled.get(name, False) for name in self._filled}
+        self._unreadable = Counter({name: unreadable.get(name, 0) for name in self._filled})
+        self.labels.restore(stored)

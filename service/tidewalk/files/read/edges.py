@@ -47,7 +47,8 @@ class Edges:
         self.timed: bool | None = None
         self._negative = self._loops = 0
         self._ends_overlap = False
-        for rows in reader.rows(paths, _schema(options, needs_times), self._check):
+        schema = replace(_schema(options, needs_times), default_op=self.default_op)
+        for rows in reader.rows(paths, schema, self._check):
             self._rows.add(rows)
             self._loops += int(rows["op"].is_in(_MAKES_EDGE).sum()) - count_edge_rows(rows, options)
             self._ends_overlap |= not options.kinds and _ends_overlap(rows.head(_SAMPLE_ROWS))
@@ -66,6 +67,8 @@ class Edges:
         say = self._reader.say
         if self._loops:
             say(f"edges from a node to itself, which walks do not follow: {self._loops:,}")
+        if passed_over := sum(source.passed_over for source in self._sources):
+            say(f"tombstones and other messages that change no edge: {passed_over:,}")
         if self._weights != "ignore" and (note := weight_note(self._sources, self._reader.options)):
             say(note)
         if self._ends_overlap and (note := kinds_note(self._sources)):

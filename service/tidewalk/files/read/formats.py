@@ -25,6 +25,7 @@ class Source(ABC):
 
     taken: dict[str, str]
     numeric: Sequence[str] = ()  # the names of the columns that start with numbers
+    passed_over = 0  # messages that are sound, and stand for no row
     separator = ""
     day_first = False
 
@@ -49,8 +50,7 @@ class JsonLines(Source):
         lines = text.first_lines(self.path, self.encoding)
         values = [leaf for line in lines for leaf in _leaves(_record(line))]
         paths = list(dict(values))
-        other = {path for path, value in values if type(value) not in (int, float)}
-        self.numeric = [".".join(path) for path in paths if path not in other]
+        self.numeric = numeric_keys([(".".join(path), value) for path, value in values])
         if not paths:
             raise InputError("is not JSON Lines, which has one whole JSON object on each line")
         chosen = columns.require([".".join(path) for path in paths])
@@ -142,6 +142,13 @@ class Gpx(Source):
 def numbered(rows: pl.DataFrame, block: text.Block) -> pl.DataFrame:
     """Add line numbers to rows that were read one to a line from `block`."""
     return rows[1:].with_columns(line=pl.int_range(pl.len()) + block.first_line)
+
+
+def numeric_keys(cells: list[tuple[str, Any]]) -> list[str]:
+    """Return the keys whose JSON values are numbers, but for any nulls."""
+    numeric = {key: None for key, value in cells if type(value) in (int, float)}
+    other = {key for key, value in cells if type(value) not in (int, float, type(None))}
+    return [key for key in numeric if key not in other]
 
 
 def _overlap(tracks: list[pl.DataFrame]) -> bool:

@@ -13,6 +13,7 @@ from tidewalk.errors import InputError, TidewalkError
 from tidewalk.files.progress import progress
 from tidewalk.files.read import text
 from tidewalk.files.read.cells import CellParser
+from tidewalk.files.read.change_events import ChangeEvents, are_change_events
 from tidewalk.files.read.columns import Columns
 from tidewalk.files.read.delimited import Delimited
 from tidewalk.files.read.formats import Gpx, JsonLines, Parquet, Source
@@ -74,7 +75,11 @@ class Reader:
                 raise InputError("is not a regular file; save the data to one first")
             if suffix in REMEDIES:
                 raise InputError(REMEDIES[suffix])
-            source = FORMATS.get(suffix, Delimited)(path, self.options.encoding)
+            form, encoding = FORMATS.get(suffix, Delimited), self.options.encoding
+            may_be_changes = form is JsonLines and "op" in schema.fields
+            if may_be_changes and are_change_events(text.first_lines(path, encoding)):
+                form = ChangeEvents
+            source = form(path, encoding)
             source.choose(columns)
         return source
 

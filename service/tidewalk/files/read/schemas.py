@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from tidewalk.input_rules.edges import DEFAULT_OP
+
 ATTRIBUTE = "@"  # begins the name of an attribute's column in a block, to keep it from the fields
 
 
@@ -28,6 +30,7 @@ class Schema:
     hint: str = ""
     attributes: tuple[str, ...] = ()  # further columns that the user has named
     times_only_order: bool = False  # so that their unit does not matter
+    default_op: str = DEFAULT_OP  # of a row of edges that has none
 
     def field_called(self, name: str) -> str | None:
         return next((key for key, field in self.fields.items() if name in field.names), None)

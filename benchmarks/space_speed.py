@@ -1,7 +1,7 @@
 """The space engine against its peers, and against itself on harder fleets. One thread, CPU time.
 
-python benchmarks/space_speed.py [snapshots] [sweep] [contact_list] [workloads] [scale] [memory]
-    [pushes] [crowd] [--record]
+python benchmarks/space_speed.py [snapshots] [sweep] [contact_list] [workloads] [rules] [scale]
+    [memory] [pushes] [crowd] [--record]
 """
 
 import itertools
@@ -14,6 +14,7 @@ from multiprocessing import get_context
 from statistics import median
 
 import numpy as np
+import polars as pl
 
 import fleets
 import space_peers as peers
@@ -175,6 +176,36 @@ def workloads():
     record("space-workloads", rows)
 
 
+def rules():
+    """Every ping passes and all may meet, so the rules spare no work."""
+
+    def with_attributes(fleet):
+        for batch in fleet:
+            ids = batch["ids"]
+            operator = pl.Series(["Metro Transit"] * len(ids))
+            yield batch | {"attributes": {"operator": operator, "speed": ids % 15 + 0.5}}
+
+    ways = {
+        "no rule": ({}, ""),
+        "`same`": ({"same": "operator"}, "≤ 1.2×"),
+        "`where`": ({"where": "speed < 20 AND operator <> 'none'"}, "≤ 1.2×"),
+        "`details`": ({"details": True}, "≤ 1.6×"),
+        "`min_duration`": ({"min_duration": 10}, ""),
+        "`within`": ({"min_duration": 10, "within": 60}, ""),
+        "`every`": ({"every": 20}, ""),
+    }
+    rows = [{"option": name} for name in ways]
+    for name, fleet in (("cars", fleets.cars), ("walkers", fleets.walkers)):
+        drives = [Drive(with_attributes(fleet()), **options) for options, _ in ways.values()]
+        rounds = [[each.push(each.take(40)) for each in drives] for _ in range(ROUNDS)]
+        taken, pings, _ = np.transpose(rounds)
+        for row, costs in zip(rows, taken / pings, strict=True):
+            row[f"{name}, ns a ping"] = f"{median(costs) * 1e9:.0f}"
+            row[f"{name}, ratio"] = f"{median(costs / (taken / pings)[0]):.2f}×"
+    targets = (target for _, target in ways.values())
+    record("space-rules", [row | {"target": each} for row, each in zip(rows, targets, strict=True)])
+
+
 def scale():
     rows, costs = [], []
     for count, duration in ((10_000, 300), (100_000, 30), (1_000_000, 6)):
@@ -273,4 +304,4 @@ def crowd():
 
 if __name__ == "__main__":
     warm_up()
-    run(snapshots, sweep, contact_list, workloads, scale, memory, pushes, crowd)
+    run(snapshots, sweep, contact_list, workloads, rules, scale, memory, pushes, crowd)

@@ -15,13 +15,17 @@ from . import rules_oracle as oracle
 from .drive import assert_close, assert_sweep_is_right, rows, wanderers
 
 each_motion = pytest.mark.parametrize("motion", ["linear", "hold"])
-SQUARE = [[10, 10], [22, 10], [22, 22], [10, 22], [10, 10]]
+ZONES = {"exclude": (10, 22), "include": (5, 28)}
 
 
-def polygon_file(folder, *rings, name="zone.geojson"):
+def square(low, high):
+    return [[low, low], [high, low], [high, high], [low, high], [low, low]]
+
+
+def polygon_file(folder, *rings):
     geometry = {"type": "Polygon", "coordinates": rings}
     feature = {"type": "Feature", "properties": {}, "geometry": geometry}
-    path = folder / name
+    path = folder / "zone.geojson"
     path.write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
     return path
 
@@ -49,12 +53,16 @@ def push(network, pings):
 def label_of(rules):
     def label(ping):
         _, _, x, y, attributes = ping
-        inside = 10 <= x <= 22 and 10 <= y <= 22
+        inside = {
+            name: low <= x <= high and low <= y <= high for name, (low, high) in ZONES.items()
+        }
         values = [
             attributes[name] for name in (*rules.get("same", ()), *rules.get("different", ()))
         ]
         fails = None in values or ("where" in rules and float(attributes["sog"]) >= 2)
-        fails |= ("exclude" in rules and inside) or ("include" in rules and not inside)
+        fails |= ("exclude" in rules and inside["exclude"]) or (
+            "include" in rules and not inside["include"]
+        )
         return None if fails else ("passes", *map(str, values))
 
     return label
@@ -77,7 +85,7 @@ RULES = {
 
 def with_zones(rules, folder):
     return {
-        key: polygon_file(folder, SQUARE) if value is True else value
+        key: polygon_file(folder, square(*ZONES[key])) if value is True else value
         for key, value in rules.items()
     }
 
@@ -87,10 +95,7 @@ def with_zones(rules, folder):
 @pytest.mark.parametrize("name", RULES)
 def test_contacts_and_their_details_equal_the_oracle(name, lattice, motion, tmp_path):
     rules, seed = RULES[name], len(name)
-    count = 36 if "include" in rules else 16
-    pings = with_attributes(
-        wanderers(seed, count=count, seconds=60, side=30, lattice=lattice), seed
-    )
+    pings = with_attributes(wanderers(seed, count=16, seconds=60, side=30, lattice=lattice), seed)
     network = ProximityNetwork(
         radius=10,
         max_gap=4,
@@ -254,7 +259,7 @@ def test_a_bad_polygon_file_is_one_line(content, cause, tmp_path):
 
 def test_a_zone_has_longitude_first_and_may_have_holes(tmp_path):
     ring, hole = (
-        [[lon, lat + 40] for lon, lat in square] for square in (SQUARE, np.array(SQUARE) / 4 + 12)
+        [[lon, lat + 40] for lon, lat in corners] for corners in (square(10, 22), square(15, 17))
     )
     zone = polygon_file(tmp_path, ring, hole)
     zone.write_text(zone.read_text(), encoding="utf-16")

@@ -13,6 +13,7 @@ from tidewalk.errors import InputError
 from tidewalk.input_rules.ids import EXACT_FLOATS_UNTIL, restored_id
 
 _TYPES = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
+_SPACES = " \t\r\n"
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -24,7 +25,7 @@ def as_text(value: Any) -> str | None:
         return str(value).lower()
     # polars cannot hold half of a surrogate pair, which JSON can.
     text = str(restored_id(value)).encode(errors="backslashreplace").decode()
-    return text if text.strip() else None
+    return text if text.strip(_SPACES) else None
 
 
 def as_series(column: Any, name: str, count: int) -> pl.Series:
@@ -58,8 +59,9 @@ def texts(values: pl.Series) -> pl.Series:
         return values.cast(pl.String)
     if values.dtype != pl.String:
         return pl.Series(list(map(as_text, values.to_list())), dtype=pl.String)
-    blank = values.str.strip_chars() == ""
-    return values.set(blank.fill_null(False), None) if blank.any() else values
+    if not (values < "!").any():  # none begins with a space, which is much quicker to find out
+        return values
+    return values.set((values.str.strip_chars(_SPACES) == "").fill_null(False), None)
 
 
 def numbers(values: pl.Series) -> tuple[pl.Series, int]:
@@ -74,4 +76,4 @@ def numbers(values: pl.Series) -> tuple[pl.Series, int]:
         truths = words.replace_strict(_TRUTH, default=None, return_dtype=pl.Float64)
         found = words.cast(pl.Float64, strict=False).fill_null(truths)
         unreadable = int((found.is_null() & (words != "")).sum())
-    return found.fill_nan(None) if found.is_nan().any() else found, unreadable
+    return found.fill_nan(None) if math.isnan(found.sum()) else found, unreadable

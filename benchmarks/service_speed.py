@@ -81,6 +81,37 @@ def rate_on_six_partitions(seconds):
     return wall, cpu
 
 
+def rules():
+    """Pings with a route and a speed, under no rule and under rules that all of them pass."""
+    seconds, rounds = 100, 3
+    count, rows = seconds * rig.CARS, []
+    choices = {"no rule": {}, "`same`": {"same": ["route"]}, "`where`": {"where": "speed < 50"}}
+    messages = [
+        line
+        for frame in rig.car_frames(seconds)
+        for line in rig.lines(
+            frame.with_columns(route=rig.pl.lit("line-7"), speed=rig.pl.row_index() % 300 / 10)
+        )
+    ]
+    # As JavaScript writes them, whole speeds are integers among the floats.
+    messages = [line.replace(b".0}", b"}") for line in messages]
+    with rig.default_site(*SERVERS) as site:
+        names = [
+            (what, site.space(f"fleet{turn}-{index}", **options))
+            for turn in range(rounds)
+            for index, (what, options) in enumerate(choices.items())
+        ]
+        workers, best = [site.start()], dict.fromkeys(choices, (np.inf, np.inf))
+        for what, name in names:
+            wall, (cpu,), _ = drain(site, workers, {name: messages}, {name: count})
+            best[what] = min(best[what], (cpu, wall))
+    for what, (cpu, wall) in best.items():
+        ratio = f"{cpu / best['no rule'][0]:.2f}×"
+        rates = {"a second": f"{count / wall:,.0f}", "a CPU second": f"{count / cpu:,.0f}"}
+        rows.append({"pings under": what, **rates, "CPU a ping": ratio})
+    record("service-rules", rows)
+
+
 def built_graph(site, edges):
     name = rig.default_graph(site)
     drain(site, [site.start()], {name: rig.lines(edges)}, {name: len(edges)})
@@ -309,4 +340,6 @@ def demo():
 
 if __name__ == "__main__":
     with rig.servers() as SERVERS:
-        run(pings, edges, staleness, contact_latency, two_workers, life_cycle, recovery, demo)
+        run(
+            pings, rules, edges, staleness, contact_latency, two_workers, life_cycle, recovery, demo
+        )

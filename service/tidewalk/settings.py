@@ -26,6 +26,7 @@ from pydantic_settings import (
 
 from tidewalk.core.durations import Duration
 from tidewalk.errors import InputError
+from tidewalk.events.gtfs import FEED_FIELDS
 from tidewalk.graph.options import GraphOptions
 from tidewalk.space.options import SpaceOptions
 
@@ -36,7 +37,7 @@ COMPACTED = ("embeddings", "centrality")
 # Names go into topics and Redis keys, where "." and ":" separate the parts.
 NetworkName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 EdgeField = Literal["op", "source", "target", "weight", "time", "node", "watermark"]
-PingField = Literal["id", "time", "lat", "lon", "x", "y", "watermark"]
+_PING_FIELDS = ("id", "time", "lat", "lon", "x", "y", "watermark")
 
 
 def _names_a_host(url: str, *schemes: str) -> bool:
@@ -104,17 +105,44 @@ class SpaceSettings(SpaceOptions, Source):
     KIND: ClassVar[str] = "space"
     INPUT: ClassVar[str] = "pings"
 
-    fields: dict[PingField, str] = Field(
-        {}, description="The topic's name, or dotted path, for each of tidewalk's fields."
+    fields: dict[str, str] = Field(
+        {},
+        description="The topic's name, or dotted path, for each of tidewalk's fields, and for a "
+        "space's attributes.",
     )
     centrality_seconds: Duration = Field(
         1.0, ge=0, description="Of a space: centrality is published at most this often."
     )
 
+    @model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        known = (*_PING_FIELDS, *self.attributes)
+        if unknown := self.fields.keys() - known:
+            raise ValueError(f"fields has {min(unknown)!r}, which is none of {', '.join(known)}")
+        known = ("id", "time", *FEED_FIELDS)
+        if self.format == "gtfs-realtime" and (unknown := self.paths.difference(known)):
+            raise ValueError(f"GTFS Realtime has no {min(unknown)!r}; it has {', '.join(known)}")
+        return self
+
+    @property
+    def decoded_attributes(self) -> tuple[str, ...]:
+        """Those to take from each message. The engine has a ping's id and time already."""
+        return tuple(name for name in self.attributes if name not in ("id", "time"))
+
+    @property
+    def paths(self) -> set[str]:
+        """The topic's names of the fields that are renamed, and of all attributes."""
+        return {self.fields.get(name, name) for name in (*self.fields, *self.attributes)}
+
     @property
     def outputs(self) -> tuple[str, ...]:
-        listed = ("triangles",) if self.triangles else ()
-        return ("contacts", "components", "centrality", *listed, "rejected")
+        optional = {
+            "triangles": self.triangles,
+            "encounters": self.min_duration is not None,
+            "pairs": self.every is not None,
+        }
+        chosen = (suffix for suffix, wanted in optional.items() if wanted)
+        return ("contacts", "components", "centrality", *chosen, "rejected")
 
 
 NetworkSettings = GraphSettings | SpaceSettings

@@ -20,14 +20,16 @@ RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
 
 @pytest.fixture
 def follow(run, data_folder):
-    """Runs the `contacts` and `sweep` commands of a page, in a folder that has its data."""
+    """Runs the file commands of a page, in a folder that has its data."""
 
     def follow(page, data):
         Path(Path(data).name).symlink_to(data_folder / data)
         text = (RECIPES / page).read_text().replace("\\\n", "")
         for name, content in re.findall(r"`(\S+\.geojson)`:\n\n```json\n(.*?)```", text, re.DOTALL):
             Path(name).write_text(content)
-        commands = re.findall(r"^\$ tidewalk ((?:contacts|sweep) .*)\n((?:[^$`].*\n)*)", text, re.M)
+        commands = re.findall(
+            r"^\$ tidewalk ((?:contacts|sweep|trace) .*)\n((?:[^$`].*\n)*)", text, re.M
+        )
         assert commands
         for command, shown in commands:
             assert set(shown.splitlines()) <= set(run(*shlex.split(command)).splitlines())

@@ -16,8 +16,7 @@ from tidewalk.storage.kafka.reader import Batch, End, Position
 
 class BareSpace:
     def __init__(self, partitions, wall=EPOCH, **options):
-        options = {"radius": 50, "max_gap": 300, "centrality_seconds": 600} | options
-        self._settings = Settings.model_validate({"spaces": {NAME: options}})
+        self._options = {"radius": 50, "max_gap": 300, "centrality_seconds": 600} | options
         self.time = FakeClock()
         self.time.now = wall - EPOCH
         self._kafka = MemoryKafka(self.time)
@@ -37,8 +36,10 @@ class BareSpace:
         if self.processor.position:
             self._checkpoint, self._journal = self.processor.state(), []
 
-    def restart(self):
+    def restart(self, **changed):
         """Go on as a successor does, from the checkpoint and the journal."""
+        self._options |= changed
+        self._settings = Settings.model_validate({"spaces": {NAME: self._options}})
         self.processor = SpaceProcessor(NAME, self._settings, self.time.clock)
         if self._checkpoint:
             self.processor.restore(self._checkpoint)

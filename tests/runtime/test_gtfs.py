@@ -29,6 +29,17 @@ def test_a_vehicle_falls_back_on_its_entity_s_id_and_the_header_s_time():
     assert (contact["a"], contact["b"], contact["time"]) == ("a", "entity-None", NOW - 20)
 
 
+def test_rules_see_a_trip_s_fields_and_a_direction_of_0_is_not_blank():
+    def buses(time):
+        ways = {"a": 0, "b": 0, "back": 1, "unknown": None}
+        return [bus(name, time, route_id="007", direction_id=way) for name, way in ways.items()]
+
+    rules = {"same": "route_id,direction_id", "where": "current_status = 'IN_TRANSIT_TO'"}
+    space = decoded(*(feed(time, *buses(time)) for time in (NOW - 20, NOW - 10)), **rules)
+    assert [(each["a"], each["b"]) for each in space.read("contacts")] == [("a", "b")]
+    assert space.processor.engine.stats()["ruled_out"] == 2
+
+
 def test_an_id_may_come_from_a_label_even_one_that_is_not_utf_8():
     labelled = bus("7", NOW)
     labelled["vehicle"]["vehicle"]["label"] = "caf?"
@@ -80,11 +91,12 @@ def polls(count):
         yield feed(time, *running, *parked, *moving)
 
 
+@pytest.mark.parametrize("partitions", [1, 3])
 @pytest.mark.parametrize("restarts", [False, True])
-def test_repeated_positions_neither_flood_rejected_nor_raise_lateness(restarts):
-    space = BareSpace(1, format="gtfs-realtime")
+def test_repeated_positions_neither_flood_rejected_nor_raise_lateness(restarts, partitions):
+    space = BareSpace(partitions, format="gtfs-realtime")
     for number, message in enumerate(polls(200)):
-        space.send(0, message)
+        space.send(number % partitions, message)
         space.step(10)
         if restarts and number % 40 == 20:
             space.checkpoint()
@@ -94,6 +106,17 @@ def test_repeated_positions_neither_flood_rejected_nor_raise_lateness(restarts):
     assert (stats["lateness"], stats["duplicates"], space.read("rejected")) == (2, 0, [])
     assert [(each["op"], each["time"]) for each in space.read("contacts")] == [("start", NOW)]
     assert space.processor.passed_over["repeated"] > 5 * 39
+
+
+def test_a_backlog_of_polls_on_several_partitions_loses_nothing():
+    space = BareSpace(3, format="gtfs-realtime")
+    for number, message in enumerate(polls(600)):
+        space.send(number % 3, message)
+        space.time.now += 10
+    while space.unconsumed:
+        space.step(0.1, lambda: 50)
+    assert (space.processor.engine.stats()["lateness"], space.read("rejected")) == (2, [])
+    assert [(each["op"], each["time"]) for each in space.read("contacts")] == [("start", NOW)]
 
 
 def test_serve_names_the_missing_extra_before_it_starts(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """`tidewalk replay`: sends files to a network's input topic."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from tidewalk.files.words import counted
 if TYPE_CHECKING:
     import polars as pl
 
+    from tidewalk.files.read.pings import Pings
     from tidewalk.files.read.reader import Reader
     from tidewalk.settings import Settings
 
@@ -57,13 +58,12 @@ def replay(
     require_own_format(settings, name)
     frames: Iterable[pl.DataFrame]
     if isinstance(network, SpaceSettings):
-        pings = Pings(files, reader)
+        pings = Pings(files, reader, network.decoded_attributes)
         objects = Rhythms.of(pings).objects
         for loss in (*apart_objects(objects), *slow_objects(objects, network)):
             say(f"warning: {loss.message}")
         check_for_late_pings(settings, name, pings, allow_late)
-        count, frames = len(pings), (batch.select("id", "time", *pings.axes) for batch in pings)
-        frames = with_progress("sending", frames, count)
+        count, frames = len(pings), with_progress("sending", _ping_events(pings), len(pings))
         if watermark:
             frames = with_flush(frames, objects, network)
     else:
@@ -76,3 +76,10 @@ def replay(
     send_events(settings, name, frames)
     say(f"sent {counted(count, 'event')} to {settings.input_topic(name)}")
     say(reader.rejects.summary(rejected))
+
+
+def _ping_events(pings: "Pings") -> "Iterator[pl.DataFrame]":
+    """An attribute that is named as one of a ping's own fields is that field."""
+    for batch in pings:
+        own = {name: batch[name] for name in ("id", "time", *pings.axes)}
+        yield batch.select(**own | pings.attributes(batch) | own)

@@ -10,7 +10,16 @@ from tidewalk.cli.options import with_settings
 if TYPE_CHECKING:
     from tidewalk.settings import Settings
 
-SUFFIXES = ("embeddings", "centrality", "contacts", "components", "triangles", "rejected")
+SUFFIXES = (
+    "embeddings",
+    "centrality",
+    "contacts",
+    "components",
+    "triangles",
+    "encounters",
+    "pairs",
+    "rejected",
+)
 
 
 @click.command()
@@ -25,8 +34,8 @@ def tail(
 ) -> None:
     """Print a network's topic, one JSON value a line.
 
-    SUFFIX is embeddings, centrality, contacts, components, triangles or rejected.
-    A deleted node prints as {"node": ..., "deleted": true}.
+    SUFFIX is embeddings, centrality, contacts, components, triangles, encounters, pairs or
+    rejected. A deleted node prints as {"node": ..., "deleted": true}.
     """
     import asyncio
     from contextlib import aclosing, suppress

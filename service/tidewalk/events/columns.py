@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.events.decode import Decoded
+from tidewalk.events.decode import Decoded, attribute_key
 from tidewalk.events.inputs import NodeEvent
 from tidewalk.graph.changes import Changes, ops_by_name
 from tidewalk.graph.inputs import with_deletions
@@ -20,6 +20,10 @@ def ids(events: list[Any], name: str) -> list[str]:
 
 def numbers(events: list[Any], name: str) -> NDArray[np.float64]:
     return np.fromiter(map(itemgetter(name), events), np.float64, len(events))
+
+
+def attribute(events: list[Any], name: str) -> NDArray[Any]:
+    return np.fromiter(map(itemgetter(attribute_key(name)), events), object, len(events))
 
 
 def times(events: list[Any], name: str) -> NDArray[np.float64]:

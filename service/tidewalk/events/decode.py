@@ -2,12 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import AliasGenerator, AliasPath, ConfigDict, TypeAdapter, ValidationError
+from pydantic import (
+    AliasChoices,
+    AliasGenerator,
+    AliasPath,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 from pydantic_core import from_json
+from typing_extensions import TypedDict
 
 from tidewalk.errors import InputError
+from tidewalk.events.inputs import Attribute
 
 _OPENING_BRACKET = ord("[")
 _MAX_SHOWN = 60
@@ -59,22 +69,48 @@ class Decoded:
         return [(start, stop, kind) for (start, kind), stop in runs if start < stop]
 
 
+def attribute_key(name: str) -> str:
+    """The key of an attribute in a decoded event, which none of the event's own fields has."""
+    return f"@{name}"
+
+
+def _alias_path(dotted: str) -> AliasPath:
+    first, *rest = dotted.split(".")
+    return AliasPath(first, *(int(part) if part.isdecimal() else part for part in rest))
+
+
+def _with_attributes(definition: Any, paths: Mapping[str, str]) -> Any:
+    """Add attributes, which are None if missing. A dot nests, or else is part of a flat name."""
+    forms: Any = (Annotated, TypedDict)  # built at run time, out of a checker's sight
+    annotated, typed_dict = forms
+    added = {
+        attribute_key(name): annotated[
+            Attribute, Field(None, validation_alias=AliasChoices(_alias_path(path), path))
+        ]
+        for name, path in paths.items()
+    }
+    return typed_dict(definition.__name__, definition.__annotations__ | added)
+
+
 class _Kind:
     """Validates one kind of event, whose fields a topic may have renamed."""
 
-    def __init__(self, definition: Any, fields: Mapping[Any, str]) -> None:
+    def __init__(
+        self, definition: Any, fields: Mapping[Any, str], attributes: Sequence[str]
+    ) -> None:
         def path(name: str) -> AliasPath:
-            first, *rest = fields.get(name, name).split(".")
-            return AliasPath(first, *(int(part) if part.isdigit() else part for part in rest))
+            return _alias_path(fields.get(name, name))
 
+        self.definition = definition
+        self.required = len(definition.__required_keys__)
+        if paths := {name: fields.get(name, name) for name in attributes}:
+            definition = _with_attributes(definition, paths)
         config = ConfigDict(strict=True, allow_inf_nan=False, cache_strings="keys")
         if fields:
             config["alias_generator"] = AliasGenerator(validation_alias=path)
         # A TypedDict takes its configuration from the type around it.
         self.one = TypeAdapter(definition | None, config=config).validator.validate_json
         self.many = TypeAdapter(list[definition], config=config).validator.validate_json
-        self.definition = definition
-        self.required = len(definition.__required_keys__)
 
 
 class Decoder:
@@ -92,8 +128,9 @@ class Decoder:
         max_bytes: int,
         to_json: Callable[[bytes], bytes] | None = None,
         takes_null: bool = False,
+        attributes: Sequence[str] = (),
     ) -> None:
-        self._kinds = [_Kind(definition, fields) for definition in definitions]
+        self._kinds = [_Kind(definition, fields, attributes) for definition in definitions]
         self._usual = self._kinds[0]
         self._max_bytes = max_bytes
         self._to_json, self._takes_null = to_json, takes_null

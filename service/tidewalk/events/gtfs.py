@@ -1,7 +1,7 @@
 """Converts a GTFS Realtime feed message to a JSON array with a ping for each vehicle position."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from operator import attrgetter
 from typing import Any
 
@@ -36,7 +36,7 @@ class FeedToJson:
     A damaged message raises InputError. Entities that give no position count in `passed_over`.
     """
 
-    def __init__(self, wanted: Iterable[str], passed_over: Counter[str]) -> None:
+    def __init__(self, wanted: Collection[str], passed_over: Counter[str]) -> None:
         try:
             from google.protobuf.message import DecodeError
             from google.transit import gtfs_realtime_pb2 as bindings

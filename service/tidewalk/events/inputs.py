@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AfterValidator, AliasChoices, AliasPath, Field
+from pydantic import AfterValidator, AliasChoices, AliasPath, Field, GetPydanticSchema
 from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
 from tidewalk.input_rules.edges import DELETED_FLAG, EDGE_OPS, NODE_OPS
@@ -65,6 +66,27 @@ _Deleted = Annotated[
         description="If true, as a boolean or as text, the event takes its edge away.",
     ),
 ]
+
+
+_SCALARS = core_schema.union_schema(
+    [
+        core_schema.str_schema(max_length=MAX_ID_LENGTH),
+        core_schema.int_schema(ge=-(2**63), lt=2**63),
+        core_schema.no_info_after_validator_function(
+            str, core_schema.int_schema(gt=-(10**40), lt=10**40)
+        ),
+        core_schema.float_schema(allow_inf_nan=False),
+        core_schema.bool_schema(),
+        core_schema.no_info_after_validator_function(
+            lambda _: None, core_schema.float_schema(allow_inf_nan=True)
+        ),
+    ],
+    mode="left_to_right",
+    custom_error_type="attribute",
+    custom_error_message=f"should be a number, a boolean or up to {MAX_ID_LENGTH} characters",
+)
+Attribute = Annotated[Any, GetPydanticSchema(lambda *_: core_schema.nullable_schema(_SCALARS))]
+"""A value that the journal keeps exactly: a huge integer becomes text, and NaN becomes None."""
 
 
 class EdgeEvent(TypedDict):

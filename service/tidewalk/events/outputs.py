@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal, NotRequired, cast
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from tidewalk.space.tables import EVENTS, Column, nested
+from tidewalk.space.encounters.tables import encounter_columns
+from tidewalk.space.tables import CLOSEST, COLUMNS, EVENTS, Column, Columns, nested
 
 
 class Embedding(TypedDict):
@@ -85,19 +86,50 @@ def _field(column: Column) -> Any:
     return not_required[described] if column.optional else described
 
 
-def _definition(name: str, table: str, summary: str) -> type:
-    fields = {column.name: _field(column) for column in EVENTS[table] if "." not in column.name}
-    for group, columns in nested(EVENTS[table]).items():
-        inner = {column.name: _field(column) for column in columns}
+def _definition(name: str, columns: Columns, summary: str, attributes: bool = False) -> type:
+    """With `attributes`, a message may have further fields of text, which a space's rules name."""
+    fields = {column.name: _field(column) for column in columns if "." not in column.name}
+    for group, members in nested(columns).items():
+        inner = {column.name: _field(column) for column in members}
         fields[group] = cast(Any, TypedDict)(group.title(), inner)
     definition: type = cast(Any, TypedDict)(name, fields)
     definition.__doc__ = summary
-    return definition
+    return with_config(_WITH_ATTRIBUTES)(definition) if attributes else definition
 
 
-ContactEvent = _definition("ContactEvent", "contact_events", "A contact starts or ends.")
-ComponentEvent = _definition("ComponentEvent", "component_events", "A component's members change.")
-TriangleEvent = _definition("TriangleEvent", "triangle_events", "A triangle starts or ends.")
-SpaceCentrality = _definition(
-    "SpaceCentrality", "centrality", "An object's degree, triangles and component."
+_WITH_ATTRIBUTES = ConfigDict(
+    json_schema_extra={
+        "additionalProperties": {
+            "type": "string",
+            "description": "An attribute of `same`, or one of `different` as NAME_a and NAME_b.",
+        }
+    }
 )
+
+ContactEvent = _definition(
+    "ContactEvent",
+    (*EVENTS["contact_events"], *CLOSEST),
+    "A contact starts or ends. With `details`, an end has the last three fields.",
+)
+ComponentEvent = _definition(
+    "ComponentEvent", EVENTS["component_events"], "A component's members change."
+)
+TriangleEvent = _definition(
+    "TriangleEvent", EVENTS["triangle_events"], "A triangle starts or ends."
+)
+SpaceCentrality = _definition(
+    "SpaceCentrality", EVENTS["centrality"], "An object's degree, triangles and component."
+)
+EncounterEvent = _definition(
+    "EncounterEvent",
+    encounter_columns()["encounter_events"],
+    "An encounter is confirmed (start), or ends.",
+    attributes=True,
+)
+Encounter = _definition(
+    "Encounter",
+    encounter_columns()["encounters"],
+    "An encounter, which has no `end` while it is open.",
+    attributes=True,
+)
+PairTotals = _definition("PairTotals", COLUMNS["pairs"], "A pair's contacts in a settled window.")

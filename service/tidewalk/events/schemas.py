@@ -48,6 +48,8 @@ CHANNELS = {
     "contacts": Channel("contacts", "send", outputs.ContactEvent, "Keyed by [a, b]."),
     "components": Channel("components", "send", outputs.ComponentEvent, "Keyed by component."),
     "triangles": Channel("triangles", "send", outputs.TriangleEvent, "Keyed by [a, b, c]."),
+    "encounters": Channel("encounters", "send", outputs.EncounterEvent, "Keyed by [a, b]."),
+    "pairs": Channel("pairs", "send", outputs.PairTotals, "Keyed by [a, b]."),
     "rejected": Channel("rejected", "send", outputs.Rejected, "Input that was not used."),
 }
 

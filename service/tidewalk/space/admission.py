@@ -44,6 +44,7 @@ class Admission:
     ) -> int:
         """Give the tracks the pings that are neither turned away nor late. Returns how many."""
         tracks, options, ids = self._tracks, self._options, given["id"]
+        given = given | {"time": pings["time"]}  # a rule sees seconds, whatever form they came in
         attributes = self._rules.columns(given, len(pings)) if self._rules else {}
         if tracks.waiting_count + np.count_nonzero(row_filter.kept) > options.max_buffered_pings:
             raise LimitError(

@@ -1,5 +1,6 @@
 """The calls that a step makes on a space's engine, and their form in the journal."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class Push(NamedTuple):
     times: NDArray[np.float64]
     position: dict[str, NDArray[np.float64]]  # lat and lon, or x and y
     delivery: Delivery
+    attributes: Mapping[str, list[Any]] = {}
 
     @classmethod
     def of_nothing(cls, wall: float, waited: float) -> "Push":
@@ -27,7 +29,7 @@ class Push(NamedTuple):
     def make(self, engine: ProximityNetwork) -> Results:
         # A journal may hold times too large to be right, which must stay rejected.
         columns = {"id": self.ids, "time": Seconds(self.times), **self.position}
-        return engine.receive(columns, self.delivery)
+        return engine.receive(columns | {"attributes": self.attributes}, self.delivery)
 
 
 class Advance(NamedTuple):
@@ -51,6 +53,8 @@ def to_entry(calls: list[Call], meta: dict[str, Any]) -> State:
             continue
         listed.append({"axes": list(call.position), "delivery": call.delivery._asdict()})
         parts = {"id": pack_json(call.ids), "time": call.times, **call.position}
+        if call.attributes:
+            parts["attributes"] = pack_json(list(call.attributes.items()))
         arrays |= {f"{index}.{name}": array for name, array in parts.items()}
     return State(meta | {"calls": listed}, arrays)
 
@@ -59,7 +63,9 @@ def calls_of(entry: State) -> list[Call]:
     def push(index: int, axes: list[str], delivery: dict[str, Any]) -> Push:
         ids, times, *position = (entry.arrays[f"{index}.{name}"] for name in ("id", "time", *axes))
         by_axis = dict(zip(axes, position, strict=True))
-        return Push(unpack_json(ids), times, by_axis, Delivery(**delivery))
+        packed = entry.arrays.get(f"{index}.attributes")
+        attributes = {} if packed is None else dict(unpack_json(packed))
+        return Push(unpack_json(ids), times, by_axis, Delivery(**delivery), attributes)
 
     listed = enumerate(entry.meta["calls"])
     return [push(index, **call) if "axes" in call else Advance(**call) for index, call in listed]

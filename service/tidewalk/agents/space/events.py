@@ -1,5 +1,6 @@
 """A batch of a space's input as columns, which can be put in another order."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,16 +26,21 @@ class Events(NamedTuple):
     time: NDArray[np.float64]
     first: NDArray[np.float64]
     second: NDArray[np.float64]
+    attributes: NDArray[Any]  # with a column for each of the space's attributes
 
     @classmethod
-    def blank(cls, count: int) -> "Events":
+    def blank(cls, count: int, attribute_count: int = 0) -> "Events":
         message, item, kind = np.full((3, count), -1)
-        return cls(message, item, kind, np.empty(count, object), *np.full((3, count), np.nan))
+        time, first, second = np.full((3, count), np.nan)
+        text, attributes = np.empty(count, object), np.empty((count, attribute_count), object)
+        return cls(message, item, kind, text, time, first, second, attributes)
 
     @classmethod
-    def of(cls, decoded: Decoded) -> "Events":
+    def of(cls, decoded: Decoded, attributes: Sequence[str] = ()) -> "Events":
         count = len(decoded.events)
-        events = cls.blank(count + len(decoded.faults))
+        events = cls.blank(count + len(decoded.faults), len(attributes))
+        for index, name in enumerate(attributes):
+            events.attributes[:count, index] = columns.attribute(decoded.events, name)
         try:
             events.message[:count] = np.fromiter(decoded.origins, np.int64, count)
         except (TypeError, ValueError):  # some messages are arrays
@@ -60,6 +66,8 @@ class Events(NamedTuple):
         return Events(*(column[rows] for column in self))
 
     def followed_by(self, later: "Events", messages_before: int) -> "Events":
+        if not messages_before:
+            return later
         later = later._replace(message=later.message + messages_before)
         return Events(*map(np.concatenate, zip(self, later, strict=True)))
 

@@ -1,7 +1,7 @@
 """Decides which calls a space's input, and the time that passes, make on its engine."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -35,8 +35,8 @@ class Plan(NamedTuple):
 class Planner:
     """Each fetch goes through `select`, and what that returns goes through `plan`."""
 
-    def __init__(self, clock: Clock, repeats: Repeats | None) -> None:
-        self._clock, self._repeats = clock, repeats
+    def __init__(self, clock: Clock, attributes: Sequence[str], repeats: Repeats | None) -> None:
+        self._clock, self._attributes, self._repeats = clock, attributes, repeats
         self.merge = PartitionMerge()
         self.deferred = DeferredWatermarks()
         self._doubts = Doubts()
@@ -92,7 +92,8 @@ class Planner:
                 if partitioned:
                     delivery = self._merged(delivery, events.take(slice(stop, None)), engine)
                 position = dict(zip(AXES[kind], (run.first, run.second), strict=True))
-                yield Push(run.text.tolist(), run.time, position, delivery), run
+                attributes = dict(zip(self._attributes, run.attributes.T.tolist(), strict=True))
+                yield Push(run.text.tolist(), run.time, position, delivery, attributes), run
             elif time > wall + MAX_AHEAD + engine.options.max_gap:
                 faults += run.faults([0], ["the watermark is over an hour ahead of the wall clock"])
             elif kind == FLUSH or not partitioned:

@@ -28,6 +28,8 @@ _STREAMS = {
     "contacts": ("contact_events", ("a", "b")),
     "components": ("component_events", ("component",)),
     "triangles": ("triangle_events", ("a", "b", "c")),
+    "encounters": ("encounter_events", ("a", "b")),
+    "pairs": ("pairs", ("a", "b")),
 }
 
 # The present takes a pass over all objects, so it gets only this share of the time.
@@ -51,7 +53,9 @@ class SpaceProcessor(Processor):
         self._next_centrality, self._centrality_changed = -math.inf, False
         polled = self._network.format == "gtfs-realtime"
         self._repeats = Repeats(self.passed_over) if polled else None
-        self._planner, self._report = Planner(clock, self._repeats), Report(name, clock)
+        self._attributes = settings.spaces[name].decoded_attributes
+        self._planner = Planner(clock, self._attributes, self._repeats)
+        self._report = Report(name, clock)
 
     @classmethod
     def warm_up(cls, name: str, settings: Settings) -> None:
@@ -78,7 +82,8 @@ class SpaceProcessor(Processor):
 
     def select(self, fetched: Batch) -> Batch:
         """Decode the messages, and merge the partitions by event time."""
-        return self._planner.select(fetched, Events.of(self.decode(fetched)), self.engine)
+        events = Events.of(self.decode(fetched), self._attributes)
+        return self._planner.select(fetched, events, self.engine)
 
     def plan(self, batch: Batch) -> Plan:
         """Decide what a selected batch, and the time that has passed, ask of the engine."""

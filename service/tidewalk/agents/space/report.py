@@ -36,13 +36,16 @@ class Report:
             }
             cost = self._clock.monotonic() - started
             self._outdated, self._due = False, started + cost / _TIME_SHARE
-        self._log_losses(started)
+        self._log_advice(started)
         return self._figures | {"busy": busy}
 
-    def _log_losses(self, now: float) -> None:
-        """Log each loss that has changed, at most once a minute."""
-        for loss in self._figures["losses"]:
-            logged, at = self._logged.get(loss["cause"], ("", -math.inf))
-            if loss["message"] != logged and now >= at + _LOG_SECONDS:
-                log.warning("%s: %s", self._name, loss["message"])
-                self._logged[loss["cause"]] = loss["message"], now
+    def _log_advice(self, now: float) -> None:
+        """Log each loss, and the other advice, if it has changed, at most once a minute."""
+        messages = {loss["cause"]: loss["message"] for loss in self._figures["losses"]}
+        lines = (self._figures["advice"] or "").splitlines()
+        messages["other"] = "; ".join(line for line in lines if line not in messages.values())
+        for cause, message in messages.items():
+            logged, at = self._logged.get(cause, ("", -math.inf))
+            if message and message != logged and now >= at + _LOG_SECONDS:
+                log.warning("%s: %s", self._name, message)
+                self._logged[cause] = message, now

@@ -240,6 +240,23 @@ def test_the_backlog_of_an_outage_may_come_device_by_device():
     assert space.stats()["late"] == 0 and space.watermark > START + 8000
 
 
+@pytest.mark.parametrize("after", [30, 600, 2000])
+def test_an_upload_after_live_pings_have_resumed_names_a_lateness_that_keeps_it(after):
+    timed = [each for n in range(8) for each in steady(n, n, 4000, 10)]
+    timed = [(1660 + after if p[0] == 0 and 1000 <= at < 1660 else at, p) for at, p in timed]
+    (loss,) = played(timed, live=True).losses()
+    assert (loss.pings, loss.devices, loss.setting) == (66, ["0"], "lateness")
+    assert played(timed, live=True, lateness=loss.value).losses() == []
+
+
+def test_a_clock_that_is_set_back_in_a_replay_costs_only_its_own_pings_and_that_is_told():
+    timed = [each for n in range(5) for each in steady(n, 0, 3000)]
+    timed += steady(9, 105, 2000, offset=181) + steady(9, 2005, 3000)
+    (loss,) = played(timed, live=False).losses()
+    assert (loss.pings, loss.devices, loss.setting) == (18, ["9"], "lateness")
+    assert played(timed, live=False, lateness=loss.value).losses() == []
+
+
 def test_a_slightly_fast_clock_does_not_take_now_past_the_wall_clock():
     timed = steady(1, 0, 901, 1) + steady(2, 0, 901, 30) + steady(3, 0, 901, 1, offset=25)
     assert START + 900 <= played(timed, live=True).instant() <= START + 905

@@ -13,7 +13,7 @@ from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Losses, Rejectio
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.tracks.clock import Delivery
-from tidewalk.space.tracks.reorder import OUT_OF_ORDER
+from tidewalk.space.tracks.reorder import BEHIND_AND_OUT_OF_ORDER, OUT_OF_ORDER
 from tidewalk.space.tracks.stage import Tracks
 from tidewalk.space.tracks.voting import BEHIND, Ticks
 
@@ -77,14 +77,17 @@ class Admission:
     def _reject_late(
         self, row_filter: RowFilter, pings: Array, ticks: Ticks, watermark: float
     ) -> None:
-        behind, seconds = ticks.verdicts == BEHIND, ticks.stamps
+        # No max_delay keeps a ping that is late in both ways, but a `lateness` does.
+        both = ticks.verdicts == BEHIND_AND_OUT_OF_ORDER
+        behind, seconds = (ticks.verdicts == BEHIND) | both, ticks.stamps
         delayed = behind & (seconds > self._options.allowed_delay)
         delayed &= self._options.lateness != math.inf
+        plausible = delayed & (seconds <= WRONG_CLOCK_SECONDS)
         causes: dict[Rejection, Array] = {
-            "delayed": delayed & (seconds <= WRONG_CLOCK_SECONDS),
-            "wrong_clock": delayed & (seconds > WRONG_CLOCK_SECONDS),
+            "delayed": plausible & ~both,
+            "wrong_clock": delayed & ~plausible,
             "watermark": behind & ~delayed,
-            "out_of_order": ticks.verdicts == OUT_OF_ORDER,
+            "out_of_order": (ticks.verdicts == OUT_OF_ORDER) | (plausible & both),
         }
         seconds = np.where(causes["watermark"], watermark - pings["time"], seconds)
         kept = np.ones(len(pings), bool)

@@ -72,9 +72,9 @@ class Losses:
         rejected = [self._rejected(cause, tally) for cause, tally in sorted(self._tallies.items())]
         return [*rejected, *self._apart(), *self._slow()]
 
-    def advice(self) -> str | None:
-        """The losses in words, and a warning if max_gap is too short for most of the pings."""
-        lines = [loss.message for loss in self.current()]
+    def advice(self, losses: list[Loss]) -> str | None:
+        """These losses in words, and a warning if max_gap is too short for most of the pings."""
+        lines = [loss.message for loss in losses]
         if usual := self._tracks.usual_gap_if_too_long():
             lines.append(
                 f"max_gap {self._options.max_gap:g} bridges only "

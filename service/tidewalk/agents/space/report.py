@@ -28,11 +28,12 @@ class Report:
         """Return the space's part of its status, which is up to date unless the space is busy."""
         started = self._clock.monotonic()
         if self._outdated and (started >= self._due or not busy):
+            losses = engine.losses()
             self._figures = {
                 "engine": engine.stats(),
                 "clock": engine.clock,
-                "advice": engine.advice(),
-                "losses": [loss._asdict() for loss in engine.losses()],
+                "advice": engine.advice(losses),
+                "losses": [loss._asdict() for loss in losses],
             }
             cost = self._clock.monotonic() - started
             self._outdated, self._due = False, started + cost / _TIME_SHARE

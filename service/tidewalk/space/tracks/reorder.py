@@ -55,6 +55,7 @@ COUNTERS = layout(
 )
 
 OUT_OF_ORDER = 4  # a verdict beside the clock's: the device is sealed past the ping's time
+BEHIND_AND_OUT_OF_ORDER = 5
 
 _STORED_COUNTERS = ("lateness", "real", "repeats")
 _ROUNDING = 1e-6
@@ -258,6 +259,8 @@ def _add(all_counters: Array, pools: _Pools, rules: _Rules, pings: Array, ticks:
     began = ticks.stamps[0] if len(pings) else 0.0
     for row in range(len(pings)):
         if ticks.verdicts[row] == BEHIND:
+            if pings[row]["time"] <= pools.devices[pings[row]["slot"]]["sealed"]:
+                ticks.verdicts[row] = BEHIND_AND_OUT_OF_ORDER
             continue
         ping, stream = pings[row], ticks.stamps[row]
         device, time = pools.devices[ping["slot"]], ping["time"]

@@ -47,6 +47,16 @@ def test_old_pings_at_the_pace_of_real_time_wait_only_at_first():
     assert gone == [0, 0, 0, 160] + [40] * 16
 
 
+def test_live_arrays_go_on_at_once_though_each_has_a_late_ping():
+    space = BareSpace(2)
+    for second in range(20):
+        late = pings(f"late {second}", [second - second * 37 % 100], EPOCH)
+        space.send(second % 2, [*pings("a", [second], EPOCH), *pings("b", [second], EPOCH), *late])
+        space.step()
+        assert second < 4 or not space.unconsumed
+        space.step(1)
+
+
 @pytest.mark.parametrize("obstacle", ["an open transaction", "a silent broker"])
 def test_a_partition_that_may_have_more_holds_the_others(obstacle):
     space = BareSpace(2, max_gap=1)
@@ -157,6 +167,18 @@ def test_pings_behind_a_very_long_run_of_fast_clocks_are_told_with_a_max_delay_t
     (loss,) = losses()
     assert (loss.devices, loss.setting) == (["newcomer"], "max_delay")
     assert losses(max_delay=loss.value) == []
+
+
+def test_unkeyed_devices_lose_nothing_when_a_late_one_pulls_a_partition_far_ahead():
+    space = BareSpace(3)
+    for second in range(0, 7000, 20):
+        space.send(0, *pings("late", [second - 2000]))
+        fleet = [{"id": n, "time": PAST + second, "x": 200 * n, "y": 0} for n in range(400)]
+        for first in range(0, 400, 10):
+            space.send((second + first) % 3, fleet[first : first + 10])
+    while space.unconsumed:
+        space.step(1, lambda: 600)
+    assert space.read("rejected") == []
 
 
 def test_disorder_that_the_merge_causes_does_not_raise_lateness():

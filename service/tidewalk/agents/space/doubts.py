@@ -11,7 +11,7 @@ from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch
 class _Doubt(NamedTuple):
     stream_time: float  # of the space, before this batch
     ends: list[float]  # of the partitions, as it went on
-    foremost: float  # the event time that the foremost partition had reached
+    foremost: float  # the latest event time in it, but for very fast clocks
     event_count: int  # of all batches so far
 
 

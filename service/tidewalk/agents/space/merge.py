@@ -49,7 +49,7 @@ class PartitionMerge:
         self.held: NDArray[Any] = np.empty(0, object)  # the records
         self.paused: set[int] = set()  # the partitions that have enough waiting
         self.floor = math.inf  # the earliest time of a ping that is held back and awaited
-        self.foremost = -math.inf  # the usual time of the last batch, on the partition furthest on
+        self.foremost = -math.inf  # the latest time in the last batch, but for very fast clocks
         self.dry = False  # whether a partition that has had messages has none left
         self._partitions = np.empty(0, np.int64)
         self._written = np.empty(0)
@@ -75,7 +75,7 @@ class PartitionMerge:
         reserves = self._reserves(counts, times >= clock.wall() - max_delay)
         order = interleave(times[grouped], np.cumsum(counts), reserves, complete)
         messages = grouped[order.rows]
-        self._mark(fetched, times[messages[-_PACE_SAMPLE:]], now := clock.monotonic())
+        self._mark(fetched, messages[-_PACE_SAMPLE:], now := clock.monotonic())
         going = messages[: self._ready(order, messages, now, clock.wall())]
 
         self.floor = float(np.delete(times, going).min(initial=math.inf))
@@ -84,8 +84,8 @@ class PartitionMerge:
         lag = fetched.lag + len(self.held)
         batch = Batch(records, self._position(fetched.position), lag, fetched.ends)
         if lag:
+            self.foremost = self._foremost(events, partition_count, max_delay)
             usual = _usual_times(events, partitions, partition_count)
-            self.foremost = float(usual.max())
             self._give_up_on_laggards(len(events.kind), usual, max_delay)
         left = np.bincount(self._partitions, minlength=partition_count)
         full = (self._sizes(left) >= _share(partition_count)) & (left > reserves)
@@ -100,19 +100,23 @@ class PartitionMerge:
         self.held = np.concatenate([self.held, np.fromiter(records, object, len(records))])
 
     def _awaited_times(self, watermark: float) -> NDArray[np.float64]:
-        """Each message's earliest ping or flush that is not late or given up already, or else inf.
-
-        One that is dated after it was written has a fast clock, and goes by its timestamp.
-        """
+        """Each message's earliest ping or flush that is not late or given up, or else inf."""
         events, times = self._events, np.full(len(self.held), np.inf)
         since = np.maximum(self._given_up, watermark)[self._partitions[events.message]]
         flushes = events.kind == FLUSH
         own = events.time.copy()
         own[flushes] = np.nextafter(own[flushes], np.inf)  # after the pings of the same instant
         awaited = ((events.kind <= max(AXES)) | flushes) & (own >= since)
-        np.minimum.at(times, events.message[awaited], own[awaited])
-        stamped = (self._written > 0) & (times < np.inf)
-        return np.where(stamped, np.minimum(times, self._written / 1000), times)
+        messages = events.message[awaited]
+        np.minimum.at(times, messages, self._no_later_than_written(own[awaited], messages))
+        return times
+
+    def _no_later_than_written(
+        self, times: NDArray[np.float64], messages: NDArray[np.int64]
+    ) -> NDArray[np.float64]:
+        """A ping that is dated after it was written has a fast clock, and goes by its timestamp."""
+        written = self._written[messages] / 1000
+        return np.where(written > 0, np.minimum(times, written), times)
 
     def _reserves(self, counts: NDArray[np.int64], recent: NDArray[np.bool_]) -> NDArray[np.int64]:
         """How many messages each partition keeps. Live ones need few, as they have timestamps."""
@@ -126,6 +130,13 @@ class PartitionMerge:
         return np.bincount(self._partitions[self._events.message], minlength=len(counts)).clip(
             counts
         )
+
+    def _foremost(self, gone: Events, partition_count: int, max_delay: float) -> float:
+        """A ping that is far ahead even of those that stay behind it is from a fast clock."""
+        staying = _usual_times(self._events, self._partitions, partition_count).max()
+        times = gone.time[gone.kind <= max(AXES)]
+        limit = staying + max_delay if staying > -math.inf else math.inf
+        return float(times[times <= limit].max(initial=-math.inf))
 
     def _give_up_on_laggards(
         self, event_count: int, usual: NDArray[np.float64], max_delay: float
@@ -166,11 +177,19 @@ class PartitionMerge:
             offsets[record.partition] = record.offset
         return fetched._replace(offsets=offsets)
 
-    def _mark(self, fetched: Batch, last_times: NDArray[np.float64], now: float) -> None:
-        """Note how far the input reaches now. Only the first mark kept is QUIET_SECONDS old."""
+    def _mark(self, fetched: Batch, last: NDArray[np.int64], now: float) -> None:
+        """Note how far the input reaches now, with these messages last in order.
+
+        Only the first mark kept is QUIET_SECONDS old.
+        """
         if fetched.records:
-            times = np.append(self._latest_times, last_times[np.isfinite(last_times)])
-            self._latest_times = times[-_PACE_SAMPLE:]
+            events, is_last = self._events, np.zeros(len(self.held), bool)
+            is_last[last] = True
+            pings = is_last[events.message] & (events.kind <= max(AXES))
+            times = self._no_later_than_written(events.time[pings], events.message[pings])
+            self._latest_times = np.append(self._latest_times, times)[
+                -max(len(times), _PACE_SAMPLE) :
+            ]
         reached = _lower_median(self._latest_times)
         ends = np.array([end.offset if end.offset < math.inf else 0 for end in fetched.ends], float)
         if self._marks and len(self._marks[0].ends) != len(ends):
@@ -187,8 +206,11 @@ class PartitionMerge:
             waited = _column(self.held[rest], "offset") < mark.ends[self._partitions[rest]]
             at_pace = order.due[ready:] <= mark.reached + QUIET_SECONDS + _JITTER_SECONDS
             ready += int(np.argmin(np.append(waited | at_pace, False)))
-        live = ready < len(messages) and order.due[ready] >= wall - _JITTER_SECONDS
-        return len(messages) if live else ready
+        if ready == len(messages):
+            return ready
+        own = self._events.time[self._events.message == messages[ready]]
+        is_now = (abs(own - wall) <= _JITTER_SECONDS).any()  # a late ping may make it due earlier
+        return len(messages) if is_now or order.due[ready] >= wall - _JITTER_SECONDS else ready
 
 
 def _share(partition_count: int) -> int:

@@ -4,11 +4,15 @@ import asyncio
 import copy
 from collections import defaultdict
 from contextlib import asynccontextmanager
+from functools import partial
 from types import SimpleNamespace
 
 from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.record.memory_records import MemoryRecords
 
 from tidewalk.core.clock import Clock
+from tidewalk.storage.kafka.client import BATCH_BYTES
 from tidewalk.storage.kafka.internals import TopicMetadata
 
 EPOCH = 1_700_000_000.0
@@ -113,20 +117,8 @@ class _Consumer:
         return fetched
 
 
-class _Batch:
-    def __init__(self):
-        self.pairs = []
-
-    def append(self, timestamp, key, value):
-        self.pairs.append((key, value))
-        return True
-
-    def record_count(self):
-        return len(self.pairs)
-
-
 class _Producer:
-    create_batch = _Batch
+    create_batch = staticmethod(partial(BatchBuilder, BATCH_BYTES, 0))
 
     def __init__(self, kafka):
         self._kafka = kafka
@@ -138,7 +130,9 @@ class _Producer:
         self._open = []
 
     async def send_batch(self, batch, topic, partition):
-        self._open += [(topic, key, value, partition) for key, value in batch.pairs]
+        records = list(MemoryRecords(bytes(batch._build())).next_batch())
+        assert len(records) == batch.record_count()
+        self._open += [(topic, record.key, record.value, partition) for record in records]
         delivery = asyncio.Future()
         delivery.set_result(SimpleNamespace(offset=len(self._kafka.logs[topic, partition])))
         return delivery

@@ -4,25 +4,14 @@ import asyncio
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
 from tidewalk.events.encode import Messages
 from tidewalk.settings import topic_name
 from tidewalk.storage.kafka.client import Kafka
-
-
-def _batches(producer: Any, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
-    timestamp = int(time.time() * 1000)
-    batch = producer.create_batch()
-    for key, value in pairs:
-        if batch.append(timestamp=timestamp, key=key, value=value) is None:
-            yield batch
-            batch = producer.create_batch()
-            batch.append(timestamp=timestamp, key=key, value=value)
-    if batch.record_count():
-        yield batch
+from tidewalk.storage.kafka.internals import filled_batches
 
 
 async def deliver(
@@ -31,7 +20,7 @@ async def deliver(
     """Send (key, value) pairs in order, and return each batch's offset once all have arrived."""
     deliveries: list[asyncio.Future[Any]] = []
     try:
-        for batch in _batches(producer, pairs):
+        for batch in filled_batches(producer, pairs, int(time.time() * 1000)):
             deliveries.append(await producer.send_batch(batch, topic, partition=partition))
         return [(await delivery).offset for delivery in deliveries]
     finally:

@@ -26,8 +26,8 @@ from pydantic_settings import (
 
 from tidewalk.core.durations import Duration
 from tidewalk.errors import InputError
-from tidewalk.events.gtfs import FEED_FIELDS
 from tidewalk.graph.options import GraphOptions
+from tidewalk.input_rules.feeds import FEED_FIELDS
 from tidewalk.space.options import SpaceOptions
 
 DEFAULT_FILE = Path("tidewalk.toml")
@@ -83,6 +83,11 @@ class Source(BaseModel):
         "`gtfs-realtime` a space's vehicle positions from whole feed messages.",
     )
 
+    @property
+    def decoded_attributes(self) -> tuple[str, ...]:
+        """The further fields to take from each event."""
+        return ()
+
 
 class GraphSettings(GraphOptions, Source):
     KIND: ClassVar[str] = "graph"
@@ -119,20 +124,16 @@ class SpaceSettings(SpaceOptions, Source):
         known = (*_PING_FIELDS, *self.attributes)
         if unknown := self.fields.keys() - known:
             raise ValueError(f"fields has {min(unknown)!r}, which is none of {', '.join(known)}")
+        paths = {self.fields.get(name, name) for name in (*self.fields, *self.attributes)}
         known = ("id", "time", *FEED_FIELDS)
-        if self.format == "gtfs-realtime" and (unknown := self.paths.difference(known)):
+        if self.format == "gtfs-realtime" and (unknown := paths.difference(known)):
             raise ValueError(f"GTFS Realtime has no {min(unknown)!r}; it has {', '.join(known)}")
         return self
 
     @property
     def decoded_attributes(self) -> tuple[str, ...]:
-        """Those to take from each message. The engine has a ping's id and time already."""
+        """Those that the rules name. The engine has a ping's id and time already."""
         return tuple(name for name in self.attributes if name not in ("id", "time"))
-
-    @property
-    def paths(self) -> set[str]:
-        """The topic's names of the fields that are renamed, and of all attributes."""
-        return {self.fields.get(name, name) for name in (*self.fields, *self.attributes)}
 
     @property
     def outputs(self) -> tuple[str, ...]:

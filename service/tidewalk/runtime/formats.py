@@ -8,7 +8,7 @@ from tidewalk.events.debezium import DebeziumToJson
 from tidewalk.events.decode import Decoder
 from tidewalk.events.gtfs import FeedToJson
 from tidewalk.input_rules.edges import DEFAULT_OP
-from tidewalk.settings import Settings, SpaceSettings
+from tidewalk.settings import Settings
 
 _FEED_BYTES = 16 * 2**20  # one feed message holds a whole fleet
 
@@ -23,7 +23,7 @@ def decoder_for(
     to_json = _to_json(settings, name, passed_over)
     if network.format == "debezium":  # its converter has read the columns that `fields` names
         return Decoder(definitions, {}, max_bytes, to_json, takes_null=True)
-    attributes = network.decoded_attributes if isinstance(network, SpaceSettings) else ()
+    attributes = network.decoded_attributes
     return Decoder(definitions, network.fields, max_bytes, to_json, attributes=attributes)
 
 
@@ -45,5 +45,5 @@ def _to_json(
         default_op = getattr(network, "default_op", DEFAULT_OP)
         return DebeziumToJson(network.fields, default_op, read_avro, passed_over)
     if network.format == "gtfs-realtime":
-        return FeedToJson(settings.spaces[name].paths, passed_over)
+        return FeedToJson({*network.fields.values(), *network.decoded_attributes}, passed_over)
     return None

@@ -18,7 +18,7 @@ from tidewalk.graph.options import GraphOptions
 
 SEEDS = 3
 # Factors, regularisation and confidence: the library's defaults, and the best of a search.
-ALS_SETTINGS = [(100, 0.01, 1), (64, 0.01, 1), (64, 10, 1), (128, 10, 1)]
+ALS_SETTINGS = [(100, 0.01, 1), (64, 10, 1), (128, 10, 1), (128, 30, 1)]
 
 
 def cosine(past):
@@ -42,7 +42,9 @@ def als(factors, regularization, alpha):
         model = AlternatingLeastSquares(
             factors, regularization, alpha, random_state=past.graph.options.seed, num_threads=1
         )
-        model.fit(csr_matrix(past.adjacency[users][:, items]), show_progress=False)
+        *ends, weights = past.graph.edges()
+        matrix = csr_matrix((weights, tuple(map(past.ids.find, ends))), past.adjacency.shape)
+        model.fit((matrix + matrix.T)[users][:, items], show_progress=False)
         rows = np.zeros((past.ids.slot_count, factors), np.float32)
         rows[users], rows[items] = model.user_factors, model.item_factors
         return lambda node: rows @ rows[node]

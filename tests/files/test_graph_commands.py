@@ -138,6 +138,11 @@ def test_embed_warns_of_ends_that_may_be_of_two_kinds(run, save, header, flags, 
         ("userId,movieId,rating\n1,2,5\n", "embed --out v.txt", "--kinds"),
         ("source,target\n1,2\n3,4\n", "evaluate", "nothing to foresee"),
         ("source,target\n", "evaluate", "no edges"),
+        (
+            "source,target,time\n1,2,9\n1,2,11\n",
+            "embed --out v.parquet --every 10 --expire-after 2 --report",
+            "leave out --report",
+        ),
         ("op,source,target\nadd,1,2\ndelete,1,2\n", "evaluate --split source", "only add"),
     ],
 )

@@ -18,8 +18,9 @@ class KindIndex:
         self._hashes = np.zeros(0, np.int64)
 
     def note(self, slots: NDArray[Any], nodes: Iterable[object]) -> None:
-        self._hashes = grown(self._hashes, slots.max(initial=-1) + 1)
-        self._hashes[slots] = [hash(kind_of(node)) for node in nodes]
+        if len(slots):
+            self._hashes = grown(self._hashes, slots.max() + 1)
+            self._hashes[slots] = [hash(kind_of(node)) for node in nodes]
 
     def among(self, slots: NDArray[Any], kind: str | None) -> NDArray[Any]:
         """Return those of these slots that have this kind, or all of them for None."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, ward
 
+from tidewalk.errors import InputError
 from tidewalk.files.report.page import title_of, write_page
 from tidewalk.files.report.places import HEIGHT, WIDTH
 from tidewalk.files.report.projection import project
@@ -23,6 +24,8 @@ def write_embedding_report(
     path: Path, inputs: list[Path], graph: "EvolvingGraph", facts: list[str]
 ) -> None:
     ids, vectors = graph.vector_table()
+    if not len(ids):
+        raise InputError("every edge has expired by the last snapshot; leave out --report")
     by_node = graph.centrality("pagerank")
     ranks = np.array([by_node[node] for node in ids.tolist()])
     leading = np.argsort(-ranks, kind="stable")[:LEADERS]

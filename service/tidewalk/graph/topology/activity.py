@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from tidewalk.core.intrinsics import prefetch
 from tidewalk.core.jit import inlined_kernel, kernel
 from tidewalk.core.lists import grown
 from tidewalk.core.restoring import StateReader
@@ -25,6 +26,7 @@ _HALF_LIFE = 1 / 8
 _EVIDENCE_LIFE = 32
 _PRIOR_EVIDENCE = 1.0  # keeps the first few edges from deciding that
 _LARGEST = 1e18
+_AHEAD = 8  # rows whose nodes are on their way into the cache
 
 _NODE = np.dtype(
     [
@@ -45,7 +47,7 @@ _StoredTotals = Annotated[
 
 
 class Activity:
-    """Holds each slot's recent activity and latest neighbours. Batching does not change them."""
+    """Holds each slot's recent activity and latest neighbours."""
 
     def __init__(self) -> None:
         self._nodes = np.zeros(0, _NODE)
@@ -111,6 +113,9 @@ def _count(nodes: Records, all_totals: Records, ends: Ints, outcomes: NDArray[np
         if outcomes[row] == NODE_DELETED:
             _forget(nodes, all_totals, source)
         elif outcomes[row] == NEW_EDGE or outcomes[row] == FIRST_EDGE:
+            ahead = min(row + _AHEAD, len(outcomes) - 1)
+            prefetch(nodes, ends[ahead, 0])
+            prefetch(nodes, ends[ahead, 1])
             # The clock moves only when a source comes back after another. That never happens in a
             # list that is grouped by source, whose last rows are no more recent than its first.
             if nodes[source]["was_source"] and source != all_totals[0]["last_source"]:

@@ -72,3 +72,18 @@ def test_a_deletion_has_its_own_time_and_bad_messages_are_told(read, run, save):
     assert "REPLICA IDENTITY FULL" in keyless[1]
     said = run("embed", path, "--fields", "weight=", "--out", "v.txt")
     assert "messages that change no edge: 1" in said
+
+
+@pytest.mark.parametrize(
+    ("flag", "weights", "ops"),
+    [
+        ("__deleted", "strict", ["add", "delete"]),
+        ("__deleted", "count", ["increment", "decrement"]),
+        ("deleted", "strict", ["add", "add"]),
+    ],
+)
+def test_a_flattened_deletion_in_a_table_is_no_add(read, flag, weights, ops):
+    rows = pl.DataFrame({"source": [1, 1], "target": [2, 2], flag: [False, True]})
+    rows.write_parquet(parquet := Path("log.parquet"))
+    for content in (rows.write_csv(), [parquet]):
+        assert [row[0] for row in read("edges", content, weights=weights).rows] == ops

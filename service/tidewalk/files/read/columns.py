@@ -6,6 +6,7 @@ from itertools import combinations
 
 from tidewalk.errors import InputError
 from tidewalk.files.read.schemas import ATTRIBUTE, Schema
+from tidewalk.input_rules.edges import DELETED_FLAG
 
 # Only units that tidewalk assumes anyway: "x (km)" must not pass for x.
 _USUAL_UNIT = re.compile(r"[(\[_ ](m|s|°|deg|degrees|utc|gmt|wgs ?84)[)\]]?\s*$")
@@ -172,6 +173,8 @@ def _attribute_column(attribute: str, names: Sequence[str], as_field: int | None
 
 def _spellings(name: str) -> list[str]:
     """List a nested name such as vehicle.position.latitude, and each of its endings."""
+    if name == DELETED_FLAG:  # only in this spelling, since a table's own `deleted` is no op
+        return [name]
     parts = name.split(".")
     return [plain(".".join(parts[start:])) for start in range(len(parts))]
 

@@ -14,7 +14,7 @@ from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import EDGES, Schema
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.options import GraphOptions
-from tidewalk.input_rules.edges import OPS, is_bad_weight
+from tidewalk.input_rules.edges import DELETED_FLAG, OPS, UNDOING, is_bad_weight
 
 _OP = pl.Enum([op.name.lower() for op in Op if op != Op.EXTEND])
 _ON_NODE = pl.col("op").is_in(["add_node", "delete_node"])
@@ -107,6 +107,9 @@ class Edges:
     def _with_ops(self, rows: pl.DataFrame) -> pl.DataFrame:
         word = pl.col("op")
         op = word.replace(OPS).fill_null(self.default_op).cast(_OP, strict=False)
+        if DELETED_FLAG in rows:
+            undoing = pl.lit(UNDOING[self.default_op], _OP)
+            op = pl.when(pl.col(DELETED_FLAG) == "true").then(undoing).otherwise(op)
         reason = f"op is none of {', '.join(_OP.categories)}"
         rows = self._reader.rejects.sift(
             rows.with_columns(known=op), (pl.col("known").is_null(), reason, word)

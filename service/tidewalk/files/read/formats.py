@@ -14,6 +14,7 @@ import polars.selectors as cs
 from tidewalk.errors import InputError
 from tidewalk.files.read import text
 from tidewalk.files.read.columns import Columns
+from tidewalk.input_rules.edges import DELETED_FLAG
 
 BLOCK_ROWS = 250_000
 _NESTED = r'^(\{(".*)?\}|\[([-\d"\[{].*)?\])$'
@@ -56,7 +57,8 @@ class JsonLines(Source):
         chosen = columns.require([".".join(path) for path in paths])
         self.taken = {field: ".".join(paths[index]) for field, index in chosen.items()}
         # A key such as "op" may turn up for the first time far down the file.
-        later = {"op", "weight", "node", "source", "target"} & {*columns.schema.optional}
+        later = {"op", "weight", "node", "source", "target", DELETED_FLAG}
+        later &= {*columns.schema.optional}
         self._paths: dict[str, tuple[str, ...]] = {
             field: (field,) for field in later - columns.given.keys()
         }

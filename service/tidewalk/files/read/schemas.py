@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tidewalk.input_rules.edges import DEFAULT_OP
+from tidewalk.input_rules.edges import DEFAULT_OP, DELETED_FLAG
 
 ATTRIBUTE = "@"  # begins the name of an attribute's column in a block, to keep it from the fields
 
@@ -87,11 +87,12 @@ EDGES = Schema(
         "weight": _field("number", "weight weights w"),
         "op": _field("word", "op operation action change"),
         "node": _field("id", "node"),
+        DELETED_FLAG: _field("word", DELETED_FLAG),
         "time": _TIME,
         "date": _DATE,
     },
     forms=(("source", "target"), ("op", "node")),
-    optional=("source", "target", "weight", "op", "node", "time", "date"),
+    optional=("source", "target", "weight", "op", "node", "time", "date", DELETED_FLAG),
     by_position=("source", "target"),
     hint="; for ends of two kinds, such as users and items, also give --kinds",
     times_only_order=True,

@@ -28,7 +28,7 @@ RESERVED_MESSAGES, _RESERVED_EVENTS, _LEAST_SHARE = 32, 1000, 512
 PATIENCE = 100_000  # events, after which a device that holds the floor far back may be given up
 _FRESH_SECONDS = 1.5  # a broker answers at least twice a second, even with nothing to say
 _JITTER_SECONDS = 2.0
-_PACE_SAMPLE = 32
+_PACE_SAMPLE, _HELD_SAMPLE = 32, 1000
 
 
 class _Mark(NamedTuple):
@@ -78,15 +78,17 @@ class PartitionMerge:
         self._mark(fetched, messages[-_PACE_SAMPLE:], now := clock.monotonic())
         going = messages[: self._ready(order, messages, now, clock.wall())]
 
-        self.floor = float(np.delete(times, going).min(initial=math.inf))
-        partitions = self._partitions[going]
+        times[going], partitions = np.inf, self._partitions[going]
+        self.floor = float(times.min(initial=math.inf))
         records, events = self._take(going)
         lag = fetched.lag + len(self.held)
         batch = Batch(records, self._position(fetched.position), lag, fetched.ends)
         if lag:
             self.foremost = self._foremost(events, partition_count, max_delay)
-            usual = _usual_times(events, partitions, partition_count)
-            self._give_up_on_laggards(len(events.kind), usual, max_delay)
+            self._unchecked += len(events.kind)
+            if self._unchecked >= PATIENCE:
+                usual = _usual_times(events, partitions, partition_count)
+                self._give_up_on_laggards(usual, max_delay)
         left = np.bincount(self._partitions, minlength=partition_count)
         full = (self._sizes(left) >= _share(partition_count)) & (left > reserves)
         self.paused = set(np.flatnonzero(full).tolist())
@@ -102,7 +104,7 @@ class PartitionMerge:
     def _awaited_times(self, watermark: float) -> NDArray[np.float64]:
         """Each message's earliest ping or flush that is not late or given up, or else inf."""
         events, times = self._events, np.full(len(self.held), np.inf)
-        since = np.maximum(self._given_up, watermark)[self._partitions[events.message]]
+        since = np.maximum(self._given_up, watermark)[self._partitions][events.message]
         flushes = events.kind == FLUSH
         own = events.time.copy()
         own[flushes] = np.nextafter(own[flushes], np.inf)  # after the pings of the same instant
@@ -120,34 +122,30 @@ class PartitionMerge:
 
     def _reserves(self, counts: NDArray[np.int64], recent: NDArray[np.bool_]) -> NDArray[np.int64]:
         """How many messages each partition keeps. Live ones need few, as they have timestamps."""
-        old = np.bincount(self._partitions[~recent], minlength=len(counts)) > 0
+        old = np.zeros(len(counts), bool)
+        old[self._partitions[~recent]] = True
         events = min(_RESERVED_EVENTS, _share(len(counts)) // 2)
-        reserves: NDArray[np.int64] = old * events * counts // self._sizes(counts).clip(1)
-        return reserves.clip(RESERVED_MESSAGES)
+        reserves = old * events * counts // np.maximum(self._sizes(counts), 1)
+        return np.where(reserves > RESERVED_MESSAGES, reserves, RESERVED_MESSAGES)
 
     def _sizes(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
         """Each partition's events, or its count of messages if that is more."""
-        return np.bincount(self._partitions[self._events.message], minlength=len(counts)).clip(
-            counts
-        )
+        events = np.bincount(self._partitions[self._events.message], minlength=len(counts))
+        return np.maximum(events, counts)
 
     def _foremost(self, gone: Events, partition_count: int, max_delay: float) -> float:
         """A ping that is far ahead even of those that stay behind it is from a fast clock."""
-        staying = _usual_times(self._events, self._partitions, partition_count).max()
+        sample = self._events.take(slice(None, None, len(self._events.kind) // _HELD_SAMPLE + 1))
+        staying = _usual_times(sample, self._partitions, partition_count).max()
         times = gone.time[gone.kind <= max(AXES)]
         limit = staying + max_delay if staying > -math.inf else math.inf
         return float(times[times <= limit].max(initial=-math.inf))
 
-    def _give_up_on_laggards(
-        self, event_count: int, usual: NDArray[np.float64], max_delay: float
-    ) -> None:
+    def _give_up_on_laggards(self, usual: NDArray[np.float64], max_delay: float) -> None:
         """Bound the memory that a clock costs which has stopped, or is far behind most others.
 
-        A ping is given up only if it is also far behind most of its own partition's.
+        A ping is given up only if it is also far behind the `usual` time of its own partition.
         """
-        self._unchecked += event_count
-        if self._unchecked < PATIENCE:
-            return
         if self._checked_floor != self.floor < math.inf:
             usual = np.minimum(usual, self._time_of_most_devices())
         self._given_up = np.maximum(self._given_up, usual - 2 * max_delay)

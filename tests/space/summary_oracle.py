@@ -12,14 +12,14 @@ def overlap(intervals, since, until):
 
 
 def _exact(number):
-    """Whole numbers are as exact as fractions, and many times as quick."""
-    return int(number) if number == int(number) else Fraction(number)
+    """A time to the microsecond. Whole numbers are many times as quick as fractions."""
+    return int(number) if number == int(number) else round(Fraction(number), 6)
 
 
 def by_pair(contacts):
     pairs = defaultdict(list)
     for a, b, start, end in sorted(contacts):
-        pairs[a, b].append((_exact(start), _exact(end)))
+        pairs[a, b].append((start, end))
     return pairs
 
 
@@ -37,6 +37,7 @@ def encounters(contacts, min_duration, within=None):
     """Sorted rows of a, b, start, confirmed, end, seconds."""
     rows, least = [], _exact(min_duration)
     for pair, intervals in by_pair(contacts).items():
+        intervals = [(_exact(start), _exact(end)) for start, end in intervals]
         if within is None:
             lasting = [(start, end) for start, end in intervals if end - start >= least]
             rows += [(*pair, start, start + least, end, end - start) for start, end in lasting]

@@ -8,6 +8,7 @@ import pytest
 
 from tidewalk import ProximityNetwork
 from tidewalk.errors import InputError
+from tidewalk.space.encounters.tables import encounter_columns
 from tidewalk.space.tables import COLUMNS, Results
 
 from .drive import push, rows, run, wanderers
@@ -138,8 +139,9 @@ def test_a_max_gap_below_the_ping_interval_gets_advice_that_works():
 @pytest.mark.parametrize("pings", [[], [(f"n{n}", *rest) for n, *rest in wanderers(0, side=20)]])
 def test_every_table_turns_into_a_frame_with_its_declared_columns(name, pings):
     table = run(pings, radius=10, max_gap=4, triangles=True, events=True)[name]
+    declared = (COLUMNS | encounter_columns())[name]
     for frame in (table.to_polars(), table.to_pandas()):
-        assert list(frame.columns) == [column.name for column in COLUMNS[name]]
+        assert list(frame.columns) == [column.name for column in declared]
         assert len(frame) == table.rows
     assert table.to_polars().null_count().row(0) == tuple(table.to_pandas().isna().sum())
 

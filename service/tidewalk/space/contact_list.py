@@ -11,7 +11,7 @@ from tidewalk.core.options import checked_options
 from tidewalk.input_rules.times import to_intervals
 from tidewalk.space import tabulation
 from tidewalk.space.compiled import Array
-from tidewalk.space.encounters.ledger import LISTED_CONTACT
+from tidewalk.space.contacts.details import DETAILED_CONTACT
 from tidewalk.space.encounters.stage import Encounters
 from tidewalk.space.encounters.tables import timing_columns
 from tidewalk.space.intake import RowFilter
@@ -46,7 +46,7 @@ class ContactColumns(NamedTuple):
         return ContactColumns(*(column.take(rows) for column in self))
 
     def records(self) -> Array:
-        records = np.zeros(len(self.a), LISTED_CONTACT)
+        records = np.zeros(len(self.a), DETAILED_CONTACT)
         for field, column in self._asdict().items():
             records[field] = column
         return records

@@ -21,6 +21,8 @@ from tidewalk.space.admission import Admission
 from tidewalk.space.agreement import check_agreement
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.stage import Contacts
+from tidewalk.space.encounters.stage import Encounters
+from tidewalk.space.encounters.tables import EncounterTables
 from tidewalk.space.eviction import Eviction
 from tidewalk.space.losses import Loss, Losses
 from tidewalk.space.migrations import SPACE_FORMAT
@@ -56,12 +58,14 @@ class ProximityNetwork(Queries):
             from tidewalk.space.rules.stage import Rules  # it loads polars and shapely
 
             self._rules = Rules(**chosen.rules)
-        self._columns = DETAILED if chosen.details else {}
+        values_of = self._rules.labels.values if self._rules else lambda _: {}
+        self._encounter_tables = EncounterTables(chosen, self._ids, values_of)
+        self._columns = self._encounter_tables.columns | (DETAILED if chosen.details else {})
         self._tracks = Tracks(chosen)
         self._contacts = Contacts(chosen, events)
         self._sweep = Sweep(events, chosen.max_triangles if chosen.triangles else None)
-        self._pairs = Pairs.of(chosen, self._ids)
-        self._summaries = [stage for stage in (self._pairs,) if stage]
+        self._encounters, self._pairs = Encounters.of(chosen), Pairs.of(chosen, self._ids)
+        self._summaries = [stage for stage in (self._encounters, self._pairs) if stage]
         self._eviction = Eviction(
             chosen, self._ids, self._tracks, self._contacts, self._sweep, self._summaries
         )
@@ -179,6 +183,9 @@ class ProximityNetwork(Queries):
                     changes.append(self._contacts.end_by_silence(left, geographic, sort_keys, rows))
                 self._contacts.advance(frontier, self._tracks.known_until)
                 self._sweep.step(changes, frontier, sort_keys, rows)
+                if self._encounters:
+                    contacts, spans = rows.pop("detailed_contacts", []), rows.pop("spans", [])
+                    self._encounters.step(contacts, spans, frontier, rows)
                 if self._pairs:
                     self._pairs.add(rows["ended_contacts"][earlier:], segments)
                     self._pairs.settle(frontier, self._contacts.open_contacts, rows)
@@ -187,6 +194,7 @@ class ProximityNetwork(Queries):
             raise
 
     def _results(self, rows: Rows, tables: dict[str, Table], evict_now: bool) -> Results:
+        tables |= self._encounter_tables.of_rows(rows, self._events, self._geographic)
         tables |= tabulation.tables_of(rows, self._ids, self._geographic, self.options.details)
         if self._rules and not self._tracks.finished:
             # No segment or snapshot reaches further from its pings than this.
@@ -198,7 +206,8 @@ class ProximityNetwork(Queries):
 
     def _labels_of_contacts(self) -> Array:
         """The labels that may be needed long after their last ping."""
-        return self._contacts.labels_of_open_contacts()
+        labels = self._contacts.labels_of_open_contacts()
+        return np.append(labels, self._encounters.labels_in_use()) if self._encounters else labels
 
     def _forget(self, departed: Array, unseen: Array) -> Table:
         """Free the slots of these objects, and return the `nodes` rows of those that were seen."""
@@ -360,6 +369,8 @@ class ProximityNetwork(Queries):
         )
         sweep.restore(stored, ids.slot_count, tracks.frontier)
         check_agreement(stored, ids, tracks, contacts, sweep, latest_segments)
+        if self._encounters:
+            self._encounters.restore(stored, ids.slot_count, label_count, contacts.open_contacts())
         if self._pairs:
             self._pairs.restore(stored, ids.slot_count, tracks.frontier)
         self._losses.restore(stored)
@@ -378,7 +389,7 @@ class ProximityNetwork(Queries):
 def warm_up(options: SpaceOptions | None = None) -> None:
     """Compile, or load from the cache, the kernels that pushing pings with these options needs."""
     names = {"triangles", "motion", "same", "different", "details", "min_duration", "within"}
-    chosen = options.model_dump(include=names) if options else {}
+    chosen = options.model_dump(include=names | {"every"}) if options else {}
     network, ids = ProximityNetwork(radius=1, max_gap=1, **chosen), [1, 2, 1, 2]
     attributes = dict.fromkeys(network.options.same, (0,) * 4) | dict.fromkeys(
         network.options.different, ids

@@ -12,6 +12,8 @@ from tidewalk.input_rules.times import to_instant
 from tidewalk.space.compiled import Array
 from tidewalk.space.contact_list import ContactColumns
 from tidewalk.space.contacts.stage import Contacts
+from tidewalk.space.encounters.stage import Encounters
+from tidewalk.space.encounters.tables import EncounterTables
 from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
@@ -62,6 +64,8 @@ class Queries:
     _tracks: Tracks
     _contacts: Contacts
     _sweep: Sweep
+    _encounters: Encounters | None
+    _encounter_tables: EncounterTables
     _rules: "Rules | None"
     _present: Instant | None  # kept until the next change
 
@@ -170,6 +174,13 @@ class Queries:
         ended = np.where(rows < self._contacts.open_count, np.nan, end[rows])
         columns = ids.names(others), start[rows], ended, (end[rows] - start[rows]).round(6)
         return WindowedTable("recent_contacts", *columns, window=window)
+
+    def encounters(self, limit: int = 100) -> Table:
+        """Up to 1,000 encounters, open or ended, with the one that was confirmed last first."""
+        tables = self._encounter_tables
+        if self._encounters is None:
+            return Table.empty("encounters", self._ids.numeric, tables.columns["encounters"])
+        return tables.table("encounters", self._encounters.latest(limit), self._geographic)
 
     def _known_contacts(self) -> ContactColumns:
         """The open contacts, as far as both objects have reported, and then the history."""

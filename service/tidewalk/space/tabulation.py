@@ -9,7 +9,6 @@ from tidewalk.space.records import Rows, joined, order_by
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import DETAILED, ENDED_BY, Table
 
-_FOR_STAGES = ("detailed_contacts", "spans")
 _START_OR_END = np.array(["start", "end"], object)
 _CAUSES = np.array([*ENDED_BY, None], object)
 _COMPONENT_OPS = np.array(["split", "dissolve", "merge", "form"], object)
@@ -30,12 +29,10 @@ def tables_of(
 ) -> dict[str, Table]:
     """The tables and event tables that have rows."""
     names, tables, columns = ids.names, [], DETAILED if details else {}
-    records = {
-        name: joined(parts) for name, parts in rows.items() if parts and name not in _FOR_STAGES
-    }
+    records = {name: joined(parts) for name, parts in rows.items() if parts}
     if (ended := records.get("ended_contacts")) is not None:
         arrays = [names(ended["a"]), names(ended["b"]), ended["start"], ended["end"]]
-        tables.append(Table("places", *(places := _places(ended, geographic))))
+        tables.append(Table("places", *(places := place_of(ended, geographic))))
         arrays += [*places, *closest_columns(ended)] if details else []
         tables.append(Table("contacts", *arrays, columns=columns.get("contacts")))
     if (ended := records.get("ended_triangles")) is not None:
@@ -49,7 +46,7 @@ def tables_of(
         tables.append(Table("components", *(found[field] for field in found.dtype.names or ())))
     if (found := records.get("contact_changes")) is not None:
         ends = found["end"] < np.inf
-        places = tuple(np.where(ends, np.nan, axis) for axis in _places(found, geographic))
+        places = tuple(np.where(ends, np.nan, axis) for axis in place_of(found, geographic))
         arrays = [*_starts_and_ends(found, "ab", ids), *places]
         arrays += closest_columns(found) if details else []
         tables.append(Table("contact_events", *arrays, columns=columns.get("contact_events")))
@@ -81,15 +78,19 @@ def closest_columns(intervals: Array) -> list[Array]:
     ]
 
 
-def _places(contacts: Array, geographic: bool) -> tuple[Array, ...]:
+def place_of(contacts: Array, geographic: bool) -> tuple[Array, ...]:
     return place_columns(contacts["x"], contacts["y"], contacts["z"], geographic)
+
+
+def op_column(intervals: Array) -> Array:
+    return _START_OR_END.take((intervals["end"] < np.inf).view(np.uint8))
 
 
 def _starts_and_ends(intervals: Array, corners: str, ids: ObjectIds) -> list[Array]:
     """The columns op, the ids, time and start."""
     ends = intervals["end"] < np.inf
     return [
-        _START_OR_END.take(ends.view(np.uint8)),
+        op_column(intervals),
         *(ids.names(intervals[corner]) for corner in corners),
         np.where(ends, intervals["end"], intervals["start"]),
         np.where(ends, intervals["start"], np.nan),

@@ -87,7 +87,8 @@ class Details:
 
 
 @inner_kernel
-def _pair(contact: Record) -> int:
+def pair_key(contact: Record) -> int:
+    """The key in a pair table of a record with the slots `a` and `b`."""
     a, b = widen(contact["a"]), widen(contact["b"])
     return min(a, b) << SLOT_BITS | max(a, b)
 
@@ -104,8 +105,8 @@ def _open_and_close(cells: Array, contacts: Array, limit: float, rows: Array) ->
     """Give each start a fresh cell, and move each end from its cell to its row."""
     for index in range(len(contacts)):
         ahead = contacts[min(index + _LOOK_AHEAD, len(contacts) - 1)]
-        prefetch(cells, first_cell(cells, _pair(ahead)))
-        contact, pair = contacts[index], _pair(contacts[index])
+        prefetch(cells, first_cell(cells, pair_key(ahead)))
+        contact, pair = contacts[index], pair_key(contacts[index])
         cell = cells[find(cells, pair)]
         rows[index]["earlier"] = _NONE if cell["pair"] == FREE else cell["last_row"]
         cell["pair"], cell["last_row"] = pair, index
@@ -162,7 +163,7 @@ def _write_details(cells: Array, contacts: Array, rows: Array, detailed: Array) 
     # Going backwards, each end is met before its own start, and hands it its labels.
     for index in range(len(contacts) - 1, -1, -1):
         contact, row, out = contacts[index], rows[index], detailed[index]
-        ends, place = contact["end"] < np.inf, find(cells, _pair(contacts[index]))
+        ends, place = contact["end"] < np.inf, find(cells, pair_key(contacts[index]))
         if cells[place]["pair"] != FREE and cells[place]["last_row"] == index:
             cells[place]["last_row"] = _NONE
             if ends:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tidewalk.core.jit import helper_kernel, kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.contacts.details import pair_key
 from tidewalk.space.encounters.ledger import (
     ENCOUNTER,
     NONE,
@@ -60,7 +61,7 @@ def apply_contacts(ledger: Ledger, threshold: Threshold, contacts: Array, outbox
     """Take starts and ends, of which each pair's are in time order."""
     for index in range(len(contacts)):
         contact = contacts[index]
-        row = admit_pair(ledger, contact["a"], contact["b"])
+        row = admit_pair(ledger, pair_key(contact))
         pair = ledger.pairs[row]
         if contact["end"] == np.inf:
             if pair["due"] < microseconds(contact["start"]):
@@ -80,11 +81,10 @@ def apply_contacts(ledger: Ledger, threshold: Threshold, contacts: Array, outbox
 
 
 @kernel
-def apply_spans(ledger: Ledger, spans: Array, slot_bits: int, outbox: Outbox) -> None:
+def apply_spans(ledger: Ledger, spans: Array, outbox: Outbox) -> None:
     """Confirm the encounters whose open contacts are now known to last long enough."""
     for index in range(len(spans)):
-        slots = spans[index]["pair"]
-        row = find_pair(ledger, slots >> slot_bits, slots & ((1 << slot_bits) - 1))
+        row = find_pair(ledger, spans[index]["pair"])
         if row != NONE and in_contact(ledger, ledger.pairs[row]):
             _confirm_by(ledger, row, spans[index]["until"], outbox)
 
@@ -110,10 +110,10 @@ def fill(
 ) -> None:
     """Fill a new ledger with another's contacts and open encounters, and set its timers."""
     for index in range(len(contacts)):
-        row = admit_pair(ledger, contacts[index]["a"], contacts[index]["b"])
+        row = admit_pair(ledger, pair_key(contacts[index]))
         append(ledger, ledger.pairs[row], contacts[index])
     for index in range(len(encounters)):
-        row = find_pair(ledger, encounters[index]["a"], encounters[index]["b"])
+        row = find_pair(ledger, pair_key(encounters[index]))
         ledger.encounters[row], ledger.pairs[row]["in_encounter"] = encounters[index], True
     for row in range(ledger.used[0]["pairs"]):
         if in_contact(ledger, ledger.pairs[row]):

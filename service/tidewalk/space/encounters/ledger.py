@@ -4,25 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidewalk.core.hashing import first_cell
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.contacts.details import DETAILED_CONTACT
+from tidewalk.space.contacts.pair_table import FREE, find, table_of
 from tidewalk.space.records import layout, where
 
-_DETAILS = {
-    **dict.fromkeys(("x", "y", "z", "min_distance", "closest_time"), "f8"),
-    **dict.fromkeys(("label_a", "label_b", "ended_by"), "i8"),
-}
-
-# In both, `end` is infinite while it is open, and `a` and `b` are slots in id order.
-LISTED_CONTACT = layout(start="f8", end="f8", **_DETAILS, a="u4", b="u4")
-ENCOUNTER = layout(start="f8", confirmed="f8", end="f8", seconds="f8", **_DETAILS, a="u4", b="u4")
+# Its `end` is infinite while it is open.
+ENCOUNTER = np.dtype([("confirmed", "f8"), ("seconds", "f8"), *DETAILED_CONTACT.descr], align=True)
 
 # `first` and `last` are the ends of the pair's list, and `exposure` is the microseconds in those of
 # its contacts that have ended. During a contact, `due` is the microsecond at which that confirms an
 # encounter. After one, it is when the encounter ends, or else when the list no longer counts.
-PAIR = layout(key="i8", first="i8", last="i8", exposure="f8", due="f8", in_encounter="i8")
+PAIR = layout(first="i8", last="i8", exposure="f8", due="f8", in_encounter="i8")
 
+_CELL = layout(pair="i8", row="i8")
 _USED = layout(pairs="i8", contacts="i8")
 
 NONE = -1
@@ -41,10 +37,10 @@ class Ledger(NamedTuple):
     @classmethod
     def with_room(cls, contacts: int) -> "Ledger":
         return cls(
-            np.full(1 << (2 * contacts).bit_length(), NONE, np.int32),
+            table_of(np.zeros(0, _CELL), contacts),
             np.zeros(contacts, PAIR),
             np.zeros(contacts, ENCOUNTER),
-            np.zeros(contacts, LISTED_CONTACT),
+            np.zeros(contacts, DETAILED_CONTACT),
             np.zeros(contacts, np.int64),
             np.zeros(1, _USED),
         )
@@ -74,21 +70,21 @@ def length(contact: Record) -> float:
 
 
 @inner_kernel
-def find_pair(ledger: Ledger, one: int, other: int) -> int:
-    """The row of the pair of these slots, or NONE."""
-    return int(ledger.cells[_cell(ledger, _key(one, other))])
+def find_pair(ledger: Ledger, key: int) -> int:
+    """The row of the pair with this key, or NONE."""
+    cell = ledger.cells[find(ledger.cells, key)]
+    return NONE if cell["pair"] == FREE else int(cell["row"])
 
 
 @inner_kernel
-def admit_pair(ledger: Ledger, one: int, other: int) -> int:
-    """The row of the pair of these slots, which is added if it has none."""
-    cell = _cell(ledger, _key(one, other))
-    if ledger.cells[cell] == NONE:
-        ledger.cells[cell] = ledger.used[0]["pairs"]
+def admit_pair(ledger: Ledger, key: int) -> int:
+    """The row of the pair with this key, which is added if it has none."""
+    cell = ledger.cells[find(ledger.cells, key)]
+    if cell["pair"] == FREE:
+        cell["pair"], cell["row"] = key, ledger.used[0]["pairs"]
         ledger.used[0]["pairs"] += 1
-        ledger.pairs[ledger.cells[cell]]["key"] = _key(one, other)
-        clear(ledger.pairs[ledger.cells[cell]])
-    return int(ledger.cells[cell])
+        clear(ledger.pairs[cell["row"]])
+    return int(cell["row"])
 
 
 @inner_kernel
@@ -122,20 +118,6 @@ def drop_first(ledger: Ledger, pair: Record) -> None:
 @inner_kernel
 def clear(pair: Record) -> None:
     pair["first"], pair["last"], pair["exposure"] = NONE, NONE, 0.0
-
-
-@inner_kernel
-def _key(one: int, other: int) -> int:
-    return min(one, other) << 32 | max(one, other)
-
-
-@inner_kernel
-def _cell(ledger: Ledger, key: int) -> int:
-    """The key's cell, or the free one where it belongs."""
-    cell = first_cell(ledger.cells, key)
-    while ledger.cells[cell] != NONE and ledger.pairs[ledger.cells[cell]]["key"] != key:
-        cell = (cell + 1) & (len(ledger.cells) - 1)
-    return cell
 
 
 @kernel

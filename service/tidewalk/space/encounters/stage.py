@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tidewalk.core.restoring import StateReader, with_fields
+from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
-from tidewalk.space.contacts.pair_table import SLOT_BITS
+from tidewalk.space.contacts.details import DETAILED_CONTACT
 from tidewalk.space.encounters import exposure
 from tidewalk.space.encounters.exposure import TIMER, Outbox, Threshold
-from tidewalk.space.encounters.ledger import ENCOUNTER, LISTED_CONTACT, Ledger
+from tidewalk.space.encounters.ledger import ENCOUNTER, Ledger
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import (
     Rows,
@@ -33,7 +33,7 @@ class Encounters:
         least, window = (float(np.rint(each * 1e6)) for each in (min_duration, within or 0))
         self._threshold = Threshold(least, max(least, window), within is not None)
         self._latest = np.zeros(0, ENCOUNTER)
-        self._fill(np.zeros(0, LISTED_CONTACT), self._latest, spare=0)
+        self._fill(np.zeros(0, DETAILED_CONTACT), self._latest, spare=0)
 
     @classmethod
     def of(cls, options: SpaceOptions) -> "Encounters | None":
@@ -50,9 +50,8 @@ class Encounters:
         for lot in contacts:
             if self._ledger.room < len(lot):
                 self._fill(self._ledger.listed_contacts(), self._ledger.open_encounters(), len(lot))
-            listed = with_fields(lot, LISTED_CONTACT)
-            events.append(self._run(exposure.apply_contacts, len(lot), self._threshold, listed))
-        events += (self._run(exposure.apply_spans, len(lot), lot, SLOT_BITS) for lot in spans)
+            events.append(self._run(exposure.apply_contacts, len(lot), self._threshold, lot))
+        events += (self._run(exposure.apply_spans, len(lot), lot) for lot in spans)
         while len(due := self._timers.take_before(np.rint(frontier * 1e6))):
             events.append(self._run(exposure.apply_timers, len(due), self._threshold, due))
         if any(map(len, events)):
@@ -86,6 +85,9 @@ class Encounters:
     def slots_in_use(self) -> Array:
         return self._values("a", "b")
 
+    def labels_in_use(self) -> Array:
+        return self._values("label_a", "label_b")
+
     def _values(self, *fields: str) -> Array:
         return np.concatenate([each[field] for each in self.state().values() for field in fields])
 
@@ -97,9 +99,11 @@ class Encounters:
             "encounters.latest": self._latest.copy(),
         }
 
-    def restore(self, stored: StateReader, slot_count: int, open_contacts: Array) -> None:
+    def restore(
+        self, stored: StateReader, slot_count: int, label_count: int, open_contacts: Array
+    ) -> None:
         """`open_contacts` are those of the contacts stage, with which the lists must agree."""
-        contacts = _checked(stored, "encounters.contacts", LISTED_CONTACT, slot_count)
+        contacts = _checked(stored, "encounters.contacts", DETAILED_CONTACT, slot_count)
         ongoing = _checked(stored, "encounters.open", ENCOUNTER, slot_count)
         self._latest = _checked(stored, "encounters.latest", ENCOUNTER, slot_count)
         keys = _keys(contacts)
@@ -112,6 +116,7 @@ class Encounters:
         agree = np.array_equal(listed, np.sort(_keys(open_contacts)))
         stored.check(agree, "encounters.contacts disagrees with the open contacts")
         self._fill(contacts, ongoing, spare=0)
+        stored.check(self.labels_in_use() < label_count, "an encounter's label is out of range")
 
 
 def _checked(stored: StateReader, key: str, dtype: np.dtype[Any], slot_count: int) -> Array:

@@ -1,12 +1,15 @@
 """Turns the records of encounters into tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tidewalk.space.compiled import Array
 from tidewalk.space.object_ids import ObjectIds
-from tidewalk.space.tables import COLUMNS, DETAILS, Column, Columns
+from tidewalk.space.options import SpaceOptions
+from tidewalk.space.records import Rows, joined
+from tidewalk.space.tables import COLUMNS, DETAILS, Column, Columns, Table
+from tidewalk.space.tabulation import closest_columns, op_column, place_of
 
 
 def encounter_columns(
@@ -31,3 +34,36 @@ def timing_columns(encounters: Array, ids: ObjectIds) -> list[Array]:
         *(encounters[field] for field in ("start", "confirmed")),
         *(np.where(ended, encounters[field], np.nan) for field in ("end", "seconds")),
     ]
+
+
+class EncounterTables:
+    """A space's encounters, with their details and attributes."""
+
+    def __init__(
+        self, options: SpaceOptions, ids: ObjectIds, values_of: Callable[[Array], dict[str, Array]]
+    ) -> None:
+        """`values_of` gives the text that each attribute has in some labels."""
+        self._options, self._ids, self._values_of = options, ids, values_of
+        self.columns = encounter_columns(options.same, options.different)
+
+    def of_rows(self, rows: Rows, events: bool, geographic: bool) -> dict[str, Table]:
+        """Take the encounters out of `rows`, and return the tables that they make."""
+        past, changes = rows.pop("ended_encounters", []), rows.pop("encounter_changes", [])
+        found = {"encounters": past, "encounter_events": changes if events else []}
+        return {
+            name: self.table(name, joined(parts), geographic)
+            for name, parts in found.items()
+            if parts
+        }
+
+    def table(self, name: str, encounters: Array, geographic: bool) -> Table:
+        of_a, of_b = (self._values_of(encounters[label]) for label in ("label_a", "label_b"))
+        arrays = [
+            *([op_column(encounters)] if name == "encounter_events" else []),
+            *timing_columns(encounters, self._ids),
+            *place_of(encounters, geographic),
+            *closest_columns(encounters),
+            *(of_a[attribute] for attribute in self._options.same),
+            *(own[attribute] for attribute in self._options.different for own in (of_a, of_b)),
+        ]
+        return Table(name, *arrays, columns=self.columns[name])

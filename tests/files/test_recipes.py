@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import polars as pl
 import pytest
 
@@ -72,3 +73,46 @@ def test_animals_by_month(follow):
     (code,) = re.findall(r"```python\n(.*?)```", (RECIPES / "animals.md").read_text(), re.DOTALL)
     exec(code, names := {})
     assert names["index"]["association"].is_between(0, 1).all()
+
+
+def assert_encounters_are(path, contacts, min_duration):
+    """The table has the contacts that last, with each one's place and distance within 1 cm."""
+    found = pl.read_csv(path).sort("a", "b", "start")
+    lasting = [each for each in contacts if each.end - each.start >= min_duration]
+    expected = [
+        (each.a, each.b, each.start, each.start + min_duration, each.end) for each in lasting
+    ]
+    assert_close(found[:, :5].rows(), expected, 0.01)
+    assert found["min_distance"].to_list() == pytest.approx([e.closest for e in lasting], abs=0.01)
+    places = np.array([each.place for each in lasting]).T
+    lat, lon, _ = brute_force.TO_SPACE.transform(*places, direction="INVERSE")
+    assert_close(found["lat", "lon"].rows(), list(zip(lat, lon, strict=True)), 1e-7)
+    return found, lasting
+
+
+def test_bus_bunching_in_austin(follow):
+    pings = pl.read_csv(follow("bus-bunching.md", "tracks/austin-buses-2015-03-08.csv")).select(
+        id="vehicle_id",
+        time=brute_force.epoch("timestamp", "%FT%T%:z"),
+        lat="latitude",
+        lon="longitude",
+        label=pl.format("{} {}", "route_id", pl.col("trip_headsign").replace("", None)),
+    )
+    contacts = brute_force.contacts(brute_force.spans(pings.filter(pl.col("lat") != 0), 360), 200)
+    found, lasting = assert_encounters_are("buses/encounters.csv", contacts, 60)
+    routes = found.select(pl.format("{} {}", "route_id", "trip_headsign")).to_series()
+    assert routes.to_list() == [each.label for each in lasting]
+    assert (len(found), round(found["seconds"].sum())) == (5, 683)
+
+
+def test_meetings_and_near_misses_of_ships(follow):
+    pings = pl.read_csv(follow("ships.md", "tracks/NYHarbor_2020_06_30_first_hour.csv"))
+    time, slow = brute_force.epoch("BaseDateTime", "%FT%T"), pl.col("SOG") < 2
+    anchored = pl.col("LON").is_between(-74.07, -74.02) & pl.col("LAT").is_between(40.61, 40.68)
+    for folder, passes, least in (("meetings", slow & ~anchored, 1800), ("passes", ~slow, 0)):
+        judged = pings.select(
+            id="MMSI", time=time, lat="LAT", lon="LON", label=pl.when(passes).then(0)
+        )
+        contacts = brute_force.contacts(brute_force.spans(judged, 600), 500)
+        found, _ = assert_encounters_are(f"{folder}/encounters.csv", contacts, least)
+        assert len(found) > 10

@@ -1,5 +1,8 @@
 """The commands' rules, encounters and pairs, in each output."""
 
+import json
+from pathlib import Path
+
 import networkx as nx
 import polars as pl
 import pytest
@@ -55,3 +58,63 @@ def test_a_wrong_flag_is_one_line_before_any_reading(run, save, command, flags, 
     said = run(*command.split(), save("no table"), *flags.split(), "--out", "out", fails=True)
     assert cause in said
     assert said.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("case", "flags", "seconds", "left_out"),
+    [
+        ("floors.csv", ["--radius", 2, "--same", "floor"], "1,200", False),
+        ("buoy.csv", ["--radius", 500, "--where", "\"Type of mobile\" <> 'AtoN'"], "10,800", True),
+    ],
+)
+def test_a_rule_removes_a_contact_that_is_none(run, case, flags, seconds, left_out):
+    command = ["contacts", Path(__file__).parent / "cases" / case, "--out", "out"]
+    assert f"1 contact of {seconds} s" in run(*command, *flags[:2])
+    said = run(*command, *flags)
+    assert "0 contacts" in said
+    assert ("pings that the rules left out" in said) == left_out
+
+
+def test_attribute_values_stay_text_in_every_output(run, save):
+    pings = [
+        f"{n},{time},5,5,007,{kind},1"
+        for time in (0, 90)
+        for n, kind in enumerate([MARKUP, "=1+1"])
+    ]
+    path = save("\n".join(["id,time,lat,lon,trip.route,kind,sog", *pings]))
+    flags = "--radius 9 --same trip.route --different kind --where sog<2 --where sog>0"
+    flags += " --max-gap 2m --min-duration 1m --details --geojson --report --out out"
+    assert "1 encounter of 90 s" in run("contacts", path, *flags.split())
+    run("contacts", path, *flags.split(), "--format", "parquet")
+    values = {"trip.route": "007", "kind_a": MARKUP, "kind_b": "=1+1"}
+    assert pl.read_parquet("out/encounters.parquet")[list(values)].to_dicts() == [values]
+    assert Path("out/encounters.csv").read_text().endswith(f",silence,007,{MARKUP},'=1+1\n")
+    assert set(values.values()) <= set(Page("out/report.html").texts)
+    assert "img" not in Page("out/report.html").tags
+
+    contact, encounter = (
+        json.loads(Path(f"out/{name}.geojson").read_text())["features"][0]
+        for name in ("contacts", "encounters")
+    )
+    assert contact["geometry"] == encounter["geometry"] == {"type": "Point", "coordinates": [5, 5]}
+    confirmed = {"confirmed": "1970-01-01T00:01:00.000Z"}
+    assert encounter["properties"] == contact["properties"] | confirmed | values
+    assert pl.read_csv("out/contacts.csv")["min_distance", "ended_by"].rows() == [(0, "silence")]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--where", "sog <"], "where: 'sog <' is no condition"),
+        (["--where", "speed < 2"], "no column 'speed', which a rule names; the columns are id, t,"),
+        (["--same", "sog", "--different", "sog"], "nobody could meet"),
+        (["--exclude", "nowhere.geojson"], "nowhere.geojson"),
+        (["--include", "data.csv"], "include: "),
+    ],
+)
+def test_a_wrong_rule_is_one_line_and_nothing_is_written(run, save, flags, cause):
+    path = save("id,t,x,y,sog\n1,0,500,0,1\n")
+    said = run("contacts", path, "--radius", 1, *flags, "--out", "out", fails=True)
+    assert cause in said
+    assert said.count("\n") == 1
+    assert not Path("out").exists()

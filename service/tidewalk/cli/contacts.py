@@ -24,9 +24,38 @@ if TYPE_CHECKING:
 
 GAP_WITHOUT_TRACKS = 60.0
 _NOTES = {
+    "ruled_out": "pings that the rules left out",
     "duplicates": "pings left out for repeating an id and time",
     "too_fast": "spans faster than max_speed, taken as gaps",
 }
+
+_rule_options = shared.options(
+    *(
+        click.option(
+            f"--{name}",
+            multiple=True,
+            metavar="LIST",
+            callback=lambda _context, _option, lists: ",".join(lists) or None,
+            help=f"Objects can meet only while each of these columns {verb}.",
+        )
+        for name, verb in (("same", "is equal"), ("different", "differs"))
+    ),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="SQL",
+        callback=lambda _context, _option, conditions: _all_of(conditions),
+        help="A ping counts only if its columns meet this, as in \"sog < 2 AND type <> 'AtoN'\".",
+    ),
+    click.option("--include", metavar="GEOJSON", help="A ping counts only inside these polygons."),
+    click.option("--exclude", metavar="GEOJSON", help="A ping counts only outside these polygons."),
+)
+
+
+def _all_of(conditions: tuple[str, ...]) -> str | None:
+    if len(conditions) < 2:
+        return next(iter(conditions), None)
+    return " AND ".join(f"({condition})" for condition in conditions)
 
 
 @click.command()
@@ -43,6 +72,12 @@ _NOTES = {
     "--motion",
     type=click.Choice(["linear", "hold"]),
     help="Between pings an object moves straight on, or stays put.  [default: linear]",
+)
+@_rule_options
+@click.option(
+    "--details",
+    is_flag=True,
+    help="Give each contact its place, closest approach and cause of end.",
 )
 @shared.summary_options
 @shared.table_options
@@ -72,7 +107,7 @@ def contacts(
         tables = NetworkFiles(outputs, out, suffix, options, geojson=geojson, graphml=graphml)
         page = shared.draft_report(outputs, report, out)
         rejected = outputs.draft(out / "rejected.csv")
-        pings = Pings(files, reader)
+        pings = Pings(files, reader, options.attributes)
         if geojson and "lat" not in pings.axes:
             raise InputError("GeoJSON needs latitude and longitude, and these pings have x and y")
         if flags["max_gap"] is None and not any(item.startswith("max_gap=") for item in others):
@@ -117,12 +152,15 @@ def _results(pings: "Pings", options: "SpaceOptions", rejects: "Rejects") -> Ite
 
     space = ProximityNetwork(**options.model_dump())
     for batch in with_progress("finding contacts", pings, len(pings)):
-        results = space.push(batch)
+        place: dict[str, Any] = {axis: batch[axis] for axis in pings.axes}
+        results = space.push(
+            batch["id"], batch["time"], **place, attributes=pings.attributes(batch)
+        )
         rejects.add_refused(batch, *(column.tolist() for column in results.rejected.values()))
         yield from (results, space.advance(batch["time"][-1]))
     yield space.finish()
     for name, meaning in _NOTES.items():
-        if count := space.stats()[name]:
+        if count := space.stats().get(name):
             say(f"{meaning}: {count:,.0f}")
     for line in _advice(space, pings):
         say("warning: " + re.sub(r"\bmax_gap(?= \d)", "--max-gap", line))
@@ -139,6 +177,17 @@ def _advice(space: "ProximityNetwork", pings: "Pings") -> list[str]:
             for with_count in apart_objects(Rhythms.of(pings).objects):
                 lines[lines.index(loss.message)] = with_count.message
     return lines
+
+
+def _rules_in_words(options: "SpaceOptions") -> list[str]:
+    rules = {
+        f"same {', '.join(options.same)}": options.same,
+        f"different {', '.join(options.different)}": options.different,
+        f"where {options.where}": options.where,
+        "inside a zone": options.include,
+        "outside a zone": options.exclude,
+    }
+    return [words for words, given in rules.items() if given]
 
 
 def _reported(
@@ -162,5 +211,6 @@ def _reported(
         f"radius {options.radius:,.12g} m",
         f"max gap {options.max_gap:,.12g} s",
         f"{options.motion} motion",
+        *_rules_in_words(options),
     ]
     report.write(page, list(files), facts, options.radius)

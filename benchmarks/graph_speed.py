@@ -15,6 +15,7 @@ import numpy as np
 
 from graph_tasks import TITLES, build, fresh_walks, load, retrain, word2vec
 from harness import record, run, seconds
+from payments import TIME_AND_KINDS, payment_stream, time_row
 from tidewalk import EvolvingGraph
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.evolving import warm_up
@@ -243,7 +244,38 @@ def service_calls():
     )
 
 
+def with_time():
+    payments = payment_stream()
+
+    def loaded(options, id_type, size):
+        """Return a graph that has taken the payments, and the seconds that this took."""
+        graph = EvolvingGraph(**options)
+        ids = np.array if id_type is int else lambda column: column.cast(str).to_list()
+        batches = [
+            Changes(
+                np.full(len(rows), Op.INCREMENT, np.uint8),
+                *(ids(rows[end]) for end in ("source", "target")),
+                *(rows[column].to_numpy() for column in ("weight", "time")),
+            )
+            for rows in payments.iter_slices(size)
+        ]
+        return graph, seconds(lambda: [graph.apply_changes(batch) for batch in batches])
+
+    rows = []
+    for name, id_type, size in (
+        ("integer", int, 20_000),
+        ("string", str, 1000),
+        ("string", str, 20_000),
+    ):
+        both = [loaded(options, id_type, size) for options in ({}, TIME_AND_KINDS)]
+        rates = (len(payments) / spent for _, spent in both)
+        rows.append(time_row(f"`apply_changes`, {name} ids, {size:,} a call", *rates))
+    rates = (len(payments) / (spent + seconds(graph.refresh)) for graph, spent in both)
+    record("graph-with-time", [*rows, time_row("the same, until vectors are fresh", *rates)])
+
+
 if __name__ == "__main__":
     warm_up(GraphOptions(p=2))
     warm_up(GraphOptions())
-    run(against_retraining, training, repair, batches, service_calls, scale)
+    warm_up(GraphOptions(expire_after=1))
+    run(against_retraining, training, repair, batches, service_calls, with_time, scale)

@@ -17,6 +17,7 @@ import fleets
 import service_peers as peers
 import service_rig as rig
 from harness import record, run
+from payments import TIME_AND_KINDS, payment_stream, time_row
 from tests.site import TIDEWALK
 
 FAUST_MESSAGES = 100_000
@@ -139,6 +140,23 @@ def edges():
             rate_row("a Faust agent that counts", FAUST_MESSAGES, *faust, ours),
         ],
     )
+
+
+def edges_with_time():
+    payments, rows = payment_stream(), []
+    for partitions in (1, 6):
+        rates = []
+        for options in ({}, TIME_AND_KINDS):
+            with rig.default_site(*SERVERS) as site:
+                name = site.declare("graphs", "payments", options | {"default_op": "increment"})
+                site.create_topic(site.input_topic(name), partitions)
+                loads, counts = {name: rig.lines(payments)}, {name: len(payments)}
+                _, (cpu,), _ = drain(site, [site.start()], loads, counts, partitions)
+            rates.append(len(payments) / cpu)
+        rows.append(
+            time_row(f"{partitions} partitions" if partitions > 1 else "1 partition", *rates)
+        )
+    record("service-edges-with-time", rows)
 
 
 def percentiles(seconds):
@@ -341,5 +359,14 @@ def demo():
 if __name__ == "__main__":
     with rig.servers() as SERVERS:
         run(
-            pings, rules, edges, staleness, contact_latency, two_workers, life_cycle, recovery, demo
+            pings,
+            rules,
+            edges,
+            edges_with_time,
+            staleness,
+            contact_latency,
+            two_workers,
+            life_cycle,
+            recovery,
+            demo,
         )

@@ -6,11 +6,12 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from tests.graph.oracle import PlainGraph, arcs_of, random_events
 from tidewalk import EvolvingGraph
 from tidewalk.errors import InputError
 from tidewalk.graph.changes import Changes, Op
 
-KINDS = ["user", "item"]
+KINDS, ENDS = ["user", "item"], ["source", "target"]
 
 
 def weights(graph):
@@ -83,3 +84,19 @@ def test_default_op_is_that_of_events_without_one():
     graph.apply(pl.DataFrame({"op": [None, "add"], "source": [1, 1], "target": [2, 2]}))
     graph.add_edges([(1, 2)])
     assert weights(graph) == {(1, 2): 4}
+
+
+@pytest.mark.parametrize("kinds", [KINDS, ["user", "user"]])
+def test_ids_stay_right_as_nodes_come_and_go_and_slots_are_used_again(kinds):
+    graph, plain = EvolvingGraph(kinds=kinds, walks_per_node=1), PlainGraph()
+    generator = np.random.default_rng(0)
+    for round in range(60):
+        events = [event for event in random_events(generator, 8, 10) if "source" in event]
+        gone = f"{kinds[round % 2]}:{generator.integers(10)}"
+        graph.apply([*events, {"op": "delete_node", "node": gone}])
+        for event in events:
+            ends = {end: f"{kind}:{event[end]}" for end, kind in zip(ENDS, kinds, strict=True)}
+            plain.apply([event | ends])
+        plain.apply([{"op": "delete_node", "node": gone}])
+        graph.repair()
+        assert arcs_of(graph) == plain.arcs()

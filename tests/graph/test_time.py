@@ -296,3 +296,19 @@ def test_a_decrement_takes_weight_away_and_the_edge_with_the_last_of_it():
     assert graph.neighbours(1) == [(2, pytest.approx(0.3))]
     graph.apply({"op": "decrement", "source": 1, "target": 2, "weight": 0.3})
     assert (graph.edge_count, graph.node_count) == (0, 2)
+
+
+def test_walks_are_fresh_after_room_was_made_without_drawing_them(monkeypatch):
+    monkeypatch.setattr("tidewalk.graph.evolving._MAX_DELETED_NODES", 4)
+    graph = EvolvingGraph(walks_per_node=2000, walk_length=3, dimensions=4, expire_after=8)
+    plain = PlainTimedGraph(expire_after=8)
+    for time in range(100):
+        event = {"source": time // 2, "target": time // 2 + 1 + time % 2, "time": time}
+        graph.apply(event)
+        plain.apply([event])
+        if time == 10:
+            graph.repair()
+            drawn = graph.stats()["repaired_walks"]
+    assert graph.stats()["repaired_walks"] == drawn
+    assert p_value(graph, plain) > SIGNIFICANCE
+    assert len(graph.state().arrays["linked"]) < 25

@@ -46,3 +46,16 @@ class Changes(NamedTuple):
     target: Any
     weight: NDArray[np.float64]
     time: NDArray[np.float64] | None = None
+
+    def ends(self) -> NDArray[Any]:
+        """Join both id columns into an array of [rows, 2], keeping the type of each id."""
+        source, target = _array(self.source), _array(self.target)
+        ends = np.empty((len(source), 2), source.dtype if source.dtype == target.dtype else object)
+        ends[:, 0], ends[:, 1] = source, target
+        return ends
+
+
+def _array(column: Any) -> NDArray[Any]:
+    if hasattr(column, "to_numpy"):
+        column = column.to_numpy()
+    return column if isinstance(column, np.ndarray) else np.array(column, object)

@@ -51,8 +51,8 @@ class EventClock:
         if reached > self.time:
             self._move_to(reached)
         # Times that came out of order may form a chain, each within reach of the one before.
-        ahead = np.concatenate([times[times > self.time], doubted[doubted > self.time]])
-        if len(ahead) and self.time > -math.inf:
+        ahead = np.concatenate([times, doubted]) if len(doubted) else times
+        if self.time > -math.inf and len(ahead := ahead[ahead > self.time]):
             chain = np.sort(np.append(ahead, self.time))
             reach = _reach_now(self._state, self._reach)
             self._move_to(chain[np.argmax(np.diff(chain, append=math.inf) > reach)])

@@ -13,7 +13,7 @@ from tidewalk.errors import InputError
 from tidewalk.graph.changes import SETS_EDGE, Changes
 from tidewalk.graph.embedding.similarity import top_k
 from tidewalk.graph.evolving import EvolvingGraph
-from tidewalk.graph.kinds import with_kinds
+from tidewalk.graph.kinds import full_ids
 from tidewalk.graph.options import GraphOptions
 
 Split = Literal["time", "source", "random"]
@@ -95,9 +95,9 @@ def evaluate(
     The changes are oldest first. A query is a node that gains an edge in the part, of which both
     ends had edges before it. Of two kinds, only the first asks.
     """
-    named = with_kinds(changes, options.kinds) if options.kinds else changes
+    named = full_ids(changes, options.kinds, np.ones((len(changes.op), 2), bool)).reshape(-1, 2)
     ids, generator = Ids(), np.random.default_rng(options.seed)
-    ends = np.column_stack([ids.admit(named.source), ids.admit(named.target)])
+    ends = np.column_stack([ids.admit(named[:, 0]), ids.admit(named[:, 1])])
     is_edge = SETS_EDGE[changes.op] & (ends[:, 0] != ends[:, 1])
     is_target = None
     if options.has_two_kinds:

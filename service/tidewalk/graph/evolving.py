@@ -33,7 +33,7 @@ from tidewalk.input_rules.times import EARLIEST, NANOSECONDS_UNTIL, to_watermark
 
 # Deleted edges and nodes hold memory until a repair. One is forced when they exceed the living
 # ones by this many.
-_MAX_GARBAGE = 100_000
+_MAX_DELETED_EDGES, _MAX_DELETED_NODES = 100_000, 10_000
 _NO_PACE = Pace()
 
 
@@ -115,7 +115,7 @@ class EvolvingGraph(GraphQueries):
         A bad id raises InputError and a limit LimitError, before anything has changed.
         """
         if self._holds_too_much_garbage(len(changes.op)):
-            self.repair()
+            self._repair(can_wait=True)
         refused, linked, deleted = self._topology.apply(changes, pace)
         self._embedding.new_nodes.update(linked)
         if deleted:
@@ -128,13 +128,17 @@ class EvolvingGraph(GraphQueries):
         nodes, edges, _, _, _, changed_edges, _ = self._topology.graph.counts.item()
         ids = len(self._topology.ids)
         in_the_way = ids > nodes and ids + 2 * rows > self.options.node_limit
-        return bool(in_the_way or max(ids - 2 * nodes, changed_edges - 2 * edges) > _MAX_GARBAGE)
+        too_many_edges = changed_edges - 2 * edges > _MAX_DELETED_EDGES
+        return bool(in_the_way or too_many_edges or ids - 2 * nodes > _MAX_DELETED_NODES)
 
     def repair(self) -> None:
         """Bring the walks up to date. Whatever needs them calls this by itself."""
+        self._repair(can_wait=False)
+
+    def _repair(self, can_wait: bool) -> None:
         topology = self._topology
-        if topology.count("changed_nodes"):
-            self._corpus.repair(topology.graph, topology.ids.slot_count)
+        if topology.count("changed_nodes") or self._corpus.awaits_redraw:
+            self._corpus.repair(topology.graph, topology.ids.slot_count, can_wait)
             topology.clear_change_log()
 
     def refresh(self) -> NDArray[Any]:

@@ -47,9 +47,6 @@ class Doubts:
         """Add the doubted rows of a batch that has been applied, given its `weighing.MARK`s."""
         flags = graph.edges["doubted"]
         doubted = np.flatnonzero(marks["edge"] != NO_EDGE)
-        if not len(doubted):
-            self.forget_final(graph)
-            return
         new = np.zeros(len(doubted), _DOUBT)
         for field in ("edge", "is_first", "former_weight", "former_time"):
             new[field] = marks[field][doubted]
@@ -62,12 +59,13 @@ class Doubts:
 
     def forget_final(self, graph: Adjacency) -> None:
         """Drop the events of edges that have since been deleted, or had a believed event."""
-        self.events = self.events[graph.edges["doubted"][self.events["edge"]]]
+        if len(self.events):
+            self.events = self.events[graph.edges["doubted"][self.events["edge"]]]
 
     def take_believed(self, graph: Adjacency, clock: float) -> Rows | None:
         """Return rows that undo and repeat the events of each edge that has one now believed."""
         events = self.events
-        if not (believed := events["time"] <= clock).any():
+        if not len(events) or not (believed := events["time"] <= clock).any():
             return None
         chosen = np.isin(events["edge"], events["edge"][believed])
         repeated, self.events = events[chosen], events[~chosen]

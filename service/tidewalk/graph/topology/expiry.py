@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from tidewalk.core.intrinsics import prefetch, widen
-from tidewalk.core.jit import kernel
+from tidewalk.core.jit import inlined_kernel, kernel
 from tidewalk.graph.arrays import Ints
 from tidewalk.graph.topology.adjacency import Adjacency
 from tidewalk.graph.topology.edits import delete_node, set_weight
 
 _SCANS_PER_WINDOW = 8
-_AHEAD = 8  # edges whose ends are on their way into the cache
+_AHEAD = 8  # edges whose arcs are on their way into the cache
 
 
 class ExpiryQueue:
@@ -62,10 +62,10 @@ def expire(graph: Adjacency, edges: Ints) -> Ints:
 def _expire(graph: Adjacency, edges: Ints, nodes: Ints) -> int:
     count, spans = 0, graph.arcs.spans
     for place in range(len(edges)):
+        prefetch(graph.edges, edges[min(place + 2 * _AHEAD, len(edges) - 1)])
         coming = graph.edges[edges[min(place + _AHEAD, len(edges) - 1)]]
-        for node in (coming["source"], coming["target"]):
-            prefetch(graph.nodes, node)
-            prefetch(spans, 2 * node)
+        _prefetch_arcs(graph, 2 * coming["source"], coming["source_place"])
+        _prefetch_arcs(graph, 2 * coming["target"] + graph.directed, coming["target_place"])
         edge = graph.edges[edges[place]]
         set_weight(graph, widen(edges[place]), 0.0)
         for node in (edge["source"], edge["target"]):
@@ -74,3 +74,11 @@ def _expire(graph: Adjacency, edges: Ints, nodes: Ints) -> int:
                 nodes[count] = node
                 count += 1
     return count
+
+
+@inlined_kernel
+def _prefetch_arcs(graph: Adjacency, owner: int, place: int) -> None:
+    """Fetch the arc that a deletion removes from a list, and the last, which takes its place."""
+    span = graph.arcs.spans[owner]
+    prefetch(graph.arcs.items, span["start"] + place)
+    prefetch(graph.arcs.items, span["start"] + span["size"] - 1)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.ids import Ids
+from tidewalk.core.jit import kernel
 from tidewalk.core.restoring import StateReader
 from tidewalk.graph.arrays import Floats, Ints, Records
 from tidewalk.graph.changes import SETS_EDGE, Op
@@ -82,18 +83,17 @@ class Timeline:
 
     def _is_better_sorted(self, rows: Rows) -> bool:
         """Increments commute, and only in time order do they show where an edge had expired."""
-        if self._window == math.inf or not (rows.ops == Op.INCREMENT).all():
-            return False
-        return bool((rows.times[1:] < rows.times[:-1]).any())
+        unsorted = self._window < math.inf and (rows.times[1:] < rows.times[:-1]).any()
+        return bool(unsorted and (rows.ops == Op.INCREMENT).all())
 
     def _edit(self, graph: Adjacency, rows: Rows) -> tuple[Adjacency, NDArray[np.uint8]]:
         marks = np.zeros(len(rows.ops), MARK)
-        times = np.where(rows.times <= self.clock.time, rows.times, self.now)
-        marks["time"] = times
-        marks["doubted"] = (rows.times > self.clock.time) & SETS_EDGE[rows.ops]
+        earliest, any_doubted = _mark(marks, rows.ops, rows.times, self.clock.time, self.now)
         graph, outcomes = edits.apply(graph, rows.ops, rows.ends, rows.weights, marks)
-        self._doubts.note(graph, rows, marks)
-        self._queue.note_earliest(times.min(initial=math.inf))
+        if any_doubted:
+            self._doubts.note(graph, rows, marks)
+        self._doubts.forget_final(graph)
+        self._queue.note_earliest(earliest)
         return graph, outcomes
 
     def expire(self, graph: Adjacency, ids: Ids, pace: Pace) -> Ints:
@@ -102,18 +102,21 @@ class Timeline:
         cutoff = self.expired_at - self._window
         if cutoff == -math.inf or not len(due := self._queue.take(graph, cutoff)):
             return np.zeros(0, np.int32)
-        doubts = self._doubts.events
-        if pace.unread_from == math.inf:  # otherwise the unread events may yet bear out any
-            doubts = doubts[np.isin(doubts["time"], self.clock.latest_times)]
-        spared = np.isin(due, doubts["edge"])
         if pace.spare:
-            spared |= pace.spare(
-                *(ids.names(graph.edges[end][due]) for end in ("source", "target"))
-            )
-        self._queue.put_back(due[spared])
-        nodes = expire(graph, due[~spared])
+            ends = (ids.names(graph.edges[end][due]) for end in ("source", "target"))
+            due = self._without(due, np.array(pace.spare(*ends)))
+        if len(doubts := self._doubts.events):
+            # The next events may bear out the latest doubted times, and unread ones any of them.
+            if pace.unread_from == math.inf:
+                doubts = doubts[np.isin(doubts["time"], self.clock.latest_times)]
+            due = self._without(due, np.isin(due, doubts["edge"]))
+        nodes = expire(graph, due)
         self._doubts.forget_final(graph)
         return nodes
+
+    def _without(self, due: Ints, spared: NDArray[np.bool_]) -> Ints:
+        self._queue.put_back(due[spared])
+        return due[~spared]
 
     def arrays(self) -> dict[str, Records]:
         counts = np.array([(self.expired_at, self.late_events, self.doubted_events)], _COUNTS)
@@ -127,3 +130,17 @@ class Timeline:
         stored.check(min(self.late_events, self.doubted_events) >= 0, "a count is negative")
         stored.check(self.expired_at <= self.clock.time, "edges have expired ahead of the clock")
         stored.check(graph.times[graph.edges["weight"] > 0] <= self.now, "an edge is ahead of time")
+
+
+@kernel
+def _mark(
+    marks: Records, ops: NDArray[np.uint8], times: Floats, clock: float, now: float
+) -> tuple[float, bool]:
+    """Give each row the time it counts at. Returns the earliest, and whether any is doubted."""
+    earliest, any_doubted = math.inf, False
+    for row in range(len(marks)):
+        marks[row]["time"] = times[row] if times[row] <= clock else now
+        marks[row]["doubted"] = times[row] > clock and SETS_EDGE[ops[row]]
+        earliest = min(earliest, marks[row]["time"])
+        any_doubted |= marks[row]["doubted"]
+    return earliest, any_doubted

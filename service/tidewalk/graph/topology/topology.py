@@ -11,7 +11,7 @@ from tidewalk.core.state import State
 from tidewalk.errors import InputError, LimitError
 from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import ABOUT_NODE, SETS_EDGE, Changes, Op
-from tidewalk.graph.kinds import kindless_nodes, with_kinds
+from tidewalk.graph.kinds import Kinds, full_ids, kindless_nodes
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology import adjacency, edits
 from tidewalk.graph.topology.activity import Activity
@@ -40,6 +40,7 @@ class Topology:
     def __init__(self, options: GraphOptions, ids: Ids) -> None:
         self._options = options
         self.ids = ids
+        self._kinds = Kinds(options.kinds, ids) if options.kinds else None
         self.graph = adjacency.empty_adjacency(
             options.directed, options.expire_after, options.half_life
         )
@@ -80,17 +81,14 @@ class Topology:
     def apply(self, changes: Changes, pace: Pace) -> Applied:
         """Apply the changes in order. An InputError or a LimitError comes before any of them."""
         ops, weights = self._checked(changes)
-        if kinds := self._options.kinds:
-            changes = with_kinds(changes, kinds)
-        ends = np.empty((len(ops), 2), np.int32)
-        ends[:, 0], ends[:, 1] = self.ids.find(changes.source), self.ids.find(changes.target)
-        creates = _CREATES_NODES[ops]
-        refused = sorted(bad_weights(ops, weights) + kindless_nodes(changes, kinds))
+        ends, creates = self._find_ends(changes), _CREATES_NODES[ops]
+        refused = sorted(bad_weights(ops, weights) + kindless_nodes(changes, self._options.kinds))
         left_out = [row for row, _ in refused]
         if self.timeline:
             times = _times(changes, ops)
-            times[left_out] = np.nan
-            left_out += np.flatnonzero(self.timeline.is_late(ops, times)).tolist()
+            if left_out:
+                times[left_out] = np.nan
+            left_out += self.timeline.is_late(ops, times).nonzero()[0].tolist()
         if left_out:
             creates[left_out] = False
         if self.count("edges") + len(ops) > self._options.max_edges:
@@ -125,6 +123,8 @@ class Topology:
         """Note that the walks have been repaired, which frees the slots of deleted nodes."""
         if gone := adjacency.clear_change_log(self.graph):
             self.ids.release(self.graph.changed_nodes[:gone])
+            if self._kinds:
+                self._kinds.release(self.graph.changed_nodes[:gone])
 
     def state(self) -> State:
         """Return a copy of the nodes and edges. The change log must be empty.
@@ -189,10 +189,17 @@ class Topology:
             weights[:] = np.nan
         return ops, weights
 
+    def _find_ends(self, changes: Changes) -> Ints:
+        if self._kinds:
+            return self._kinds.find(changes)
+        ends = np.empty((len(changes.op), 2), np.int32)
+        ends[:, 0], ends[:, 1] = self.ids.find(changes.source), self.ids.find(changes.target)
+        return ends
+
     def _admit(self, changes: Changes, ends: Ints, creates: NDArray[np.bool_]) -> None:
         """Give slots to the new ids of rows that create nodes, in the order of their mention."""
-        unknown, names = ends < 0, _pairs(changes)
-        new, limit = names[unknown & creates[:, None]], self._options.node_limit
+        names = full_ids(changes, self._options.kinds, unknown := ends < 0)
+        new, limit = names[creates[unknown.nonzero()[0]]], self._options.node_limit
         try:
             self.ids.admit(list(dict.fromkeys(new)) if new.dtype == object else new, limit)
         except LimitError:
@@ -201,13 +208,15 @@ class Topology:
                 "nodes × walks_per_node × walk_length under 2.1 billion"
             ) from None
         # This includes the rows that delete what an earlier one has just brought.
-        ends[unknown] = self.ids.find(names[unknown])
+        ends[unknown] = self.ids.find(names)
 
     def _check_edge_limit(self, changes: Changes, ends: Ints, adds: NDArray[np.bool_]) -> None:
         """Raise LimitError if the new edges would pass `max_edges`, not counting deletions."""
         found = np.zeros(len(ends), np.int32)
         adjacency.find_edges(self.graph, ends[:, 0].copy(), ends[:, 1].copy(), found)
-        pairs = _pairs(changes)[adds & (self.graph.edges["weight"][found] == 0)].astype(str)
+        rows = adds & (self.graph.edges["weight"][found] == 0)
+        names = full_ids(changes, self._options.kinds, np.column_stack([rows, rows]))
+        pairs = names.reshape(-1, 2).astype(str)
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
         new = np.unique(pairs if self._options.directed else np.sort(pairs), axis=0)
         if len(new) and self.count("edges") + len(new) > self._options.max_edges:
@@ -226,7 +235,9 @@ def _times(changes: Changes, ops: NDArray[np.uint8]) -> Floats:
     """Return each row's time, within bounds that keep sums finite. A node's row has none."""
     if changes.time is None:
         return np.full(len(ops), np.nan)
-    return np.where(ABOUT_NODE[ops], np.nan, np.clip(changes.time, EARLIEST, NANOSECONDS_UNTIL))
+    times = np.minimum(np.maximum(changes.time, EARLIEST), NANOSECONDS_UNTIL, dtype=np.float64)
+    times[ABOUT_NODE[ops]] = np.nan
+    return times
 
 
 def _stored_edges(stored: StateReader, present: NDArray[np.bool_]) -> tuple[Ints, Floats]:
@@ -249,17 +260,3 @@ def bad_weights(ops: NDArray[np.uint8], weights: Floats) -> list[tuple[int, str]
         for row in rows
         if SETS_EDGE[ops[row]] or ops[row] == Op.DECREMENT
     ]
-
-
-def _pairs(changes: Changes) -> NDArray[Any]:
-    """Join both id columns into an array of [rows, 2], keeping the type of each id."""
-    source, target = _array(changes.source), _array(changes.target)
-    pairs = np.empty((len(source), 2), source.dtype if source.dtype == target.dtype else object)
-    pairs[:, 0], pairs[:, 1] = source, target
-    return pairs
-
-
-def _array(column: Any) -> NDArray[Any]:
-    if hasattr(column, "to_numpy"):
-        column = column.to_numpy()
-    return column if isinstance(column, np.ndarray) else np.array(column, object)

@@ -50,6 +50,7 @@ class Corpus:
         self.untrained = no_suffixes(0)
         self.slot_count = 0
         self.repaired_walks = 0
+        self.awaits_redraw = False  # if so, the walks and the index are of an earlier graph
         self.changed_share = 0.0  # the share of the edges that training has not seen as they are
 
     @property
@@ -69,15 +70,20 @@ class Corpus:
         start, size, _ = self.index.postings.spans[node].item()
         return self.index.postings.items[start : start + size]
 
-    def repair(self, graph: Adjacency, slot_count: int) -> None:
-        """Update the walks and the index for the changes in the graph's log."""
+    def repair(self, graph: Adjacency, slot_count: int, can_wait: bool = False) -> None:
+        """Update the walks and the index for the changes in the graph's log.
+
+        With `can_wait`, drawing all walks anew is left to the next repair, which needs no log.
+        """
         gained, lost, at_nodes = prepare_repair(graph)
         edge_count = max(int(graph.counts[0]["edges"]), 1)
         self.changed_share = min(self.changed_share + (gained + lost) / edge_count, 1.0)
         # This choice must not depend on the walks, or it would favour some of them.
         crossed = (gained + 2 * lost) * (self.walks.length - 1)
-        if crossed > REDRAW_ABOVE * max(edge_count, slot_count):
-            self.redraw(graph, slot_count)
+        if self.awaits_redraw or crossed > REDRAW_ABOVE * max(edge_count, slot_count):
+            self.awaits_redraw = can_wait
+            if not can_wait:
+                self.redraw(graph, slot_count)
             return
         if slot_count > self.slot_count and self._add_slots(slot_count):
             self._reindex()

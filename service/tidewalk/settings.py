@@ -100,6 +100,11 @@ class GraphSettings(GraphOptions, Source):
         None,
         description="Of a graph: a space whose contacts are its edges, weighted by seconds.",
     )
+    start_from: Path | None = Field(
+        None,
+        description="Of a graph: a file of edges, or a saved graph named .npz, "
+        "that it holds before its first message.",
+    )
 
     @property
     def outputs(self) -> tuple[str, ...]:

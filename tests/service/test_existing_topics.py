@@ -29,7 +29,7 @@ class Registry(BaseHTTPRequestHandler):
         if self.server.failing:
             status, body = 401, {"error_code": 401, "message": "Unauthorized"}
         elif self.path.partition("?")[0] == "/schemas/ids/1":
-            status, body = 200, {"schema": json.dumps(SCHEMA)}
+            status, body = 200, {"schema": json.dumps(self.server.schema)}
         else:
             status, body = 404, {"error_code": 40403, "message": "Schema not found"}
         self.send_response(status)
@@ -43,15 +43,15 @@ class Registry(BaseHTTPRequestHandler):
 @pytest.fixture
 def registry():
     with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.failing = True
+        server.failing, server.schema = True, SCHEMA
         threading.Thread(target=server.serve_forever).start()
         yield server
         server.shutdown()
 
 
-def framed(vehicle, schema_id=1):
+def framed(record, schema_id=1, schema=SCHEMA):
     body = io.BytesIO()
-    fastavro.schemaless_writer(body, SCHEMA, vehicle)
+    fastavro.schemaless_writer(body, schema, record)
     return b"\0" + schema_id.to_bytes(4) + body.getvalue()
 
 

@@ -60,6 +60,8 @@ def reset(
         time, start = math.inf, f"with the next message on {topic}"
     else:
         time, start = -math.inf, f"from the oldest message still on {topic}"
+    if file := getattr(settings.network(network), "start_from", None):
+        start = f"with {file}, which its next worker must have, and then {start}"
     client = connect(settings)
     also = "".join(f" and {graph}, which follows it" for graph in settings.followers(network))
     if not yes:

@@ -123,6 +123,11 @@ class Processor(ABC):
         """The time before which events are late, if there is one."""
         return None
 
+    @property
+    def starts_with_state(self) -> bool:
+        """Whether `resume` has filled the engine with a state that the journal lacks."""
+        return False
+
     def _events(self) -> tuple[type, ...]:
         """Return the definitions of the events that the network takes."""
         return self.EVENTS

@@ -51,7 +51,8 @@ async def recover(
         if entry.kind == "reset":
             processor = await in_thread(new_processor)
             processor.position = processor.start = reset_position(entry)
-        elif entry.kind == "base" and not follows_on:
+        elif entry.kind == "base" and (not follows_on or entry.number == 1):
+            # A base with the number 1 is the state that a network started with.
             await in_thread(processor.restore, entry.body)
         elif entry.kind == "step" and follows_on:
             await in_thread(processor.replay, entry)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from tidewalk.core.state import pack
 from tidewalk.events.encode import tombstones
 from tidewalk.runtime.checkpointer import Checkpointer
 from tidewalk.runtime.context import WorkerContext
@@ -37,6 +38,11 @@ async def take_over(
         if recovered.just_reset:
             await _empty_compacted_topics(kafka, publisher, name)
         position = processor.position or await edge_position(kafka, consumer, topic)
+        if processor.starts_with_state:
+            # Once this base is committed, no worker needs the file that the state came from.
+            processor.position = position
+            base = await in_thread(lambda: pack(processor.base(processor.state())))
+            await journal.append("base", base)
         reader = InputReader(kafka, consumer, topic, position, clock)
         checkpointer = Checkpointer(
             kafka, checkpoints, journal, recovered, in_thread, clock, context.network_count

@@ -9,6 +9,7 @@ import numpy as np
 
 from tidewalk.agents.graph import migrations
 from tidewalk.agents.graph.published import Published
+from tidewalk.agents.graph.start import starting_graph
 from tidewalk.agents.graph.timing import InputProgress, event_times
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
@@ -68,6 +69,10 @@ class GraphProcessor(Processor):
     @property
     def paused_partitions(self) -> Collection[int]:
         return self._progress.paused
+
+    @property
+    def starts_with_state(self) -> bool:
+        return bool(self._network.start_from) and not self._has_stored_state
 
     @property
     def busy(self) -> bool:
@@ -145,6 +150,8 @@ class GraphProcessor(Processor):
     def resume(self) -> None:
         super().resume()
         self._unread_from = None
+        if self.starts_with_state:
+            self._start_from_file()
         # The stored graph's dimensions may not be this release's default.
         self.published = Published(self.engine.options)
         self._just_recovered = self.position is not None
@@ -153,6 +160,12 @@ class GraphProcessor(Processor):
             self.engine.note_lost_training()
             if self.engine.model != model:
                 log.warning("%s: is trained anew, as the model %s", self.name, self.engine.model)
+
+    def _start_from_file(self) -> None:
+        self.engine = starting_graph(self.name, self._network)
+        # A saved graph brings its own values for the fixed options.
+        options = self.engine.options.model_dump(mode="json", include=set(GraphOptions.FIXED))
+        self._settings = self._settings._replace(options=self._settings.options | options)
 
     def base(self, state: State) -> State:
         return without_walks(state)

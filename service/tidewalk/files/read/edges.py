@@ -1,6 +1,6 @@
 """Reads edge lists and lists of changes, checks them and puts them in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class Edges:
 
     They come in time order if there are times, and otherwise as the files have them.
     `weights` is what to do about them: "strict", "positive", "absolute", "count" or "ignore".
+    `also_called` gives a field one more name to look for, before the usual ones.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Edges:
         weights: str = "strict",
         options: GraphOptions = _DEFAULTS,
         needs_times: bool = False,
+        also_called: Mapping[str, str] | None = None,
     ) -> None:
         self._reader, self._weights = reader, weights if options.weighted else "ignore"
         self.default_op = "increment" if weights == "count" else options.default_op
@@ -47,7 +49,9 @@ class Edges:
         self.timed: bool | None = None
         self._negative = self._loops = 0
         self._ends_overlap = False
-        schema = replace(_schema(options, needs_times), default_op=self.default_op)
+        schema = replace(
+            _schema(options, needs_times, also_called or {}), default_op=self.default_op
+        )
         for rows in reader.rows(paths, schema, self._check):
             self._rows.add(rows)
             self._loops += int(rows["op"].is_in(_MAKES_EDGE).sum()) - count_edge_rows(rows, options)
@@ -164,15 +168,18 @@ def _ends_overlap(rows: pl.DataFrame) -> bool:
     return not {*edges["source"].unique()}.isdisjoint(edges["target"].unique())
 
 
-def _schema(options: GraphOptions, needs_times: bool) -> Schema:
+def _schema(options: GraphOptions, needs_times: bool, also_called: Mapping[str, str]) -> Schema:
     """With two kinds, an end's column may also be named after its kind, as in userId."""
-    schema = replace(EDGES, times_only_order=not (needs_times or options.uses_time))
+    fields = dict(EDGES.fields)
+    for field in fields.keys() & also_called.keys():
+        names = [plain(also_called[field]), *fields[field].names]
+        fields[field] = fields[field]._replace(names=names)
+    schema = replace(EDGES, fields=fields, times_only_order=not (needs_times or options.uses_time))
     if not (options.kinds and options.has_two_kinds):
         return schema
-    fields = dict(schema.fields)
     for end, kind in zip(("source", "target"), map(plain, options.kinds), strict=True):
         fields[end] = fields[end]._replace(names=[*fields[end].names, f"{kind}id", kind])
-    return replace(schema, fields=fields, hint="")
+    return replace(schema, hint="")
 
 
 def _negative_weights(count: int) -> str:

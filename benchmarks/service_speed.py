@@ -84,7 +84,7 @@ def rate_on_six_partitions(seconds):
 
 def rules():
     """Pings with a route and a speed, under no rule and under rules that all of them pass."""
-    seconds, rounds = 100, 3
+    seconds, rounds = 60, 3
     count, rows = seconds * rig.CARS, []
     choices = {"no rule": {}, "`same`": {"same": ["route"]}, "`where`": {"where": "speed < 50"}}
     messages = [

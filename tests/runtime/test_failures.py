@@ -58,7 +58,7 @@ async def test_a_revoked_network_commits_nothing_more_and_frees_its_agent(rig, m
     entered, release = threading.Event(), threading.Event()
     async with rig.running(graph()) as revoked:
         monkeypatch.setattr(
-            revoked.processor, "apply_edges", lambda _: entered.set() or release.wait()
+            revoked.processor, "apply_edges", lambda *_: entered.set() or release.wait()
         )
         await until(entered.is_set)
         await revoked.stop(0)

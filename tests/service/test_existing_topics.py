@@ -15,6 +15,7 @@ SCHEMA = {
     "name": "Vehicle",
     "fields": [
         {"name": "plate", "type": ["null", "string"]},
+        {"name": "line", "type": ["null", "int"]},
         {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}},
         {"name": "position", "type": {"type": "record", "name": "Position", "fields": POSITION}},
     ],
@@ -58,16 +59,18 @@ def framed(record, schema_id=1, schema=SCHEMA):
 def test_json_and_avro_topics_are_read_under_their_own_field_names(site, registry):
     site.configure(schema_registry=f"http://user:hunter2@127.0.0.1:{registry.server_port}")
     topic = f"vehicles-{site.settings['kafka_group']}"
-    plain = site.space("json", input_topic=f"{topic}.json", fields=FIELDS)
-    avro = site.space("avro", input_topic=f"{topic}.avro", fields=FIELDS, format="avro")
+    options = {"fields": FIELDS, "same": ["line"], "where": "position.latitude > 40"}
+    plain = site.space("json", input_topic=f"{topic}.json", **options)
+    avro = site.space("avro", input_topic=f"{topic}.avro", format="avro", **options)
     vehicles = [
         {
             "plate": plate,
+            "line": line,
             "at": datetime.fromtimestamp(START + second, UTC),
             "position": {"latitude": 43.7, "longitude": longitude},
         }
         for second in range(30)
-        for plate, longitude in (("A 1", -79.4), ("B 2", -79.4001))
+        for plate, line, longitude in (("A 1", 7, -79.4), ("B 2", 7, -79.4001), ("C", 8, -79.4))
     ]
     worker = site.start()
     site.wait(lambda: f"{topic}.json does not exist" in (site.status(plain).get("reason") or ""))
@@ -82,7 +85,7 @@ def test_json_and_avro_topics_are_read_under_their_own_field_names(site, registr
     site.wait(lambda: "registry answers with status 401" in worker.log)
     registry.failing = False
     for name in (plain, avro):
-        site.wait_status(name, events=60)
+        site.wait_status(name, events=90)
     (contact,) = site.read(plain, "contacts")
     assert (contact["a"], contact["b"], contact["time"]) == ("A 1", "B 2", START)
     assert site.read(avro, "contacts") == [contact]

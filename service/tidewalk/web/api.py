@@ -39,6 +39,7 @@ QUESTIONS = {
         Question(space.node),
         Question(space.leaders),
         Question(history.contacts),
+        Question(history.encounters),
         Question(history.reachable),
         Question(space.centrality),
         Question(space_picture.picture),

@@ -1,17 +1,21 @@
-"""Answers the queries about a space's recent past, each with the window that it covers."""
+"""Answers the queries about a space's recent contacts and encounters."""
 
 from typing import Annotated, Any
 
+import orjson
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from tidewalk.errors import InputError
 from tidewalk.events import columns
+from tidewalk.events.encode import json_lines
 from tidewalk.events.inputs import Time
+from tidewalk.events.outputs import Encounter
 from tidewalk.input_rules.times import Seconds
 from tidewalk.space.tables import Table
 from tidewalk.space.tracing import TraceOptions
 from tidewalk.space.window import WindowedTable
-from tidewalk.web.questions import AboutNode, Count, Subject
+from tidewalk.web.questions import AboutNode, Count, Parameters, Subject
 
 
 class LookingBack(AboutNode):
@@ -28,6 +32,10 @@ class LookingBack(AboutNode):
 
 class Tracing(TraceOptions, LookingBack):
     pass
+
+
+class Latest(Parameters):
+    count: int = Field(100, ge=1, le=1000, description="The most rows to return.")
 
 
 class Window(TypedDict):
@@ -72,6 +80,21 @@ class RecentContact(TypedDict):
 
 class RecentContacts(Windowed):
     contacts: Annotated[list[RecentContact], Field(description="Latest start first.")]
+
+
+class Encounters(TypedDict):
+    encounters: Annotated[
+        list[Encounter],  # type: ignore[valid-type]
+        Field(description="Latest `confirmed` first."),
+    ]
+
+
+async def encounters(subject: Subject, asked: Latest) -> Encounters:
+    """The latest encounters, open or ended, with the fields that they have on their topic."""
+    if subject.worker.settings.spaces[subject.name].min_duration is None:
+        raise InputError(f"{subject.name} looks for no encounters; give it a min_duration")
+    found = await subject.ask(lambda space: space.encounters(asked.count))
+    return {"encounters": list(map(orjson.loads, json_lines(found.to_polars())))}
 
 
 async def contacts(subject: Subject, asked: LookingBack) -> RecentContacts:

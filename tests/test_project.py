@@ -116,9 +116,9 @@ def test_the_runtime_and_storage_know_no_kind_of_network(trees):
             assert not attributes & {"graphs", "spaces", "follows"}, module
 
 
-def test_one_module_uses_aiokafkas_internals(trees):
+def test_one_folder_uses_aiokafkas_internals(trees):
     for module, tree in trees.items():
-        if module == "tidewalk.storage.kafka.internals":
+        if module.startswith("tidewalk.storage.kafka.internals."):
             continue
         for name in imported_names(tree):
             assert not name.startswith("aiokafka") or re.fullmatch(AIOKAFKA_PUBLIC, name), module

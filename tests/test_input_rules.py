@@ -51,6 +51,10 @@ TIMES = [
     ("2023-11-14T23:13:20.5+01:00", MOMENT),
     ("2023-11-14T23:13:20.5+0100", MOMENT),
     ("2023-11-14 23:13:20.5+01", MOMENT),
+    ("2023-11-14 22:13:20.500000000 +0000 UTC", MOMENT),
+    ("2023-11-14 23:13:20.5 +0100 CET", MOMENT),
+    ("2023-11-14 19:13:20.5 -03:00", MOMENT),
+    ("2023-11-14 22:13:20.5 UTC", MOMENT),
     ("20231114T221320Z", MOMENT - 0.5),
     ("2023-11-14", 1_699_920_000),
 ]
@@ -64,9 +68,9 @@ PINGS = [
     *(({"id": name}, ("7", 5)) for name in (7, "7", 7.0)),
     *(({"id": name}, (str(name), 5)) for name in ("007", 2**64, "é" * 256)),
     *(({"id": name}, REFUSED) for name in ("", None)),
-    *(({"lat": lat, "lon": lon}, ("a", 5)) for lat, lon in [(90, -180), (0, 1), (1, 0)]),
+    *(({"lat": lat, "lon": lon}, ("a", 5)) for lat, lon in [(90, -180), (0, 1), (1, 360)]),
     *(({"lat": lat, "lon": lon}, REFUSED) for lat, lon in [(0, 0), (91, 181), (-90.1, 100)]),
-    *(({"lat": lat, "lon": lon}, REFUSED) for lat, lon in [(5, -180.1), (None, 5)]),
+    *(({"lat": lat, "lon": lon}, REFUSED) for lat, lon in [(5, -180.1), (5, 360.1), (None, 5)]),
     *(({"x": x, "y": y}, ("a", 5)) for x, y in [(0, 0), (1e9, -1e9)]),
     *(({"x": x, "y": y}, REFUSED) for x, y in [(1.1e9, 0), (0, math.inf)]),
 ]
@@ -135,6 +139,23 @@ def test_a_ping(way, fields, expected):
         contacts = (results + space.finish()).contacts.to_polars().rows()
         found = [(str(b if str(a) == "99" else a), start) for a, b, start, _ in contacts]
     assert found == ([expected] if expected else [])
+
+
+@WAYS
+def test_a_longitude_above_180_is_in_a_western_zone(way):
+    ring = [[-75, 40], [-73, 40], [-73, 41], [-75, 41], [-75, 40]]
+    Path("zone.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    space = held_space(include="zone.geojson", details=True)
+    results = push_twice(way, space, {"id": "a", "time": 5, "lat": 40.5, "lon": 286})
+    assert (results + space.finish()).contacts["lon"].tolist() == pytest.approx([-74])
+
+
+@pytest.mark.parametrize(("step", "advised"), [(0.0001, True), (1.2345, False)])
+def test_degrees_given_as_x_and_y_are_advised_against(step, advised):
+    space = ProximityNetwork(radius=50, max_gap=60)
+    for second in range(5):
+        space.push([1, 2], [second] * 2, x=[-74.0712 + step * second, -73.5], y=[40.6441, 40.7])
+    assert ("look like degrees" in (space.advice() or "")) == advised
 
 
 @WAYS

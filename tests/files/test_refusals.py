@@ -62,7 +62,6 @@ DRIFT = "".join(f"7,{60 * n},{-74.0712 + n / 900},40.6441\n" for n in range(5))
 REFUSED = [
     ("pings", "id,time,lat,lon\n1,0,-122.4,37.8\n", "look swapped.*--fields lat="),
     ("pings", "id,time,lat,lon\n1,0,5505339,715851\n", "not degrees.*--fields x="),
-    ("pings", "id,time,lat,lon\n1,0,40,286\n", "subtract 360"),
     ("pings", "id,time,x,y\n" + DRIFT, "look like degrees.*--fields lon="),
     ("pings", "id,time,x,y\n1,0,-74.071,40.644\n2,0,-74.072,40.645\n", "look like degrees"),
     ("pings", "id,time,x (km),y (km)\n1,0,5,5\n", "no column for"),

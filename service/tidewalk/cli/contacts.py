@@ -170,8 +170,10 @@ def _advice(space: "ProximityNetwork", pings: "Pings") -> list[str]:
     """The engine's advice, with the count that it lacks for objects years from the others."""
     from tidewalk.files.losses import apart_objects
     from tidewalk.files.read.rhythms import Rhythms
+    from tidewalk.space.planar_sample import DEGREES_ADVICE
 
-    lines = (space.advice() or "").splitlines()
+    # The reader has refused degrees, unless --metres said that they are none.
+    lines = [line for line in (space.advice() or "").splitlines() if line != DEGREES_ADVICE]
     for loss in space.losses():
         if loss.cause == "apart":
             for with_count in apart_objects(Rhythms.of(pings).objects):

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from tidewalk.input_rules.edges import DELETED_FLAG, EDGE_OPS, NODE_OPS
 from tidewalk.input_rules.ids import restored_id
-from tidewalk.input_rules.positions import MAX_LATITUDE, MAX_LONGITUDE
+from tidewalk.input_rules.positions import MAX_LATITUDE, MAX_LONGITUDE, MIN_LONGITUDE
 from tidewalk.input_rules.times import (
     MILLISECONDS_FROM,
     RARE_ISO_8601,
@@ -126,7 +126,7 @@ class GeographicPing(TypedDict):
     id: Id
     time: Time
     lat: Annotated[float, Field(ge=-MAX_LATITUDE, le=MAX_LATITUDE)]
-    lon: Annotated[float, Field(ge=-MAX_LONGITUDE, le=MAX_LONGITUDE)]
+    lon: Annotated[float, Field(ge=MIN_LONGITUDE, le=MAX_LONGITUDE)]
 
 
 class PlanarPing(TypedDict):

@@ -22,8 +22,13 @@ NANOSECONDS_UNTIL = 1e20
 _UNIT_LIMITS = np.array([MILLISECONDS_FROM, 1e14, 1e17, NANOSECONDS_UNTIL])
 _PER_SECOND = np.array([1, 1e3, 1e6, 1e9, 1])
 
-# The forms of ISO 8601 that pydantic lacks: 20231114T221320Z, and an offset of hours alone.
-RARE_ISO_8601 = r"[0-9]{8}T[0-9]{6}Z?|[0-9-]{10}[T ][0-9]{2}:[0-9:.]+[+-][0-9]{2}"
+# An offset after a space, as SQL Server and Ruby write it. Go adds the zone's name: +0200 CEST.
+SPACED_OFFSET = r" ([+-][0-9]{2}:?[0-9]{2})(?: [A-Za-z0-9+-]{2,6})?"
+_SPACED_ZONE = f"(?:{SPACED_OFFSET}| UTC| GMT)"
+# What pydantic lacks: 20231114T221320Z, an offset of hours alone, and a zone after a space.
+RARE_ISO_8601 = (
+    "[0-9]{8}T[0-9]{6}Z?|[0-9-]{10}[T ][0-9]{2}:[0-9:.]+(?:[+-][0-9]{2}|" + _SPACED_ZONE + ")"
+)
 _YEAR = 365 * 86_400
 
 
@@ -58,7 +63,7 @@ def parse_text(text: str) -> float | datetime:
         except ValueError:
             pass
     if re.fullmatch(RARE_ISO_8601, text):
-        return datetime.fromisoformat(text)
+        return datetime.fromisoformat(re.sub(f"{_SPACED_ZONE}$", r"\1", text))
     return _datetime_parser()(text)
 
 

@@ -12,6 +12,7 @@ from tidewalk.space.intake import RowFilter
 from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Losses, Rejection
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
+from tidewalk.space.planar_sample import PlanarSample
 from tidewalk.space.tracks.clock import Delivery
 from tidewalk.space.tracks.reorder import BEHIND_AND_OUT_OF_ORDER, OUT_OF_ORDER
 from tidewalk.space.tracks.stage import Tracks
@@ -32,6 +33,7 @@ class Admission:
     ) -> None:
         self._options, self._ids, self._tracks, self._losses = options, ids, tracks, losses
         self._rules = rules
+        self.planar_sample = PlanarSample()
         self.counts = dict.fromkeys(("pings", "rejected", "late"), 0)
 
     def accept(
@@ -57,6 +59,8 @@ class Admission:
         tracks.make_room(self._ids.slot_count)
         valid = row_filter.select(pings)
         valid["slot"] = slots
+        if not geographic:
+            self.planar_sample.add(valid)
         if self._rules and len(valid):
             columns = {name: row_filter.select(column) for name, column in attributes.items()}
             self._rules.label(valid, columns, geographic)

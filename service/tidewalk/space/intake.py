@@ -10,7 +10,7 @@ from tidewalk.core.ids import is_id
 from tidewalk.errors import InputError
 from tidewalk.input_rules.columns import to_numbers
 from tidewalk.input_rules.ids import restored_id
-from tidewalk.input_rules.positions import MAX_PLANAR, is_in_range, is_null_island
+from tidewalk.input_rules.positions import MAX_PLANAR, is_in_range, is_null_island, wrapped
 from tidewalk.input_rules.times import EARLIEST, is_future, to_seconds
 from tidewalk.space.compiled import Array
 from tidewalk.space.object_ids import ObjectIds
@@ -121,6 +121,7 @@ def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, boo
     first, second = [to_numbers(given[axis], axis, count) for axis in axes] or (times, times)
     row_filter, geographic = RowFilter(count), "lat" in axes
     _reject_impossible(row_filter, times, first, second, geographic, now)
+    second = wrapped(second) if geographic else second
     pings = np.zeros(count, PING)
     pings["time"], pings["first"], pings["second"] = times, first, second
     return row_filter, pings, geographic
@@ -138,7 +139,7 @@ def _reject_impossible(
             ~timely, "the time is in the future: over an hour ahead of the wall clock"
         )
         row_filter.reject(np.isnan(first) | np.isnan(second), "the position is blank")
-        limits = "latitude ±90, longitude ±180" if geographic else f"±{MAX_PLANAR:g} metres"
+        limits = "latitude ±90, longitude −180 to 360" if geographic else f"±{MAX_PLANAR:g} metres"
         row_filter.reject(~placed, f"the position is out of range ({limits})")
     if geographic:
         row_filter.reject(is_null_island(first, second), "the position is latitude 0, longitude 0")

@@ -271,13 +271,14 @@ class ProximityNetwork(Queries):
         return self._losses.current()
 
     def advice(self, losses: list[Loss] | None = None) -> str | None:
-        """The losses in words, a line for each, and warnings about `max_gap` and the rules.
+        """The losses in words, a line for each, and warnings about `max_gap`, rules and units.
 
         Pass what `losses` has just returned, so that they are not worked out again.
         """
         of_losses = self._losses.advice(self.losses() if losses is None else losses)
         of_rules = self._rules.advice(self._geographic) if self._rules else []
-        return "\n".join(filter(None, [of_losses, *of_rules])) or None
+        of_units = self._admission.planar_sample.advice()
+        return "\n".join(filter(None, [of_losses, *of_rules, of_units])) or None
 
     def stats(self) -> dict[str, float]:
         """Counts and times. A time is left out until it is known."""

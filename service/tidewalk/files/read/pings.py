@@ -12,10 +12,13 @@ from tidewalk.errors import InputError
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import ATTRIBUTE, PINGS
-from tidewalk.input_rules.positions import is_in_range, is_null_island
+from tidewalk.input_rules.positions import (
+    JUDGED_PINGS,
+    is_in_range,
+    is_null_island,
+    look_like_degrees,
+)
 from tidewalk.input_rules.times import EARLIEST, is_future
-
-MAX_DEGREES_PER_SECOND = 0.003  # an airliner; in metres, slower than a snail
 
 
 class Pings:
@@ -105,26 +108,13 @@ def _refuse_impossible_degrees(rows: pl.DataFrame) -> None:
             "if they are metres, name them with --fields x=COLUMN,y=COLUMN; "
             "if they are scaled degrees or NMEA's, convert them first"
         )
-    eastern = rows.filter(lon.is_between(181, 360, closed="right") & (lat <= 90))
-    if len(eastern) > min(len(rows) / 2, max(20, len(rows) / 100)):
-        raise InputError(
-            f"longitudes such as {eastern['lon'][0]} run to 360; subtract 360 from those above 180"
-        )
 
 
 def _refuse_degrees_as_metres(rows: pl.DataFrame) -> None:
-    """Refuse x and y that look like degrees: within ±180, with many decimals, hardly moving."""
-    x, y = pl.col("x"), pl.col("y")
-    inside = rows.filter(x.abs() <= 180, y.abs() <= 180, (x != 0) | (y != 0))
-    if len(inside) < 0.8 * len(rows) or not inside.select((x != x.round(2)).any()).item():
-        return
-    speed = (x.diff() ** 2 + y.diff() ** 2).sqrt() / pl.col("time").diff()
-    speed = speed.over("id") if "id" in rows.columns else speed
-    speeds = inside.head(50_000).sort("time").select(speed).to_series()
-    fast = speeds.filter(speeds.is_finite() & (speeds > 0)).quantile(0.9)
-    huddled = inside.select((x.max() - x.min() < 1) & (y.max() - y.min() < 1) & (y.abs().min() > 5))
-    if huddled.item() if fast is None else fast < MAX_DEGREES_PER_SECOND:
+    rows = rows.head(JUDGED_PINGS)
+    objects = rows["id"].rank("dense") if "id" in rows else np.zeros(len(rows))
+    if look_like_degrees(*map(np.asarray, (objects, *rows["time", "x", "y"]))):
         raise InputError(
-            f"x and y look like degrees ({inside['x'][0]}, {inside['y'][0]}); name them with "
+            f"x and y look like degrees ({rows['x'][0]}, {rows['y'][0]}); name them with "
             "--fields lon=COLUMN,lat=COLUMN, or give --metres if they are metres"
         )

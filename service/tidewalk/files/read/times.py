@@ -9,7 +9,7 @@ import polars as pl
 from tidewalk.errors import InputError
 from tidewalk.files.read.numbers import parse_numbers
 from tidewalk.files.read.options import ReadOptions
-from tidewalk.input_rules.times import NANOSECONDS_UNTIL, epoch_seconds
+from tidewalk.input_rules.times import NANOSECONDS_UNTIL, SPACED_OFFSET, epoch_seconds
 
 Parser = Callable[[pl.Series], pl.Series]
 
@@ -168,9 +168,11 @@ class _Spellings:
 
 
 def _in_usual_iso(cells: pl.Series) -> pl.Series:
-    """Respell what topics take too: a small t or z, `_` before the clock, and a decimal comma."""
+    """Respell what topics take too: t or `_` for T, z, a decimal comma and a spaced offset."""
     cells = cells.str.replace(r"^(\d{4}-\d\d-\d\d)[t_]", "${1}T").str.replace(r"(\d)z$", "${1}Z")
-    return cells.str.replace(r"(:\d\d:\d\d),(\d)", "${1}.${2}")
+    return cells.str.replace(r"(:\d\d:\d\d),(\d)", "${1}.${2}").str.replace(
+        SPACED_OFFSET + "$", "$1"
+    )
 
 
 def _formats(dates: list[str]) -> list[str]:

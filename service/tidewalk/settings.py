@@ -137,8 +137,7 @@ class SpaceSettings(SpaceOptions, Source):
 
     @property
     def decoded_attributes(self) -> tuple[str, ...]:
-        """Those that the rules name. The engine has a ping's id and time already."""
-        return tuple(name for name in self.attributes if name not in ("id", "time"))
+        return self.further_attributes
 
     @property
     def outputs(self) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ def values(path, *names, fields=""):
         ("id,time,x,y,r\na,1,0,0, NA\na,2,0,0,EU", "region", "region=r", ["NA", "EU"]),
         ("id,time,x,y,herd\na,1,0,0,NA\na,2,0,0,3", "herd", "", [None, "3"]),
         ("id;time;x;y;sog\na;1;0;0;1,5\na;2;0;0;02", "sog", "", ["1.5", "02"]),
-        ("id;time;x;y;m\na;1;0;0;1 234,5\na;2;0;0;−2", "m", "", ["1234.5", "-2.0"]),
+        ("id;time;x;y;m\na;1;0;0;1 234,5\na;2;0;0;−2", "m", "", ["1234.5", "-2"]),
         ("a 1 0 0 up\na 2 0 0 down", "way", "id,time,x,y,way", ["up", "down"]),
         ("id,time,x,y,origin\na,2,0,0,A\na,1,0,0,B", "origin", "", ["B", "A"]),
         ("MMSI,time,x,y\n7,1,0,0\n8,2,0,0", "id", "", ["7", "8"]),
@@ -39,6 +39,13 @@ def test_nested_attributes_of_json_and_parquet(save, tmp_path):
     frame.write_parquet(tmp_path / "pings.parquet")
     for path in (save(frame.write_ndjson(), "pings.jsonl"), tmp_path / "pings.parquet"):
         assert values(path, "trip.route", "speed") == [("007", "1.5"), (None, None)]
+
+
+def test_a_whole_number_of_json_or_parquet_is_spelt_as_on_a_topic(save, tmp_path):
+    frame = pl.DataFrame({"id": "a", "time": [1, 2], "x": 0, "y": 0, "n": [70.0, 0.5], "s": "7.0"})
+    frame.write_parquet(tmp_path / "pings.parquet")
+    for path in (save(frame.write_ndjson(), "pings.jsonl"), tmp_path / "pings.parquet"):
+        assert values(path, "n", "s") == [("70", "7.0"), ("0.5", "7.0")]
 
 
 def test_attributes_stay_with_their_pings_through_the_sort_on_disk(save, monkeypatch):

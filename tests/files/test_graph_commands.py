@@ -33,6 +33,11 @@ def nodes_of(rows):
     return {*rows["source"], *rows["target"]}
 
 
+def test_snapshots_follow_the_months_of_a_time_zone(run):
+    _, said = embed(run, messages(300), "--every", "1mo", "--time-zone", "Asia/Tokyo")
+    assert "2 snapshots, as of 2023-12-31T15:00:00.000Z to 2024-01-31T15:00:00.000Z" in said
+
+
 @pytest.mark.parametrize("window", [None, 7])
 def test_each_snapshot_has_the_nodes_of_its_time_and_nothing_later(run, monkeypatch, window):
     rows = messages().filter(~pl.col("time").is_between(START + 19 * DAY, START + 31 * DAY))
@@ -130,6 +135,8 @@ def test_embed_warns_of_ends_that_may_be_of_two_kinds(run, save, header, flags, 
     [
         ("source,target\n1,2\n", "embed --out v.parquet --every 1d", "has no times"),
         ("source,target\n1,2\n", "evaluate --half-life 1d", "has no times"),
+        ("source,target\n1,2\n", "evaluate --half-life soon", "text such as 15m"),
+        ("source,target\n1,2\n", "embed --out v.parquet --every 1M", "1w, 1mo or 1y"),
         ("source,target,time\n1,2,3\n", "embed --out v.txt --every 1d", "only Parquet"),
         ("source,target,time\n1,1,3\n", "embed --out v.parquet --every 1d", "no vectors"),
         ("source,target,time\n", "embed --out v.parquet --every 1d", "no vectors"),

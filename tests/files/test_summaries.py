@@ -75,6 +75,23 @@ def test_a_rule_removes_a_contact_that_is_none(run, case, flags, seconds, left_o
     assert ("pings that the rules left out" in said) == left_out
 
 
+def test_a_rule_sees_a_file_s_time_in_seconds(run, save):
+    path = save("id,time,x,y\n1,1970-01-01 00:01,500,0\n1,1970-01-01 00:02,500,0\n")
+    said = run("contacts", path, "--radius", 1, "--where", "time > 60", "--out", "out")
+    assert "pings that the rules left out: 1\n" in said
+
+
+def test_every_zone_that_is_given_counts(run, save):
+    flags = []
+    for x in (500, 600):
+        ring = [[x, 0], [x + 1, 0], [x, 1], [x, 0]]
+        zone = json.dumps({"type": "Polygon", "coordinates": [ring]})
+        flags += ["--exclude", save(zone, f"{x}.geojson")]
+    path = save("id,time,x,y\n1,0,500,0\n2,0,600,0\n3,0,700,0\n")
+    said = run("contacts", path, "--radius", 1, *flags, "--out", "out")
+    assert "pings that the rules left out: 2\n" in said
+
+
 def test_attribute_values_stay_text_in_every_output(run, save):
     pings = [
         f"{n},{time},5,5,007,{kind},1"

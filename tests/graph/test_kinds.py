@@ -25,6 +25,8 @@ def weights(graph):
         np.array([[7, 7], [7, 8]]),
         pl.DataFrame({"source": [7, 7], "target": ["7", "8"]}),
         pd.DataFrame({"source": [7.0, 7.0], "target": [7, 8]}),
+        pd.DataFrame({"item": [7, 8], "user": [7, 7]}),
+        pl.DataFrame({"itemId": [7, 8], "userId": [7, 7], "note": "x"}),
     ],
 )
 def test_the_two_ends_have_ids_of_their_own(edges):
@@ -34,6 +36,12 @@ def test_the_two_ends_have_ids_of_their_own(edges):
     assert weights(graph) == {("user:7", "item:7"): 1, ("user:7", "item:8"): 1}
     graph.delete_edges([(7, 8)])
     assert graph.neighbours("user:7") == [("item:7", 1)]
+
+
+def test_a_frame_s_timestamp_and_its_deleted_flag_are_no_ends():
+    graph = EvolvingGraph(expire_after="1d")
+    graph.apply(pl.DataFrame({"u": 1, "v": [2, 3], "timestamp": 9, "__deleted": [False, True]}))
+    assert (weights(graph), graph.clock) == ({(1, 2): 1}, 9)
 
 
 def test_an_id_that_looks_like_a_full_one_is_not_taken_for_it():

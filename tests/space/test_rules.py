@@ -1,4 +1,6 @@
 import json
+from datetime import date
+from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
@@ -169,6 +171,7 @@ def test_a_held_contact_goes_on_through_new_labels_that_allow_it():
     [
         [7, "7", 7.0, np.int8(7)],
         np.full(4, 7.0),
+        pl.Series([Decimal("7.00")] * 4),
         pd.Series([7] * 4, dtype="Int64"),
         pd.Series(["7"] * 4, dtype="category"),
         pl.Series(["7"] * 4, dtype=pl.Categorical),
@@ -203,8 +206,12 @@ def test_a_blank_meets_nobody_and_is_told(blank, rule):
         ("a < 2", {"a": " 1.5 "}, True),
         ("a > 2", {"a": "NaN"}, False),
         ("upper(a) = 'BUS' AND abs(b) < 2", {"a": "bus", "b": "-1"}, True),
-        ("CAST(a AS DATE) > DATE '2020-01-01'", {"a": "soon"}, False),
+        ("CAST(a AS INT) > 1", {"a": "1e30"}, False),
+        ("a >= '2020-01-02'", {"a": date(2020, 1, 2)}, True),
+        ("CASE WHEN a < 1 THEN 1 ELSE 0 END = 1 AND b = 1", {"a": 0, "b": True}, True),
+        ("a IS NULL AND b IS NULL", {"a": pd.NA, "b": pd.NaT}, True),
         ("trip.route = 'a.b' AND \"x y\" > 0.5", {"trip.route": "a.b", "x y": 1}, True),
+        ("a = ANY(['x', 'y'])", {"a": "y"}, True),
         ("id <> 5 AND x < 1", {}, True),
     ],
 )
@@ -212,6 +219,24 @@ def test_the_condition_decides_what_is_a_number(where, attributes, passes):
     network = ProximityNetwork(radius=1, max_gap=1, where=where)
     network.push([1], [0], x=[0], y=[0], attributes={k: [v] for k, v in attributes.items()})
     assert network.stats()["ruled_out"] == (not passes)
+
+
+@pytest.mark.parametrize("column", [np.array, pd.Series, pl.Series])
+def test_single_precision_keeps_its_digits(column):
+    values = column(np.full(4, 0.1, np.float32))
+    assert side_by_side(values, where="v <= 0.1")[0] == [(0, 1)]
+
+
+def test_a_list_is_no_value():
+    with pytest.raises(InputError, match="'v' holds lists or objects"):
+        side_by_side(pl.Series([[1]] * 4), same="v")
+
+
+def test_a_rule_sees_a_frame_s_time_in_seconds():
+    network = ProximityNetwork(radius=1, max_gap=1, where="time > 86400")
+    days = [date(1970, 1, 2), date(1970, 1, 3)]
+    network.push(pl.DataFrame({"id": [1, 2], "time": days, "x": 0, "y": 0}))
+    assert network.stats()["ruled_out"] == 1
 
 
 def test_values_that_are_no_numbers_are_told():
@@ -230,6 +255,12 @@ def test_values_that_are_no_numbers_are_told():
         ({"where": "'type' = 'AtoN'"}, "names no attribute"),
         ({"where": " OR ".join(["a=1"] * 1400)}, "too many terms"),
         ({"same": "a,b", "different": ["b"]}, "'b' is in same too"),
+        ({"where": "0 < sog < 2"}, "chains two comparisons"),
+        ({"where": "sog < 2 moored"}, "stray word"),
+        ({"where": "time > '2020-06-30'"}, "epoch seconds"),
+        ({"where": "time > TIMESTAMP '2020-06-30 00:10:00'"}, "epoch seconds"),
+        ({"where": "CAST(a AS DATE) > DATE '2020-01-01'"}, "ISO 8601"),
+        ({"same": "*"}, "is a pattern"),
         ({"same": "a,"}, "same.1"),
         ({"include": "nowhere.geojson"}, "include: cannot read nowhere.geojson"),
     ],
@@ -255,6 +286,16 @@ def test_a_bad_polygon_file_is_one_line(content, cause, tmp_path):
     (tmp_path / "zone.json").write_text(content)
     with pytest.raises(InputError, match=f"^exclude: .*zone.json.*{cause}[^\n]*$"):
         ProximityNetwork(radius=1, max_gap=1, exclude=tmp_path / "zone.json")
+
+
+def test_only_the_geometries_of_features_matter(tmp_path):
+    plain, untidy = polygon_file(tmp_path, square(0, 1)), tmp_path / "untidy.geojson"
+    zone = json.loads(plain.read_text())
+    zone["features"][0]["properties"] = {"depth": float("nan")}
+    zone["features"].append({"type": "Feature", "properties": {}, "geometry": None})
+    untidy.write_text(json.dumps(zone))
+    one, other = (ProximityNetwork(radius=1, max_gap=1, include=each) for each in (plain, untidy))
+    assert one.options == other.options
 
 
 def test_a_zone_has_longitude_first_and_may_have_holes(tmp_path):

@@ -47,8 +47,16 @@ _rule_options = shared.options(
         callback=lambda _context, _option, conditions: _all_of(conditions),
         help="A ping counts only if its columns meet this, as in \"sog < 2 AND type <> 'AtoN'\".",
     ),
-    click.option("--include", metavar="GEOJSON", help="A ping counts only inside these polygons."),
-    click.option("--exclude", metavar="GEOJSON", help="A ping counts only outside these polygons."),
+    *(
+        click.option(
+            f"--{name}",
+            multiple=True,
+            metavar="GEOJSON",
+            callback=lambda _context, _option, files: files or None,
+            help=f"A ping counts only {side} these polygons.",
+        )
+        for name, side in (("include", "inside"), ("exclude", "outside"))
+    ),
 )
 
 
@@ -107,7 +115,7 @@ def contacts(
         tables = NetworkFiles(outputs, out, suffix, options, geojson=geojson, graphml=graphml)
         page = shared.draft_report(outputs, report, out)
         rejected = outputs.draft(out / "rejected.csv")
-        pings = Pings(files, reader, options.attributes)
+        pings = Pings(files, reader, options.further_attributes)
         if geojson and "lat" not in pings.axes:
             raise InputError("GeoJSON needs latitude and longitude, and these pings have x and y")
         if flags["max_gap"] is None and not any(item.startswith("max_gap=") for item in others):

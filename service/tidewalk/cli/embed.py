@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 @shared.report_option
 @click.option(
     "--every",
-    type=shared.duration,
-    metavar="DURATION",
-    help="Write the vectors as of the end of each such period, such as 30d. Needs Parquet.",
+    type=shared.period,
+    metavar="PERIOD",
+    help="Write the vectors as of the end of each such period, such as 30d or 1mo. Needs Parquet.",
 )
 @engine_flags
 @shared.with_reader
@@ -44,7 +44,7 @@ def embed(
     changes: tuple[Path, ...],
     out: Path,
     report: str | None,
-    every: float | None,
+    every: float | str | None,
     **flags: Any,
 ) -> None:
     """Learn a vector for each node from files of edges."""
@@ -52,6 +52,7 @@ def embed(
     from tidewalk.files.read.edges import Edges
     from tidewalk.files.write.outputs import Outputs
     from tidewalk.files.write.vectors import check_vector_path
+    from tidewalk.space.pairs.windows import Windows
 
     check_vector_path(out, as_of=bool(every))
     if every and changes:
@@ -68,7 +69,9 @@ def embed(
             edges.tell_of_doubts()
         learner = Learner(options, reader.rejects, say)
         if every:
-            count = learner.write_snapshots(stages[0], every, draft)
+            count = learner.write_snapshots(
+                stages[0], Windows(every, reader.options.time_zone), draft
+            )
         else:
             count = learner.write_vectors(stages, draft)
         if reader.rejects:

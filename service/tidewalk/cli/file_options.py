@@ -34,7 +34,19 @@ def positive(text: str) -> float:
 def duration(text: str) -> float:
     from tidewalk.core.durations import duration_seconds
 
-    return positive(str(duration_seconds(text)))
+    try:
+        return positive(str(duration_seconds(text)))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def period(text: str) -> float | str:
+    from tidewalk.core.durations import read_period
+
+    try:
+        return read_period(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _time_format(text: str) -> str:

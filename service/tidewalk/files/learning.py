@@ -1,5 +1,6 @@
 """Runs a graph through files of edges, and writes its vectors."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -17,6 +18,7 @@ from tidewalk.files.write.times import as_text
 from tidewalk.files.write.vectors import vector_keys, vector_rows, write_vectors
 from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.graph.options import GraphOptions
+from tidewalk.space.pairs.windows import Windows
 
 _NO_VECTORS = "there are no edges between two different nodes, and so no vectors"
 
@@ -59,9 +61,9 @@ class Learner:
         write_vectors(out, keys, vectors, self.graph.model)
         return len(keys)
 
-    def write_snapshots(self, edges: Edges, every: float, out: Path) -> int:
+    def write_snapshots(self, edges: Edges, periods: Windows, out: Path) -> int:
         """Train at the end of each period on the rows before it, and write the vectors of each."""
-        times, count = snapshot_times(edges, every), 0
+        times, count = snapshot_times(edges, periods), 0
         table = ParquetFile(out, ["as_of", "node", "vector", "model"])
         with table, progress("training") as report:
             for step in with_snapshots(edges, times):
@@ -69,7 +71,7 @@ class Learner:
                     self._apply(step)
                 else:
                     count += self._write_snapshot(step, table)
-                    report((step - times[0] + every) / (every * len(times)))
+                    report(bisect_right(times, step) / len(times))
             if not count:
                 raise InputError(_NO_VECTORS)
         self._tell_of_repeats(edges)

@@ -1,31 +1,35 @@
-"""Cuts a stream of edges into periods of equal length, for a snapshot at the end of each."""
+"""Cuts a stream of edges into periods, for a snapshot at the end of each."""
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import polars as pl
 
 from tidewalk.errors import InputError
 from tidewalk.files.write.times import as_text
+from tidewalk.space.pairs.windows import Windows
 
 _MANY_EMPTY_PERIODS = 100
 _BATCH_ROWS = 250_000
 
 
-def snapshot_times(batches: Iterable[pl.DataFrame], every: float) -> list[float]:
-    """Return the multiples of `every` from just after the first row to just after the last."""
-    ends = [_period_ends(batch, every).unique(maintain_order=True) for batch in batches]
-    if not ends:
+def snapshot_times(batches: Iterable[pl.DataFrame], periods: Windows) -> list[float]:
+    """Return the end of each period, from that of the first row to that of the last."""
+    parts = [np.unique(periods.numbers(batch["time"].to_numpy())) for batch in batches]
+    if not parts:
         return []
-    periods = pl.concat(ends)
-    first, last, gaps = periods[0], periods[-1], periods.diff().fill_null(0)
-    place = gaps.arg_max() or 0
+    used = np.concatenate(parts)
+    first, last, gaps = used[0], used[-1], np.diff(used, prepend=used[0])
+    place = gaps.argmax()
     if gaps[place] > max(_MANY_EMPTY_PERIODS, (last - first) / 2):
-        start, end = as_text(pl.Series([periods[place - 1], periods[place] - 1]) * every)
+        borders = periods.starts(np.array([used[place - 1] + 1, used[place]]))
+        start, end = as_text(pl.Series(borders))
         raise InputError(
             f"no row has a time from {start} to {end}, which is most of the "
             f"{last - first + 1:,} snapshots; correct any wrong times, or give a longer --every"
         )
-    return [period * every for period in range(first, last + 1)]
+    ends: list[float] = np.unique(periods.starts(np.arange(first, last + 1) + 1)).tolist()
+    return ends
 
 
 def with_snapshots(
@@ -46,8 +50,3 @@ def with_snapshots(
             yield rows[:before]
             rows = rows[before:]
         yield time
-
-
-def _period_ends(batch: pl.DataFrame, every: float) -> pl.Series:
-    periods = (batch["time"] / every).floor().cast(pl.Int64) + 1
-    return periods + (periods * every <= batch["time"])  # the division may have rounded down

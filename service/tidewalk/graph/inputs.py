@@ -27,7 +27,7 @@ def edge_changes(
             raise InputError("a networkx graph brings its weights in the edge attribute 'weight'")
         return _from_networkx(op, edges, options, times)
     if hasattr(edges, "columns"):
-        source, target, own_weights = _edge_columns(columns := _by_name(edges))
+        source, target, own_weights = _edge_columns(columns := _by_name(edges), options)
         times = columns.get("time") if times is None else times
     elif isinstance(edges, np.ndarray):
         source, target, own_weights = _array_columns(edges)
@@ -87,7 +87,7 @@ def _frame_events(frame: Any, options: GraphOptions) -> Changes:
     about_node, nodes = ABOUT_NODE[ops], columns.pop("node", None)
     if nodes is not None and about_node.all():
         return _changes(ops, nodes, nodes, np.full(len(ops), np.nan))
-    source, target, weights = _edge_columns(columns)
+    source, target, weights = _edge_columns(columns, options)
     if about_node.any():
         nodes = np.array((source if nodes is None else nodes).to_list(), object)
         source, target = (
@@ -148,13 +148,18 @@ def _time_column(times: Any, count: int, options: GraphOptions) -> Floats | None
 
 
 def _by_name(frame: Any) -> dict[str, Any]:
-    return {str(name).lower(): frame[name] for name in frame.columns}
+    columns = {str(name).lower(): frame[name] for name in frame.columns}
+    if "timestamp" in columns and "time" not in columns:
+        columns["time"] = columns.pop("timestamp")
+    return columns
 
 
-def _edge_columns(columns: dict[str, Any]) -> tuple[Any, Any, Any]:
-    others = tuple(name for name in columns if name != "weight")
+def _edge_columns(columns: dict[str, Any], options: GraphOptions) -> tuple[Any, Any, Any]:
+    kinds = options.kinds if options.kinds and options.has_two_kinds else ()
+    by_kind = [tuple(kind.lower() + end for kind in kinds) for end in ("", "id", "_id")]
+    others = tuple(name for name in columns if name not in ("weight", DELETED_FLAG))
     untimed = tuple(name for name in others if name != "time")
-    for ends in (*_END_COLUMNS, others, untimed):
+    for ends in (*_END_COLUMNS, *by_kind, others, untimed):
         if len(ends) == 2 and set(ends) <= set(columns):
             return columns[ends[0]], columns[ends[1]], columns.get("weight")
     raise InputError(f"name two of the columns {list(columns)} 'source' and 'target'")

@@ -7,11 +7,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from tidewalk.core.durations import Duration, DurationOrInfinity, duration_seconds
+from tidewalk.core.durations import Duration, DurationOrInfinity, read_period
 
 FIRST_LATENESS = 2.0
-
-_PERIODS = {"day": "1d", "week": "1w", "month": "1mo", "year": "1y"}
 
 AttributeName = Annotated[str, Field(min_length=1, max_length=256)]
 
@@ -145,6 +143,9 @@ class SpaceOptions(BaseModel):
     def _check_names(cls, names: tuple[str, ...], given: ValidationInfo) -> tuple[str, ...]:
         if both := [name for name in names if name in given.data.get("same", ())]:
             raise ValueError(f"{both[0]!r} is in same too, so nobody could meet")
+        # polars would take these for patterns of names.
+        if patterns := [name for name in names if re.fullmatch(r"\*|\^.*\$", name)]:
+            raise ValueError(f"{patterns[0]!r} is a pattern; list the attributes by name")
         return tuple(dict.fromkeys(names))
 
     @field_validator("where")
@@ -173,18 +174,7 @@ class SpaceOptions(BaseModel):
     @field_validator("every", mode="before")
     @classmethod
     def _read_every(cls, every: Any) -> float | str | None:
-        """Seconds, or a count of months such as `12mo`."""
-        if every is None:
-            return None
-        text = _PERIODS.get(every, every) if isinstance(every, str) else ""
-        if found := re.fullmatch(r"([1-9][0-9]{0,3}(?= *mo)|[1-9][0-9]?) *(mo|y)", text):
-            return f"{int(found[1]) * (12 if found[2] == 'y' else 1)}mo"
-        try:
-            if 1 <= (seconds := duration_seconds(text or every)) <= 1e10:
-                return float(seconds)
-        except (TypeError, ValueError):
-            pass
-        raise ValueError(f"give a second or more, as in 15m, 1d, 1w, 1mo or 1y, not {every!r}")
+        return None if every is None else read_period(every)
 
     @field_validator("time_zone")
     @classmethod
@@ -196,8 +186,13 @@ class SpaceOptions(BaseModel):
 
     @property
     def attributes(self) -> tuple[str, ...]:
-        """The further fields of a ping that the rules name."""
+        """The fields of a ping that the rules name."""
         return tuple(dict.fromkeys((*self.same, *self.different, *_attributes_of(self.where))))
+
+    @property
+    def further_attributes(self) -> tuple[str, ...]:
+        """Those that a reader must look for. The engine has a ping's id and time already."""
+        return tuple(name for name in self.attributes if name not in ("id", "time"))
 
     @property
     def rules(self) -> dict[str, Any]:

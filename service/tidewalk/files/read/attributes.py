@@ -22,8 +22,13 @@ def parse_numeric_text(cells: pl.Series, mark: str) -> pl.Series:
     """Respell only the numbers that the engine could not read, so that 007 stays as it is."""
     text = _stripped(cells).replace(BLANKS, None)
     rows = text.str.contains(r"[,\s'−]").arg_true()
-    respelt = parse_numbers(text[rows], mark).cast(pl.String)
+    respelt = parse_typed_numbers(parse_numbers(text[rows], mark))
     return text.scatter(rows, respelt.fill_null(text[rows])) if len(rows) else text
+
+
+def parse_typed_numbers(cells: pl.Series) -> pl.Series:
+    """Spell numbers as the engine does, so that 7.0 and 7 are one value."""
+    return _stripped(cells).str.replace(r"(\.\d*[1-9])0+$|\.0+$", "$1")
 
 
 def _stripped(cells: pl.Series) -> pl.Series:

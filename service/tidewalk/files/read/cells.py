@@ -48,6 +48,9 @@ class CellParser:
         self._parsers |= dict.fromkeys(
             numeric, partial(attributes.parse_numeric_text, mark=self._mark)
         )
+        if source.has_types:
+            typed = [column for column in further if source.taken[column] in source.numeric]
+            self._parsers |= dict.fromkeys(typed, attributes.parse_typed_numbers)
 
     @property
     def description(self) -> str:

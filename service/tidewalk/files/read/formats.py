@@ -26,6 +26,7 @@ class Source(ABC):
 
     taken: dict[str, str]
     numeric: Sequence[str] = ()  # the names of the columns that start with numbers
+    has_types = False  # whether the format itself tells a number from text
     passed_over = 0  # messages that are sound, and stand for no row
     separator = ""
     day_first = False
@@ -47,6 +48,8 @@ class Source(ABC):
 
 
 class JsonLines(Source):
+    has_types = True
+
     def choose(self, columns: Columns) -> None:
         lines = text.first_lines(self.path, self.encoding)
         values = [leaf for line in lines for leaf in _leaves(_record(line))]
@@ -84,6 +87,8 @@ class JsonLines(Source):
 
 
 class Parquet(Source):
+    has_types = True
+
     def choose(self, columns: Columns) -> None:
         self._table = pl.scan_parquet(self.path.resolve(), glob=False)
         while nested := [

@@ -18,6 +18,7 @@ Reading = dict[str, pl.DataType]
 
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _QUOTED_OR_PATH = re.compile(r"""('[^']*'|"[^"]*")|\b([^\W\d]\w*(?:\.\w+)+)""")
+_NO_DATES = "compare time with epoch seconds, and other dates with ISO 8601 in single quotes"
 _MAX_READINGS = 32
 # As text these sort in another order, and not all of them are integers.
 _SAMPLES = (9.0, 10.0, 1.0, 0.0, -2.5)
@@ -31,6 +32,9 @@ class Condition:
         quoted = _QUOTED_OR_PATH.sub(lambda found: found[1] or f'"{found[2]}"', sql)
         try:
             expression = pl.sql_expr(quoted)
+            if _name(expression) != _name(expression.meta.undo_aliases()):
+                # polars takes a last word for the name of the result.
+                raise ValueError(f"{sql!r} ends in a stray word; text takes single quotes")
             readings = _readings(expression)
         except _FAILURES as error:
             raise ValueError(f"{sql!r} is no condition: {str(error).splitlines()[0]}") from None
@@ -43,6 +47,10 @@ class Condition:
             raise ValueError(f"{sql!r} depends on other pings than the one that it judges")
         if _on_samples(expression, self.reading).dtype != TRUTH:
             raise ValueError(f"{sql!r} is not true or false; compare it with something")
+        if self.reading.get("time") == TEXT:
+            raise ValueError(f"{sql!r} takes time for text; {_NO_DATES}")
+        if fault := _misleading_term(expression, pl.LazyFrame(schema=self.reading)):
+            raise ValueError(f"{sql!r} {fault}")
         self._expression = expression.fill_null(False)
 
     def holds(self, values: pl.DataFrame) -> NDArray[np.bool_]:
@@ -87,6 +95,26 @@ def _readings(expression: pl.Expr) -> list[Reading]:
     return [
         reading for reading, found in results if numeric.dtype != TRUTH or found.equals(numeric)
     ]
+
+
+def _name(expression: pl.Expr) -> str | None:
+    return expression.meta.output_name(raise_if_undetermined=False)
+
+
+def _misleading_term(expression: pl.Expr, pings: pl.LazyFrame) -> str | None:
+    """What is wrong with a term that polars would evaluate, but not as it reads."""
+    terms = [expression]
+    while terms:
+        term = terms.pop()
+        terms += (parts := term.meta.pop())
+        named = (each.alias(str(place)) for place, each in enumerate([term, *parts]))
+        result, *operands = pings.select(named).collect_schema().dtypes()
+        if result.is_temporal():
+            return f"has a date or a time in it; {_NO_DATES}"
+        inner = [kind for part, kind in zip(parts, operands, strict=True) if part.meta.pop()]
+        if result == TRUTH and TRUTH in inner and any(kind.is_numeric() for kind in operands):
+            return "chains two comparisons; join them with AND"
+    return None
 
 
 def _rank(reading: Reading) -> tuple[int, int]:

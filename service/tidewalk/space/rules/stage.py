@@ -49,8 +49,8 @@ class Rules:
 
     def columns(self, given: Mapping[str, Any], count: int) -> dict[str, pl.Series]:
         """The attributes that the rules name, out of a call's columns. Raises InputError."""
-        attributes = {name: column for name, column in given.items() if column is not None}
-        attributes |= attributes.pop("attributes", {})
+        own = {name: column for name, column in given.items() if column is not None}
+        attributes = {**own.pop("attributes", {}), **own}
         if count and (missing := sorted(self._names - attributes.keys())):
             raise InputError(
                 f"the rules need the attribute {missing[0]!r}; push a frame with such a column, "

@@ -13,13 +13,20 @@ MAX_BYTES = 50 * 2**20
 
 
 def zone_text(given: Any) -> str:
-    """The polygons of a GeoJSON file as well-known text, which a stored state can hold.
+    """The polygons of one or several GeoJSON files as well-known text, which a state can hold.
 
     Such text is passed on as it is. Raises ValueError, in one line.
     """
     if isinstance(given, str) and given.startswith(("POLYGON (", "MULTIPOLYGON (")):
         _polygons(shapely.from_wkt(given, on_invalid="ignore"), "the well-known text")
         return given
+    files = given if isinstance(given, list | tuple) and given else [given]
+    polygons = [part for file in files for part in _polygons(_geometry(file), str(file))]
+    union = shapely.force_2d(shapely.union_all(polygons))
+    return str(shapely.to_wkt(union, rounding_precision=-1))
+
+
+def _geometry(given: Any) -> Any:
     if not isinstance(given, str | os.PathLike):
         raise ValueError("give the path of a GeoJSON file")
     try:
@@ -28,13 +35,19 @@ def zone_text(given: Any) -> str:
         if len(content) > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB; simplify its polygons")
         # `json` knows the encodings, and GEOS the geometry.
-        geometry = shapely.from_geojson(json.dumps(json.loads(content)))
+        return shapely.from_geojson(json.dumps(json.loads(content, object_hook=_bare)))
     except OSError as error:
         raise ValueError(f"cannot read {given}: {error.strerror}") from None
     except (ValueError, RecursionError, shapely.errors.ShapelyError) as error:
         raise ValueError(f"cannot read {given} as GeoJSON: {str(error).strip()}") from None
-    union = shapely.force_2d(shapely.union_all(_polygons(geometry, str(given))))
-    return str(shapely.to_wkt(union, rounding_precision=-1))
+
+
+def _bare(member: dict[str, Any]) -> dict[str, Any]:
+    """Keep only a feature's geometry, since GEOS refuses a null one, and NaN among properties."""
+    if member.get("type") != "Feature":
+        return member
+    nothing = {"type": "GeometryCollection", "geometries": []}
+    return {"type": "Feature", "geometry": member.get("geometry") or nothing}
 
 
 def _polygons(geometry: Any, name: str) -> list[Any]:

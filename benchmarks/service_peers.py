@@ -6,6 +6,30 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+
+JACKSON = "2.21.4"
+
+
+def kafka_streams(site, topic, warm_up, timed):
+    """(wall, CPU) seconds for `StreamsPeer.java` to take `timed` pings, after `warm_up` others."""
+    from scripts.brokers import KAFKA_VERSION, kafka_jars
+
+    artifacts = [
+        ("org.apache.kafka", "kafka-streams", KAFKA_VERSION),
+        ("com.fasterxml.jackson.core", "jackson-databind", JACKSON),
+        ("com.fasterxml.jackson.core", "jackson-core", JACKSON),
+        ("com.fasterxml.jackson.core", "jackson-annotations", JACKSON.rpartition(".")[0]),
+        ("com.fasterxml.jackson.module", "jackson-module-blackbird", JACKSON),
+    ]
+    jars, source = kafka_jars("streams", artifacts), Path(__file__).with_name("StreamsPeer.java")
+    site.create_topic(output := f"{topic}.streams-{time.time_ns()}")
+    with tempfile.TemporaryDirectory() as folder:
+        classes = ["-cp", f"{jars}/*:{folder}"]
+        subprocess.run(["javac", *classes, "-d", folder, source], check=True)
+        java = ["java", "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC"]
+        job = [source.stem, site.settings["kafka"], topic, output, str(warm_up), str(timed), folder]
+        return json.loads(subprocess.check_output([*java, *classes, *job], timeout=600))
 
 
 def plain_faust_agent(kafka, topic, count):

@@ -49,10 +49,10 @@ def free_port():
         return server.getsockname()[1]
 
 
-def fetch_jars(target):
+def fetch_jars(target, artifacts):
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         named = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>".format
-        needs = "".join(f"<dependency>{named(*each)}</dependency>" for each in ARTIFACTS)
+        needs = "".join(f"<dependency>{named(*each)}</dependency>" for each in artifacts)
         Path(scratch, "pom.xml").write_text(
             f"<project><modelVersion>4.0.0</modelVersion>{named('tidewalk', 'kafka', 1)}"
             f"<dependencies>{needs}</dependencies></project>"
@@ -62,13 +62,13 @@ def fetch_jars(target):
         Path(scratch, "target", "dependency").rename(target)
 
 
-def kafka_jars():
-    jars = platformdirs.user_cache_path("tidewalk") / f"kafka-{KAFKA_VERSION}"
+def kafka_jars(name="kafka", artifacts=ARTIFACTS):
+    jars = platformdirs.user_cache_path("tidewalk") / f"{name}-{KAFKA_VERSION}"
     jars.parent.mkdir(parents=True, exist_ok=True)
     with jars.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not jars.exists():
-            fetch_jars(jars)
+            fetch_jars(jars, artifacts)
     return jars
 
 

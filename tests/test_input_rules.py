@@ -185,7 +185,7 @@ def test_an_edge_event(way, fields, expected):
 
 @pytest.mark.parametrize(("time", "seconds"), TIMES)
 def test_a_watermark_and_the_start_of_a_trace(time, seconds):
-    events = decoded(SPACE_EVENTS, {"watermark": time}).events
+    events = decoded(SPACE_EVENTS, {"watermark": time})
     assert columns.times(events, "watermark").tolist() == [seconds]
     assert parse_time(str(time), ReadOptions()) == seconds
     space = held_space()

@@ -197,5 +197,5 @@ def test_rows_that_add_up_need_the_old_row_of_an_update():
 def test_a_change_has_the_time_in_its_row_or_else_that_of_the_database():
     following = Following(half_life=1, fields=FIELDS | {"time": "at"})
     values = [encoded(envelope("c", None, ROW | {"at": at})) for at in (1.6e15, None)]
-    times = columns.optional_times(following.decoder.decode(values).events)
+    times = columns.times(following.decoder.decode(values), "time")
     assert times.tolist() == [1.6e9, 1.7e9]

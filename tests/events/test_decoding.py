@@ -9,9 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.events.bad_messages import ANY_NETWORK, EDGES, PINGS
-from tidewalk.agents.space.events import Events
+from tests.events.rows import events_of
+from tidewalk.agents.space.events import FAULT, Events
 from tidewalk.events import columns
-from tidewalk.events.decode import Decoder, Fault
+from tidewalk.events.decode import Decoder
+from tidewalk.events.decoded import Fault
 from tidewalk.events.encode import MAX_VALUE_BYTES, rejections
 from tidewalk.events.inputs import GRAPH_EVENTS, SPACE_EVENTS
 from tidewalk.graph.changes import Op
@@ -37,13 +39,13 @@ def record(value):
 )
 def test_a_bad_message_gets_a_reason_that_names_the_cause(definitions, message, words):
     decoded = decode(definitions, message)
-    assert decoded.events == []
+    assert len(decoded) == 0
     assert [words in fault.reason for fault in decoded.faults] == [True]
 
 
 def test_two_broken_messages_do_not_fuse_into_a_valid_one():
     decoded = decode(GRAPH_EVENTS, b'{"source": "a', b'", "target": "b"}')
-    assert (decoded.events, len(decoded.faults)) == ([], 2)
+    assert (len(decoded), len(decoded.faults)) == (0, 2)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,7 @@ def test_an_array_keeps_its_good_events_and_is_rejected_once_for_its_bad_ones():
     decoded = decode(SPACE_EVENTS, message)
     decoded.refuse(1, "late")
     (rejected,) = rejections([record(message)], decoded.faults)
-    assert len(decoded.events) == 3
+    assert len(decoded) == 3
     assert rejected["items"] == {"an event is a JSON object, not 3": [1, 3], "late": [2]}
     assert rejected["original"] == message.decode()
 
@@ -85,7 +87,7 @@ def test_fields_are_found_along_nested_paths_and_never_under_their_own_names():
     fields = {"id": "vehicle.id", "lon": "place.coordinates.0", "lat": "place.coordinates.1"}
     message = {"id": "entity", "time": 1, "place": {"coordinates": [-79.4, 43.7]}}
     decoded = decode(SPACE_EVENTS, message | {"vehicle": {"id": 8}}, message, fields=fields)
-    assert decoded.events == [{"id": 8, "time": 1, "lat": 43.7, "lon": -79.4}]
+    assert events_of(decoded) == [{"id": "8", "time": 1, "lat": 43.7, "lon": -79.4}]
     assert decoded.faults == [Fault(1, None, "vehicle.id is missing")]
 
 
@@ -125,15 +127,14 @@ def test_fuzzed_messages_are_used_or_rejected_whatever_their_neighbours(messages
     definitions = SPACE_EVENTS if spatial else GRAPH_EVENTS
     together = decode(definitions, *messages)
     alone = [decode(definitions, message) for message in messages]
-    assert together.events == [event for each in alone for event in each.events]
+    assert events_of(together) == [event for each in alone for event in events_of(each)]
     assert [f.reason for f in together.faults] == [f.reason for e in alone for f in e.faults]
-    used = (each[0] if isinstance(each, tuple) else each for each in together.origins)
-    accounted = {*used, *(fault.message for fault in together.faults)}
+    accounted = {*together.message, *(fault.message for fault in together.faults)}
     assert accounted == {index for index, each in enumerate(messages) if each.strip() != b"[]"}
     for rejected in rejections(list(map(record, messages)), together.faults):
         assert orjson.loads(orjson.dumps(rejected))["reason"]
-    if not spatial:
-        assert len(columns.changes(together).source) == len(together.events)
-    for start, stop, _ in together.spans():
-        if spatial and "time" in together.events[start]:
-            assert np.isfinite(columns.times(together.events[start:stop], "time")).all()
+    if spatial:
+        events = Events.of(together)
+        assert np.isfinite(events.time[events.kind != FAULT]).all()
+    else:
+        assert len(columns.changes(together).source) == len(together)

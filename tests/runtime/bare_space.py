@@ -12,6 +12,7 @@ from tidewalk.agents.space.processor import SpaceProcessor
 from tidewalk.core.state import unpack
 from tidewalk.settings import Settings
 from tidewalk.storage.kafka.reader import Batch, End, Position
+from tidewalk.storage.kafka.records import Records
 
 
 class BareSpace:
@@ -60,7 +61,8 @@ class BareSpace:
             records += log[start : self._fetched[index]]
             lag += stable - self._fetched[index]
             ends.append(End(start, math.inf) if index in self.silent else End(len(log), 0.0))
-        batch = self.processor.select(Batch(records, Position("id", self._fetched[:]), lag, ends))
+        fetched = Batch(Records.of(records), Position("id", self._fetched[:]), lag, ends)
+        batch = self.processor.select(fetched)
         if transaction := self.processor.conclude(batch, update_space(self.processor, batch)):
             self.steps += 1
             self.consumed += batch.records

@@ -4,15 +4,12 @@ import asyncio
 import copy
 from collections import defaultdict
 from contextlib import asynccontextmanager
-from functools import partial
 from types import SimpleNamespace
 
 from aiokafka.errors import OffsetOutOfRangeError
-from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from tidewalk.core.clock import Clock
-from tidewalk.storage.kafka.client import BATCH_BYTES
 from tidewalk.storage.kafka.internals import TopicMetadata
 
 EPOCH = 1_700_000_000.0
@@ -67,8 +64,8 @@ class MemoryKafka:
         self.starts[topic, 0] = before_offset
 
     @asynccontextmanager
-    async def consumer(self, **_):
-        yield _Consumer(self)
+    async def consumer(self, value_deserializer=None, **_):
+        yield _Consumer(self, value_deserializer.convert if value_deserializer else list)
 
     @asynccontextmanager
     async def producer(self, **_):
@@ -76,8 +73,8 @@ class MemoryKafka:
 
 
 class _Consumer:
-    def __init__(self, kafka):
-        self._kafka, self._positions = kafka, {}
+    def __init__(self, kafka, convert):
+        self._kafka, self._convert, self._positions = kafka, convert, {}
 
     def assign(self, partitions):
         self._positions = {each: self._kafka.starts[each] for each in partitions}
@@ -111,14 +108,14 @@ class _Consumer:
             if start < self._kafka.starts[each]:
                 raise OffsetOutOfRangeError({each: start})
             if records := self._kafka.logs[each][start : start + max_records]:
-                fetched[each] = records
+                fetched[each] = self._convert(records)
                 self._positions[each] += len(records)
                 max_records -= len(records)
         return fetched
 
 
 class _Producer:
-    create_batch = staticmethod(partial(BatchBuilder, BATCH_BYTES, 0))
+    _txn_manager = SimpleNamespace(transactional_id="id")
 
     def __init__(self, kafka):
         self._kafka = kafka

@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +7,7 @@ from tests.site import SMALL_GRAPH
 from tidewalk.agents.graph.follower import FollowerProcessor
 from tidewalk.settings import Settings
 from tidewalk.storage.kafka.reader import Batch, Position
+from tidewalk.storage.kafka.records import Record, Records
 
 SETTINGS = {
     "spaces": {"fleet": {"radius": 50, "max_gap": 300}},
@@ -25,7 +25,7 @@ class Follower:
 
     def take(self, *events):
         owner, successor = self._both
-        records = [SimpleNamespace(value=json.dumps(event).encode()) for event in events]
+        records = Records.of([Record("in", 0, 0, 0, json.dumps(each).encode()) for each in events])
         decoded = owner.decode(batch := Batch(records, Position("id", [0])))
         assert decoded.faults == []
         successor._reapply(owner.apply_edges(decoded, batch))

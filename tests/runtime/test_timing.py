@@ -8,6 +8,7 @@ from tidewalk.agents.graph.agent import update_graph
 from tidewalk.agents.graph.processor import BACKLOG_SECONDS, GraphProcessor
 from tidewalk.settings import Settings
 from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, Position
+from tidewalk.storage.kafka.records import Records
 
 
 async def ping_every_second_until(rig, end):
@@ -70,7 +71,7 @@ def refresh_times(rig, lags):
     for second, lag in enumerate(lags):
         time.now, version = second, processor.engine.version
         rig.kafka.append("edges", None, json.dumps(edge(second, second + 1)).encode())
-        records = rig.kafka.logs["edges", 0][-1:]
+        records = Records.of(rig.kafka.logs["edges", 0][-1:])
         update_graph(processor, Batch(records, Position("id", [second + 1]), lag))
         if processor.engine.version > version:
             times.append(second)

@@ -29,7 +29,7 @@ async def feed(kafka: Kafka, worker: Worker) -> None:
         while True:
             started = time.monotonic()
             for name, source in sources.items():
-                messages = [(None, orjson.dumps(event)) for event in source.tick(time.time())]
+                messages = [orjson.dumps(event) for event in source.tick(time.time())]
                 await deliver(producer, kafka.settings.input_topic(name), 0, messages)
             await asyncio.sleep(started + TICK_SECONDS - time.monotonic())
 

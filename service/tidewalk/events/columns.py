@@ -1,12 +1,9 @@
 """Turns validated events into the columns that the engines take."""
 
-from operator import itemgetter
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.events.decode import Decoded, attribute_key
+from tidewalk.events.decoded import Decoded
 from tidewalk.events.inputs import NodeEvent
 from tidewalk.graph.changes import Changes, ops_by_name
 from tidewalk.graph.inputs import with_deletions
@@ -14,38 +11,19 @@ from tidewalk.input_rules.edges import DEFAULT_OP
 from tidewalk.input_rules.times import epoch_seconds
 
 
-def ids(events: list[Any], name: str) -> list[str]:
-    return list(map(str, map(itemgetter(name), events)))
-
-
-def numbers(events: list[Any], name: str) -> NDArray[np.float64]:
-    return np.fromiter(map(itemgetter(name), events), np.float64, len(events))
-
-
-def attribute(events: list[Any], name: str) -> NDArray[Any]:
-    return np.fromiter(map(itemgetter(attribute_key(name)), events), object, len(events))
-
-
-def times(events: list[Any], name: str) -> NDArray[np.float64]:
-    return epoch_seconds(numbers(events, name))
+def times(decoded: Decoded, name: str) -> NDArray[np.float64]:
+    """Return a field in epoch seconds, with NaN where an event has none."""
+    return epoch_seconds(decoded.numbers(name))
 
 
 def changes(decoded: Decoded, default_op: str = DEFAULT_OP) -> Changes:
-    sources: list[str] = []
-    targets: list[str] = []
-    for start, stop, kind in decoded.spans():
-        run = decoded.events[start:stop]
-        sources += ids(run, "node" if kind is NodeEvent else "source")
-        targets += ids(run, "node" if kind is NodeEvent else "target")
+    ends = [decoded.objects("source"), decoded.objects("target")]
+    if (about_node := decoded.are(NodeEvent)).any():
+        ends = [np.where(about_node, decoded.objects("node"), end) for end in ends]
     known = ops_by_name(default_op)
-    codes = bytearray([known[event.get("op")] for event in decoded.events])
-    ops = np.frombuffer(codes, np.uint8)
-    weights = np.array([event.get("weight", np.nan) for event in decoded.events], np.float64)
-    flags = [event.get("deleted") for event in decoded.events]
-    return with_deletions(Changes(ops, sources, targets, weights), flags, default_op)
-
-
-def optional_times(events: list[Any]) -> NDArray[np.float64]:
-    """Return each event's time in epoch seconds, or NaN if it has none."""
-    given = np.array([event.get("time") for event in events], np.float64)
-    return np.where(np.isnan(given), given, epoch_seconds(np.nan_to_num(given)))
+    ops = np.full(len(decoded), known[None], np.uint8)
+    if "op" in decoded.columns:
+        ops[:] = bytearray(map(known.__getitem__, decoded.columns["op"].tolist()))
+    flags = decoded.columns["deleted"].tolist() if "deleted" in decoded.columns else []
+    rows = Changes(ops, ends[0].tolist(), ends[1].tolist(), decoded.numbers("weight"))
+    return with_deletions(rows, flags, default_op)

@@ -5,11 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import orjson
 
-from tidewalk.events.decode import Fault
+from tidewalk.core.byte_strings import Strings
+from tidewalk.events.decoded import Fault
+from tidewalk.events.json_rows import JsonColumn, json_rows
 from tidewalk.events.outputs import Embedding, GraphCentrality, Rejected
-from tidewalk.space.tables import Table
+from tidewalk.space.tables import Column, Table, nested
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,8 +27,8 @@ class Messages(NamedTuple):
     """Messages for the topic with this suffix, in order."""
 
     suffix: str
-    keys: Sequence[bytes | None]
-    values: Sequence[bytes | None]
+    keys: Strings
+    values: Strings
 
 
 def json_lines(frame: "pl.DataFrame") -> list[bytes]:
@@ -44,15 +47,42 @@ def json_lines(frame: "pl.DataFrame") -> list[bytes]:
 
 
 def table_messages(suffix: str, table: Table, key: Sequence[str]) -> Messages:
-    """Encode each row as a message. A key of several columns becomes a JSON array."""
+    """Encode each row as a message without its blanks. A key of several columns is a JSON array.
+
+    Neither the table's first column nor the first of a group may be optional.
+    """
     if not table.rows:
         return Messages(suffix, [], [])
-    parts = [table[name].tolist() for name in key]
-    if len(parts) == 1:
-        keys = [str(part).encode() for part in parts[0]]
+    texts = {
+        column.name: JsonColumn.of(values, column.optional and column.kind == "integer")
+        for column, values in zip(table.columns, table.values(), strict=True)
+        if not (values.dtype == float and np.isnan(values).all())
+    }
+    groups, closing = nested(table.columns), b"}"
+    flat = [each for each in table.columns if each.attribute or "." not in each.name]
+    parts = _members(b"{", flat, texts)
+    for group, members in groups.items():
+        opening = closing[1:] + b"," + orjson.dumps(group) + b":{"
+        parts, closing = parts + _members(opening, members, texts, f"{group}."), b"}}"
+    keys: Strings
+    if len(key) > 1:
+        listed = [(b"," if place else b"[", texts[name]) for place, name in enumerate(key)]
+        keys = json_rows(listed, b"]", table.rows)
+    elif table[key[0]].dtype == object:
+        keys = list(map(str.encode, table[key[0]].tolist()))
     else:
-        keys = list(map(orjson.dumps, zip(*parts, strict=True)))
-    return Messages(suffix, keys, json_lines(table.to_polars()))
+        keys = json_rows([(b"", texts[key[0]])], b"", table.rows)
+    return Messages(suffix, keys, json_rows(parts, closing, table.rows))
+
+
+def _members(
+    opening: bytes, columns: Sequence[Column], texts: dict[str, JsonColumn], prefix: str = ""
+) -> list[tuple[bytes, JsonColumn]]:
+    names = [column.name for column in columns if prefix + column.name in texts]
+    return [
+        ((b"," if place else opening) + orjson.dumps(name) + b":", texts[prefix + name])
+        for place, name in enumerate(names)
+    ]
 
 
 def embedding(
@@ -92,7 +122,7 @@ def tombstones(suffix: str, keys: Sequence[bytes]) -> Messages:
     return Messages(suffix, keys, [None] * len(keys))
 
 
-def rejections(records: Sequence[Any], faults: list[Fault]) -> Iterator[Rejected]:
+def rejections(records: Any, faults: list[Fault]) -> Iterator[Rejected]:
     """Make one rejection for each message with faults, however many of its events have one."""
     by_message = defaultdict(list)
     for fault in faults:

@@ -44,7 +44,7 @@ def epoch_seconds(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     A number that is too large even for nanoseconds stays as it is.
     """
     sizes = np.abs(numbers)
-    if sizes.max(initial=0) < MILLISECONDS_FROM:
+    if not (sizes >= MILLISECONDS_FROM).any():
         return numbers
     seconds: NDArray[np.float64] = numbers / _PER_SECOND[_UNIT_LIMITS.searchsorted(sizes, "right")]
     return seconds

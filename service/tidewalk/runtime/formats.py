@@ -3,12 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from tidewalk.core.byte_strings import ByteStrings
 from tidewalk.events.avro import AvroToJson
 from tidewalk.events.debezium import DebeziumToJson
 from tidewalk.events.decode import Decoder
 from tidewalk.events.gtfs import FeedToJson
+from tidewalk.events.inputs import Watermark
+from tidewalk.events.json_rows import JsonColumn, json_rows
 from tidewalk.input_rules.edges import DEFAULT_OP
 from tidewalk.settings import Settings
+from tidewalk.storage.kafka.client import BATCH_BYTES
+from tidewalk.storage.kafka.record_batches import FetchedBatches, outgoing_batches
 
 _FEED_BYTES = 16 * 2**20  # one feed message holds a whole fleet
 
@@ -25,6 +32,15 @@ def decoder_for(
         return Decoder(definitions, {}, max_bytes, to_json, takes_null=True)
     attributes = network.decoded_attributes
     return Decoder(definitions, network.fields, max_bytes, to_json, attributes=attributes)
+
+
+def warm_up_messages() -> None:
+    """Compile the kernels that read and write messages, or load them from the cache."""
+    texts = json_rows([(b'{"watermark":', JsonColumn.of(np.zeros(1)))], b"}", 1)
+    (batch,) = outgoing_batches(texts, texts, 0, BATCH_BYTES)
+    fetched = FetchedBatches(("", 0), bytes(batch.sealed(False, (-1, -1, 0))), 0, (), True)
+    values = ByteStrings.joined([fetched.take(1).values, ByteStrings.of([b'{"watermark":"0"}'])])
+    Decoder([Watermark], {}, BATCH_BYTES).decode(values)
 
 
 def require_extras(settings: Settings) -> None:

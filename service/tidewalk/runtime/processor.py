@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from tidewalk.core.clock import Clock
 from tidewalk.core.migrations import StateFormat
 from tidewalk.core.state import State, pack
-from tidewalk.events.decode import Decoded, Fault
+from tidewalk.events.decoded import Decoded, Fault
 from tidewalk.events.encode import Messages, rejections
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.formats import decoder_for
@@ -22,6 +22,7 @@ from tidewalk.runtime.stored_settings import Configuration, StoredSettings
 from tidewalk.settings import Settings
 from tidewalk.storage.journal import Entry
 from tidewalk.storage.kafka.reader import Batch, Position, SkippableHalt
+from tidewalk.storage.kafka.records import NO_RECORDS, Records
 
 _OWN_ARRAYS = "service."  # sets the processor's arrays apart from the engine's
 
@@ -114,9 +115,9 @@ class Processor(ABC):
         return ()
 
     @property
-    def held_records(self) -> Iterable[Any]:
+    def held_records(self) -> Records:
         """The messages that `select` has kept for later."""
-        return ()
+        return NO_RECORDS
 
     @property
     def watermark(self) -> float | None:
@@ -164,7 +165,7 @@ class Processor(ABC):
 
     def decode(self, batch: Batch) -> Decoded:
         """Validate a batch's messages, and return their events and faults."""
-        return self._decoder.decode([record.value for record in batch.records])
+        return self._decoder.decode(batch.records.values)
 
     def conclude(self, batch: Batch, result: Result | None) -> Transaction | None:
         """Move past a batch, and return what must be committed for it, if anything."""

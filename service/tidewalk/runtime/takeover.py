@@ -15,7 +15,7 @@ from tidewalk.settings import COMPACTED, topic_name
 from tidewalk.storage.journal import Journal, JournalReader
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.publisher import Publisher, fencing_publisher
-from tidewalk.storage.kafka.reader import InputReader, edge_position
+from tidewalk.storage.kafka.reader import InputReader, edge_position, input_consumer
 from tidewalk.storage.kafka.tail import tail
 
 
@@ -29,7 +29,7 @@ async def take_over(
     new_processor = partial(context.agents.processor_class(name), name, kafka.settings, clock)
     await kafka.create_topics(name)
     await kafka.partitions(topic := kafka.settings.input_topic(name))
-    async with fencing_publisher(kafka, name) as publisher, kafka.consumer() as consumer:
+    async with fencing_publisher(kafka, name) as publisher, input_consumer(kafka) as consumer:
         journal = Journal(publisher)
         async with kafka.consumer(fetch_max_wait_ms=20) as journal_consumer:
             journal_reader = JournalReader(journal_consumer, name, await journal.claim())

@@ -16,6 +16,7 @@ from tidewalk.runtime.status import Status
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.publisher import Publisher
 from tidewalk.storage.kafka.reader import Batch, InputReader, SkippableHalt
+from tidewalk.storage.kafka.records import Records
 
 _LATEST_REJECTS = 20
 _PIECE_BYTES = 8 * 2**20
@@ -63,7 +64,7 @@ class Task:
 
         def in_hand() -> Batch:
             """All the messages that a skip would pass over."""
-            return selected or fetched._replace(records=[*held, *fetched.records])
+            return selected or fetched._replace(records=Records.joined([held, fetched.records]))
 
         try:
             batch = selected = self.processor.select(fetched)

@@ -14,6 +14,7 @@ from redis import RedisError
 from tidewalk.core.clock import Clock
 from tidewalk.runtime import status
 from tidewalk.runtime.context import Agents, WorkerContext
+from tidewalk.runtime.formats import warm_up_messages
 from tidewalk.runtime.group import Group
 from tidewalk.runtime.network import Network
 from tidewalk.runtime.status import Status
@@ -75,6 +76,7 @@ class Worker:
                 await self._shut_down(duties)
 
     def _warm_up(self) -> None:
+        warm_up_messages()
         for name in self.settings.networks:
             self._agents.processor_class(name).warm_up(name, self.settings)
 

@@ -2,16 +2,16 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 import orjson
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from tidewalk.errors import InputError
-from tidewalk.events import columns
 from tidewalk.events.encode import json_lines
 from tidewalk.events.inputs import Time
 from tidewalk.events.outputs import Encounter
-from tidewalk.input_rules.times import Seconds
+from tidewalk.input_rules.times import Seconds, epoch_seconds
 from tidewalk.space.tables import Table
 from tidewalk.space.tracing import TraceOptions
 from tidewalk.space.window import WindowedTable
@@ -27,7 +27,7 @@ class LookingBack(AboutNode):
 
     @property
     def since_seconds(self) -> Seconds | None:
-        return None if self.since is None else Seconds(columns.times([dict(self)], "since").item())
+        return None if self.since is None else Seconds(epoch_seconds(np.array([self.since])).item())
 
 
 class Tracing(TraceOptions, LookingBack):

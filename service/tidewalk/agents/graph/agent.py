@@ -41,7 +41,7 @@ def update_graph(graph: GraphProcessor, batch: Batch) -> Result | None:
         return None
     entry.meta["version"] = version = graph.engine.version
     messages = _messages(updates, graph.engine.model, version) if updates else ()
-    return Result(entry, len(edges.events), edges.faults, afterwards=messages)
+    return Result(entry, len(edges), edges.faults, afterwards=messages)
 
 
 def _messages(updates: Updates, model: str, version: int) -> Iterator[Messages]:

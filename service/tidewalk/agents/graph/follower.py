@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from tidewalk.agents.graph.processor import GraphProcessor
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
-from tidewalk.events import columns
-from tidewalk.events.decode import Decoded
+from tidewalk.events.decoded import Decoded
 from tidewalk.events.encode import Messages
 from tidewalk.events.outputs import ContactEvent
 from tidewalk.graph.changes import Changes, Op
@@ -51,16 +50,18 @@ class FollowerProcessor(GraphProcessor):
     def apply_edges(self, decoded: Decoded, batch: Batch) -> State:
         arrays: dict[str, Any] = {}
         if self._network.uses_time:
-            times = np.minimum(columns.numbers(decoded.events, "time"), self.clock.wall())
+            times = np.minimum(decoded.numbers("time"), self.clock.wall())
             unread_from = self._progress.unread_from(times, decoded, batch)
             arrays["pace"] = np.array([times.max(initial=-math.inf), unread_from])
-        if not (decoded.events or self._may_expire_further(arrays)):
+        if not (decoded or self._may_expire_further(arrays)):
             return State({}, {})
-        events = [(each["op"], each["a"], each["b"], each["time"]) for each in decoded.events]
+        fields = [*map(decoded.objects, ("op", "a", "b")), decoded.numbers("time")]
+        events = list(zip(*(column.tolist() for column in fields), strict=True))
         self._recent.extend(time for *_, time in events[-_WITNESSES:])
         certain = statistics.median_high(self._recent or [-math.inf]) - self._delay
         until = certain if certain > self._all_counted_until + self._interval else None
-        excess, pace = list(self._excess(decoded.events)), self._pace(arrays)
+        starts = np.fmin(decoded.numbers("start"), decoded.numbers("time")).tolist()
+        excess, pace = list(self._excess(events, starts)), self._pace(arrays)
         self._take_back(excess)
         self._count(events, until, pace)
         arrays |= {"events": pack_json(events)} | ({"excess": pack_json(excess)} if excess else {})
@@ -73,11 +74,12 @@ class FollowerProcessor(GraphProcessor):
             unpack_json(entry.arrays["events"]), entry.meta["until"], self._pace(entry.arrays)
         )
 
-    def _excess(self, events: list[Any]) -> Iterator[tuple[str, str, float]]:
+    def _excess(self, events: list[Any], starts: list[float]) -> Iterator[tuple[str, str, float]]:
         """Yield the seconds by which open contacts prove to have been counted past their ends."""
-        first_ends = {(each["a"], each["b"]): each for each in events[::-1] if each["op"] == "end"}
-        for pair, end in first_ends.items():
-            due = max(end["time"], end.get("start", end["time"]) + FIRST_SECONDS)
+        rows = zip(events[::-1], starts[::-1], strict=True)
+        first_ends = {(a, b): (start, end) for (op, a, b, end), start in rows if op == "end"}
+        for pair, (start, end) in first_ends.items():
+            due = max(end, start + FIRST_SECONDS)
             if (seconds := self._counted_until.get(pair, due) - due) > 0:
                 yield *pair, seconds
 

@@ -14,7 +14,7 @@ from tidewalk.agents.graph.timing import InputProgress, event_times
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
 from tidewalk.events import columns
-from tidewalk.events.decode import Decoded
+from tidewalk.events.decoded import Decoded
 from tidewalk.events.inputs import GRAPH_EVENTS, TIMED_GRAPH_EVENTS, GraphWatermark
 from tidewalk.graph.changes import Changes
 from tidewalk.graph.evolving import EvolvingGraph, warm_up
@@ -84,11 +84,11 @@ class GraphProcessor(Processor):
         changes, arrays = columns.changes(decoded, self.engine.options.default_op), {}
         if self._network.uses_time:
             now = self.clock.wall()
-            times = event_times(columns.optional_times(decoded.events), decoded, batch, now)
+            times = event_times(columns.times(decoded, "time"), decoded, batch, now)
             reached = max(self._progress.sure_time(times, now), _latest(watermarks, now))
             unread_from = self._progress.unread_from(times, decoded, batch)
             arrays = {"time": times, "pace": np.array([reached, unread_from])}
-        if not (decoded.events or watermarks.events or self._may_expire_further(arrays)):
+        if not (decoded or watermarks or self._may_expire_further(arrays)):
             return State({}, {})
         changes = changes._replace(time=arrays.get("time"))
         for row, reason in self.engine.apply_changes(changes, self._pace(arrays)):
@@ -184,7 +184,7 @@ class GraphProcessor(Processor):
 
 def _latest(watermarks: Decoded, now: float) -> float:
     """Return the time that the watermarks move the clock to, and refuse those in the future."""
-    times = columns.times(watermarks.events, "watermark")
+    times = columns.times(watermarks, "watermark")
     for row in np.flatnonzero(wrong := is_future(times, now)).tolist():
         watermarks.refuse(row, "the watermark is over an hour in the future")
     return min(float(times[~wrong].max(initial=-math.inf)), now)

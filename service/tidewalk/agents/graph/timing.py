@@ -2,11 +2,10 @@
 
 import math
 import statistics
-from typing import Any
 
 import numpy as np
 
-from tidewalk.events.decode import Decoded
+from tidewalk.events.decoded import Decoded
 from tidewalk.graph.arrays import Floats
 from tidewalk.graph.clock import WITNESSES
 from tidewalk.storage.kafka.reader import Batch
@@ -19,15 +18,10 @@ def event_times(own_times: Floats, decoded: Decoded, batch: Batch, now: float) -
     rows = np.flatnonzero(~(own_times <= now))
     if not len(rows):
         return own_times
-    records = (_record(decoded.origins[row], batch) for row in rows.tolist())
-    written = np.array([record.timestamp for record in records], np.float64) / 1000
+    written = batch.records.timestamp[decoded.message[rows]] / 1000
     times = own_times.copy()
     times[rows] = np.where((written >= 0) & (written <= now), written, now)
     return times
-
-
-def _record(origin: Any, batch: Batch) -> Any:
-    return batch.records[origin[0] if isinstance(origin, tuple) else origin]
 
 
 class InputProgress:
@@ -50,8 +44,8 @@ class InputProgress:
         self.paused = []
         if len(offsets) == 1 or not behind or self._window == math.inf:
             return math.inf
-        partitions = np.array([_record(origin, batch).partition for origin in decoded.origins])
-        for partition in np.unique(partitions).tolist():
+        partitions = batch.records.partition[decoded.message]
+        for partition in np.flatnonzero(np.bincount(partitions)).tolist():
             latest = times[partitions == partition][-WITNESSES:]
             self._reached[partition] = statistics.median_low(latest.tolist())
         slowest = min(self._reached.get(partition, -math.inf) for partition in behind)

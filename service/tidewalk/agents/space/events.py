@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.events import columns
-from tidewalk.events.decode import Decoded, Fault
+from tidewalk.events.decoded import Decoded, Fault
 from tidewalk.events.inputs import GeographicPing, PlanarPing
+from tidewalk.events.kinds import attribute_key
 
 GEOGRAPHIC, PLANAR, WATERMARK, FLUSH, FAULT = range(5)
 AXES = {GEOGRAPHIC: ("lat", "lon"), PLANAR: ("x", "y")}
@@ -37,30 +38,28 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, decoded: Decoded, attributes: Sequence[str] = ()) -> "Events":
-        count = len(decoded.events)
-        events = cls.blank(count + len(decoded.faults), len(attributes))
+        kinds = [_PING_KINDS.get(definition, WATERMARK) for definition in decoded.definitions]
+        kind, time = np.take(kinds, decoded.kind), columns.times(decoded, "time")
+        if (marks := kind == WATERMARK).any():
+            kind[decoded.objects("flush").astype(bool)] = FLUSH
+            time = np.where(marks, columns.times(decoded, "watermark"), time)
+        first, second = (
+            np.where(kind == GEOGRAPHIC, decoded.numbers(geographic), decoded.numbers(planar))
+            for geographic, planar in zip(AXES[GEOGRAPHIC], AXES[PLANAR], strict=True)
+        )
+        values = np.empty((len(decoded), len(attributes)), object)
         for index, name in enumerate(attributes):
-            events.attributes[:count, index] = columns.attribute(decoded.events, name)
-        try:
-            events.message[:count] = np.fromiter(decoded.origins, np.int64, count)
-        except (TypeError, ValueError):  # some messages are arrays
-            origins = [each if isinstance(each, tuple) else (each, -1) for each in decoded.origins]
-            events.message[:count], events.item[:count] = zip(*origins, strict=True)
-        for start, stop, definition in decoded.spans():
-            events.fill_run(slice(start, stop), decoded.events[start:stop], definition)
-        for row, (message, item, reason) in enumerate(decoded.faults, count):
-            events.message[row], events.item[row] = message, -1 if item is None else item
-            events.kind[row], events.text[row] = FAULT, reason
-        return events.take(np.argsort(events.message, kind="stable")) if decoded.faults else events
+            values[:, index] = decoded.objects(attribute_key(name))
+        ids = decoded.objects("id")
+        events = cls(decoded.message, decoded.item, kind, ids, time, first, second, values)
+        return events.with_faults(decoded.faults) if decoded.faults else events
 
-    def fill_run(self, rows: slice, run: list[Any], definition: type) -> None:
-        if (kind := _PING_KINDS.get(definition)) is None:
-            self.kind[rows] = [FLUSH if event.get("flush") else WATERMARK for event in run]
-            self.time[rows] = columns.times(run, "watermark")
-            return
-        self.kind[rows], self.text[rows] = kind, columns.ids(run, "id")
-        self.time[rows] = columns.times(run, "time")
-        self.first[rows], self.second[rows] = (columns.numbers(run, axis) for axis in AXES[kind])
+    def with_faults(self, faults: list[Fault]) -> "Events":
+        rows = self.blank(len(faults), self.attributes.shape[1])
+        rows.message[:], items, rows.text[:] = zip(*faults, strict=True)
+        rows.item[:], rows.kind[:] = [-1 if item is None else item for item in items], FAULT
+        events = Events(*map(np.concatenate, zip(self, rows, strict=True)))
+        return events.take(np.argsort(events.message, kind="stable"))
 
     def take(self, rows: Any) -> "Events":
         return Events(*(column[rows] for column in self))

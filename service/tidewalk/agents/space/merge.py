@@ -10,7 +10,6 @@ again.
 
 import math
 from collections import deque
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from tidewalk.agents.space.events import AXES, FLUSH, Events
 from tidewalk.agents.space.interleaving import Interleaving, interleave
 from tidewalk.core.clock import Clock
 from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, Position
+from tidewalk.storage.kafka.records import NO_RECORDS, Records
 
 QUIET_SECONDS = 3.0  # well above any producer's linger
 # A partition with more to read keeps so many messages, and if they are old, so many events or
@@ -46,13 +46,11 @@ class PartitionMerge:
     """
 
     def __init__(self) -> None:
-        self.held: NDArray[Any] = np.empty(0, object)  # the records
+        self.held = NO_RECORDS
         self.paused: set[int] = set()  # the partitions that have enough waiting
         self.floor = math.inf  # the earliest time of a ping that is held back and awaited
         self.foremost = -math.inf  # the latest time in the last batch, but for very fast clocks
         self.dry = False  # whether a partition that has had messages has none left
-        self._partitions = np.empty(0, np.int64)
-        self._written = np.empty(0)
         self._events = Events.blank(0)
         self._marks: deque[_Mark] = deque()
         self._latest_times = np.empty(0)
@@ -70,15 +68,15 @@ class PartitionMerge:
             self._given_up = np.full(partition_count, -np.inf)
         self._add(fetched.records, events)
         times, complete = self._awaited_times(watermark), read_to_end(fetched)
-        grouped = np.argsort(self._partitions, kind="stable")
-        counts = np.bincount(self._partitions, minlength=partition_count)
+        grouped = np.argsort(self.held.partition, kind="stable")
+        counts = np.bincount(self.held.partition, minlength=partition_count)
         reserves = self._reserves(counts, times >= clock.wall() - max_delay)
         order = interleave(times[grouped], np.cumsum(counts), reserves, complete)
         messages = grouped[order.rows]
         self._mark(fetched, messages[-_PACE_SAMPLE:], now := clock.monotonic())
         going = messages[: self._ready(order, messages, now, clock.wall())]
 
-        times[going], partitions = np.inf, self._partitions[going]
+        times[going], partitions = np.inf, self.held.partition[going]
         self.floor = float(times.min(initial=math.inf))
         records, events = self._take(going)
         lag = fetched.lag + len(self.held)
@@ -89,22 +87,20 @@ class PartitionMerge:
             if self._unchecked >= PATIENCE:
                 usual = _usual_times(events, partitions, partition_count)
                 self._give_up_on_laggards(usual, max_delay)
-        left = np.bincount(self._partitions, minlength=partition_count)
+        left = np.bincount(self.held.partition, minlength=partition_count)
         full = (self._sizes(left) >= _share(partition_count)) & (left > reserves)
         self.paused = set(np.flatnonzero(full).tolist())
         self.dry = bool((complete & (left == 0) & (np.array(batch.position.offsets) > 0)).any())
         return batch, events
 
-    def _add(self, records: list[Any], events: Events) -> None:
+    def _add(self, records: Records, events: Events) -> None:
         self._events = self._events.followed_by(events, len(self.held))
-        self._partitions = np.concatenate([self._partitions, _column(records, "partition")])
-        self._written = np.concatenate([self._written, _column(records, "timestamp")])
-        self.held = np.concatenate([self.held, np.fromiter(records, object, len(records))])
+        self.held = Records.joined([self.held, records])
 
     def _awaited_times(self, watermark: float) -> NDArray[np.float64]:
         """Each message's earliest ping or flush that is not late or given up, or else inf."""
         events, times = self._events, np.full(len(self.held), np.inf)
-        since = np.maximum(self._given_up, watermark)[self._partitions][events.message]
+        since = np.maximum(self._given_up, watermark)[self.held.partition][events.message]
         flushes = events.kind == FLUSH
         own = events.time.copy()
         own[flushes] = np.nextafter(own[flushes], np.inf)  # after the pings of the same instant
@@ -117,26 +113,26 @@ class PartitionMerge:
         self, times: NDArray[np.float64], messages: NDArray[np.int64]
     ) -> NDArray[np.float64]:
         """A ping that is dated after it was written has a fast clock, and goes by its timestamp."""
-        written = self._written[messages] / 1000
+        written = self.held.timestamp[messages] / 1000
         return np.where(written > 0, np.minimum(times, written), times)
 
     def _reserves(self, counts: NDArray[np.int64], recent: NDArray[np.bool_]) -> NDArray[np.int64]:
         """How many messages each partition keeps. Live ones need few, as they have timestamps."""
         old = np.zeros(len(counts), bool)
-        old[self._partitions[~recent]] = True
+        old[self.held.partition[~recent]] = True
         events = min(_RESERVED_EVENTS, _share(len(counts)) // 2)
         reserves = old * events * counts // np.maximum(self._sizes(counts), 1)
         return np.where(reserves > RESERVED_MESSAGES, reserves, RESERVED_MESSAGES)
 
     def _sizes(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
         """Each partition's events, or its count of messages if that is more."""
-        events = np.bincount(self._partitions[self._events.message], minlength=len(counts))
+        events = np.bincount(self.held.partition[self._events.message], minlength=len(counts))
         return np.maximum(events, counts)
 
     def _foremost(self, gone: Events, partition_count: int, max_delay: float) -> float:
         """A ping that is far ahead even of those that stay behind it is from a fast clock."""
         sample = self._events.take(slice(None, None, len(self._events.kind) // _HELD_SAMPLE + 1))
-        staying = _usual_times(sample, self._partitions, partition_count).max()
+        staying = _usual_times(sample, self.held.partition, partition_count).max()
         times = gone.time[gone.kind <= max(AXES)]
         limit = staying + max_delay if staying > -math.inf else math.inf
         return float(times[times <= limit].max(initial=-math.inf))
@@ -157,23 +153,18 @@ class PartitionMerge:
         by_device = dict(zip(pings.text, pings.time.tolist(), strict=True))
         return _lower_median(np.fromiter(by_device.values(), float))
 
-    def _take(self, going: NDArray[np.int64]) -> tuple[list[Any], Events]:
+    def _take(self, going: NDArray[np.int64]) -> tuple[Records, Events]:
         count = len(self.held)
         staying = np.delete(np.arange(count), going)
-        records, events = self.held[going].tolist(), self._events.of_messages(going, count)
-        self.held, self._partitions = self.held[staying], self._partitions[staying]
-        self._written, self._events = (
-            self._written[staying],
-            self._events.of_messages(staying, count),
-        )
+        records, events = self.held.take(going), self._events.of_messages(going, count)
+        self.held, self._events = self.held.take(staying), self._events.of_messages(staying, count)
         return records, events
 
     def _position(self, fetched: Position) -> Position:
         """Each partition is consumed up to its first message that is held."""
-        offsets = list(fetched.offsets)
-        for record in self.held[np.unique(self._partitions, return_index=True)[1]]:
-            offsets[record.partition] = record.offset
-        return fetched._replace(offsets=offsets)
+        offsets = np.array(fetched.offsets)
+        np.minimum.at(offsets, self.held.partition, self.held.offset)
+        return fetched._replace(offsets=offsets.tolist())
 
     def _mark(self, fetched: Batch, last: NDArray[np.int64], now: float) -> None:
         """Note how far the input reaches now, with these messages last in order.
@@ -201,7 +192,7 @@ class PartitionMerge:
         ready, mark = order.certain, self._marks[0]
         if ready < len(messages) and mark.at <= now - QUIET_SECONDS:
             rest = messages[ready:]
-            waited = _column(self.held[rest], "offset") < mark.ends[self._partitions[rest]]
+            waited = self.held.offset[rest] < mark.ends[self.held.partition[rest]]
             at_pace = order.due[ready:] <= mark.reached + QUIET_SECONDS + _JITTER_SECONDS
             ready += int(np.argmin(np.append(waited | at_pace, False)))
         if ready == len(messages):
@@ -226,10 +217,6 @@ def _usual_times(events: Events, partitions: NDArray[np.int64], count: int) -> N
 def _lower_median(times: NDArray[np.float64]) -> float:
     middle = (len(times) - 1) // 2
     return float(np.partition(times, middle)[middle]) if len(times) else -math.inf
-
-
-def _column(records: Any, field: str) -> NDArray[np.int64]:
-    return np.fromiter(map(attrgetter(field), records), np.int64, len(records))
 
 
 def read_to_end(batch: Batch) -> NDArray[np.bool_]:

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +14,12 @@ from tidewalk.agents.space.merge import PartitionMerge, read_to_end
 from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.watermarks import DeferredWatermarks
 from tidewalk.core.clock import Clock
-from tidewalk.events.decode import Fault
+from tidewalk.events.decoded import Fault
 from tidewalk.input_rules.times import MAX_AHEAD
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.tracks.clock import Delivery
 from tidewalk.storage.kafka.reader import Batch
+from tidewalk.storage.kafka.records import Records
 
 _TIMESTAMPS_SAMPLED = 16
 
@@ -99,7 +99,7 @@ class Planner:
             elif kind == FLUSH or not partitioned:
                 yield Advance(time, written, kind == FLUSH), None
             else:
-                partition = batch.records[last].partition
+                partition = int(batch.records.partition[last])
                 self.deferred.add(time, written, self._clock.monotonic(), partition)
 
     def _merged(self, delivery: Delivery, following: Events, engine: ProximityNetwork) -> Delivery:
@@ -118,8 +118,7 @@ class Planner:
         return waited
 
 
-def _written(records: list[Any], last: int, wall: float) -> float:
+def _written(records: Records, last: int, wall: float) -> float:
     """Return when the messages up to `last` were written. A producer's clock may be wrong too."""
-    sample = records[max(last + 1 - _TIMESTAMPS_SAMPLED, 0) : last + 1]
-    latest = max(map(attrgetter("timestamp"), sample))
+    latest = int(records.timestamp[max(last + 1 - _TIMESTAMPS_SAMPLED, 0) : last + 1].max())
     return min(latest / 1000, wall) if latest > 0 else wall

@@ -1,7 +1,7 @@
 """The operations that the space agent performs on a space, and how a space is recovered."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 from tidewalk.agents.space import migrations
@@ -22,6 +22,7 @@ from tidewalk.space.network import ProximityNetwork, warm_up
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.tables import Results
 from tidewalk.storage.kafka.reader import Batch
+from tidewalk.storage.kafka.records import Records
 
 # For each topic: the engine's table, and the columns of the key.
 _STREAMS = {
@@ -75,7 +76,7 @@ class SpaceProcessor(Processor):
         return self._planner.merge.paused
 
     @property
-    def held_records(self) -> Iterable[Any]:
+    def held_records(self) -> Records:
         return self._planner.merge.held
 
     # Taking steps.

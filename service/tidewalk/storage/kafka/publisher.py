@@ -8,20 +8,33 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
+import numpy as np
+
+from tidewalk.core.byte_strings import ByteStrings, Strings
 from tidewalk.events.encode import Messages
 from tidewalk.settings import topic_name
-from tidewalk.storage.kafka.client import Kafka
-from tidewalk.storage.kafka.internals import filled_batches
+from tidewalk.storage.kafka.client import BATCH_BYTES, Kafka
+from tidewalk.storage.kafka.internals.records import ReadyBatch
+from tidewalk.storage.kafka.record_batches import outgoing_batches
 
 
 async def deliver(
-    producer: Any, topic: str, partition: int, pairs: Iterable[tuple[Any, Any]]
+    producer: Any,
+    topic: str,
+    partition: int,
+    values: Strings,
+    keys: Strings | None = None,
+    batch_bytes: int = BATCH_BYTES,
 ) -> list[int]:
-    """Send (key, value) pairs in order, and return each batch's offset once all have arrived."""
+    """Send messages in order, and return each batch's offset once all have arrived."""
+    if keys is None:
+        keys = ByteStrings.end_to_end(b"", np.full(len(values), -1))
+    columns, now = (ByteStrings.of(keys), ByteStrings.of(values)), int(time.time() * 1000)
     deliveries: list[asyncio.Future[Any]] = []
     try:
-        for batch in filled_batches(producer, pairs, int(time.time() * 1000)):
-            deliveries.append(await producer.send_batch(batch, topic, partition=partition))
+        for batch in outgoing_batches(*columns, now, batch_bytes):
+            ready = ReadyBatch(producer, batch)
+            deliveries.append(await producer.send_batch(ready, topic, partition=partition))
         return [(await delivery).offset for delivery in deliveries]
     finally:
         for delivery in deliveries:
@@ -60,16 +73,21 @@ class Publisher:
 
     async def _send(self, suffix: str, outputs: list[Messages]) -> list[int]:
         topic = topic_name(self._name, suffix)
-        pairs = (pair for each in outputs for pair in zip(each.keys, each.values, strict=True))
+        keys = _joined([each.keys for each in outputs])
+        values = _joined([each.values for each in outputs])
         count = len(await self._producer.partitions_for(topic))
         if count == 1 or suffix == "journal":
-            return await deliver(self._producer, topic, 0, pairs)
-        shares = defaultdict(list)
-        for pair in pairs:
-            shares[zlib.crc32(pair[0] or b"") % count].append(pair)
-        for partition, share in shares.items():
-            await deliver(self._producer, topic, partition, share)
+            return await deliver(self._producer, topic, 0, values, keys)
+        partitions = np.array([zlib.crc32(key or b"") for key in keys]) % count
+        for partition in np.unique(partitions).tolist():
+            rows = np.flatnonzero(partitions == partition)
+            await deliver(self._producer, topic, partition, values.take(rows), keys.take(rows))
         return []
+
+
+def _joined(parts: list[Strings]) -> ByteStrings:
+    columns = list(map(ByteStrings.of, parts))
+    return columns[0] if len(columns) == 1 else ByteStrings.joined(columns)
 
 
 @asynccontextmanager

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
@@ -11,6 +12,9 @@ from tidewalk.core.clock import Clock
 from tidewalk.errors import Halt, TidewalkError
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.internals import TopicMetadata
+from tidewalk.storage.kafka.internals.records import InColumns
+from tidewalk.storage.kafka.record_batches import FetchedBatches
+from tidewalk.storage.kafka.records import NO_RECORDS, Records
 
 MAX_MESSAGES = 20_000
 _LEAST_SHARE = 256
@@ -44,7 +48,7 @@ _UNKNOWN_END = End(math.inf, math.inf)
 class Batch(NamedTuple):
     """Messages, and where they leave the reader."""
 
-    records: list[Any]  # each partition's in their order
+    records: Records  # each partition's in their order
     position: Position  # after these records
     lag: int = 0  # the messages that are still unread
     ends: Sequence[End] = ()  # of each partition
@@ -66,6 +70,11 @@ async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = Fal
     partitions = [TopicPartition(topic, index) for index in range(metadata.partitions)]
     offsets = await (consumer.end_offsets if end else consumer.beginning_offsets)(partitions)
     return Position(metadata.id, [offsets[partition] for partition in partitions])
+
+
+def input_consumer(kafka: Kafka) -> AbstractAsyncContextManager[Any]:
+    """Start a consumer whose `getmany` gives `Records`, as `InputReader` needs."""
+    return kafka.consumer(value_deserializer=InColumns(FetchedBatches, Records.of))
 
 
 class InputReader:
@@ -113,16 +122,16 @@ class InputReader:
         position = Position(self._topic_id, self._offsets)
         return Batch(records, position, lag, ends + [_UNKNOWN_END] * added)
 
-    async def _fetch_evenly(self, partitions: list[Any], seconds: float) -> list[Any]:
+    async def _fetch_evenly(self, partitions: list[Any], seconds: float) -> Records:
         """Take a like share from each partition, so that a backlog can be merged as it is read."""
         fetch, share = self._consumer.getmany, max(MAX_MESSAGES // len(partitions), _LEAST_SHARE)
         fetched = await fetch(*partitions, timeout_ms=seconds * 1000, max_records=share)
-        records = [record for found in fetched.values() for record in found]
-        if len(records) == share and len(partitions) > 1:
+        parts = list(fetched.values())
+        if sum(map(len, parts)) == share and len(partitions) > 1:
             for partition in partitions:
                 if (room := share - len(fetched.get(partition, ()))) > 0:
-                    records += (await fetch(partition, max_records=room)).get(partition, ())
-        return records
+                    parts += (await fetch(partition, max_records=room)).values()
+        return Records.joined(parts)
 
     def _end(self, partition: Any) -> End:
         """Fetches bring this with them. A request of its own would wait behind a long poll."""
@@ -170,4 +179,4 @@ class InputReader:
             cause = f"{lost:,} messages of {self._topic} {fate}"
             resume = Position(self._topic_id, offsets)
         remedy = "`tidewalk skip` goes on with the messages that the topic has now"
-        return SkippableHalt(f"{cause}; {remedy}", Batch([], resume))
+        return SkippableHalt(f"{cause}; {remedy}", Batch(NO_RECORDS, resume))

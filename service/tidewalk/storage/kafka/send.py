@@ -40,8 +40,8 @@ async def _send(settings: Settings, name: str, frames: Iterable["pl.DataFrame"])
             async with kafka.producer() as producer:
                 for rows in (rows for frame in frames for rows in frame.iter_slices(_ROWS_AT_ONCE)):
                     # Only one partition keeps a file's order.
-                    messages = ((None, line) for line in json_lines(rows))
-                    await asyncio.wait_for(deliver(producer, topic, 0, messages), _DELIVERY_SECONDS)
+                    sending = deliver(producer, topic, 0, json_lines(rows))
+                    await asyncio.wait_for(sending, _DELIVERY_SECONDS)
                     sent += len(rows)
         except (KafkaError, TimeoutError) as error:
             cause = str(error) or "no answer"

@@ -4,7 +4,7 @@ Check this module, and no other, before raising the bound on aiokafka's version.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ import aiokafka.client
 import orjson
 from aiokafka import AIOKafkaClient, AIOKafkaProducer
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.coordinator.protocol import (
     ConsumerProtocolMemberAssignment,
     ConsumerProtocolMemberMetadata,
@@ -44,50 +43,6 @@ class TopicMetadata(NamedTuple):
 
     id: str
     partitions: int
-
-
-class Record(NamedTuple):
-    """A message, as every consumer returns it."""
-
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int  # in epoch milliseconds
-    key: bytes | None
-    value: bytes | None
-
-
-def _record(_: Any, partition: Any, message: Any) -> Record:
-    fields = *partition, message.offset, message.timestamp, message.key, message.value
-    return tuple.__new__(Record, fields)
-
-
-# aiokafka's own record, and the layer that hands it on, cost more than to parse a ping.
-PartitionRecords._consumer_record = _record
-PartitionRecords.__iter__ = lambda records: records._records_iterator
-
-
-def filled_batches(
-    producer: Any, pairs: Iterable[tuple[Any, Any]], timestamp: int
-) -> Iterator[Any]:
-    """Put (key, value) pairs into batches, straight through aiokafka's compiled builder."""
-    batch, count = producer.create_batch(), 0
-    append, no_headers = batch._builder.append, list[Any]()
-    for key, value in pairs:
-        if append(count, timestamp, key, value, no_headers) is None:
-            yield _closed(batch, count)
-            batch, count = producer.create_batch(), 0
-            append = batch._builder.append
-            append(0, timestamp, key, value, no_headers)  # a first message always fits
-        count += 1
-    if count:
-        yield _closed(batch, count)
-
-
-def _closed(batch: Any, count: int) -> Any:
-    batch._relative_offset = count
-    batch.close()
-    return batch
 
 
 class _Uuid:

@@ -25,6 +25,7 @@ from pydantic_settings import (
 )
 
 from tidewalk.core.durations import Duration
+from tidewalk.core.options import cause_of
 from tidewalk.errors import InputError
 from tidewalk.graph.options import GraphOptions
 from tidewalk.input_rules.feeds import FEED_FIELDS
@@ -304,5 +305,5 @@ def _describe(fault: Any) -> str:
     place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     if fault["type"] == "extra_forbidden":
         return f"there is no setting named {place}"
-    cause = fault["msg"].removeprefix("Value error, ")
+    cause = cause_of(fault)
     return f"{place}: {cause}" if place else cause

@@ -251,6 +251,7 @@ def test_values_that_are_no_numbers_are_told():
         ({"where": "nothing(sog) < 2"}, "is no condition"),
         ({"where": "sog < 2 AND sog <> 'x'"}, "both with text and with numbers"),
         ({"where": "sog > avg(sog)"}, "depends on other pings"),
+        ({"where": "type ~ '('"}, "regex"),
         ({"where": "sog + 1"}, "is not true or false"),
         ({"where": "'type' = 'AtoN'"}, "names no attribute"),
         ({"where": " OR ".join(["a=1"] * 1400)}, "too many terms"),

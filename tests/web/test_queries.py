@@ -201,7 +201,7 @@ def test_a_space_s_picture_has_every_contact(service):
         ("spaces/{space}/leaders", {"settled": "soon"}, 400, "settled"),
         ("graphs/{graph}/centrality", {"measure": "degree", "settled": "true"}, 400, "settled"),
         ("spaces/{space}/reachable", {"node": "0", "since": "noon"}, 400, "since"),
-        ("spaces/{space}/reachable", {"node": "0", "delay": "soon"}, 400, "not a duration"),
+        ("spaces/{space}/reachable", {"node": "0", "delay": "soon"}, 400, "delay: 'soon' is"),
         ("spaces/{empty}/encounters", {}, 400, "give it a min_duration"),
         ("spaces/{space}/contacts", {"node": "nobody"}, 404, "no node"),
         ("spaces/{empty}/centrality", {"measure": "degree", "node": "0"}, 404, "no node"),

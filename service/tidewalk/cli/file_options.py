@@ -207,15 +207,17 @@ def engine_options(model: type[Model], others: tuple[str, ...], **flags: Any) ->
     """Build an engine's options from `--set`, and from the flags that were given."""
     from pydantic import ValidationError
 
+    from tidewalk.core.options import cause_of
+
     values = {name.strip(): value for name, _, value in (item.partition("=") for item in others)}
     try:
         return model(**{name: flag for name, flag in flags.items() if flag is not None} | values)
     except ValidationError as error:
         fault = error.errors()[0]
         unknown = fault["type"] == "extra_forbidden"
-        cause = f"is none of {', '.join(model.model_fields)}" if unknown else fault["msg"]
+        cause = f"is none of {', '.join(model.model_fields)}" if unknown else cause_of(fault)
         named = "".join(f"{name}: " for name in fault["loc"][:1])
-        raise _OptionError(named + printable(cause.removeprefix("Value error, "))) from None
+        raise _OptionError(named + printable(cause)) from None
 
 
 class _OptionError(click.ClickException):

@@ -16,8 +16,13 @@ def checked_options(model: type[Options], given: dict[str, Any]) -> Options:
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise InputError("; ".join(causes).replace(": Value error, ", ": ")) from error
+        causes = (f"{'.'.join(map(str, each['loc']))}: {cause_of(each)}" for each in error.errors())
+        raise InputError("; ".join(causes)) from error
+
+
+def cause_of(fault: Any) -> str:
+    """The message of one of pydantic's errors, without the words that it puts before our own."""
+    return str(fault["msg"]).removeprefix("Value error, ")
 
 
 def restored_options(

@@ -10,6 +10,7 @@ from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
 from redis import RedisError
 
+from tidewalk.core.options import cause_of
 from tidewalk.errors import InputError, LimitError, TidewalkError
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
@@ -126,7 +127,7 @@ async def _replied(answering: Awaitable[Reply]) -> Reply:
     try:
         return await answering
     except ValidationError as error:
-        faults = {fault["loc"][0]: fault["msg"] for fault in error.errors()}
+        faults = {fault["loc"][0]: cause_of(fault) for fault in error.errors()}
         status, reason = 400, "; ".join(f"{name}: {cause}" for name, cause in faults.items())
     except KeyError as error:
         status, reason = 404, str(error.args[0])

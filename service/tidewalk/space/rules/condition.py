@@ -79,7 +79,7 @@ def _readings(expression: pl.Expr) -> list[Reading]:
         readings = [a | b for a in readings for b in own if a | b == b | a]
         readings = sorted(readings, key=_rank)[:_MAX_READINGS]
     results: list[tuple[Reading, pl.Series]] = []
-    failure = "it compares an attribute both with text and with numbers"
+    failure = None if readings else "it compares an attribute both with text and with numbers"
     for reading in readings:
         # polars compares a truth value with anything, so that is the last resort.
         if results and _rank(reading)[0] > _rank(results[0][0])[0]:
@@ -87,7 +87,7 @@ def _readings(expression: pl.Expr) -> list[Reading]:
         try:
             results.append((reading, _on_samples(expression, reading)))
         except _FAILURES as error:
-            failure = str(error)
+            failure = failure or str(error)
     if not results:
         raise pl.exceptions.InvalidOperationError(failure)
     # Where text would give another answer than numbers, as in `speed < limit`, numbers are meant.

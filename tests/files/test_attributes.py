@@ -60,7 +60,7 @@ def test_attributes_stay_with_their_pings_through_the_sort_on_disk(save, monkeyp
     ("name", "cause"),
     [
         ("flor", "no column 'flor', which a rule names; the columns are id, time, x, y, a.k, b.k"),
-        ("k", "'k' may be any of a.k, b.k; .* --fields k=5"),
+        ("k", "k may be any of a.k, b.k; choose with --fields k=a.k or"),
     ],
 )
 def test_an_attribute_that_is_missing_or_in_doubt_is_refused(save, name, cause):

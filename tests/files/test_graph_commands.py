@@ -119,7 +119,8 @@ def test_embed_names_the_numbers_that_it_did_not_take_as_the_weight(run, suffix)
 @pytest.mark.parametrize(
     ("header", "flags", "warns"),
     [
-        ("userId,movieId", "", True),
+        ("actorId,movieId", "", True),
+        ("userId,movieId", "", False),
         ("userId,movieId", "--kinds user,movie", False),
         ("user1,user2", "", False),
         ("src,dst", "", False),
@@ -127,7 +128,7 @@ def test_embed_names_the_numbers_that_it_did_not_take_as_the_weight(run, suffix)
 )
 def test_embed_warns_of_ends_that_may_be_of_two_kinds(run, save, header, flags, warns):
     said = run("embed", save(f"{header}\n1,2\n2,3\n"), *SMALL, "--out", "v.txt", *flags.split())
-    assert ("if they are different things, give --kinds user,movie" in said) == warns
+    assert ("if they are different things, give --kinds actor,movie" in said) == warns
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_embed_warns_of_ends_that_may_be_of_two_kinds(run, save, header, flags, 
         ("source,target,time\n", "embed --out v.parquet --every 1d", "no vectors"),
         ("source,target,time_ms\n1,2,3\n", "evaluate --fields time=3 --half-life 1", "-format ms"),
         ("source,target\n1,2\n", "embed --out v.txt --kinds user", "kinds"),
-        ("userId,movieId,rating\n1,2,5\n", "embed --out v.txt", "--kinds"),
+        ("actorId,movieId,rating\n1,2,5\n", "embed --out v.txt", "--kinds"),
         ("source,target\n1,2\n3,4\n", "evaluate", "nothing to foresee"),
         ("source,target\n", "evaluate", "no edges"),
         (

@@ -16,6 +16,7 @@ from tidewalk.errors import InputError
         ("spatsoc*", "--radius 50", "14,297 pings"),
         ("students*", "--radius 1.5 --fields frame,id,x,y --frame-rate 25", "434 of nodes"),
         ("regatta/*", "--radius 50", "3 of nodes"),
+        ("regatta", "--radius 50", "3 of nodes"),
     ],
 )
 def test_each_track_file_gives_its_tables(run, data_folder, pattern, flags, expected):
@@ -52,6 +53,12 @@ def test_tracing_on_the_ward_shows_all_who_met_the_source(run, data_folder):
 def test_each_graph_is_read_whole(read, data_folder, name, count):
     result = read("edges", [data_folder / f"graphs/{name}/edges.csv"])
     assert (len(result.rows), result.rejects) == (count, [])
+
+
+def test_movielens_keeps_its_users_and_films_apart(run, data_folder):
+    ratings = data_folder / "graphs/movielens/ratings.csv"
+    said = run("embed", ratings, "--walks-per-node", 1, "--dimensions", 4, "--out", "v.txt")
+    assert "10,334 nodes and 100,836 edges" in said
 
 
 def test_as733_ends_with_its_last_edges(run, data_folder):

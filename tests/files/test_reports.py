@@ -49,6 +49,25 @@ def test_a_report_stands_alone_and_shows_ids_as_text(run, save, arguments, conte
     assert "url(" not in "".join(page.texts)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "content", "warning"),
+    [
+        (
+            "contacts --radius 9 --max-gap 1 --out out",
+            "id,t,x,y\n1,0,9,9\n1,5,9,9\n1,9,9,9\n",
+            "nobody",
+        ),
+        ("sweep --out out", "Ward\na,b,start,end\n1,2,0,5\n", "titles and comments: 1"),
+        ("embed --out out/v.txt --dimensions 1", "from,to\n1,2\n3,3\n", "to itself"),
+    ],
+)
+def test_a_report_has_the_run_s_warnings_and_rejects(run, save, arguments, content, warning):
+    run(*arguments.split(), save(content + "7\n"), "--report")
+    text = " ".join(Page("out/report.html").texts)
+    assert warning in text
+    assert "1 row rejected" in text
+
+
 def test_a_report_without_contacts_says_what_to_try(run, save):
     pings = save("id,t,x,y\n1,0,500,0\n")
     run("contacts", pings, "--radius", 1, "--out", "out", "--report", "page.html")

@@ -66,9 +66,8 @@ def test_an_export_of_pings_needs_no_options(read, name):
 
 def test_the_columns_taken_are_said(read):
     said = read("pings", EXPORTS["danish ais"][0]).said
-    assert (
-        said == "data.csv: id = MMSI, time = Timestamp, lat = Latitude, lon = Longitude; day first"
-    )
+    taken = "id = MMSI, time = Timestamp, lat = Latitude, lon = Longitude"
+    assert said == f"data.csv: {taken}; Danish AIS; day first"
 
 
 def test_frames_without_a_header_are_read_by_position_and_rate(read):

@@ -20,9 +20,6 @@ SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no final line end": CLEAN.strip(),
-    "unicode text from a spreadsheet": CLEAN.replace(",", "\t")
-    .replace("\n", "\r\n")
-    .encode("utf-16"),
     "decimal commas": SEMICOLONS.replace(".", ","),
     "sep line": "sep=;\n" + SEMICOLONS,
     "title": 'Fleet 6" report, June\n\nExported,today\n' + CLEAN,
@@ -159,11 +156,16 @@ def test_a_bom_is_no_part_of_the_first_id_when_utf_8_is_named(read):
     assert read("edges", "1,2".encode("utf-8-sig"), encoding="utf-8").rows == [("add", 1, 2, None)]
 
 
-def test_another_encoding_matters_only_in_an_id(read):
-    assert read("edges", "from,to,note\n1,2,café\n".encode("cp1252")).rows == [("add", 1, 2, None)]
-    with pytest.raises(InputError, match="--encoding cp1252"):
-        read("pings", CLEAN.encode("cp1252"))
-    assert read("pings", CLEAN.encode("cp1252"), encoding="cp1252").rows == ROWS
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_asked_for_and_then_read(read, encoding):
+    with pytest.raises(InputError, match=f"--encoding {encoding}"):
+        read("pings", CLEAN.encode(encoding))
+    assert read("pings", CLEAN.encode(encoding), encoding=encoding).rows == ROWS
+
+
+def test_stray_quotes_join_no_lines_and_stay_in_their_cells(read):
+    text = 'id,time,x,y,note\n6" a,1,500,0,3"\nb,2,500,0,\n "c, d",3,500,0,\ne,4,500,0,4"\n'
+    assert [row[0] for row in read("pings", text).rows] == ['6" a', "b", "c, d", "e"]
 
 
 @pytest.mark.parametrize("block", [7, 50, 10_000])

@@ -17,7 +17,6 @@ from tidewalk.files.words import counted
 if TYPE_CHECKING:
     from tidewalk.files.read.pings import Pings
     from tidewalk.files.read.reader import Reader
-    from tidewalk.files.read.rejects import Rejects
     from tidewalk.space.network import ProximityNetwork
     from tidewalk.space.options import SpaceOptions
     from tidewalk.space.tables import Results
@@ -120,8 +119,8 @@ def contacts(
             raise InputError("GeoJSON needs latitude and longitude, and these pings have x and y")
         if flags["max_gap"] is None and not any(item.startswith("max_gap=") for item in others):
             options = _options(others, flags, _default_gap(pings))
-        results = _results(pings, options, reader.rejects)
-        tables.write(_reported(results, page, files, pings, options) if page else results)
+        results = _results(pings, options, reader)
+        tables.write(_reported(results, page, files, pings, options, reader) if page else results)
         reader.rejects.write(rejected)
     say(f"{counted(len(pings), 'ping')} gave {tables.summary()}")
     say(reader.rejects.summary(out / "rejected.csv"))
@@ -154,7 +153,7 @@ def _default_gap(pings: "Pings") -> float:
     return gap
 
 
-def _results(pings: "Pings", options: "SpaceOptions", rejects: "Rejects") -> Iterator["Results"]:
+def _results(pings: "Pings", options: "SpaceOptions", reader: "Reader") -> Iterator["Results"]:
     from tidewalk.files.progress import with_progress
     from tidewalk.space.network import ProximityNetwork
 
@@ -164,14 +163,14 @@ def _results(pings: "Pings", options: "SpaceOptions", rejects: "Rejects") -> Ite
         results = space.push(
             batch["id"], batch["time"], **place, attributes=pings.attributes(batch)
         )
-        rejects.add_refused(batch, *(column.tolist() for column in results.rejected.values()))
+        reader.rejects.add_refused(batch, *(each.tolist() for each in results.rejected.values()))
         yield from (results, space.advance(batch["time"][-1]))
     yield space.finish()
     for name, meaning in _NOTES.items():
         if count := space.stats().get(name):
-            say(f"{meaning}: {count:,.0f}")
+            reader.tell(f"{meaning}: {count:,.0f}")
     for line in _advice(space, pings):
-        say("warning: " + re.sub(r"\bmax_gap(?= \d)", "--max-gap", line))
+        reader.tell("warning: " + re.sub(r"\bmax_gap(?= \d)", "--max-gap", line))
 
 
 def _advice(space: "ProximityNetwork", pings: "Pings") -> list[str]:
@@ -206,6 +205,7 @@ def _reported(
     files: tuple[Path, ...],
     pings: "Pings",
     options: "SpaceOptions",
+    reader: "Reader",
 ) -> Iterator["Results"]:
     """Passes the results on, and writes the report when they end."""
     from tidewalk.files.report.network import NetworkReport
@@ -223,4 +223,4 @@ def _reported(
         f"{options.motion} motion",
         *_rules_in_words(options),
     ]
-    report.write(page, list(files), facts, options.radius)
+    report.write(page, list(files), facts, shared.report_notes(reader), options.radius)

@@ -61,13 +61,15 @@ def embed(
     with Outputs([*files, *changes]) as outputs:
         draft, page = outputs.draft(out), shared.draft_report(outputs, report, out.parent)
         needs_times = bool(every) or options.uses_time
+        first = Edges(files, reader, weights, options, needs_times, finds_kinds=not flags["kinds"])
+        options = first.options
         stages = [
-            Edges(paths, reader, weights, options, needs_times)
-            for paths in (files, *([path] for path in changes))
+            first,
+            *(Edges([path], reader, weights, options, needs_times) for path in changes),
         ]
         for edges in stages:
             edges.tell_of_doubts()
-        learner = Learner(options, reader.rejects, say)
+        learner = Learner(options, reader.rejects, reader.tell)
         if every:
             count = learner.write_snapshots(
                 stages[0], Windows(every, reader.options.time_zone), draft
@@ -80,7 +82,8 @@ def embed(
         if page:
             from tidewalk.files.report.embedding import write_embedding_report
 
-            write_embedding_report(page, [*files, *changes], graph, _facts(graph))
+            notes = shared.report_notes(reader)
+            write_embedding_report(page, [*files, *changes], graph, _facts(graph), notes)
     say(
         f"{graph.node_count:,} nodes and {counted(graph.edge_count, 'edge')} gave {count:,} vectors"
     )

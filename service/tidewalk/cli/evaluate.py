@@ -44,7 +44,8 @@ def evaluate(
     options, rejected = graph_options(**flags), Path("rejected.csv")
     if split == "random" and options.uses_time:
         raise click.UsageError("--split random mixes up the times that expiry and fading need")
-    edges = Edges(files, reader, flags["weights"], options, needs_times=options.uses_time)
+    weights, finds_kinds = flags["weights"], not flags["kinds"]
+    edges = Edges(files, reader, weights, options, options.uses_time, finds_kinds=finds_kinds)
     if not len(edges):
         raise InputError("there are no edges")
     if not edges.timed and split != "random":
@@ -54,7 +55,7 @@ def evaluate(
     edges.tell_of_doubts()
     rows = pl.concat(edges)
     with progress("evaluating") as report:
-        result = evaluation.evaluate(as_changes(rows), options, split, count, report=report)
+        result = evaluation.evaluate(as_changes(rows), edges.options, split, count, report=report)
     reasons = dict(result.refused)
     reader.rejects.add_refused(rows, list(reasons), list(reasons.values()))
     if reader.rejects:

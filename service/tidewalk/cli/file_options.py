@@ -15,12 +15,14 @@ from tidewalk.core.text import printable
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+    from tidewalk.files.read.reader import Reader
     from tidewalk.files.write.outputs import Outputs
 
 Command = Callable[..., None]
 Model = TypeVar("Model", bound="BaseModel")
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+INPUTS = click.Path(exists=True, path_type=Path)  # a file, or a folder of them
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 TIME_WORDS = ("day-first", "month-first", "s", "seconds", "ms", "milliseconds", "us", "ns", "excel")
 
@@ -77,7 +79,7 @@ def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
-files_argument = click.argument("files", nargs=-1, required=True, type=INPUT)
+files_argument = click.argument("files", nargs=-1, required=True, type=INPUTS)
 report_option = click.option(
     "--report",
     is_flag=False,
@@ -168,9 +170,8 @@ _reading_options = options(
         "--frame-rate", type=positive, metavar="N", help="Times count frames, N a second."
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option(
-        "--encoding", type=_encoding, metavar="NAME", help="For text that is not UTF-8 or UTF-16."
-    ),
+    click.option("--encoding", type=_encoding, metavar="NAME", help="For text that is not UTF-8."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet.  [default: the fullest]"),
 )
 
 
@@ -201,6 +202,12 @@ def draft_report(outputs: "Outputs", report: str | None, folder: Path) -> Path |
         # "--report pings.csv" must not write over what was meant as an input.
         raise click.BadParameter(f"{report} does not end in .html", param_hint="--report")
     return None if report is None else outputs.draft(Path(report or folder / "report.html"))
+
+
+def report_notes(reader: "Reader") -> list[str]:
+    """What the terminal was told about the run, for the readers of a report."""
+    summary = reader.rejects.summary(Path("rejected.csv")).replace("\n  ", "; ")
+    return [*map(printable, reader.notes), *summary.split("\n")]
 
 
 def engine_options(model: type[Model], others: tuple[str, ...], **flags: Any) -> Model:

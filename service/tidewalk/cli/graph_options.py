@@ -14,7 +14,8 @@ engine_flags = shared.options(
     click.option(
         "--kinds",
         metavar="SOURCE,TARGET",
-        help="The kinds of an edge's ends. With user,item, ids become user:7 and item:7.",
+        help="The kinds of an edge's ends. With user,item, ids become user:7 and item:7. "
+        "A file that is plainly two-sided gets kinds, unless this is none.",
     ),
     shared.weights_option,
     click.option(
@@ -55,4 +56,5 @@ def graph_options(weights: str, others: tuple[str, ...], **flags: Any) -> "Graph
     """Build the engine's options from the values of `engine_flags`."""
     from tidewalk.graph.options import GraphOptions
 
+    flags["kinds"] = None if flags["kinds"] == "none" else flags["kinds"]
     return shared.engine_options(GraphOptions, others, weighted=weights != "ignore", **flags)

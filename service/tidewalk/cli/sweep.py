@@ -49,7 +49,8 @@ def sweep(
 
             shown = NetworkReport(rows.first, rows.last, engine.options)
             tables.write(shown.watching(results))
-            shown.write(page, list(files), [f"slots of {slot:g} s"] if slot else [])
+            facts = [f"slots of {slot:g} s"] if slot else []
+            shown.write(page, list(files), facts, shared.report_notes(reader))
         else:
             tables.write(results)
         reader.rejects.write(rejected)

@@ -7,37 +7,32 @@ import polars as pl
 
 from tidewalk.errors import InputError
 from tidewalk.files.read import attributes, times
-from tidewalk.files.read.columns import plain
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.ids import IdParser
+from tidewalk.files.read.names import plain
 from tidewalk.files.read.numbers import BLANKS, decimal_mark, parse_numbers
 from tidewalk.files.read.options import ReadOptions
-from tidewalk.files.read.rejects import Rejects
-from tidewalk.files.read.schemas import ATTRIBUTE, Schema
+from tidewalk.files.read.rejects import EMPTY, Rejects
+from tidewalk.files.read.schemas import ATTRIBUTE
 
 _NOUNS = {"id": "an id", "time": "a time", "number": "a number", "word": "a word"}
 
 
 class CellParser:
     def __init__(
-        self,
-        source: Source,
-        sources: list[Source],
-        schema: Schema,
-        options: ReadOptions,
-        sample: pl.DataFrame,
+        self, source: Source, sources: list[Source], options: ReadOptions, sample: pl.DataFrame
     ) -> None:
-        self._source, self._sources, self._options = source, sources, options
+        self._source, self._sources, self._options, schema = source, sources, options, source.schema
         self._kinds = {
             field: kind
-            for field, (kind, _) in schema.fields.items()
+            for field, (kind, *_) in schema.fields.items()
             if field in sample.columns and field != "date"
         }
         self._needed = [field for field in self._kinds if field not in schema.optional]
         self._unit_matters = not schema.times_only_order
         self._notes: list[str] = []
         self._clocks = [field for field in self._fields("time") if _is_clock(sample[field])]
-        sample = self._dated(sample.filter(pl.col("flaw").is_null()))
+        sample = self._dated(sample)
         further = [ATTRIBUTE + name for name in schema.attributes]
         numeric = [column for column in further if attributes.is_numeric(sample[column])]
         self._mark = options.decimal or decimal_mark(
@@ -49,51 +44,46 @@ class CellParser:
             numeric, partial(attributes.parse_numeric_text, mark=self._mark)
         )
         if source.has_types:
-            typed = [column for column in further if source.taken[column] in source.numeric]
+            typed = [column for column in further if source.holds_numbers(source.chosen[column])]
             self._parsers |= dict.fromkeys(typed, attributes.parse_typed_numbers)
 
     @property
     def description(self) -> str:
         """A line for the user that names the columns taken, and how they are read."""
-        taken = {"id": "the file's name"} if "lat" in self._kinds or "x" in self._kinds else {}
-        taken |= self._source.taken
+        layout = self._source.layout
+        own = {"id": "the folder's name" if layout.id_folder else "the file's name"}
+        taken = (own if "id" in self._source.schema.fields else {}) | self._source.taken
         if not self._clocks:
             taken.pop("date", None)
-        notes = self._notes + ["decimal commas"] * (self._mark == ",")
+        notes = [layout.name, *self._notes, "decimal commas" * (self._mark == ",")]
         columns = ", ".join(
             f"{field.removeprefix(ATTRIBUTE)} = {name}" for field, name in taken.items()
         )
-        return "; ".join([columns, *dict.fromkeys(notes)])
+        return "; ".join([columns, *filter(None, dict.fromkeys(notes))])
 
     def parse(self, cells: pl.DataFrame, rejects: Rejects) -> pl.DataFrame:
-        """Return the usable rows. Empty rows are dropped, and the others go to `rejects`."""
+        """Return the usable rows. The others go to `rejects`."""
         cells = self._dated(cells)
         rows = pl.DataFrame({field: parse(cells[field]) for field, parse in self._parsers.items()})
         rows = rows.with_columns(cells["origin"])
         gaps = rows.select(pl.any_horizontal(pl.col(*self._kinds).is_null())).to_series()
-        doubtful = gaps | cells["flaw"].is_not_null()
-        if not doubtful.any():
+        if not gaps.any():
             return rows
-        faults = self._faults(cells.filter(doubtful), rows.filter(doubtful))
-        rejects.add(faults.filter(pl.col("reason").is_not_null(), ~pl.col("empty")))
-        unusable = faults.filter(pl.col("reason").is_not_null() | pl.col("empty"))
-        return rows.filter(~pl.col("origin").is_in(unusable["origin"].implode()))
+        rejects.add(faults := self._faults(cells.filter(gaps), rows.filter(gaps)))
+        return rows.filter(~pl.col("origin").is_in(faults["origin"].implode()))
 
     def _faults(self, cells: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-        """Find the first fault of each row, if it has one."""
-        cells = cells.with_columns(pl.col(*self._kinds).cast(pl.String).str.strip_chars())
-        reasons, values, empty = [pl.col("flaw")], [], pl.col("flaw").is_null()
+        """List the rows that have a fault, each with its first."""
+        texts = pl.col(*self._kinds).cast(pl.String).str.strip_chars().fill_null("")
+        faults = [(pl.all_horizontal(pl.col(*self._kinds) == ""), EMPTY, pl.lit(None, pl.String))]
         for field, kind in self._kinds.items():
-            cell, unread = pl.col(field).fill_null(""), pl.lit(rows[field]).is_null()
+            cell, unread = pl.col(field), pl.lit(rows[field]).is_null()
             blank = cell == "" if kind == "id" else cell.is_in(BLANKS)
-            reasons.append(pl.when(unread & ~blank).then(pl.lit(f"{field} is not {_NOUNS[kind]}")))
-            values.append(pl.when(unread & ~blank).then(cell.str.head(100)))
-            if field in self._needed:
-                reasons.append(pl.when(unread).then(pl.lit(f"{field} is blank")))
-            empty &= cell == ""
-        reason, value = pl.coalesce(reasons), pl.coalesce(values)
-        value = pl.when(pl.col("flaw").is_null() & ~reason.str.ends_with("blank")).then(value)
-        return cells.select("origin", reason=reason, value=value, empty=empty)
+            faults.append((unread & ~blank, f"{field} is not {_NOUNS[kind]}", cell.str.head(100)))
+            faults.append((unread & (field in self._needed), f"{field} is blank", faults[0][2]))
+        first = (pl.when(c).then(pl.struct(reason=pl.lit(why), value=v)) for c, why, v in faults)
+        found = cells.with_columns(texts).select("origin", pl.coalesce(first).struct.unnest())
+        return found.drop_nulls("reason")
 
     def _fields(self, *kinds: str) -> list[str]:
         return [field for field, kind in self._kinds.items() if kind in kinds]
@@ -126,7 +116,7 @@ class CellParser:
         return parser
 
     def _day_first(self) -> bool:
-        day_first = self._source.day_first or times.is_day_first(self._dates())
+        day_first = self._source.layout.day_first or times.is_day_first(self._dates())
         self._notes.append("day first" if day_first else "month first")
         return day_first
 
@@ -135,7 +125,7 @@ class CellParser:
         for source in sorted(self._sources, key=lambda other: other is not self._source):
             for cells, _ in source.blocks():
                 fields = [field for field in (*self._fields("time"), "date") if field in cells]
-                yield _stacked(cells, fields)
+                yield _stacked(cells.filter(pl.col("flaw").is_null()), fields)
 
     def _dated(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Joins times of day to the column of dates."""

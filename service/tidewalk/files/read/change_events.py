@@ -9,59 +9,59 @@ import polars as pl
 
 from tidewalk.errors import InputError
 from tidewalk.events.debezium import Change, Row, edge_events, unwrap
-from tidewalk.files.read import text
 from tidewalk.files.read.columns import Columns
-from tidewalk.files.read.formats import Source, numeric_keys
+from tidewalk.files.read.formats import Blocks, JsonLines, first_records
+from tidewalk.files.read.rejects import NO_CHANGE
+from tidewalk.files.read.text import File
 from tidewalk.input_rules.edges import DELETED_FLAG
 
 _ROW_FIELDS = ("source", "target", "weight", "time")
-_CHANGE_TIME = "the change's"
 
 
-def are_change_events(lines: list[str]) -> bool:
+def are_change_events(file: File) -> bool:
     """Say whether one of a file's first lines has a shape that only Debezium writes."""
-    for line in lines:
-        with contextlib.suppress(orjson.JSONDecodeError):
-            message = orjson.loads(line)
-            if isinstance(message, dict) and isinstance(message.get("payload"), dict):
-                message = message["payload"]
-            keys = message.keys() if isinstance(message, dict) else set()
-            if keys & {DELETED_FLAG, "__op"} or ("op" in keys and keys & {"before", "after"}):
-                return True
+    for message in first_records(file):
+        if isinstance(message, dict) and isinstance(message.get("payload"), dict):
+            message = message["payload"]
+        keys = message.keys() if isinstance(message, dict) else set()
+        if keys & {DELETED_FLAG, "__op"} or ("op" in keys and keys & {"before", "after"}):
+            return True
     return False
 
 
-class ChangeEvents(Source):
+class ChangeEvents(JsonLines):
     """The fields are columns of the table. A change has the time at which the database made it."""
 
-    def choose(self, columns: Columns) -> None:
-        changes: list[Change] = []
-        for line in text.first_lines(self.path, self.encoding):
-            with contextlib.suppress(InputError):
-                changes += filter(None, [_change(line)])
-        cells = [cell for change in changes for cell in change.row.items()]
-        cells = [(name, value) for name, value in cells if not name.startswith("__")]
-        names, self.numeric = list(dict(cells)), numeric_keys(cells)
-        if not names:
-            raise InputError("has change events, but none at its start holds a row")
-        chosen = {field: names[index] for field, index in columns.require(names).items()}
-        self._columns = {field: chosen[field] for field in _ROW_FIELDS if field in chosen}
-        self._default_op, self.taken = columns.schema.default_op, dict(self._columns)
-        if "time" not in columns.given and any(change.time for change in changes):
+    def __init__(self, file: File, columns: Columns) -> None:
+        self._timed = False
+        super().__init__(file, columns)
+        self._columns = {field: self.taken[field] for field in _ROW_FIELDS if field in self.taken}
+        self.taken = dict(self._columns)
+        if "time" not in columns.given and self._timed:
             self._columns.pop("time", None)
-            self.taken["time"] = _CHANGE_TIME
+            self.taken["time"] = "the change's"
 
-    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        fields, self.passed_over = ["op", *self.taken], 0
-        for block in text.blocks(self.path, self.encoding):
+    def _first_records(self) -> Iterator[Row]:
+        for message in first_records(self.file):
+            with contextlib.suppress(InputError):
+                if change := unwrap(message):
+                    self._timed |= bool(change.time)
+                    cells = (cell for cell in change.row.items() if not cell[0].startswith("__"))
+                    yield {name: 0 if isinstance(value, dict) else value for name, value in cells}
+
+    def sample(self, index: int, large: bool = False) -> pl.Series:
+        return pl.Series(list(map(str, self._first[self._paths[index]])), dtype=pl.String)
+
+    def blocks(self) -> Blocks:
+        fields, blank = ["op", *self.taken], [None] * (len(self.taken) + 1)
+        for block in self.file.blocks():
             rows: list[tuple[int | str | None, ...]] = []
             for number, line in enumerate(block.data[1:-1].split(b"\n"), block.first_line):
                 try:
-                    events = self._events(line)
-                    rows += [(number, None, *(_cell(e[f]) for f in fields)) for e in events]
-                    self.passed_over += bool(line.strip()) and not events
+                    events = [(None, *(_cell(e[f]) for f in fields)) for e in self._events(line)]
+                    rows += [(number, *event) for event in events or [(NO_CHANGE, *blank)]]
                 except InputError as error:
-                    rows.append((number, str(error), *[None] * len(fields)))
+                    rows.append((number, str(error), *blank))
             schema = {"line": pl.Int64, **dict.fromkeys(["flaw", *fields], pl.String)}
             yield pl.DataFrame(rows, schema, orient="row"), block.done
 
@@ -75,14 +75,14 @@ class ChangeEvents(Source):
             for row in (change.before, change.after)
         )
         change = change._replace(before=before, after=after)
-        events = edge_events(change, self._columns, self._default_op)
+        events = edge_events(change, self._columns, self.schema.default_op)
         # Rows are sorted by time, and an old row's own would put its deletion in the past.
         if change.op in ("u", "d") and change.time:
             return [event | {"time": change.time} for event in events]
         return events
 
 
-def _change(line: str | bytes) -> Change | None:
+def _change(line: bytes) -> Change | None:
     try:
         return unwrap(orjson.loads(line)) if line.strip() else None
     except orjson.JSONDecodeError:

@@ -1,24 +1,25 @@
-"""Works out which of a file's columns holds which field."""
+"""Works out which of a file's columns holds which field, by their names and their values."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from copy import copy
 from itertools import combinations
+from typing import Self
 
 from tidewalk.errors import InputError
+from tidewalk.files.read import values
+from tidewalk.files.read.layouts import Layout
+from tidewalk.files.read.names import LOOSE, candidates, plain, spellings
 from tidewalk.files.read.schemas import ATTRIBUTE, Schema
-from tidewalk.input_rules.edges import DELETED_FLAG
+from tidewalk.files.read.values import Table
+from tidewalk.files.words import listing
 
-# Only units that tidewalk assumes anyway: "x (km)" must not pass for x.
-_USUAL_UNIT = re.compile(r"[(\[_ ](m|s|°|deg|degrees|utc|gmt|wgs ?84)[)\]]?\s*$")
-
-
-def plain(name: str) -> str:
-    """Reduce a column's name to lower case, without punctuation or a unit such as "(m)"."""
-    return re.sub(r"[\W_]", "", _USUAL_UNIT.sub("", name.strip().lower()))
+Groups = list[tuple[int, list[int]]]
 
 
 class Columns:
-    """Finds a schema's fields among column names. `--fields` overrides the usual names."""
+    """Finds a schema's fields among a table's columns. `--fields` overrides the usual names."""
 
     def __init__(self, schema: Schema, fields: Sequence[str] = ()) -> None:
         self.schema = schema
@@ -34,84 +35,71 @@ class Columns:
                 continue
             field = name if name in schema.fields else schema.field_called(plain(name))
             if field is None:
-                known = ", ".join([*schema.fields, *schema.attributes])
+                known = listing([*schema.fields, *schema.attributes])
                 raise InputError(f"--fields: {schema.noun} have no field {name!r}, only {known}")
             self.given[field] = column if equals else str(position)
             self.counts_frames |= plain(name).startswith("frame") and field not in schema.optional
+        self.by_place_only = any(map(str.isdecimal, self.given.values()))
 
-    def find(self, names: Sequence[str]) -> dict[str, int] | None:
-        """Return the index of each field's column, or None if a needed one is missing."""
-        found = self._found(names)
-        if any(column and field not in found for field, column in self.given.items()):
-            return None
-        for form in self._forms():
-            if all(field in found for field in form):
-                return {key: found[key] for key in (*form, *self.schema.optional) if key in found}
-        return None
+    def following(self, layout: Layout) -> Self:
+        """Return a copy that prefers the columns that a known layout has for its fields."""
+        columns, preferred = copy(self), re.findall(r"(\w+)=([^,]+)", layout.fields)
+        columns.schema = self.schema.preferring({field: plain(name) for field, name in preferred})
+        if layout.id_folder:
+            columns.schema = columns.schema.without_id()
+        return columns
 
-    def require(self, names: Sequence[str]) -> dict[str, int]:
-        """Do what `find` does, but raise InputError if a column is missing or in doubt."""
-        chosen = self.find(names)
-        if chosen is None:
-            raise InputError(self._missing(names))
-        for field, index in chosen.items():
-            if field not in self.given and names.count(names[index]) > 1:
-                raise InputError(
-                    f"several columns are called {names[index]!r}; "
-                    f"choose one by position, as in --fields {field}={index + 1}"
-                )
-        needed = [field for field in self._forms()[0] if field in chosen]
-        for first, second in combinations(needed, 2):
+    def by_position(self, positions: dict[str, int]) -> Self:
+        """Return a copy that takes each field not in `--fields` from its place."""
+        columns, free = copy(self), {field: str(index + 1) for field, index in positions.items()}
+        columns.given = {f: n for f, n in free.items() if n not in self.given.values()} | self.given
+        return columns
+
+    def recognised(self, names: Sequence[str]) -> int:
+        """Count the names that stand for a field, by custom or by `--fields`."""
+        given = {plain(column) for column in self.given.values() if not column.isdecimal()} - {""}
+        return sum(bool(self.schema.field_called(n)) or n in given for n in map(plain, names))
+
+    def are_among(self, names: Sequence[str]) -> bool:
+        """Whether these names, judged alone, have every field that is needed."""
+        groups = self._groups(names)
+        needed = [field for field, column in self.given.items() if column]
+        return any(all(groups[field] for field in (*form, *needed)) for form in self._forms())
+
+    def choose(self, table: Table) -> dict[str, int]:
+        """Return the index of each field's and attribute's column, or raise InputError."""
+        names, groups = table.names, self._groups(table.names)
+        for field, column in self.given.items():
+            if column and not groups[field]:
+                raise InputError(f"--fields names a column {column!r}, but has {listing(names)}")
+        # A form with usual names goes before one whose names only have the right words.
+        forms = sorted(
+            self._forms(),
+            key=lambda form: (
+                sum(not groups[field] for field in form) + ("op" in form and not groups["op"]),
+                sum(groups[field][0][0] == LOOSE for field in form if groups[field]),
+            ),
+        )
+        chosen: dict[str, int] = {}
+        for field in dict.fromkeys((*forms[0], *self.schema.optional)):
+            if (index := self._pick(field, groups[field], table, chosen)) is not None:
+                chosen[field] = index
+        if missing := [field for field in forms[0] if field not in chosen]:
+            raise InputError(self._advice(missing, table, chosen))
+        for first, second in combinations(forms[0], 2):
             if chosen[first] == chosen[second]:
                 raise InputError(
                     f"--fields takes both {first} and {second} from {names[chosen[first]]!r}"
                 )
-        self._refuse_split_times(names, chosen)
-        return self.with_attributes(names, chosen)
-
-    def with_attributes(self, names: Sequence[str], chosen: dict[str, int]) -> dict[str, int]:
-        """Add each attribute's column to those of the fields, or raise InputError."""
-        found = {}
-        for attribute in self.schema.attributes:
-            if column := self._attributes.get(attribute):
-                index = _given_column(column, names)
-            else:
-                index = _attribute_column(attribute, names, chosen.get(attribute))
-            if index is None:
-                raise InputError(
-                    f"has no column {column or attribute!r}, which a rule names; "
-                    f"the columns are {_listing(names)}"
-                )
-            found[ATTRIBUTE + attribute] = index
-        return chosen | found
-
-    def _refuse_split_times(self, names: Sequence[str], chosen: dict[str, int]) -> None:
-        """Refuse a date with its hours in another column, since it would be read as midnight."""
         hours = [name for name in names if plain(name) in ("hour", "hours", "hr")]
         for field in chosen.keys() & {"time", "t"} - self.given.keys():
             if hours and plain(date := names[chosen[field]]) in ("date", "day"):
                 raise InputError(
                     f"the time seems split over {date!r} and {hours[0]!r}; join them in one "
-                    f"column, or give --fields {field}={date} if that holds the whole time"
+                    f"column, or give {fields_option(names, {field: chosen[field]})} if it is not"
                 )
-
-    def in_customary_order(self) -> "Columns":
-        """Return a copy that looks for each field not in `--fields` at its customary position."""
-        customary = {
-            field: str(position)
-            for position, field in enumerate(self.schema.by_position, 1)
-            if str(position) not in self.given.values()
-        }
-        return Columns(
-            self.schema, [f"{f}={column}" for f, column in (customary | self.given).items()]
-        )
-
-    def recognised(self, names: Sequence[str]) -> int:
-        """Count the names that stand for a field, by custom or by `--fields`."""
-        given = {plain(column) for column in self.given.values() if not column.isdecimal()} - {""}
-        return sum(
-            bool(self.schema.field_called(name)) or name in given for name in map(plain, names)
-        )
+        further = self.schema.attributes
+        return chosen | {ATTRIBUTE + name: self._attribute(name, names, chosen) for name in further}
 
     def _forms(self) -> list[tuple[str, ...]]:
         """Return the schema's forms that agree with `--fields`, or all of them if none does."""
@@ -119,69 +107,122 @@ class Columns:
         forms = self.schema.forms
         return [form for form in forms if chosen <= {*form, *self.schema.optional}] or list(forms)
 
-    def _found(self, names: Sequence[str]) -> dict[str, int]:
-        found = {
-            field: index
-            for field, column in self.given.items()
-            if column and (index := _given_column(column, names)) is not None
-        }
-        spellings = [_spellings(name) for name in names]
-        for field, (_, usual) in self.schema.fields.items():
-            free = [index for index in range(len(names)) if index not in found.values()]
-            free.sort(key=lambda index: len(spellings[index]))  # the least nested first
-            matches = [index for name in usual for index in free if name in spellings[index]]
-            if matches and field not in self.given:
-                found[field] = matches[0]
-        return found
+    def _groups(self, names: Sequence[str]) -> dict[str, Groups]:
+        """Rank each field's candidates. A field that a file may lack takes only usual names."""
+        schema, groups = self.schema, {}
+        given = {field: _given_column(column, names) for field, column in self.given.items()}
+        free = ["" if [index] in given.values() else name for index, name in enumerate(names)]
+        for key, field in schema.fields.items():
+            needed = any(key in form for form in schema.forms if "op" not in form)
+            needed |= field.kind == "time" and not schema.times_only_order
+            ranked = [(0, given[key])] if key in given else candidates(field, free)
+            groups[key] = [group for group in ranked if group[1] and (needed or group[0] < LOOSE)]
+        return groups
 
-    def _missing(self, names: Sequence[str]) -> str:
-        found = self._found(names)
-        listing = _listing(names)
-        for field, column in self.given.items():
-            if column and field not in found:
-                return f"--fields names a column {column!r}, but the columns are {listing}"
-        missing = min(
-            ([key for key in form if key not in found] for form in self._forms()),
-            key=lambda fields: ("op" in fields, len(fields)),  # a `node` alone makes no changes
-        )
-        example = ",".join(f"{field}=COLUMN" for field in missing)
-        remedy = "; for one object a file give --id-from-name" if missing == ["id"] else ""
+    def _pick(self, field: str, groups: Groups, table: Table, chosen: dict[str, int]) -> int | None:
+        """Take the best-named column whose values fit, or raise InputError if two do."""
+        if field in self.given:
+            return groups[0][1][0] if groups else None
+        tiers = {n: tier for tier, group in groups for n in group if n not in chosen.values()}
+        usual = next((index for index, tier in tiers.items() if tier < LOOSE), None)
+        if len(tiers) == 1 and usual is not None and field != "id":
+            return usual
+        kind = self.schema.fields[field].kind
+        for tier, group in groups:
+            fit = [n for n in group if n in tiers and values.fits(kind, table, n, tier == LOOSE)]
+            if fit := fit[:1] + [n for n in fit[1:] if not _alike(table, n, fit[0])]:
+                others = {n: tier for n, tier in tiers.items() if n not in fit}
+                fit = fit if fit[1:] else self._with_rivals(field, fit[0], others, table, chosen)
+                if fit[1:]:
+                    raise InputError(_doubt(field, fit, table.names))
+                return fit[0]
+        return usual  # its rows are then rejected, with their reason
+
+    def _with_rivals(
+        self, field: str, best: int, others: dict[int, int], table: Table, chosen: dict[str, int]
+    ) -> list[int]:
+        """List the columns that the values speak for, against the one that its name speaks for."""
+        sample, vague = table.sample(best), spellings(table.names[best])[-1] in ("id", "uid")
+        if field in ("time", "t") and not self.schema.times_only_order:
+            return [*(n for n in others if values.is_finer_time(table.sample(n), sample)), best]
+        if field != "id" or not vague or values.distinct_share(table, best) < 1:
+            return [best]
+        rivals = [n for n in others if _holds_objects(table, n)]
+        if not values.counts_rows(sample):
+            return [*rivals, best]
+        if rivals and others[rivals[0]] < LOOSE:
+            return rivals[:1]
+        unnamed = [n for n, name in enumerate(table.names[:30]) if not self.recognised([name])]
+        return [*(rivals or (n for n in unnamed if _holds_objects(table, n))), best]
+
+    def _advice(self, missing: list[str], table: Table, chosen: dict[str, int]) -> str:
+        """Say what is missing. Columns are suggested only if their values single them out."""
+        names, kinds = table.names, {self.schema.fields[field].kind for field in missing}
+        free = [n for n in range(min(len(names), 30)) if n not in chosen.values()]
+        fit = [n for n in free if len(kinds) == 1 and values.fits(min(kinds), table, n, True)]
+        ways: list[tuple[int, ...]] = [(n,) for n in fit if len(missing) == 1]
+        if missing == ["id"]:
+            ways = [(n,) for n in fit if _holds_objects(table, n)] or ways
+        elif kinds == {"id"} and len(missing) == 2:  # an edge's ends have ids in common
+            ids = {n: {*table.sample(n)} for n in fit}
+            ways = [(a, b) for a, b in combinations(fit, 2) if ids[a] & ids[b] and ids[a] != ids[b]]
+        options = [fields_option(names, dict(zip(missing, way, strict=True))) for way in ways]
+        unsure = "--fields " + ",".join(f"{field}=COLUMN" for field in missing)
         return (
-            f"found no column for {' and '.join(missing)} among {listing}; "
-            f"name it with --fields {example}{remedy}{self.schema.hint}"
+            f"found no column for {' and '.join(missing)} among {listing(names)}; "
+            f"give {' or '.join(options) if 0 < len(options) <= 3 else unsure}"
+            + "; for one object a file give --id-from-name" * (missing == ["id"])
+            + self.schema.hint
         )
 
-
-def _listing(names: Sequence[str]) -> str:
-    return ", ".join(name[:40] for name in names[:30])
-
-
-def _attribute_column(attribute: str, names: Sequence[str], as_field: int | None) -> int | None:
-    """Find the column with this very name, or else the one with a name like it or ending in it."""
-    matches = [index for index, name in enumerate(names) if name == attribute]
-    if not matches and as_field is not None:
-        return as_field
-    for alike in (lambda name: [plain(name)], _spellings):
-        matches = matches or [n for n, name in enumerate(names) if plain(attribute) in alike(name)]
-    if len(matches) > 1:
-        raise InputError(
-            f"{attribute!r} may be any of {_listing([names[index] for index in matches])}; "
-            f"choose one by position, as in --fields {attribute}={matches[0] + 1}"
+    def _attribute(self, name: str, names: Sequence[str], chosen: dict[str, int]) -> int:
+        """Find the column with this very name, or else the one with a like name or ending in it."""
+        column = self._attributes.get(name)
+        matches = (
+            _given_column(column, names)
+            if column
+            else [n for n, other in enumerate(names) if other == name]
+            or [index for field, index in chosen.items() if field == name]
+            or [n for n, other in enumerate(names) if plain(other) == plain(name)]
+            or [n for n, other in enumerate(names) if plain(name) in spellings(other)]
         )
-    return matches[0] if matches else None
+        if not matches:
+            raise InputError(
+                f"has no column {column or name!r}, which a rule names; "
+                f"the columns are {listing(names)}"
+            )
+        if matches[1:]:
+            raise InputError(_doubt(name, matches, names))
+        return matches[0]
 
 
-def _spellings(name: str) -> list[str]:
-    """List a nested name such as vehicle.position.latitude, and each of its endings."""
-    if name == DELETED_FLAG:  # only in this spelling, since a table's own `deleted` is no op
-        return [name]
-    parts = name.split(".")
-    return [plain(".".join(parts[start:])) for start in range(len(parts))]
+def _holds_objects(table: Table, index: int) -> bool:
+    several = table.sample(index).n_unique() > 1
+    return (
+        several and values.fits("id", table, index) and values.distinct_share(table, index) <= 0.5
+    )
 
 
-def _given_column(column: str, names: Sequence[str]) -> int | None:
+def _alike(table: Table, one: int, other: int) -> bool:
+    return table.sample(one, True).equals(table.sample(other, True))
+
+
+def _doubt(field: str, indices: list[int], names: Sequence[str]) -> str:
+    options = " or ".join(fields_option(names, {field: index}) for index in indices[:5])
+    return f"{field} may be any of {listing([names[n] for n in indices])}; choose with {options}"
+
+
+def fields_option(names: Sequence[str], chosen: dict[str, int]) -> str:
+    """Spell `--fields`, with a column's position where its name would not single it out."""
+    usable = {n for n in chosen.values() if re.fullmatch(r"(?!(column )?\d+$)[^,]+", names[n])}
+    by_name = {n: names[n] for n in usable if names.count(names[n]) == 1}
+    return "--fields " + shlex.quote(
+        ",".join(f"{f}={by_name.get(n, n + 1)}" for f, n in chosen.items())
+    )
+
+
+def _given_column(column: str, names: Sequence[str]) -> list[int]:
     if column.isdecimal():
-        return int(column) - 1 if 1 <= int(column) <= len(names) else None
-    if column in names:
-        return names.index(column)
-    return next((index for index, name in enumerate(names) if plain(name) == plain(column)), None)
+        return [int(column) - 1] * (1 <= int(column) <= len(names))
+    alike = [n for n, name in enumerate(names) if column and plain(name) == plain(column)]
+    return [n for n in alike if names[n] == column][:1] or alike[:1]

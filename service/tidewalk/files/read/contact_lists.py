@@ -21,7 +21,7 @@ class ContactList:
         self._reader, self._slot = reader, slot
         self._rows = OrderedRows("start", ids=("a", "b"))
         self.first, self.last = float("inf"), float("-inf")
-        for rows in reader.rows(paths, CONTACTS if slot is None else SLOTS, self._check):
+        for rows in reader.rows(reader.open(paths, SLOTS if slot else CONTACTS), self._check):
             self._rows.add(rows)
             self.first = rows["start"].to_numpy().min(initial=self.first)
             self.last = rows["end"].to_numpy().max(initial=self.last)
@@ -34,7 +34,7 @@ class ContactList:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return (batch.drop("origin") for batch in self._rows)
 
-    def _check(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _check(self, rows: pl.DataFrame, _source: object) -> pl.DataFrame:
         if self._slot is not None:
             # 0.3 − 0.1 is not 0.2 in floats, and slots that failed to touch would not merge.
             t = pl.col("t")

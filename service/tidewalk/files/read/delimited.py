@@ -1,104 +1,94 @@
 """Reads CSV, TSV and lists separated by spaces."""
 
-import csv
-from collections.abc import Iterator
-
 import polars as pl
 
-from tidewalk.files.read import text
 from tidewalk.files.read.columns import Columns
-from tidewalk.files.read.formats import NO_FLAW, Source, numbered
-from tidewalk.files.read.layout import COMMENT, REMARK, SPACES, WORD, find_layout, numeric_columns
+from tidewalk.files.read.formats import NO_FLAW, Blocks, Source
+from tidewalk.files.read.header import COMMENT, REMARK, SPACES, find_header
+from tidewalk.files.read.layouts import layout_of
+from tidewalk.files.read.rejects import TITLES
+from tidewalk.files.read.text import Block
+from tidewalk.files.read.values import fits
+
+_SINGLE_SPACES = ((REMARK, ""), (r"[^\S\n]{2,}|[^\S\n ]", " "), (r"(?m)^ | $", ""))
+_STRAY = "\uffff"  # no character, so it can stand in for a quote that is part of a cell's text
 
 
 class Delimited(Source):
-    def choose(self, columns: Columns) -> None:
-        lines = text.first_lines(self.path, self.encoding)
-        self._layout = layout = find_layout(lines, columns)
-        self.numeric = numeric_columns(lines, layout)
-        self.separator = layout.separator
-        self.taken = {field: layout.names[index] for field, index in layout.chosen.items()}
-        self.day_first = "Type of mobile" in layout.names  # the Danish Maritime Authority's AIS
-        # The first two cells show a comment, and one past the last a row that has slipped.
-        self._indices = sorted({0, 1, len(layout.names), *layout.chosen.values()})
+    has_types = False
 
-    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        layout = self._layout
-        cells = {field: pl.col(str(index)) for field, index in layout.chosen.items()}
-        comment = pl.col("0").str.contains(COMMENT)
-        if layout.has_header and self.separator != SPACES:
-            comment &= pl.col("1").is_null()  # here, #12 can be an id
-        skipped = comment | (pl.col("line") < layout.first_line)
-        repeat = pl.all_horizontal(cells[field] == name for field, name in self.taken.items())
-        width = len(layout.names)
+    def _open(self, columns: Columns) -> Columns:
+        self.layout = layout_of(head := self.file.head())
+        head = _respelt(pl.Series([head]), self.layout.respellings).item()
+        self._header = header = find_header(head, columns.following(self.layout), self.layout)
+        self.separator, self.names = header.separator, header.names
+        return columns.by_position(header.positions)
+
+    def holds_numbers(self, index: int) -> bool:
+        return fits("number", self, index)
+
+    def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
+        header, width = self._header, len(self.names)
+        cells = {key: pl.col(str(index)) for key, index in wanted.items()}
+        first, last, beyond = (pl.col(str(n)) for n in (0, header.least_width - 1, width))
+        too_long = (beyond.str.strip_chars() != "").fill_null(False) & (not self.layout.long_rows)
+        shaped = last.is_not_null() & ~too_long & first.str.contains(r"\w") & header.may_tag
         flaw = (
-            pl.when(pl.col(str(width)).str.strip_chars() != "")
+            pl.when((pl.col("line") < header.first_line) | (first.str.contains(COMMENT) & ~shaped))
+            .then(pl.lit(TITLES))
+            .when(pl.col("flaw").is_not_null())
+            .then("flaw")
+            .when(too_long)
             .then(pl.lit(f"more than {width} cells, so a separator is out of place"))
-            .when(pl.col("0").str.starts_with("# "))
+            .when(first.str.starts_with("# "))
             .then(pl.lit("starts like a comment"))
-            .when(repeat)
+            .when(pl.all_horizontal(cells[key] == self.names[n] for key, n in wanted.items()))
             .then(pl.lit("repeats the header"))
-            .otherwise("flaw")
         )
-        for block in text.blocks(self.path, self.encoding):
-            rows = self._split(block).remove(skipped)
+        indices = sorted({0, header.least_width - 1, width, *wanted.values()})
+        for block in self.file.blocks(size):
+            data, records = self._records(block)
+            rows = pl.read_csv(
+                data,
+                has_header=False,
+                separator=self.separator,
+                schema={str(index): pl.String for index in range(width + 1)},
+                columns=indices,
+                truncate_ragged_lines=True,
+                missing_columns="insert",
+                extra_columns="ignore",
+            )
+            if data is not block.data:
+                rows = rows.select(pl.all().str.replace_all(_STRAY, '"', literal=True))
+            rows = rows.with_columns(*records)[1:].remove(pl.col("line") == header.line)
             yield rows.select("line", flaw=flaw, **cells), block.done
 
-    def _split(self, block: text.Block) -> pl.DataFrame:
-        if self.separator == SPACES:
-            return self._split_words(block)
-        if b'"' in block.data and not self._plainly_quoted(block):
-            return self._split_loosely(block)
-        rows = pl.read_csv(
-            block.data,
-            has_header=False,
-            separator=self.separator,
-            schema={str(index): pl.String for index in range(self._indices[-1] + 1)},
-            columns=self._indices,
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )
-        return numbered(rows, block).with_columns(NO_FLAW)
+    def _records(self, block: Block) -> tuple[bytes, list[pl.Expr] | pl.DataFrame]:
+        """Return the block as well-formed CSV, and the `line` and `flaw` of each of its records.
 
-    def _split_words(self, block: text.Block) -> pl.DataFrame:
-        words = pl.col("text").str.replace(REMARK, "").str.extract_all(WORD)
-        rows = pl.read_lines(block.data, name="text").select(words)
-        rows = rows.select(
-            pl.col("text").list.get(index, null_on_oob=True).str.strip_chars('"').alias(str(index))
-            for index in self._indices
-        )
-        return numbered(rows, block).with_columns(NO_FLAW)
-
-    def _plainly_quoted(self, block: text.Block) -> bool:
-        """Whether quotes only ever enclose a whole cell within one line, as polars needs."""
-        cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{self.separator}]*)'
-        pattern = rf"\A(?:{cell}[\n{self.separator}])*\z"
-        return bool(pl.Series([block.data]).cast(pl.String).str.contains(pattern).item())
-
-    def _split_loosely(self, block: text.Block) -> pl.DataFrame:
-        """Split a block that has cells of several lines, or stray quotes.
-
-        A quote that is left open spoils only its own line.
+        polars would join the lines between two stray quotes, so those must not reach it.
         """
-        lines = [f"{line}\n" for line in block.data[1:-1].decode().split("\n")]
-        rows: list[tuple[int | str | None, ...]] = []
-        start = 0
-        while start < len(lines):
-            resumed = start
-            rest = map(lines.__getitem__, range(resumed, len(lines)))
-            records = csv.reader(rest, delimiter=self.separator, skipinitialspace=True, strict=True)
-            try:
-                for record in records:
-                    cells = (record[i] if i < len(record) else None for i in self._indices)
-                    rows.append((block.first_line + start, None, *cells))
-                    start = resumed + records.line_num
-            except csv.Error:
-                nothing = [None] * (len(self._indices) - 1)
-                flaw = "a quote is out of place"
-                rows.append((block.first_line + start, flaw, lines[start], *nothing))
-                start += 1
-        names = ["flaw", *map(str, self._indices)]
-        return pl.DataFrame(
-            rows, {"line": pl.Int64, **dict.fromkeys(names, pl.String)}, orient="row"
+        separator, before = self.separator, block.first_line - 1
+        respellings = self.layout.respellings + _SINGLE_SPACES * (separator == SPACES)
+        if not respellings and b'"' not in block.data:
+            return block.data, [NO_FLAW, (pl.int_range(pl.len()) + before).alias("line")]
+        padded_quote = rf'([\n{separator}]) +("[^"]|""[\n{separator}])', "$1$2"
+        text = _respelt(pl.Series([block.data]).cast(pl.String), (*respellings, padded_quote))
+        quoted, record = r'"(?:[^"]|"")*"', pl.col("record")
+        cell = rf'(?:{quoted}|[^"\n{separator}]*)'
+        sound = rf"(?:{cell}[{separator}])*{cell}\n"
+        records = text.str.extract_all(rf"{sound}|.*\n").explode().to_frame("record")
+        records = records.with_columns(stray=~record.str.contains(rf"\A{sound}\z"))
+        lines, stray = record.str.count_matches("\n", literal=True), pl.col("stray")
+        masked = pl.when(stray).then(record.str.replace_all('"', _STRAY, literal=True))
+        opens = stray & record.str.contains(rf'(^|[{separator}])"')
+        return records.select(masked.otherwise(record).str.join()).item().encode(), records.select(
+            flaw=pl.when(opens).then(pl.lit("a quote is out of place")),
+            line=(lines.cum_sum() - lines).cast(pl.Int64) + before,
         )
+
+
+def _respelt(text: pl.Series, respellings: tuple[tuple[str, str], ...]) -> pl.Series:
+    for pattern, replacement in respellings:
+        text = text.str.replace_all(pattern, replacement)
+    return text

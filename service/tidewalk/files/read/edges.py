@@ -1,5 +1,6 @@
 """Reads edge lists and lists of changes, checks them and puts them in order."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files.read.columns import plain
-from tidewalk.files.read.edge_notes import kinds_note, weight_note
+from tidewalk.files.read.columns import fields_option
 from tidewalk.files.read.external_sort import OrderedRows
+from tidewalk.files.read.formats import Source
+from tidewalk.files.read.names import plain
 from tidewalk.files.read.reader import Reader
-from tidewalk.files.read.schemas import EDGES, Schema
+from tidewalk.files.read.schemas import EDGES, ENDS, TWO_KINDS
+from tidewalk.files.words import listing
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.options import GraphOptions
 from tidewalk.input_rules.edges import DELETED_FLAG, OPS, UNDOING, is_bad_weight
@@ -22,6 +25,7 @@ _SETS_WEIGHT = pl.col("op").is_in(["add", "increment", "decrement"])
 _MAKES_EDGE = ["add", "increment"]
 _DEFAULTS = GraphOptions()
 _SAMPLE_ROWS = 10_000
+_NO_WEIGHT = re.compile(r"(|index|unnamed: 0|(.*[\W_])?id|.*(?-i:I[dD]))", re.IGNORECASE)
 _OPTIONAL = {"source": pl.Int64, "target": pl.Int64, "node": pl.Int64, "weight": pl.Float64}
 
 
@@ -31,6 +35,7 @@ class Edges:
     They come in time order if there are times, and otherwise as the files have them.
     `weights` is what to do about them: "strict", "positive", "absolute", "count" or "ignore".
     `also_called` gives a field one more name to look for, before the usual ones.
+    With `finds_kinds`, a file that is plainly two-sided sets the kinds in `self.options`.
     """
 
     def __init__(
@@ -41,6 +46,7 @@ class Edges:
         options: GraphOptions = _DEFAULTS,
         needs_times: bool = False,
         also_called: Mapping[str, str] | None = None,
+        finds_kinds: bool = False,
     ) -> None:
         self._reader, self._weights = reader, weights if options.weighted else "ignore"
         self.default_op = "increment" if weights == "count" else options.default_op
@@ -49,14 +55,26 @@ class Edges:
         self.timed: bool | None = None
         self._negative = self._loops = 0
         self._ends_overlap = False
-        schema = replace(
-            _schema(options, needs_times, also_called or {}), default_op=self.default_op
-        )
-        for rows in reader.rows(paths, schema, self._check):
+        in_order = not (needs_times or options.uses_time)
+        schema = replace(EDGES, default_op=self.default_op, times_only_order=in_order)
+        schema = schema.preferring({key: plain(name) for key, name in (also_called or {}).items()})
+        if options.kinds and options.has_two_kinds:  # a column may be named after its kind
+            one, other = (f"{kind}id {kind}" for kind in map(plain, options.kinds))
+            schema = replace(schema, hint="").preferring({"source": one, "target": other}, True)
+        self._sources = reader.open(paths, schema)
+        self._kinds, declared = _kinds(self._sources[0])
+        if declared and not options.kinds and finds_kinds:
+            options = options.model_copy(update={"kinds": self._kinds})
+            reader.tell(f"the ends are of two kinds, {listing(self._kinds)}; --kinds names others")
+        elif declared and not options.kinds:
+            reader.tell(
+                "warning: the file is two-sided, but without kinds an id on both is one node"
+            )
+        self.options = options
+        for rows in reader.rows(self._sources, self._check):
             self._rows.add(rows)
             self._loops += int(rows["op"].is_in(_MAKES_EDGE).sum()) - count_edge_rows(rows, options)
-            self._ends_overlap |= not options.kinds and _ends_overlap(rows.head(_SAMPLE_ROWS))
-        self._sources = reader.sources
+            self._ends_overlap |= not (options.kinds or declared) and _ends_overlap(rows)
         if self._weights == "strict" and self._negative > max(10, len(self) / 100):
             raise InputError(_negative_weights(self._negative))
 
@@ -68,17 +86,22 @@ class Edges:
 
     def tell_of_doubts(self) -> None:
         """Say what is left out, and which columns may have been meant in another way."""
-        say = self._reader.say
+        tell, source = self._reader.tell, self._sources[0]
         if self._loops:
-            say(f"edges from a node to itself, which walks do not follow: {self._loops:,}")
-        if passed_over := sum(source.passed_over for source in self._sources):
-            say(f"tombstones and other messages that change no edge: {passed_over:,}")
-        if self._weights != "ignore" and (note := weight_note(self._sources, self._reader.options)):
-            say(note)
-        if self._ends_overlap and (note := kinds_note(self._sources)):
-            say(note)
+            tell(f"edges from a node to itself, which walks do not follow: {self._loops:,}")
+        if source.layout.direction == "directed" and not (self.options.directed or self._kinds):
+            tell("the file says that its edges are directed; to walk them so, give --directed")
+        if self._weights != "ignore" and (unused := _unused_numbers(source)):
+            names = listing((source.names[index] for index in unused), 5)
+            option = fields_option(source.names, {"weight": unused[0]})
+            tell(f"numbers not taken as the weight: {names}; to use them, add {option}")
+        if self._ends_overlap and self._kinds:
+            tell(
+                f"an id in both {source.taken['source']} and {source.taken['target']} is one node; "
+                f"if they are different things, give --kinds {','.join(self._kinds)}"
+            )
 
-    def _check(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _check(self, rows: pl.DataFrame, source: Source) -> pl.DataFrame:
         timed = "time" in rows.columns
         if self._needs_times and not timed:
             raise InputError(
@@ -94,6 +117,7 @@ class Edges:
         rows = rows.with_columns(
             pl.lit(None, kind).alias(field) for field, kind in absent.items() if field not in rows
         )
+        rows = rows.with_columns(pl.col("op").replace(dict(source.layout.ops)))
         rows = self._with_ops(rows if timed else rows.with_columns(time=0.0))
         node, nothing = pl.coalesce("node", "source"), pl.lit(None)
         rows = rows.with_columns(
@@ -106,7 +130,11 @@ class Edges:
                 for f in ("source", "target", "time")
             ),
         )
-        return self._weighed(rows).select("op", "source", "target", "weight", "time", "origin")
+        rows = self._weighed(rows).select("op", "source", "target", "weight", "time", "origin")
+        if source.layout.direction == "symmetric" and self.options.directed:
+            back = rows.with_columns(source="target", target="source")
+            rows = pl.concat([rows, back], how="vertical_relaxed").unique(maintain_order=True)
+        return rows
 
     def _with_ops(self, rows: pl.DataFrame) -> pl.DataFrame:
         word = pl.col("op")
@@ -164,22 +192,33 @@ def count_edge_rows(rows: pl.DataFrame, options: GraphOptions) -> int:
 
 
 def _ends_overlap(rows: pl.DataFrame) -> bool:
-    edges = rows.filter(~_ON_NODE)
+    edges = rows.head(_SAMPLE_ROWS).filter(~_ON_NODE)
     return not {*edges["source"].unique()}.isdisjoint(edges["target"].unique())
 
 
-def _schema(options: GraphOptions, needs_times: bool, also_called: Mapping[str, str]) -> Schema:
-    """With two kinds, an end's column may also be named after its kind, as in userId."""
-    fields = dict(EDGES.fields)
-    for field in fields.keys() & also_called.keys():
-        names = [plain(also_called[field]), *fields[field].names]
-        fields[field] = fields[field]._replace(names=names)
-    schema = replace(EDGES, fields=fields, times_only_order=not (needs_times or options.uses_time))
-    if not (options.kinds and options.has_two_kinds):
-        return schema
-    for end, kind in zip(("source", "target"), map(plain, options.kinds), strict=True):
-        fields[end] = fields[end]._replace(names=[*fields[end].names, f"{kind}id", kind])
-    return replace(schema, hint="")
+def _kinds(source: Source) -> tuple[tuple[str, ...], bool]:
+    """Return the two things that the ends are named after, if any, and whether that is certain."""
+    names = [source.taken.get(end, end) for end in ("source", "target")]
+    spaces = tuple(kind for name in names for kind in re.findall(r":\w+_ID\((\w+)\)$", name))
+    if len({*(declared := source.layout.kinds or spaces)}) == 2:  # as in Neo4j's :END_ID(Movie)
+        return declared, True
+    kinds = tuple(re.sub(r"\d|id$", "", plain(name)) for name in names)
+    alike = any(kinds[0].replace(a, b) == kinds[1] for a, b in ENDS if (a, b) not in TWO_KINDS)
+    if alike or not all(kinds) or any(map(EDGES.field_called, map(plain, names))):
+        return (), False
+    return kinds, kinds in TWO_KINDS
+
+
+def _unused_numbers(source: Source) -> list[int]:
+    """List the unused columns of numbers in a file without weights, but for ids and times."""
+    return [
+        index
+        for index, name in enumerate(source.names[:50])
+        if "weight" not in source.taken | source.given
+        and name not in source.taken.values()
+        and not (_NO_WEIGHT.fullmatch(name) or EDGES.field_called(plain(name)) == "time")
+        and source.holds_numbers(index)
+    ]
 
 
 def _negative_weights(count: int) -> str:

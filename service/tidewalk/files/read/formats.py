@@ -2,176 +2,159 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any
-from xml.etree import ElementTree
 
 import polars as pl
 import polars.selectors as cs
 
 from tidewalk.errors import InputError
-from tidewalk.files.read import text
 from tidewalk.files.read.columns import Columns
+from tidewalk.files.read.layouts import Layout, layout_of
+from tidewalk.files.read.text import BLOCK_CHARACTERS, HEAD_CHARACTERS, File
 from tidewalk.input_rules.edges import DELETED_FLAG
 
-BLOCK_ROWS = 250_000
+Blocks = Iterator[tuple[pl.DataFrame, float]]
+Keys = tuple[str | int, ...]
+
 _NESTED = r'^(\{(".*)?\}|\[([-\d"\[{].*)?\])$'
+_ROW_CHARACTERS = 32  # turns the size of a block of text into that of a block of rows
 NO_FLAW = pl.lit(None, pl.String).alias("flaw")
 
 
 class Source(ABC):
     """One input file. `taken` maps each field to the name of the column that holds it."""
 
-    taken: dict[str, str]
-    numeric: Sequence[str] = ()  # the names of the columns that start with numbers
-    has_types = False  # whether the format itself tells a number from text
-    passed_over = 0  # messages that are sound, and stand for no row
+    names: list[str]
+    layout = Layout()
     separator = ""
-    day_first = False
+    own_name = ""  # the id of its pings, if it has no column of ids
+    has_types = True  # whether the format itself tells a number from text
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path = path
-        self.encoding = encoding
+    def __init__(self, file: File, columns: Columns) -> None:
+        self.file = file
+        columns = self._open(columns).following(self.layout)
+        self.schema, self.given, self.chosen = columns.schema, columns.given, columns.choose(self)
+        self.taken = {field: self.names[index] for field, index in self.chosen.items()}
 
     @abstractmethod
-    def choose(self, columns: Columns) -> None:
-        """Decide which column holds each field and store that in `taken`, or raise InputError."""
+    def _open(self, columns: Columns) -> Columns:
+        """Set `names` and `layout`, and return what is to choose among the columns."""
 
     @abstractmethod
-    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
+    def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
+        """Yield blocks of about `size` characters, with these columns under these keys."""
+
+    @abstractmethod
+    def holds_numbers(self, index: int) -> bool:
+        """Whether a column starts with numbers."""
+
+    def blocks(self) -> Blocks:
         """Yield blocks of cells, each with the share of the file that has been read so far.
 
-        Beside the fields are the columns `line`, and `flaw`: why a row is broken as a whole.
+        Beside the fields are the columns `line`, and `flaw`: why a line is no row.
         """
+        return self._cells(self.chosen, None)
+
+    def sample(self, index: int, large: bool = False) -> pl.Series:
+        """Return a column's first values as text, without blanks."""
+        with suppress(pl.exceptions.PolarsError):  # lists and images have no text
+            size = BLOCK_CHARACTERS if large else HEAD_CHARACTERS
+            for cells, _ in self._cells({"cell": index}, size):
+                values = cells.filter(pl.col("flaw").is_null())["cell"].cast(pl.String)
+                return values.str.strip_chars().replace("", None).drop_nulls()
+        return pl.Series(dtype=pl.String)
 
 
 class JsonLines(Source):
-    has_types = True
-
-    def choose(self, columns: Columns) -> None:
-        lines = text.first_lines(self.path, self.encoding)
-        values = [leaf for line in lines for leaf in _leaves(_record(line))]
-        paths = list(dict(values))
-        self.numeric = numeric_keys([(".".join(path), value) for path, value in values])
-        if not paths:
-            raise InputError("is not JSON Lines, which has one whole JSON object on each line")
-        chosen = columns.require([".".join(path) for path in paths])
-        self.taken = {field: ".".join(paths[index]) for field, index in chosen.items()}
+    def _open(self, columns: Columns) -> Columns:
+        self._first: dict[Keys, list[Any]] = defaultdict(list)
+        for path, value in chain.from_iterable(map(_leaves, self._first_records())):
+            self._first[path] += [] if value is None else [value]
+        self._paths = list(self._first)
+        if not self._paths:
+            raise InputError("has no JSON objects, whose keys would name the columns")
+        self.names = [".".join(map(str, path)) for path in self._paths]
+        self.layout = layout_of("\n".join(self.names))
         # A key such as "op" may turn up for the first time far down the file.
-        later = {"op", "weight", "node", "source", "target", DELETED_FLAG}
-        later &= {*columns.schema.optional}
-        self._paths: dict[str, tuple[str, ...]] = {
-            field: (field,) for field in later - columns.given.keys()
-        }
-        self._paths |= {field: paths[index] for field, index in chosen.items()}
+        later = {"op", "weight", "node", "source", "target", DELETED_FLAG} - columns.given.keys()
+        self._later = [field for field in columns.schema.optional if field in later]
+        return columns
 
-    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        record = pl.col("record")
-        cells = {
-            field: record.str.json_path_match(_json_path(path))
-            for field, path in self._paths.items()
-        }
+    def _first_records(self) -> Iterable[Any]:
+        return first_records(self.file)
+
+    def holds_numbers(self, index: int) -> bool:
+        types = {*map(type, self._first[self._paths[index]])}
+        return bool(types) and types <= {int, float}
+
+    def blocks(self) -> Blocks:
+        later = {field: len(self.names) + n for n, field in enumerate(self._later)}
+        return self._cells(later | self.chosen, None)
+
+    def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
+        paths, record = [*self._paths, *zip(self._later)], pl.col("record")
+        cells = {key: record.str.json_path_match(_json_path(paths[n])) for key, n in wanted.items()}
         cell = pl.col(*cells)
         flaw = (
-            pl.when(pl.all_horizontal(cell.is_null()))
+            pl.when(pl.all_horizontal(cell.is_null()) & record.str.contains(r"\S"))
             .then(pl.lit("not a JSON event"))
             .when(pl.any_horizontal(cell.str.contains(_NESTED)))
             .then(pl.lit("an object or array stands for a value"))
         )
-        for block in text.blocks(self.path, self.encoding):
-            lines = numbered(pl.read_lines(block.data, name="record"), block)
-            frame = lines.filter(record.str.contains(r"\S")).select("line", **cells)
-            yield frame.with_columns(flaw=flaw), block.done
+        for block in self.file.blocks(size):
+            lines = pl.read_lines(block.data, name="record")[1:].with_columns(**cells)
+            line = pl.int_range(pl.len()) + block.first_line
+            yield lines.select(cell, line=line, flaw=flaw), block.done
 
 
 class Parquet(Source):
-    has_types = True
+    def _open(self, columns: Columns) -> Columns:
+        table = pl.scan_parquet(self.file.path.resolve(), glob=False, hive_partitioning=True)
+        while nested := cs.expand_selector(table, cs.struct()):
+            table = table.unnest(nested, separator=".")
+        self._table, self.names = table, table.collect_schema().names()
+        self.layout = layout_of("\n".join(self.names))
+        return columns
 
-    def choose(self, columns: Columns) -> None:
-        self._table = pl.scan_parquet(self.path.resolve(), glob=False)
-        while nested := [
-            n for n, kind in self._table.collect_schema().items() if kind == pl.Struct
-        ]:
-            self._table = self._table.unnest(nested, separator=".")
-        names = self._table.collect_schema().names()
-        self.numeric = cs.expand_selector(self._table, cs.numeric())
-        self.taken = {field: names[index] for field, index in columns.require(names).items()}
-        self._cells = {field: pl.nth(names.index(name)) for field, name in self.taken.items()}
+    def holds_numbers(self, index: int) -> bool:
+        return self._table.collect_schema().dtypes()[index].is_numeric()
 
-    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
+    def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
         count = self._table.select(pl.len()).collect().item()
-        table = self._table.select(**self._cells).with_row_index("line", 1)
-        table = table.with_columns(
+        table = self._table.select(**{key: pl.nth(index) for key, index in wanted.items()})
+        binary = table.select(cs.binary()).head(100).collect()
+        table = table.with_row_index("line", 1).with_columns(
             NO_FLAW,
             (cs.categorical() | cs.enum()).cast(pl.String),
             cs.duration().dt.total_seconds(fractional=True),
+            *(_uuid_text(pl.col(each.name)) for each in binary if _are_uuids(each.drop_nulls())),
         )
-        for frame in table.collect_batches(chunk_size=BLOCK_ROWS):
+        rows = (size or BLOCK_CHARACTERS) // _ROW_CHARACTERS
+        for frame in (table.head(rows) if size else table).collect_batches(chunk_size=rows):
             yield frame, frame["line"][-1] / count
 
 
-class Gpx(Source):
-    """A GPX file, which holds the track of one object. The file's name is that object's id."""
-
-    def choose(self, columns: Columns) -> None:
-        if "lat" not in columns.schema.fields:
-            raise InputError(f"is GPX, which holds pings and no {columns.schema.noun}")
-        if columns.schema.attributes:
-            raise InputError(f"is GPX, which has no attribute {columns.schema.attributes[0]!r}")
-        self.taken = {"time": "time", "lat": "lat", "lon": "lon"}
-
-    def blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        try:
-            with self.path.open("rb") as packed:
-                root = ElementTree.parse(text.open_bytes(self.path, packed))
-        except (ElementTree.ParseError, EOFError, LookupError, ValueError) as error:
-            raise InputError(f"is not well-formed GPX: {error}") from error
-        tracks = [
-            pl.DataFrame(
-                [
-                    (point.findtext("{*}time"), point.get("lat"), point.get("lon"))
-                    for point in track.iterfind(".//{*}trkpt")
-                ],
-                dict.fromkeys(self.taken, pl.String),
-                orient="row",
-            )
-            for track in root.iterfind("{*}trk")
-        ]
-        if not tracks:
-            raise InputError("has no tracks; routes and waypoints say nothing of movement")
-        if _overlap(tracks):
-            raise InputError("has tracks that overlap in time; save one file for each object")
-        yield pl.concat(tracks).with_row_index("line", 1).with_columns(NO_FLAW), 1.0
+def first_records(file: File) -> Iterator[Any]:
+    for line in file.head().split("\n")[:1000]:
+        with suppress(ValueError):
+            yield json.loads(line)
 
 
-def numbered(rows: pl.DataFrame, block: text.Block) -> pl.DataFrame:
-    """Add line numbers to rows that were read one to a line from `block`."""
-    return rows[1:].with_columns(line=pl.int_range(pl.len()) + block.first_line)
+def _are_uuids(values: pl.Series) -> bool:
+    return {*map(len, values)} == {16} and not all(map(bytes.isascii, values))
 
 
-def numeric_keys(cells: list[tuple[str, Any]]) -> list[str]:
-    """Return the keys whose JSON values are numbers, but for any nulls."""
-    numeric = {key: None for key, value in cells if type(value) in (int, float)}
-    other = {key for key, value in cells if type(value) not in (int, float, type(None))}
-    return [key for key in numeric if key not in other]
+def _uuid_text(values: pl.Expr) -> pl.Expr:
+    return values.bin.encode("hex").str.replace("^(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
 
 
-def _overlap(tracks: list[pl.DataFrame]) -> bool:
-    times = (track["time"].drop_nulls() for track in tracks)
-    spans = sorted((str(time.min()), str(time.max())) for time in times if len(time))
-    return any(later[0] < earlier[1] for earlier, later in pairwise(spans))
-
-
-def _record(line: str) -> Any:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _leaves(value: Any, path: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    if isinstance(value, list) and path[-1:] == ("coordinates",):
+        value = dict(enumerate(value[:2] if len(value) <= 3 else ()))
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _leaves(inner, (*path, key))
@@ -179,5 +162,5 @@ def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
         yield path, value
 
 
-def _json_path(path: tuple[str, ...]) -> str:
+def _json_path(path: Keys) -> str:
     return "$" + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in path)

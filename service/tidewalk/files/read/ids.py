@@ -30,7 +30,11 @@ class IdParser:
         distinct = cells.unique().drop_nulls()
         if _are_integers(distinct):
             return cells.cast(pl.Int64)
-        _refuse_damaged(distinct)
+        for name in distinct.filter(distinct.str.contains(_ROUNDED)).sort().head(1):
+            raise InputError(  # several ids would merge into one
+                f"the id {name!r} has been rounded by a spreadsheet; "
+                "export the file again with that column as text"
+            )
         cleaned = distinct.to_frame("id").select(self._cleaned(pl.col("id"))).to_series()
         if not cleaned.equals(distinct):
             cells = cells.replace_strict(distinct, cleaned, default=None)
@@ -58,17 +62,3 @@ class IdParser:
 
 def _are_integers(ids: pl.Series) -> bool:
     return ids.cast(pl.Int64, strict=False).cast(pl.String).equals(ids)
-
-
-def _refuse_damaged(ids: pl.Series) -> None:
-    """Refuse ids that were wrongly decoded or rounded, since several would merge into one."""
-    for name in ids.filter(ids.str.contains("\ufffd", literal=True)).sort().head(1):
-        raise InputError(
-            f"the id {name!r} is not in the expected encoding; "
-            "give the file's own, as in --encoding cp1252"
-        )
-    for name in ids.filter(ids.str.contains(_ROUNDED)).sort().head(1):
-        raise InputError(
-            f"the id {name!r} has been rounded by a spreadsheet; "
-            "export the file again with that column as text"
-        )

@@ -12,6 +12,7 @@ class ReadOptions:
     time_zone: str = "UTC"
     frame_rate: float | None = None
     decimal: str | None = None
-    encoding: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
     id_from_name: bool = False
     metres: bool = False

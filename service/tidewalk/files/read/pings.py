@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.files.read.columns import fields_option
 from tidewalk.files.read.external_sort import OrderedRows
+from tidewalk.files.read.formats import Source
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import ATTRIBUTE, PINGS
 from tidewalk.input_rules.positions import (
@@ -32,10 +34,11 @@ class Pings:
     ) -> None:
         self._reader, self._attributes = reader, tuple(attributes)
         self._rows = OrderedRows("time", ids=("id",))
-        self._judged = -1  # the last file whose coordinates were judged as a whole
+        self._judged: Source | None = None  # the last file whose coordinates were judged as a whole
         self.axes: tuple[str, ...] = ()
         self._first, self.last = float("inf"), float("-inf")
-        for rows in reader.rows(paths, replace(PINGS, attributes=self._attributes), self._check):
+        sources = reader.open(paths, replace(PINGS, attributes=self._attributes))
+        for rows in reader.rows(sources, self._check):
             self._rows.add(rows)
             self._first = rows["time"].to_numpy().min(initial=self._first)
             self.last = rows["time"].to_numpy().max(initial=self.last)
@@ -61,18 +64,22 @@ class Pings:
         last = self.last if self.last <= 2 * high - low else times[times <= 2 * high - low][-1]
         return float(first), float(last)
 
-    def _check(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _check(self, rows: pl.DataFrame, source: Source) -> pl.DataFrame:
         axes = ("lat", "lon") if "lat" in rows.columns else ("x", "y")
         if self.axes and axes != self.axes:
             raise InputError(f"has {' and '.join(axes)}, unlike the files before it")
         self.axes = axes
-        file = len(self._reader.rejects.files)
-        if self._judged < file and len(rows):
-            self._judged = file
+        rows = rows if "id" in rows else rows.with_columns(id=pl.lit(source.own_name))
+        if "valid" in rows:
+            marked = pl.col("valid").is_in(["false", "f", "0", "no"])
+            check = marked, f"{source.taken['valid']} marks it as not valid", pl.lit(None)
+            rows = self._reader.rejects.sift(rows, check).drop("valid")
+        if self._judged is not source and len(rows):
+            self._judged = source
             if axes == ("lat", "lon"):
-                _refuse_impossible_degrees(rows)
+                _refuse_impossible_degrees(rows, source)
             elif not self._reader.options.metres:
-                _refuse_degrees_as_metres(rows)
+                _refuse_degrees_as_metres(rows.head(JUDGED_PINGS), source)
         return self._reader.rejects.sift(rows, *_impossible_pings(axes))
 
 
@@ -92,7 +99,7 @@ def _impossible_pings(axes: tuple[str, str]) -> Iterator[tuple[pl.Expr, str, pl.
     yield ~is_in_range(first, second, geographic), "position is out of range", place
 
 
-def _refuse_impossible_degrees(rows: pl.DataFrame) -> None:
+def _refuse_impossible_degrees(rows: pl.DataFrame, source: Source) -> None:
     rows = rows.filter(pl.col("lat") != 91)
     lat, lon = rows["lat"].abs(), rows["lon"].abs()
     swapped = rows.filter(lat.is_between(90, 180, closed="right") & (lon <= 90))
@@ -100,21 +107,24 @@ def _refuse_impossible_degrees(rows: pl.DataFrame) -> None:
     if len(swapped) > min(len(rows) / 2, max(20, len(rows) / 100)) and not (lon > 90).any():
         raise InputError(
             f"latitude and longitude look swapped, with latitudes such as {swapped['lat'][0]}; "
-            "name the right columns with --fields lat=COLUMN,lon=COLUMN"
+            f"give {_renamed(source, lat='lon', lon='lat')}"
         )
     if 2 * (lat > 360).sum() > len(rows):
         raise InputError(
             f"latitudes such as {rows.filter(lat > 360)['lat'][0]} are not degrees; "
-            "if they are metres, name them with --fields x=COLUMN,y=COLUMN; "
+            f"if they are metres, give {_renamed(source, x='lon', y='lat')}; "
             "if they are scaled degrees or NMEA's, convert them first"
         )
 
 
-def _refuse_degrees_as_metres(rows: pl.DataFrame) -> None:
-    rows = rows.head(JUDGED_PINGS)
-    objects = rows["id"].rank("dense") if "id" in rows else np.zeros(len(rows))
-    if look_like_degrees(*map(np.asarray, (objects, *rows["time", "x", "y"]))):
+def _refuse_degrees_as_metres(rows: pl.DataFrame, source: Source) -> None:
+    if look_like_degrees(*map(np.asarray, (rows["id"].rank("dense"), *rows["time", "x", "y"]))):
+        lon, lat = "yx" if (rows["y"].abs() > 90).any() else "xy"
         raise InputError(
-            f"x and y look like degrees ({rows['x'][0]}, {rows['y'][0]}); name them with "
-            "--fields lon=COLUMN,lat=COLUMN, or give --metres if they are metres"
+            f"x and y look like degrees ({rows['x'][0]}, {rows['y'][0]}); give "
+            f"{_renamed(source, lon=lon, lat=lat)}, or --metres if they are metres"
         )
+
+
+def _renamed(source: Source, **fields: str) -> str:
+    return fields_option(source.names, {new: source.chosen[old] for new, old in fields.items()})

@@ -1,118 +1,140 @@
 """Reads files of any format as blocks of typed rows, and collects the rows that are unusable."""
 
+import re
+import shutil
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
 from tidewalk.errors import InputError, TidewalkError
 from tidewalk.files.progress import progress
-from tidewalk.files.read import text
+from tidewalk.files.read import containers
 from tidewalk.files.read.cells import CellParser
 from tidewalk.files.read.change_events import ChangeEvents, are_change_events
 from tidewalk.files.read.columns import Columns
 from tidewalk.files.read.delimited import Delimited
-from tidewalk.files.read.formats import Gpx, JsonLines, Parquet, Source
+from tidewalk.files.read.formats import JsonLines, Parquet, Source
+from tidewalk.files.read.layouts import FOREIGN
 from tidewalk.files.read.options import ReadOptions
 from tidewalk.files.read.rejects import LINES_PER_FILE, Rejects
 from tidewalk.files.read.schemas import Schema
+from tidewalk.files.read.text import File
 
-FORMATS: dict[str, type[Source]] = {
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), JsonLines),
-    **dict.fromkeys((".parquet", ".pq"), Parquet),
-    ".gpx": Gpx,
-}
-REMEDIES = {
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "is a workbook; save the sheet as CSV"),
-    **dict.fromkeys((".zip", ".7z", ".tar", ".zst"), "is an archive; unpack it first"),
-    **dict.fromkeys(
-        (".gml", ".graphml", ".gexf", ".net", ".dot", ".gv", ".adjlist"),
-        "is named like a graph format that is no table; export it as a list of edges",
-    ),
-}
 FEW_REJECTS = 20
+_JSON = r'\s*(\[\s*\{|\{\s*")'
+_SEVERAL_LINES = r"(?m)\A\s*\{.*\}\s*\n\s*\S"
 
-Check = Callable[[pl.DataFrame], pl.DataFrame]
+Check = Callable[[pl.DataFrame, Source], pl.DataFrame]
 
 
 class Reader:
     """Reads files, says what it took from each, and gathers their rejects."""
 
     def __init__(self, options: ReadOptions, say: Callable[[str], None]) -> None:
-        self.options = options
-        self.say = say
+        self.options, self.say = options, say
         self.rejects = Rejects()
-        self.sources: list[Source] = []  # of the latest call to `rows`
+        self.notes: list[str] = []
 
-    def rows(self, paths: Sequence[Path], schema: Schema, check: Check) -> Iterator[pl.DataFrame]:
+    def tell(self, note: str) -> None:
+        """Say something that a report should repeat."""
+        self.notes.append(note)
+        self.say(note)
+
+    def open(self, paths: Sequence[Path], schema: Schema) -> list[Source]:
+        """Choose the columns of these files, and of those in these folders and archives."""
+        schema = schema.without_id() if self.options.id_from_name else schema
+        columns = Columns(schema, self.options.fields)
+        if columns.counts_frames and not (self.options.frame_rate or self.options.time_format):
+            raise InputError("--fields names a column of frames; give --frame-rate")
+        files, sources = [], []
+        for file in (File(path, path, self.options.encoding) for path in paths):
+            with _blaming(file):
+                many = file.path.is_dir() or file.path.suffix.lower() == ".zip"
+                files += containers.members(file, self._folder(), self.tell) if many else [file]
+        stems = Counter(file.plain_name.stem for file in files)
+        for file in files:
+            name = file.plain_name.stem if len(stems) == len(files) else file.name.as_posix()
+            with _blaming(file):
+                sources.append(source := self._source(file, columns, name))
+            levels = source.layout.id_folder
+            source.own_name = file.name.absolute().parts[-levels - 1 :][0] if levels else name
+        return sources
+
+    def _folder(self) -> Path:
+        """Make a temporary folder, which lasts as long as the reader."""
+        folder = tempfile.mkdtemp(prefix="tidewalk-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
+    def _source(self, file: File, columns: Columns, name: str) -> Source:
+        suffix = file.plain_name.suffix.lower()
+        if not file.path.is_file():
+            raise InputError("is not a regular file; save the data to one first")
+        for refusal in (words for endings, words in FOREIGN.items() if suffix in endings.split()):
+            raise InputError(f"is {refusal}")
+        if suffix in (".parquet", ".pq"):
+            return Parquet(file, columns)
+        if suffix in (".xlsx", ".xlsm"):
+            file = containers.sheet_as_table(file, self.options.sheet, self._folder(), self.tell)
+        elif suffix == ".gpx":
+            file = containers.as_json_lines(
+                file, containers.gpx_records(file, name), self._folder()
+            )
+            return JsonLines(file, columns)
+        elif re.match(_JSON, head := file.head()) or "json" in suffix:
+            by_line = suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[", head)
+            if not (by_line or re.match(_SEVERAL_LINES, head)):
+                file = containers.as_json_lines(file, containers.json_records(file), self._folder())
+            changes = "op" in columns.schema.fields and are_change_events(file)
+            return (ChangeEvents if changes else JsonLines)(file, columns)
+        return Delimited(file, columns)
+
+    def rows(self, sources: list[Source], check: Check) -> Iterator[pl.DataFrame]:
         """Yield blocks of rows, with a column for each field found and the column `origin`.
 
         `check` returns the rows of a block to keep. It raises InputError if the file cannot
         be right, and sifts out single rows through `rejects`.
         """
-        self.sources = sources = [self._open(path, schema) for path in paths]
-        for source, name in zip(sources, _object_names(paths), strict=True):
-            with _blaming(source.path), progress(f"reading {source.path.name}") as report:
-                for rows, done in self._read(source, sources, schema, check):
-                    if "id" in schema.fields and "id" not in rows.columns:
-                        rows = rows.with_columns(id=pl.lit(name))
-                    yield rows
+        said = set()
+        for source in sources:
+            number, name = len(self.rejects.files), source.file.name
+            self.rejects.files.append(name)
+            before, parser, kept = self.rejects.reasons.copy(), None, 0
+            with _blaming(source.file), progress(f"reading {name.name}") as report:
+                for cells, done in source.blocks():
+                    origin = pl.col("line").cast(pl.Int64) + number * LINES_PER_FILE
+                    flaw = pl.col("flaw").is_not_null(), pl.col("flaw"), pl.lit(None)
+                    if not len(cells := self.rejects.sift(cells.with_columns(origin=origin), flaw)):
+                        continue
+                    if parser is None:
+                        parser = CellParser(source, sources, self.options, cells)
+                        if len(sources) <= 10 or parser.description not in said:
+                            said.add(parser.description)
+                            self.say(f"{name}: {parser.description}")
+                    yield (rows := check(parser.parse(cells, self.rejects), source))
+                    kept += len(rows)
                     report(done)
-
-    def _open(self, path: Path, schema: Schema) -> Source:
-        if self.options.id_from_name and "id" in schema.fields:
-            schema = replace(schema, forms=tuple(form[1:] for form in schema.forms))
-        columns = Columns(schema, self.options.fields)
-        if columns.counts_frames and not (self.options.frame_rate or self.options.time_format):
-            raise InputError("--fields names a column of frames; give --frame-rate")
-        suffix = _unpacked(path).suffix.lower()
-        with _blaming(path):
-            if not path.is_file():
-                raise InputError("is not a regular file; save the data to one first")
-            if suffix in REMEDIES:
-                raise InputError(REMEDIES[suffix])
-            form, encoding = FORMATS.get(suffix, Delimited), self.options.encoding
-            may_be_changes = form is JsonLines and "op" in schema.fields
-            if may_be_changes and are_change_events(text.first_lines(path, encoding)):
-                form = ChangeEvents
-            source = form(path, encoding)
-            source.choose(columns)
-        return source
-
-    def _read(
-        self, source: Source, sources: list[Source], schema: Schema, check: Check
-    ) -> Iterator[tuple[pl.DataFrame, float]]:
-        file = len(self.rejects.files)
-        self.rejects.files.append(source.path)
-        before = self.rejects.reasons.copy()
-        blocks = (block for block in source.blocks() if len(block[0]))
-        first = next(blocks, None)
-        if first is None:
-            self.say(f"{source.path}: no rows")
-            return
-        parser = CellParser(source, sources, schema, self.options, first[0])
-        self.say(f"{source.path}: {parser.description}")
-        kept = 0
-        for cells, done in chain([first], blocks):
-            origin = pl.col("line").cast(pl.Int64) + file * LINES_PER_FILE
-            rows = check(parser.parse(cells.with_columns(origin=origin), self.rejects))
-            kept += len(rows)
-            yield rows, done
-        self._refuse_mostly_unusable(self.rejects.reasons - before, kept, file, schema)
+                self._refuse_mostly_unusable(self.rejects.reasons - before, kept, number, source)
+            if parser is None:
+                self.tell(f"{name.name}: no rows")
+        if len(sources) > 10:
+            self.say(f"read {len(sources):,} files")
 
     def _refuse_mostly_unusable(
-        self, reasons: Counter[str], kept: int, file: int, schema: Schema
+        self, reasons: Counter[str], kept: int, file: int, source: Source
     ) -> None:
         """Refuse a file that is mostly rejected, since it is probably being read wrongly.
 
-        Blank cells are common in good files, so they count only if no row is usable.
+        Blank cells and failed fixes are common in good files, so they count only if no row is left.
         """
+        usual = ("blank", "not valid") if kept else ()
         suspect = Counter(
-            {reason: n for reason, n in reasons.items() if not (kept and reason.endswith("blank"))}
+            {reason: n for reason, n in reasons.items() if not reason.endswith(usual)}
         )
         if suspect.total() > (max(kept, FEW_REJECTS) if kept else 0):
             ((reason, _),) = suspect.most_common(1)
@@ -120,23 +142,15 @@ class Reader:
             raise InputError(
                 f"{reasons.total():,} of {reasons.total() + kept:,} rows cannot be used, as on "
                 f"{self.rejects.example(reason, file)}; check the columns taken, "
-                f"and see {remedy}{schema.hint}"
+                f"and see {remedy}{source.schema.hint}"
             )
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _blaming(file: File) -> Iterator[None]:
     try:
         yield
+    except RecursionError as error:
+        raise InputError(f"{file.name}: is nested too deeply, by hundreds of levels") from error
     except (TidewalkError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
-
-
-def _unpacked(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in text.UNPACKERS else path
-
-
-def _object_names(paths: Sequence[Path]) -> list[str]:
-    """Name the object that each file tracks after the file, or its path if file names repeat."""
-    stems = [_unpacked(path).stem for path in paths]
-    return stems if len(set(stems)) == len(stems) else [path.as_posix() for path in paths]
+        raise InputError(f"{file.name}: {str(error).splitlines()[0]}") from error

@@ -13,11 +13,17 @@ from tidewalk.files.write.tables import CsvFile
 LINES_PER_FILE = 2**40
 """A row's `origin` is its file's number times this, plus its line."""
 
+# The reasons for lines that are counted but not rejected, since nothing is wrong with them.
+TITLES = "lines of titles and comments"
+EMPTY = "lines with no value in the columns taken"
+NO_CHANGE = "tombstones and other messages that change no edge"
+
 
 class Rejects:
     def __init__(self) -> None:
         self.files: list[Path] = []
         self.reasons: Counter[str] = Counter()
+        self._passed_over: Counter[str] = Counter()
         self._rows = OrderedRows("origin")
 
     def __len__(self) -> int:
@@ -25,9 +31,11 @@ class Rejects:
 
     def add(self, rows: pl.DataFrame) -> None:
         """Record rejected rows, which have the columns `origin`, `reason` and `value`."""
-        if len(rows):
-            self._rows.add(rows.select("origin", pl.col("reason", "value").cast(pl.String)))
-            self.reasons.update(dict(rows["reason"].value_counts().iter_rows()))
+        rows = rows.select("origin", pl.col("reason", "value").cast(pl.String))
+        for (reason,), part in rows.group_by("reason", maintain_order=True):
+            passed_over = reason in (TITLES, EMPTY, NO_CHANGE)
+            (self._passed_over if passed_over else self.reasons)[str(reason)] += len(part)
+            self._rows.add(part.clear() if passed_over else part)
 
     def add_refused(self, batch: pl.DataFrame, rows: Sequence[int], reasons: Sequence[str]) -> None:
         """Record the rows of a batch that an engine refused."""
@@ -35,7 +43,9 @@ class Rejects:
             refused = batch.select(pl.col("origin").gather(rows), value=None)
             self.add(refused.with_columns(reason=pl.Series(reasons, dtype=pl.String)))
 
-    def sift(self, rows: pl.DataFrame, *checks: tuple[pl.Expr, str, pl.Expr]) -> pl.DataFrame:
+    def sift(
+        self, rows: pl.DataFrame, *checks: tuple[pl.Expr, str | pl.Expr, pl.Expr]
+    ) -> pl.DataFrame:
         """Reject the rows that fail a check, and return the others.
 
         A check is the condition that makes a row wrong, the reason, and the value to show.
@@ -43,7 +53,8 @@ class Rejects:
         for wrong, reason, value in checks:
             failed = rows.select(wrong.fill_null(False)).to_series()
             if failed.any():
-                self.add(rows.filter(failed).select("origin", reason=pl.lit(reason), value=value))
+                why = pl.lit(reason) if isinstance(reason, str) else reason
+                self.add(rows.filter(failed).select("origin", reason=why, value=value))
                 rows = rows.filter(~failed)
         return rows
 
@@ -54,12 +65,11 @@ class Rejects:
         return f"line {origin % LINES_PER_FILE}: {reason}" + (f" ({value!r})" if value else "")
 
     def summary(self, path: Path) -> str:
-        if not self:
-            return "no rows rejected"
-        causes = "".join(
-            f"\n  {count:,}: {reason}" for reason, count in self.reasons.most_common(5)
-        )
-        return f"{counted(len(self), 'row')} rejected, see {path}{causes}"
+        lines = [f"{reason}: {count:,}" for reason, count in self._passed_over.items()]
+        lines += [
+            f"{counted(len(self), 'row')} rejected, see {path}" if self else "no rows rejected"
+        ]
+        return "\n".join(lines + [f"  {n:,}: {why}" for why, n in self.reasons.most_common(5)])
 
     def write(self, path: Path) -> None:
         names = pl.Series([str(file) for file in self.files])

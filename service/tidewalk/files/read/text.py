@@ -3,19 +3,22 @@
 import bz2
 import gzip
 import io
-import json
 import lzma
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from backports import zstd
+
 from tidewalk.errors import InputError, LimitError
 
 BLOCK_CHARACTERS = 8_000_000
+HEAD_CHARACTERS = 100_000
 MAX_LINE_CHARACTERS = 1_000_000
-UNPACKERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+UNPACKERS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd}
 
 
 class Block(NamedTuple):
@@ -29,25 +32,49 @@ class Block(NamedTuple):
     done: float  # the share of the file that has been read
 
 
-def open_bytes(path: Path, packed: io.BufferedReader) -> Any:
-    unpack = UNPACKERS.get(path.suffix.lower())
-    return unpack(packed) if unpack else packed
+class File(NamedTuple):
+    path: Path
+    name: Path  # what the user calls it, which differs for a member of an archive
+    encoding: str
 
+    @property
+    def plain_name(self) -> Path:
+        """The name without the ending of its compression."""
+        return self.name.with_suffix("") if self.name.suffix.lower() in UNPACKERS else self.name
 
-def blocks(path: Path, encoding: str | None, size: int | None = None) -> Iterator[Block]:
-    """Yield a file's text in blocks. Bytes that are not in the encoding become U+FFFD."""
-    try:
-        with path.open("rb") as packed, open_bytes(path, packed) as file:
-            encoding = encoding or json.detect_encoding(file.peek(4))
-            lines, first_line = io.TextIOWrapper(file, encoding, "replace"), 1
+    @contextmanager
+    def open(self) -> Iterator[tuple[io.TextIOWrapper, io.BufferedReader]]:
+        """Yield the text, and the file on disk that it comes from."""
+        unpacker = UNPACKERS.get(self.path.suffix.lower())
+        try:
+            with self.path.open("rb") as packed:
+                unpacked = unpacker.open(packed) if unpacker else packed
+                yield io.TextIOWrapper(unpacked, self.encoding), packed
+        except UnicodeError as error:
+            raise InputError(
+                f"is not text in {self.encoding}; give its encoding, as in --encoding cp1252, "
+                "or --encoding utf-16 for a spreadsheet's Unicode text"
+            ) from error
+        except (EOFError, OSError, lzma.LZMAError, zlib.error, zstd.ZstdError) as error:
+            raise InputError(f"cannot be read: {error}") from error
+
+    def head(self) -> str:
+        """Return enough of the first lines to tell the layout."""
+        with self.open() as (lines, _):
+            text = lines.read(HEAD_CHARACTERS) + lines.readline(MAX_LINE_CHARACTERS)
+        if not (text := text.removeprefix("\ufeff")).strip():
+            raise InputError("is empty")
+        return text
+
+    def blocks(self, size: int | None = None) -> Iterator[Block]:
+        with self.open() as (lines, packed):
+            first_line = 1
             while text := lines.read(size or BLOCK_CHARACTERS):
-                text = text.removeprefix("\ufeff")  # left in by an explicit utf-8
+                text = text.removeprefix("\ufeff")
                 data = b"".join((b"\n", text.encode(), _rest(lines, text).encode()))
                 data += b"" if data.endswith(b"\n") else b"\n"
-                yield Block(data, first_line, packed.tell() / path.stat().st_size)
+                yield Block(data, first_line, packed.tell() / self.path.stat().st_size)
                 first_line += data.count(b"\n") - 1
-    except (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"cannot be read: {error}") from error
 
 
 def _rest(lines: io.TextIOWrapper, text: str) -> str:
@@ -61,11 +88,3 @@ def _rest(lines: io.TextIOWrapper, text: str) -> str:
             if line.count('"') % 2:
                 break
     return rest
-
-
-def first_lines(path: Path, encoding: str | None) -> list[str]:
-    """Return enough of a file's first lines to tell its layout."""
-    block = next(blocks(path, encoding, 100_000), None)
-    if block is None or block.data.isspace():
-        raise InputError("is empty")
-    return block.data[1:-1].decode().split("\n")[:1000]

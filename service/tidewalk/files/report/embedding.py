@@ -21,7 +21,7 @@ GROUPS = 10
 
 
 def write_embedding_report(
-    path: Path, inputs: list[Path], graph: "EvolvingGraph", facts: list[str]
+    path: Path, inputs: list[Path], graph: "EvolvingGraph", facts: list[str], notes: list[str]
 ) -> None:
     ids, vectors = graph.vector_table()
     if not len(ids):
@@ -40,6 +40,7 @@ def write_embedding_report(
         "embedding.html",
         title=title_of(inputs),
         facts=facts,
+        notes=notes,
         figures={
             "nodes": f"{graph.node_count:,}",
             "edges": f"{graph.edge_count:,}",

@@ -51,7 +51,9 @@ class NetworkReport:
         if self._east_north:
             self._starts.add(*(results.places[axis] for axis in self._east_north))
 
-    def write(self, path: Path, inputs: list[Path], facts: list[str], radius: float = 0) -> None:
+    def write(
+        self, path: Path, inputs: list[Path], facts: list[str], notes: list[str], radius: float = 0
+    ) -> None:
         nodes = pl.concat(self._nodes, how="vertical_relaxed").filter(pl.col("contacts") > 0)
         leaders = nodes.sort("contact_seconds", "node", descending=[True, False]).head(LEADERS)
         seconds = float(nodes["contact_seconds"].sum())
@@ -61,6 +63,7 @@ class NetworkReport:
             "network.html",
             title=title_of(inputs),
             facts=[self._period(), *facts],
+            notes=notes,
             figures={
                 "contacts": f"{self._count:,}",
                 "objects in contact": f"{len(nodes):,}",

@@ -26,6 +26,8 @@ class Outputs:
         if place in self._inputs or place in self._drafts:
             role = "an input" if place in self._inputs else "another output"
             raise InputError(f"{path} is {role} too; choose another place to write to")
+        if place.exists() and not self._inputs.isdisjoint(place.parents):
+            raise InputError(f"{path} is in a folder of inputs; choose another place to write to")
         # Moving a draft there would replace a device such as /dev/null, or the log that
         # /dev/stdout leads to.
         if path.parent in _DEVICES or (place.exists() and not place.is_file()):

@@ -1,0 +1,151 @@
+"""Lists the files in folders and zip archives, and rewrites documents as plain tables."""
+
+import csv
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import polars as pl
+
+from tidewalk.errors import InputError, LimitError
+from tidewalk.files.read.options import ReadOptions
+from tidewalk.files.read.text import File
+from tidewalk.files.read.times import time_parser
+from tidewalk.files.words import listing
+
+MAX_DOCUMENT_CHARACTERS = 250_000_000  # of JSON and GPX, which are read whole
+MAX_MEMBERS, MAX_RATIO, ANY_RATIO_BYTES = 100_000, 100, 50_000_000
+MAX_SHEET_ROWS, MAX_CELLS = 2**20, 50_000_000
+_AXES = ("lat", "lon")
+_TABLE = r"(?i)\.([ct]sv|parquet|pq|(geo|nd)?jsonl?|gpx|plt|xlsx|mtx|edgelist|edges)$"
+_NO_DATA = r"(?i)(^|/)([._]|(readme|licen[cs]e|meta)\b[^/]*$)"
+
+
+def members(file: File, scratch: Path, tell: Callable[[str], None]) -> list[File]:
+    """List the tables in a folder or archive. Without a usual ending, any file may be one."""
+    if (folder := file.path).is_file():
+        try:
+            _checked_zip(file.path).extractall(folder := scratch)
+        except (RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"cannot be unpacked: {error}") from error
+    inner = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    files = {path: file._replace(path=folder / path, name=file.name / path) for path in inner}
+    data = [path for path in inner if not re.search(_NO_DATA, path.as_posix())]
+    taken = [path for path in data if re.search(_TABLE, files[path].plain_name.name)] or data
+    if not taken:
+        raise InputError("holds no files of data")
+    if others := sorted(files.keys() - taken):
+        tell(f"files left out of {file.name.name}: {len(others):,} ({listing(others, 5)})")
+    return [files[path] for path in taken]
+
+
+def sheet_as_table(file: File, wanted: str | None, out: Path, tell: Callable[[str], None]) -> File:
+    """Rewrite a workbook's sheet of that name, or else its fullest, with tabs between cells."""
+    import openpyxl
+
+    sizes, cells = {}, 0
+    try:
+        _checked_zip(file.path).close()
+        with file.path.open("rb") as packed:
+            book = openpyxl.load_workbook(packed, read_only=True, data_only=True)
+            for number, sheet in enumerate(s for s in book if wanted in (None, s.title)):
+                sheet.reset_dimensions()  # some writers state them wrongly
+                with (out / str(number)).open("w", encoding="utf-8", newline="") as table:
+                    for line, row in enumerate(sheet.values):
+                        if (cells := cells + len(row)) > MAX_CELLS or line >= MAX_SHEET_ROWS:
+                            raise LimitError(f"has over {MAX_CELLS:,} cells or 2^20 rows")
+                        csv.writer(table, "excel-tab").writerow(map(_cell_text, row))
+                    sizes[sheet.title] = table.tell(), Path(table.name)
+    except LimitError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its parsers raise
+        raise InputError(f"is no workbook that can be read: {error}") from error
+    if not sizes:
+        raise InputError(f"has no sheet {wanted!r}, only {listing(book.sheetnames)}")
+    title = max(sizes, key=sizes.__getitem__)
+    if others := [other for other, (size, _) in sizes.items() if size and other != title]:
+        tell(f"read the sheet {title} and left out {listing(others)}; --sheet chooses another")
+    return File(sizes[title][1], file.name, "utf-8")
+
+
+def json_records(file: File) -> list[Any]:
+    """Return a JSON document's records: itself if an array, or else its one array of objects."""
+    try:
+        document = json.loads(_whole(file), parse_constant=str)
+    except ValueError as error:
+        raise InputError(f"is neither JSON nor JSON Lines: {error}") from error
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    arrays = {k: v for k, v in document.items() if isinstance(v, list) and dict in map(type, v)}
+    if len(keys := [key for key in arrays if key != "nodes"]) > 1:  # as in networkx's node-link
+        raise InputError(f"has several arrays of records ({listing(keys)}); save one by itself")
+    return arrays[keys[0]] if keys else [document]
+
+
+def gpx_records(file: File, own_name: str) -> list[Any]:
+    """Return the track points. They are one object's, unless tracks overlap in time."""
+    if "<!ENTITY" in (text := _whole(file)):
+        raise LimitError(
+            "declares entities, which GPX has no use for and which may grow without end"
+        )
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise InputError(f"is not well-formed GPX: {error}") from error
+    points = [
+        (str(number), track.findtext("{*}name"), point.findtext("{*}time"), *map(point.get, _AXES))
+        for number, track in enumerate(root.iterfind("{*}trk"))
+        for point in track.iterfind(".//{*}trkpt")
+    ]
+    if not points:
+        raise InputError("has no tracks; routes and waypoints say nothing of movement")
+    rows = pl.DataFrame(
+        points, dict.fromkeys(["track", "name", "time", *_AXES], pl.String), orient="row"
+    )
+    seconds = time_parser(rows["time"], ReadOptions(), ".", lambda: True)(rows["time"])
+    spans = rows.with_columns(time=seconds).drop_nulls("time").group_by("track", "name")
+    for_each = spans.agg(start=pl.min("time"), end=pl.max("time")).sort("start")
+    overlaps = pl.col("start") < pl.col("end").cum_max().shift()
+    if len(for_each.filter(overlaps.over("name"))):
+        raise InputError("has tracks that overlap in time; give each object's a name of its own")
+    name = (
+        pl.col("name").fill_null(own_name) if len(for_each.filter(overlaps)) else pl.lit(own_name)
+    )
+    return rows.with_columns(name=name).drop("track").to_dicts()
+
+
+def as_json_lines(file: File, records: list[Any], out: Path) -> File:
+    with (path := out / "records").open("w", encoding="utf-8") as lines:
+        lines.writelines(json.dumps(record) + "\n" for record in records)
+    return File(path, file.name, "utf-8")
+
+
+def _whole(file: File) -> str:
+    with file.open() as (lines, _):
+        text = lines.read(MAX_DOCUMENT_CHARACTERS + 1)
+    if len(text) > MAX_DOCUMENT_CHARACTERS:
+        raise LimitError(f"has over {MAX_DOCUMENT_CHARACTERS:,} characters; save it as CSV")
+    return text.removeprefix("\ufeff")
+
+
+def _checked_zip(path: Path) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(path)
+    sizes = [member.file_size for member in archive.infolist()]
+    if len(sizes) > MAX_MEMBERS or sum(sizes) > max(
+        ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size
+    ):
+        raise LimitError(
+            f"unpacks to over {MAX_RATIO} times its size, or to over {MAX_MEMBERS:,} files"
+        )
+    return archive
+
+
+def _cell_text(value: Any) -> str:
+    """A date has no midnight, so that a column of times of day can be joined to it."""
+    text = "" if value is None else str(value).replace("\n", " ")
+    return text if isinstance(value, str) else text.removesuffix(" 00:00:00")

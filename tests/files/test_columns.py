@@ -23,6 +23,7 @@ def table(header, row, count=8):
         ("mmsi,device,time,lat,lon", ",{o},{t},5,6", "id = device"),
         ("id,name,time,lat,lon", "{n},b{o},{t},5,6", "id = name"),
         ("id,name,time,lat,lon", "{n},b{n},{t},5,6", "id = id"),
+        ("id,vehicle,time,lat,lon", "{n},kind{o},5,5,6", "id = id"),
         ("id,time,x,y,home_lat,home_lon", "{o},{t},500,600,5,6", "x = x"),
         ("id,time,a.lat,b.lat,lon", "{o},{t},5,5,6", "lat = a.lat"),
         ("source,from,to", "web,{n},{o}", "source = from"),

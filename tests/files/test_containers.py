@@ -46,6 +46,20 @@ def test_a_folder_and_its_archive_give_their_tables_and_name_the_rest(read, save
         assert f"{paths[0]}/june/b.csv,3," in Path("rejects-under-test.csv").read_text()
 
 
+def test_a_folder_may_hold_archives_but_an_archive_may_not(read):
+    Path("days").mkdir()
+    (inner,) = zipped("days/1.zip", {"a.csv": PINGS.format("a")})
+    assert len(read("pings", [Path("days")]).rows) == 1
+    with pytest.raises(InputError, match=r"all.zip/1.zip: is an archive"):
+        read("pings", zipped("all.zip", {"1.zip": inner.read_bytes()}))
+
+
+def test_gpx_names_its_own_encoding(read):
+    point = '<trkpt lat="5" lon="6"><time>2024-06-03T12:00:00Z</time></trkpt>'
+    text = f'<?xml version="1.0" encoding="latin1"?><gpx><trk><name>é</name>{point}</trk></gpx>'
+    assert len(read("pings", text.encode("latin1"), "a.gpx").rows) == 1
+
+
 def test_a_konect_download_has_no_usual_ending(read):
     members = {"x/README.x": "About it", "x/meta.x": "name: x", "x/out.x": "% sym\n1 2\n"}
     assert read("edges", zipped("x.zip", members)).rows == [("add", 1, 2, None)]

@@ -164,7 +164,7 @@ def test_another_encoding_is_asked_for_and_then_read(read, encoding):
 
 
 def test_stray_quotes_join_no_lines_and_stay_in_their_cells(read):
-    text = 'id,time,x,y,note\n6" a,1,500,0,3"\nb,2,500,0,\n "c, d",3,500,0,\ne,4,500,0,4"\n'
+    text = 'id,time,x,y,note\n6" a,1,500,0,3"\nb,2,500,0,\n "c, d",3,500,0,5" x\ne,4,500,0,4"\n'
     assert [row[0] for row in read("pings", text).rows] == ['6" a', "b", "c, d", "e"]
 
 

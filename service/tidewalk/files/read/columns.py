@@ -81,9 +81,11 @@ class Columns:
             ),
         )
         chosen: dict[str, int] = {}
-        for field in dict.fromkeys((*forms[0], *self.schema.optional)):
+        fields = list(dict.fromkeys((*forms[0], *self.schema.optional)))
+        for field in sorted(fields, key="id".__eq__):  # an id is judged by the times
             if (index := self._pick(field, groups[field], table, chosen)) is not None:
                 chosen[field] = index
+        chosen = {field: chosen[field] for field in fields if field in chosen}
         if missing := [field for field in forms[0] if field not in chosen]:
             raise InputError(self._advice(missing, table, chosen))
         for first, second in combinations(forms[0], 2):
@@ -145,15 +147,17 @@ class Columns:
         sample, vague = table.sample(best), spellings(table.names[best])[-1] in ("id", "uid")
         if field in ("time", "t") and not self.schema.times_only_order:
             return [*(n for n in others if values.is_finer_time(table.sample(n), sample)), best]
-        if field != "id" or not vague or values.distinct_share(table, best) < 1:
+        if field != "id" or not vague or values.repeats(table, best):
             return [best]
-        rivals = [n for n in others if _holds_objects(table, n)]
+        if "time" not in chosen or table.sample(chosen["time"]).n_unique() == 1:  # a snapshot
+            return [best]
+        rivals = [n for n in others if values.holds_objects(table, n)]
         if not values.counts_rows(sample):
             return [*rivals, best]
         if rivals and others[rivals[0]] < LOOSE:
             return rivals[:1]
         unnamed = [n for n, name in enumerate(table.names[:30]) if not self.recognised([name])]
-        return [*(rivals or (n for n in unnamed if _holds_objects(table, n))), best]
+        return [*(rivals or (n for n in unnamed if values.holds_objects(table, n))), best]
 
     def _advice(self, missing: list[str], table: Table, chosen: dict[str, int]) -> str:
         """Say what is missing. Columns are suggested only if their values single them out."""
@@ -162,7 +166,7 @@ class Columns:
         fit = [n for n in free if len(kinds) == 1 and values.fits(min(kinds), table, n, True)]
         ways: list[tuple[int, ...]] = [(n,) for n in fit if len(missing) == 1]
         if missing == ["id"]:
-            ways = [(n,) for n in fit if _holds_objects(table, n)] or ways
+            ways = [(n,) for n in fit if values.holds_objects(table, n)] or ways
         elif kinds == {"id"} and len(missing) == 2:  # an edge's ends have ids in common
             ids = {n: {*table.sample(n)} for n in fit}
             ways = [(a, b) for a, b in combinations(fit, 2) if ids[a] & ids[b] and ids[a] != ids[b]]
@@ -194,13 +198,6 @@ class Columns:
         if matches[1:]:
             raise InputError(_doubt(name, matches, names))
         return matches[0]
-
-
-def _holds_objects(table: Table, index: int) -> bool:
-    several = table.sample(index).n_unique() > 1
-    return (
-        several and values.fits("id", table, index) and values.distinct_share(table, index) <= 0.5
-    )
 
 
 def _alike(table: Table, one: int, other: int) -> bool:

@@ -22,8 +22,8 @@ MAX_DOCUMENT_CHARACTERS = 250_000_000  # of JSON and GPX, which are read whole
 MAX_MEMBERS, MAX_RATIO, ANY_RATIO_BYTES = 100_000, 100, 50_000_000
 MAX_SHEET_ROWS, MAX_CELLS = 2**20, 50_000_000
 _AXES = ("lat", "lon")
-_TABLE = r"(?i)\.([ct]sv|parquet|pq|(geo|nd)?jsonl?|gpx|plt|xlsx|mtx|edgelist|edges)$"
-_NO_DATA = r"(?i)(^|/)([._]|(readme|licen[cs]e|meta)\b[^/]*$)"
+_TABLE = r"(?i)\.([ct]sv|parquet|pq|(geo|nd)?jsonl?|gpx|plt|xlsx|mtx|edgelist|edges|zip)$"
+_NO_DATA = r"(?i)(^|/)([._~]|(readme|licen[cs]e|meta)\b[^/]*$)"
 
 
 def members(file: File, scratch: Path, tell: Callable[[str], None]) -> list[File]:
@@ -75,8 +75,10 @@ def sheet_as_table(file: File, wanted: str | None, out: Path, tell: Callable[[st
 
 def json_records(file: File) -> list[Any]:
     """Return a JSON document's records: itself if an array, or else its one array of objects."""
+    with file.open() as (lines, _):
+        text = _whole(lines)
     try:
-        document = json.loads(_whole(file), parse_constant=str)
+        document = json.loads(text.removeprefix("\ufeff"), parse_constant=str)
     except ValueError as error:
         raise InputError(f"is neither JSON nor JSON Lines: {error}") from error
     if not isinstance(document, dict):
@@ -89,13 +91,15 @@ def json_records(file: File) -> list[Any]:
 
 def gpx_records(file: File, own_name: str) -> list[Any]:
     """Return the track points. They are one object's, unless tracks overlap in time."""
-    if "<!ENTITY" in (text := _whole(file)):
+    with file.open() as (lines, _):
+        text = _whole(lines.buffer)  # XML names its own encoding
+    if b"<!ENTITY" in text:
         raise LimitError(
             "declares entities, which GPX has no use for and which may grow without end"
         )
     try:
         root = ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"is not well-formed GPX: {error}") from error
     points = [
         (str(number), track.findtext("{*}name"), point.findtext("{*}time"), *map(point.get, _AXES))
@@ -125,12 +129,10 @@ def as_json_lines(file: File, records: list[Any], out: Path) -> File:
     return File(path, file.name, "utf-8")
 
 
-def _whole(file: File) -> str:
-    with file.open() as (lines, _):
-        text = lines.read(MAX_DOCUMENT_CHARACTERS + 1)
-    if len(text) > MAX_DOCUMENT_CHARACTERS:
+def _whole(stream: Any) -> Any:
+    if len(text := stream.read(MAX_DOCUMENT_CHARACTERS + 1)) > MAX_DOCUMENT_CHARACTERS:
         raise LimitError(f"has over {MAX_DOCUMENT_CHARACTERS:,} characters; save it as CSV")
-    return text.removeprefix("\ufeff")
+    return text
 
 
 def _checked_zip(path: Path) -> zipfile.ZipFile:

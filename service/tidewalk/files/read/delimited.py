@@ -25,14 +25,15 @@ class Delimited(Source):
         return columns.by_position(header.positions)
 
     def holds_numbers(self, index: int) -> bool:
-        return fits("number", self, index)
+        return fits("number", self, index, strictly=True)
 
     def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
         header, width = self._header, len(self.names)
         cells = {key: pl.col(str(index)) for key, index in wanted.items()}
         first, last, beyond = (pl.col(str(n)) for n in (0, header.least_width - 1, width))
         too_long = (beyond.str.strip_chars() != "").fill_null(False) & (not self.layout.long_rows)
-        shaped = last.is_not_null() & ~too_long & first.str.contains(r"\w") & header.may_tag
+        shaped = last.is_not_null() & ~too_long & header.may_tag
+        shaped &= first.str.contains(r"\w" if self.separator == SPACES else "")
         flaw = (
             pl.when((pl.col("line") < header.first_line) | (first.str.contains(COMMENT) & ~shaped))
             .then(pl.lit(TITLES))
@@ -74,16 +75,23 @@ class Delimited(Source):
             return block.data, [NO_FLAW, (pl.int_range(pl.len()) + before).alias("line")]
         padded_quote = rf'([\n{separator}]) +("[^"]|""[\n{separator}])', "$1$2"
         text = _respelt(pl.Series([block.data]).cast(pl.String), (*respellings, padded_quote))
-        quoted, record = r'"(?:[^"]|"")*"', pl.col("record")
-        cell = rf'(?:{quoted}|[^"\n{separator}]*)'
-        sound = rf"(?:{cell}[{separator}])*{cell}\n"
-        records = text.str.extract_all(rf"{sound}|.*\n").explode().to_frame("record")
-        records = records.with_columns(stray=~record.str.contains(rf"\A{sound}\z"))
-        lines, stray = record.str.count_matches("\n", literal=True), pl.col("stray")
-        masked = pl.when(stray).then(record.str.replace_all('"', _STRAY, literal=True))
-        opens = stray & record.str.contains(rf'(^|[{separator}])"')
-        return records.select(masked.otherwise(record).str.join()).item().encode(), records.select(
-            flaw=pl.when(opens).then(pl.lit("a quote is out of place")),
+        quoted, record, end = r'"(?:[^"]|"")*"', pl.col("record"), rf"\n{separator}"
+        strict, loose = (
+            rf"(?:(?:{quoted}|{bare})[{separator}])*(?:{quoted}|{bare})\n"
+            for bare in (rf'[^"{end}]*', rf'(?:[^"{end}][^{end}]*)?')  # the second has 12" pipe
+        )
+        records = text.str.extract_all(rf"{loose}|.*\n").explode().to_frame("record")
+        records = records.with_columns(
+            odd=pl.when(~record.str.contains(rf"\A{strict}\z")).then(record)
+        )
+        cell, lines = pl.element(), record.str.count_matches("\n", literal=True)
+        masked = cell.str.replace_all('"', _STRAY, literal=True)
+        masked = pl.when(cell.str.contains(rf"\A{quoted}[{end}]\z")).then(cell).otherwise(masked)
+        mended = pl.col("odd").str.extract_all(rf"(?:{quoted}|[^{end}]*)[{end}]").list.eval(masked)
+        data = records.select(pl.coalesce(mended.list.join(""), record).str.join()).item().encode()
+        broken = ~pl.col("odd").str.contains(rf"\A{loose}\z")
+        return data, records.select(
+            flaw=pl.when(broken).then(pl.lit("a quote is out of place")),
             line=(lines.cum_sum() - lines).cast(pl.Int64) + before,
         )
 

@@ -203,7 +203,8 @@ def _kinds(source: Source) -> tuple[tuple[str, ...], bool]:
     if len({*(declared := source.layout.kinds or spaces)}) == 2:  # as in Neo4j's :END_ID(Movie)
         return declared, True
     kinds = tuple(re.sub(r"\d|id$", "", plain(name)) for name in names)
-    alike = any(kinds[0].replace(a, b) == kinds[1] for a, b in ENDS if (a, b) not in TWO_KINDS)
+    roles = {*ENDS, ("start", "end")} - {*TWO_KINDS}
+    alike = any(kinds[0].replace(one, other) == kinds[1] for one, other in roles)
     if alike or not all(kinds) or any(map(EDGES.field_called, map(plain, names))):
         return (), False
     return kinds, kinds in TWO_KINDS

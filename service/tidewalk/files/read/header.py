@@ -93,12 +93,12 @@ def _names_fields(
     row: _Row, above: list[_Row], below: list[_Row], columns: Columns, separator: str
 ) -> bool:
     known = columns.recognised(row.cells)
-    if len(row.cells) < 2 - known or (known < 2 and re.search(r"\d", row.text)):
-        return False
     # Prose such as "# links from A to B" has the right words, but not the table's width.
     if (row.comment or separator == SPACES) and _usual_width(below) not in (0, len(row.cells)):
         return False
-    if known < 2 and (_usual_width(above) == len(row.cells) or columns.by_place_only):
+    # Names that only have the right words are trusted only at the top of the table.
+    lower = _usual_width(above) == len(row.cells)
+    if known < 2 and (lower or columns.by_place_only or re.search(r"\d", row.text)):
         return False
     # "a,b" is a header above numbers, but an edge among other edges of a, b and c.
     doubted = {cell for cell in row.cells if len(cell) == 1 or (cell and known < 2)}
@@ -145,6 +145,7 @@ def _odd_first_row(rows: list[_Row]) -> _Row | None:
     width = _usual_width(rows)
     full = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
     wordy = list(takewhile(lambda row: not any(map(_NUMERIC.match, row.cells)), full[:10]))
+    wordy = wordy[-1:] if width == 2 else wordy  # "Exported,today" is as full as such a header
     header = max(wordy, key=lambda row: sum(map(bool, row.cells)), default=None)
     below = [row.cells for row in full if header and row.line >= header.line]
     for cell, *cells in zip(*below, strict=True):

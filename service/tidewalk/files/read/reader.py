@@ -27,7 +27,7 @@ from tidewalk.files.read.text import File
 
 FEW_REJECTS = 20
 _JSON = r'\s*(\[\s*\{|\{\s*")'
-_SEVERAL_LINES = r"(?m)\A\s*\{.*\}\s*\n\s*\S"
+_SEVERAL_LINES = r"\A\s*\{.*\}\s*\n\s*\S|\n\{.*\}\n\{"
 
 Check = Callable[[pl.DataFrame, Source], pl.DataFrame]
 
@@ -51,11 +51,9 @@ class Reader:
         columns = Columns(schema, self.options.fields)
         if columns.counts_frames and not (self.options.frame_rate or self.options.time_format):
             raise InputError("--fields names a column of frames; give --frame-rate")
-        files, sources = [], []
-        for file in (File(path, path, self.options.encoding) for path in paths):
-            with _blaming(file):
-                many = file.path.is_dir() or file.path.suffix.lower() == ".zip"
-                files += containers.members(file, self._folder(), self.tell) if many else [file]
+        files, sources = [File(path, path, self.options.encoding) for path in paths], []
+        files = self._members(files, Path.is_dir)
+        files = self._members(files, lambda path: path.suffix.lower() == ".zip")
         stems = Counter(file.plain_name.stem for file in files)
         for file in files:
             name = file.plain_name.stem if len(stems) == len(files) else file.name.as_posix()
@@ -64,6 +62,14 @@ class Reader:
             levels = source.layout.id_folder
             source.own_name = file.name.absolute().parts[-levels - 1 :][0] if levels else name
         return sources
+
+    def _members(self, files: list[File], holds_files: Callable[[Path], bool]) -> list[File]:
+        found = []
+        for file in files:
+            with _blaming(file):
+                many = holds_files(file.path)
+                found += containers.members(file, self._folder(), self.tell) if many else [file]
+        return found
 
     def _folder(self) -> Path:
         """Make a temporary folder, which lasts as long as the reader."""
@@ -87,8 +93,8 @@ class Reader:
             )
             return JsonLines(file, columns)
         elif re.match(_JSON, head := file.head()) or "json" in suffix:
-            by_line = suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[", head)
-            if not (by_line or re.match(_SEVERAL_LINES, head)):
+            by_line = suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[\s*\{", head)
+            if not (by_line or re.search(_SEVERAL_LINES, head)):
                 file = containers.as_json_lines(file, containers.json_records(file), self._folder())
             changes = "op" in columns.schema.fields and are_change_events(file)
             return (ChangeEvents if changes else JsonLines)(file, columns)

@@ -7,7 +7,8 @@ import polars as pl
 _NUMBER = r"^[-−+]?[.,]?\d[\d.,\s']*([eE][-+]?\d+)?$"
 _MOMENT = r"\d:\d\d|^1\d{9}(\d{3})*([.,]\d*)?$"  # a time of day, or an epoch from 2001 to 2033
 _DATE = r"^\d{1,4}[-/.]\d\d?[-/.]\d{2,4}$"
-_NO_ID = rf"(^|[ T])\d\d?:\d\d(:\d\d)?($|[^:\w]|Z)|{_DATE}|^-?\d+[.,]\d*[1-9]\d*$"
+_NO_ID = rf"(^|[ T])\d\d?:\d\d(:\d\d)?($|[^:\w]|Z)|{_DATE}"
+_FRACTION = r"^-?\d+[.,]\d*[1-9]\d*$"
 
 
 class Table(Protocol):
@@ -19,23 +20,25 @@ class Table(Protocol):
 def fits(kind: str, table: Table, index: int, strictly: bool = False) -> bool:
     """Whether a column is not blank, and holds this kind of value.
 
-    `strictly` is for a column whose name says little: a time is then no mere count.
+    `strictly` is for a column whose name says little: a time is then no mere count, for example.
     """
     if not len(values := table.sample(index)) and not len(values := table.sample(index, True)):
         return False
     if kind == "id":
-        return not _mostly(values, _NO_ID)
-    times = f"{_MOMENT}|{_DATE}" if strictly else r"\d"
-    return _mostly(values, {"number": _NUMBER, "time": times}.get(kind, ""))
+        return not _mostly(values, f"{_NO_ID}|{_FRACTION}" if strictly else _NO_ID)
+    pattern = _NUMBER if kind == "number" else f"{_MOMENT}|{_DATE}"
+    return kind == "word" or _mostly(values, pattern if strictly else r"\d")
 
 
-def distinct_share(table: Table, index: int) -> float:
-    """The share of a column's values that differ. An object's id repeats, so its share is low."""
-    for large in (False, True):
-        values = table.sample(index, large)
-        if (share := values.n_unique() / max(len(values), 1)) <= 0.5:
-            break
-    return share
+def repeats(table: Table, index: int, share: float = 1) -> bool:
+    """Whether under this share of a column's values differ, as an object's ids do."""
+    samples = (table.sample(index, large) for large in (False, True))
+    return any(values.n_unique() < share * len(values) for values in samples)
+
+
+def holds_objects(table: Table, index: int) -> bool:
+    several = table.sample(index).n_unique() > 1
+    return several and fits("id", table, index, True) and repeats(table, index, 0.51)
 
 
 def counts_rows(values: pl.Series) -> bool:

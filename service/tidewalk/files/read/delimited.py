@@ -7,10 +7,9 @@ from tidewalk.files.read.formats import NO_FLAW, Blocks, Source
 from tidewalk.files.read.header import COMMENT, REMARK, SPACES, find_header
 from tidewalk.files.read.layouts import layout_of
 from tidewalk.files.read.rejects import TITLES
-from tidewalk.files.read.text import Block
 from tidewalk.files.read.values import fits
 
-_SINGLE_SPACES = ((REMARK, ""), (r"[^\S\n]{2,}|[^\S\n ]", " "), (r"(?m)^ | $", ""))
+_SINGLE_SPACES = ((REMARK, ""), (r"[^\S\n]{2,}|[^\S\n ]", " "), (r" \n ?|\n ", "\n"))
 _STRAY = "\uffff"  # no character, so it can stand in for a quote that is part of a cell's text
 
 
@@ -19,7 +18,7 @@ class Delimited(Source):
 
     def _open(self, columns: Columns) -> Columns:
         self.layout = layout_of(head := self.file.head())
-        head = _respelt(pl.Series([head]), self.layout.respellings).item()
+        head = _respelt(head.encode(), self.layout.respellings).decode()
         self._header = header = find_header(head, columns.following(self.layout), self.layout)
         self.separator, self.names = header.separator, header.names
         return columns.by_position(header.positions)
@@ -46,57 +45,55 @@ class Delimited(Source):
             .when(pl.all_horizontal(cells[key] == self.names[n] for key, n in wanted.items()))
             .then(pl.lit("repeats the header"))
         )
-        indices = sorted({0, header.least_width - 1, width, *wanted.values()})
+        respellings = self.layout.respellings + _SINGLE_SPACES * (self.separator == SPACES)
         for block in self.file.blocks(size):
-            data, records = self._records(block)
+            data = _respelt(block.data, respellings)
+            data, records = _with_sound_quotes(data, self.separator)
             rows = pl.read_csv(
                 data,
                 has_header=False,
                 separator=self.separator,
                 schema={str(index): pl.String for index in range(width + 1)},
-                columns=indices,
+                columns=sorted({0, header.least_width - 1, width, *wanted.values()}),
                 truncate_ragged_lines=True,
                 missing_columns="insert",
                 extra_columns="ignore",
             )
-            if data is not block.data:
+            if isinstance(records, pl.DataFrame):
                 rows = rows.select(pl.all().str.replace_all(_STRAY, '"', literal=True))
-            rows = rows.with_columns(*records)[1:].remove(pl.col("line") == header.line)
+            rows = rows.with_columns(*records).with_columns(pl.col("line") + block.first_line - 1)
+            rows = rows[1:].remove(pl.col("line") == header.line)
             yield rows.select("line", flaw=flaw, **cells), block.done
 
-    def _records(self, block: Block) -> tuple[bytes, list[pl.Expr] | pl.DataFrame]:
-        """Return the block as well-formed CSV, and the `line` and `flaw` of each of its records.
 
-        polars would join the lines between two stray quotes, so those must not reach it.
-        """
-        separator, before = self.separator, block.first_line - 1
-        respellings = self.layout.respellings + _SINGLE_SPACES * (separator == SPACES)
-        if not respellings and b'"' not in block.data:
-            return block.data, [NO_FLAW, (pl.int_range(pl.len()) + before).alias("line")]
-        padded_quote = rf'([\n{separator}]) +("[^"]|""[\n{separator}])', "$1$2"
-        text = _respelt(pl.Series([block.data]).cast(pl.String), (*respellings, padded_quote))
-        quoted, record, end = r'"(?:[^"]|"")*"', pl.col("record"), rf"\n{separator}"
-        strict, loose = (
-            rf"(?:(?:{quoted}|{bare})[{separator}])*(?:{quoted}|{bare})\n"
-            for bare in (rf'[^"{end}]*', rf'(?:[^"{end}][^{end}]*)?')  # the second has 12" pipe
-        )
-        records = text.str.extract_all(rf"{loose}|.*\n").explode().to_frame("record")
-        records = records.with_columns(
-            odd=pl.when(~record.str.contains(rf"\A{strict}\z")).then(record)
-        )
-        cell, lines = pl.element(), record.str.count_matches("\n", literal=True)
-        masked = cell.str.replace_all('"', _STRAY, literal=True)
-        masked = pl.when(cell.str.contains(rf"\A{quoted}[{end}]\z")).then(cell).otherwise(masked)
-        mended = pl.col("odd").str.extract_all(rf"(?:{quoted}|[^{end}]*)[{end}]").list.eval(masked)
-        data = records.select(pl.coalesce(mended.list.join(""), record).str.join()).item().encode()
-        broken = ~pl.col("odd").str.contains(rf"\A{loose}\z")
-        return data, records.select(
-            flaw=pl.when(broken).then(pl.lit("a quote is out of place")),
-            line=(lines.cum_sum() - lines).cast(pl.Int64) + before,
-        )
+def _with_sound_quotes(data: bytes, separator: str) -> tuple[bytes, list[pl.Expr] | pl.DataFrame]:
+    """Return well-formed CSV, and the `line` and `flaw` of each of its records.
+
+    polars would silently join the lines between two stray quotes, so those must not reach it.
+    """
+    end, quoted = rf"\n{separator}", r'"(?:[^"]|"")*"'
+    one_line = rf'(?:"(?:[^"\n]|"")*"|[^"{end}]*)'
+    if b'"' not in data or _text(data).str.contains(rf"\A(?:{one_line}[{end}])*\z").item():
+        return data, [NO_FLAW, pl.int_range(pl.len()).alias("line")]
+    text = _text(data).str.replace_all(rf'([{end}]) +("[^"]|""[{end}])', "$1$2")
+    cell = rf'(?:{quoted}|[^"{end}][^{end}]*)?'  # 12" pipe is a cell, but "open is none
+    sound, record = rf"(?:{cell}[{separator}])*{cell}\n", pl.first()
+    records = text.str.extract_all(rf"{sound}|.*\n").explode().to_frame()
+    cells = records.select(record.str.extract_all(rf"(?:{quoted}|[^{end}]*)[{end}]").explode())
+    masked = cells.to_series().str.replace_all('"', _STRAY, literal=True)
+    mended = pl.when(pl.first().str.contains(rf"\A{quoted}[{end}]\z")).then(pl.first())
+    lines, broken = record.str.count_matches("\n"), ~record.str.contains(rf"\A{sound}\z")
+    return cells.select(mended.otherwise(masked).str.join()).item().encode(), records.select(
+        flaw=pl.when(broken).then(pl.lit("a quote is out of place")),
+        line=(lines.cum_sum() - lines).cast(pl.Int64),
+    )
 
 
-def _respelt(text: pl.Series, respellings: tuple[tuple[str, str], ...]) -> pl.Series:
+def _text(data: bytes) -> pl.Series:
+    return pl.Series([data]).cast(pl.String)
+
+
+def _respelt(data: bytes, respellings: tuple[tuple[str, str], ...]) -> bytes:
     for pattern, replacement in respellings:
-        text = text.str.replace_all(pattern, replacement)
-    return text
+        data = _text(data).str.replace_all(pattern, replacement).cast(pl.Binary).item()
+    return data

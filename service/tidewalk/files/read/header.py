@@ -145,12 +145,10 @@ def _odd_first_row(rows: list[_Row]) -> _Row | None:
     width = _usual_width(rows)
     full = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
     wordy = list(takewhile(lambda row: not any(map(_NUMERIC.match, row.cells)), full[:10]))
-    wordy = wordy[-1:] if width == 2 else wordy  # "Exported,today" is as full as such a header
-    header = max(wordy, key=lambda row: sum(map(bool, row.cells)), default=None)
-    below = [row.cells for row in full if header and row.line >= header.line]
-    for cell, *cells in zip(*below, strict=True):
-        if cell and sum(bool(_NUMERIC.match(other)) for other in cells) > 0.8 * len(cells):
-            return header
+    for _, *cells in zip(*(row.cells for row in full if wordy), strict=True):
+        if sum(bool(_NUMERIC.match(other)) for other in cells) > 0.8 * len(cells):
+            # "Exported,today" is as full as a header of two columns.
+            return wordy[-1] if width == 2 else max(wordy, key=lambda r: sum(map(bool, r.cells)))
     return None
 
 

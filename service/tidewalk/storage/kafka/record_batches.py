@@ -9,12 +9,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import google_crc32c
 import numpy as np
 from aiokafka.errors import CorruptRecordException
 
 from tidewalk.core.byte_strings import Bytes, ByteStrings, Indices, as_array, copy_bytes
 from tidewalk.core.jit import inlined_kernel, kernel
-from tidewalk.storage.kafka.internals.records import crc32c, decompressed
+from tidewalk.storage.kafka.internals.records import decompressed
 from tidewalk.storage.kafka.records import NO_RECORDS, Records
 
 _MAGIC = 2
@@ -89,7 +90,7 @@ class FetchedBatches:
             if stop > len(data) or header.magic != _MAGIC:
                 return  # a broker cuts the last batch off at the size that was asked for
             if stop < at + _HEADER.size or (
-                self._check_crcs and crc32c(view[at + _CHECKED_FROM : stop]) != header.crc
+                self._check_crcs and _checksum(view[at:stop]) != header.crc
             ):
                 raise self._corrupt()
             end = header.base_offset + header.last_offset_delta + 1
@@ -143,7 +144,7 @@ class OutgoingBatch(NamedTuple):
         buffer, count, time = self
         start = 0, len(buffer) - _SIZE_FROM, -1, _MAGIC, 0, transactional * _TRANSACTIONAL
         _HEADER.pack_into(buffer, 0, *start, count - 1, time, time, *producer, count)
-        struct.pack_into(">I", buffer, _CRC_AT, crc32c(memoryview(buffer)[_CHECKED_FROM:]))
+        struct.pack_into(">I", buffer, _CRC_AT, _checksum(buffer))
         return buffer
 
 
@@ -162,6 +163,11 @@ def outgoing_batches(
         del buffer[_write_records(*parts, np.frombuffer(buffer, np.uint8), _HEADER.size) :]
         yield OutgoingBatch(buffer, stop - first, timestamp)
         first = stop
+
+
+def _checksum(batch: memoryview | bytearray) -> int:
+    """aiokafka's own CRC-32C is ten times as slow."""
+    return int(google_crc32c.value(np.frombuffer(batch, np.uint8, offset=_CHECKED_FROM)))
 
 
 @inlined_kernel

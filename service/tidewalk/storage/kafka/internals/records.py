@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 from aiokafka import codec
 from aiokafka.consumer import fetcher
 from aiokafka.errors import UnsupportedCodecError
-from aiokafka.record.util import calc_crc32c
 
-crc32c: Callable[[memoryview], int] = calc_crc32c
 _CODECS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
 
 

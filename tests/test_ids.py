@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidewalk.core.ids import Ids
+from tidewalk.core.ids import Ids, RecurringIds
 from tidewalk.errors import InputError, LimitError
 
 NUMBERS = st.integers(-5, 30) | st.sampled_from([-(2**63), 2**63 - 1, 2**40])
@@ -24,6 +24,21 @@ def test_admitting_releasing_and_storing_agree_with_a_dict(steps):
         ids = Ids.from_arrays(ids.arrays()) if leaving % 2 else ids
         assert len(ids) == len(set(model.values())) == len(model)
         assert ids.texts(np.array(list(model.values()), int)).tolist() == list(model)
+
+
+def test_recurring_ids_get_the_slots_of_their_text_whatever_their_addresses():
+    random, ids, plain = np.random.default_rng(0), Ids(), Ids()
+    pool = np.array([f"car-{number}" for number in range(200)], object)
+    for _ in range(300):
+        # The objects that are replaced are freed, so that other ids get their addresses.
+        pool[random.integers(200, size=20)] = [f"car-{n}" for n in random.integers(300, size=20)]
+        column = pool[random.integers(200, size=random.integers(100))].view(RecurringIds)
+        assert ids.find(column).tolist() == plain.find(column.tolist()).tolist()
+        assert ids.admit(column).tolist() == plain.admit(column.tolist()).tolist()
+        leaving = random.permutation(ids.taken_slots())[: random.integers(20)]
+        for each in (ids, plain):
+            each.release(leaving)
+        assert ids.names(ids.taken_slots()).tolist() == plain.names(ids.taken_slots()).tolist()
 
 
 @pytest.mark.parametrize("column", [list, tuple, np.array, pd.Series, pl.Series])

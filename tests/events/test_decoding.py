@@ -69,7 +69,7 @@ def test_edge_events_become_changes_in_order_with_ids_as_text():
         )
     )
     assert changes.op.tolist() == [Op.ADD, Op.DELETE_NODE, Op.DELETE, Op.INCREMENT, Op.ADD]
-    assert (changes.source[:2], changes.target[:2]) == (["7", "7"], ["007", "7"])
+    assert (list(changes.source[:2]), list(changes.target[:2])) == (["7", "7"], ["007", "7"])
     np.testing.assert_equal(changes.weight, [np.nan, np.nan, np.nan, 3, np.nan])
 
 

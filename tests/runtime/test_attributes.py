@@ -103,18 +103,16 @@ def test_a_replay_uses_the_condition_and_zone_of_its_own_time(tmp_path, checkpoi
     ]
 
 
-def test_a_value_that_is_no_scalar_rejects_its_ping_alone_and_nan_is_blank():
+def test_a_value_that_is_no_scalar_rejects_its_ping_alone_and_nan_or_long_text_fails_it():
     space = BareSpace(1, same=["a.b"])
     values = [[1], {"c": 1}, "x" * 257, float("nan"), True, "x"]
     ping = {"time": START, "x": 0, "y": 0}
     space.send(0, [ping | {"id": name, "a.b": value} for name, value in enumerate(values)])
     (rejected,) = drained(space).read("rejected")
-    assert sorted(rejected["items"].values()) == [[0], [1], [2]]
-    assert rejected["reason"] == (
-        "a.b should be a number, a boolean or up to 256 characters, but is [1]"
-    )
+    assert sorted(rejected["items"].values()) == [[0], [1]]
+    assert rejected["reason"] == "a.b should be a number, a boolean or text, but is [1]"
     stats = space.processor.engine.stats()
-    assert (stats["pings"], stats["ruled_out"]) == (3, 1)
+    assert (stats["pings"], stats["ruled_out"]) == (4, 2)
 
 
 def test_a_rule_sees_a_ping_s_own_fields_as_the_engine_does():

@@ -155,8 +155,8 @@ def test_pings_behind_a_very_long_run_of_fast_clocks_are_told_with_a_max_delay_t
     def losses(**options):
         space = BareSpace(2, **options)
         for second in range(0, 9000, 10):
-            for device in range(41):
-                fast = device > 20
+            for device in range(101):
+                fast = device > 50
                 space.send(int(fast), *pings(device, [second + 9000 * fast]))
             if second > 6000:
                 space.send(1, *pings("newcomer", [second]))

@@ -31,6 +31,13 @@ def as_integer(name: str) -> int | None:
     return None
 
 
+class RecurringIds(np.ndarray[Any, Any]):
+    """Marks an array of strings in which an id is mostly the very object that it was before.
+
+    `Ids` then finds it by the object's address, several times as fast as a dict would.
+    """
+
+
 class Ids:
     """Ids are strings or integers, and 7 and "7" are one id. Released slots are used again.
 
@@ -45,6 +52,7 @@ class Ids:
         self._free: list[int] = []
         self._by_text: dict[str, int] = {}
         self._by_number = np.full(16, -1, np.int32)
+        self._addresses = np.zeros(0, np.int64)  # of the `_names` that came as `RecurringIds`, or 0
         self._cells_used = 0  # those of released ids included
 
     def __len__(self) -> int:
@@ -52,12 +60,20 @@ class Ids:
 
     def find(self, ids: Any) -> Slots:
         """The slot of each id, or -1."""
+        if isinstance(ids, RecurringIds) and not self.numeric:
+            return self._find_recurring(ids)
         column, rows = self._column(ids)
         slots = self._find(column)
         return slots if rows is None else slots[rows]
 
     def admit(self, ids: Any, limit: int | None = None) -> Slots:
         """The slot of each id, new ones included. Admits none if that would exceed `limit` ids."""
+        if isinstance(ids, RecurringIds) and not self.numeric:
+            slots = self._find_recurring(ids)
+            if len(missing := np.flatnonzero(slots < 0)):
+                new = ids[missing].tolist()
+                slots[missing] = self._admit_new(new, np.arange(len(new)), limit)
+            return slots
         column, rows = self._column(ids)
         slots = self._find(column)
         missing = np.flatnonzero(slots < 0)
@@ -74,6 +90,7 @@ class Ids:
             for name in self._names[slots]:
                 del self._by_text[name]
             self._names[slots] = ""
+            self._addresses[slots[slots < len(self._addresses)]] = 0
 
     def taken_slots(self) -> NDArray[Any]:
         return np.flatnonzero(self._taken)
@@ -159,6 +176,21 @@ class Ids:
             slots[missing] = self._look_up_texts([_text(column[row]) for row in missing.tolist()])
         return slots
 
+    def _find_recurring(self, column: RecurringIds) -> Slots:
+        """With text ids the table of numbers holds addresses, whose objects `_names` keeps."""
+        addresses, slots = (
+            np.frombuffer(column.tobytes(), np.int64).copy(),
+            np.empty(len(column), np.int32),
+        )
+        _look_up(self._by_number, self._addresses, self._taken, addresses, slots)
+        if len(rows := np.flatnonzero(slots < 0)):
+            slots[rows] = self._find(column[rows].tolist())
+            rows = rows[slots[rows] >= 0]
+            self._addresses = grown(self._addresses, self.slot_count)
+            self._names[slots[rows]], self._addresses[slots[rows]] = column[rows], addresses[rows]
+            self._enter(self._addresses, slots[rows].astype(np.int64))
+        return slots
+
     def _look_up_texts(self, names: list[Any]) -> Slots:
         try:
             return np.fromiter(map(self._by_text.get, names, repeat(-1)), np.int32, len(names))
@@ -190,21 +222,24 @@ class Ids:
         return self._find(names)
 
     def _index(self, slots: NDArray[Any]) -> None:
-        if not self.numeric:
+        if self.numeric:
+            self._enter(self._names, slots)
+        else:
             self._by_text.update(zip(self._names[slots].tolist(), slots.tolist(), strict=True))
-            return
+
+    def _enter(self, numbers: NDArray[np.int64], slots: NDArray[Any]) -> None:
         self._cells_used += len(slots)
         if 2 * self._cells_used > len(self._by_number):
-            slots = self.taken_slots()
+            slots = self.taken_slots() if self.numeric else np.flatnonzero(numbers)
             self._by_number = np.full(1 << (3 * len(slots)).bit_length(), -1, np.int32)
             self._cells_used = len(slots)
-        _insert(self._by_number, self._names, slots)
+        _insert(self._by_number, numbers, slots)
 
     def _switch_to_text(self) -> None:
         self._names = self.texts(np.arange(len(self._names)))
         self._names[~self._taken] = ""
         self.numeric = False
-        self._by_number = self._by_number[:0].copy()
+        self._by_number, self._cells_used = np.full(16, -1, np.int32), 0
         self._index(self.taken_slots())
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.ids import RecurringIds
 from tidewalk.events.decoded import Decoded
 from tidewalk.events.inputs import NodeEvent
 from tidewalk.graph.changes import Changes, ops_by_name
@@ -25,5 +26,7 @@ def changes(decoded: Decoded, default_op: str = DEFAULT_OP) -> Changes:
     if "op" in decoded.columns:
         ops[:] = bytearray(map(known.__getitem__, decoded.columns["op"].tolist()))
     flags = decoded.columns["deleted"].tolist() if "deleted" in decoded.columns else []
-    rows = Changes(ops, ends[0].tolist(), ends[1].tolist(), decoded.numbers("weight"))
+    rows = Changes(
+        ops, ends[0].view(RecurringIds), ends[1].view(RecurringIds), decoded.numbers("weight")
+    )
     return with_deletions(rows, flags, default_op)

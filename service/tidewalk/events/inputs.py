@@ -70,7 +70,7 @@ _Deleted = Annotated[
 
 _SCALARS = core_schema.union_schema(
     [
-        core_schema.str_schema(max_length=MAX_ID_LENGTH),
+        core_schema.str_schema(),
         core_schema.int_schema(ge=-(2**63), lt=2**63),
         core_schema.no_info_after_validator_function(
             str, core_schema.int_schema(gt=-(10**40), lt=10**40)
@@ -83,7 +83,7 @@ _SCALARS = core_schema.union_schema(
     ],
     mode="left_to_right",
     custom_error_type="attribute",
-    custom_error_message=f"should be a number, a boolean or up to {MAX_ID_LENGTH} characters",
+    custom_error_message="should be a number, a boolean or text",
 )
 Attribute = Annotated[Any, GetPydanticSchema(lambda *_: core_schema.nullable_schema(_SCALARS))]
 """A value that the journal keeps exactly: a huge integer becomes text, and NaN becomes None."""

@@ -8,72 +8,84 @@ import orjson
 from numpy.typing import NDArray
 
 from tidewalk.core.byte_strings import Bytes, ByteStrings, Indices, as_array, copy_bytes
+from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import inlined_kernel, kernel
+from tidewalk.core.words import equal_to, first_marked, word_at
 
 _QUOTE, _BACKSLASH, _COMMA, _OPENING, _CLOSING, _N, _ZERO = b'"\\,[]n0'
+_SLACK = 32  # bytes past the end of each buffer, so that short copies can all have this size
 
 
 class JsonColumn(NamedTuple):
-    """A column as a JSON array. Its values are scalars, or arrays of scalars."""
+    """A column's values in JSON, with commas between. They are scalars, or arrays of scalars."""
 
-    text: bytes
+    text: memoryview
     blank: int  # the first byte of the values that are to be left out
+    plain: bool  # whether no value holds a comma
 
     @classmethod
     def of(cls, values: NDArray[Any], zero_is_blank: bool = False) -> "JsonColumn":
         """NaN and None are blank. `zero_is_blank` is for integers."""
-        listed = values.tolist() if values.dtype == object else np.ascontiguousarray(values)
-        text = orjson.dumps(listed, option=orjson.OPT_SERIALIZE_NUMPY)
-        return cls(text, _ZERO if zero_is_blank else _N)
+        numbers = values.dtype != object
+        listed = np.ascontiguousarray(values) if numbers else values.tolist()
+        text = memoryview(orjson.dumps(listed, option=orjson.OPT_SERIALIZE_NUMPY))[1:-1]
+        plain = numbers or np.count_nonzero(as_array(text) == _COMMA) < len(values)
+        return cls(text, _ZERO if zero_is_blank else _N, bool(plain))
 
 
 def json_rows(parts: Sequence[tuple[bytes, JsonColumn]], ending: bytes, count: int) -> ByteStrings:
     """For each row, join the values that are not blank, each after its label, and the ending."""
-    labels = ByteStrings.of([*(label for label, _ in parts), ending])
-    texts = ByteStrings.of([column.text for _, column in parts])
-    blanks = np.array([column.blank for _, column in parts])
-    target = np.empty(len(texts.data) + count * len(labels.data), np.uint8)
-    bounds = np.zeros(count + 1, np.int64)
-    _join(texts.data, texts.starts + 1, blanks, labels.data, labels.sizes, target, bounds)
+    pieces = [*(piece for label, column in parts for piece in (label, column.text, b",")), ending]
+    source = as_array(b"".join([*pieces, bytes(_SLACK)]))
+    starts = np.cumsum([0, *map(len, pieces)])
+    marks = np.array([(column.blank, column.plain) for _, column in parts], np.int64)
+    labels = sum(map(len, pieces[::3]))
+    target, bounds = np.empty(len(source) + count * labels, np.uint8), np.zeros(count + 1, np.int64)
+    _join(source, starts, starts[1:-1:3].copy(), marks, target, bounds)
     return ByteStrings(as_array(target), bounds[:-1], np.diff(bounds))
 
 
 @kernel
 def _join(
-    texts: Bytes,
-    cursors: Indices,
-    blanks: Indices,
-    labels: Bytes,
-    label_sizes: Indices,
-    target: Bytes,
-    bounds: Indices,
+    source: Bytes, starts: Indices, cursors: Indices, marks: Indices, target: Bytes, bounds: Indices
 ) -> None:
-    at = 0
+    """`source` has a label, values and a comma for each column, and then the ending."""
+    at = widen(0)
     for row in range(1, len(bounds)):
-        label = 0
         for column in range(len(cursors)):
-            start, label_size = cursors[column], label_sizes[column]
-            end = _end_of_value(texts, start)
-            if texts[start] != blanks[column]:
-                copy_bytes(target, at, labels, label, label_size)
-                copy_bytes(target, at + label_size, texts, start, end - start)
-                at += label_size + end - start
-            cursors[column], label = end + 1, label + label_size
-        copy_bytes(target, at, labels, label, label_sizes[-1])
-        bounds[row] = at = at + label_sizes[-1]
+            start = cursors[column]
+            end = _next_comma(source, start) if marks[column, 1] else _end_of_value(source, start)
+            if source[np.uint64(start)] != marks[column, 0]:
+                at = _append(target, at, source, starts[3 * column], starts[3 * column + 1])
+                at = _append(target, at, source, start, end)
+            cursors[column] = end + 1
+        bounds[row] = at = _append(target, at, source, starts[-2], starts[-1])
 
 
 @inlined_kernel
-def _end_of_value(texts: Bytes, at: int) -> int:
-    nested = bool(texts[at] == _OPENING)
+def _append(target: Bytes, at: int, source: Bytes, start: int, stop: int) -> int:
+    copy_bytes(target, at, source, start, _SLACK)
+    if stop - start > _SLACK:
+        copy_bytes(target, at, source, start, stop - start)
+    return at + stop - start
+
+
+@inlined_kernel
+def _next_comma(source: Bytes, at: int) -> int:
     while True:
-        byte = texts[np.uint64(at)]
-        if byte == _QUOTE:
-            at += 1
-            while texts[np.uint64(at)] != _QUOTE:
-                at += 1
-                if texts[np.uint64(at - 1)] == _BACKSLASH:
-                    at += 1
-        elif byte == _CLOSING or (byte == _COMMA and not nested):
-            return at + nested
-        at += 1
+        commas = equal_to(word_at(source, at, at + 8), _COMMA)
+        if commas:
+            return at + widen(first_marked(commas))
+        at += 8
+
+
+@inlined_kernel
+def _end_of_value(source: Bytes, at: int) -> int:
+    quoted = nested = False
+    while quoted or nested or source[np.uint64(at)] != _COMMA:
+        byte = source[np.uint64(at)]
+        quoted ^= byte == _QUOTE
+        if not quoted and (byte == _OPENING or byte == _CLOSING):  # noqa: SIM109
+            nested = byte == _OPENING
+        at += 2 if byte == _BACKSLASH else 1
+    return at

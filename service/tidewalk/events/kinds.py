@@ -66,6 +66,10 @@ class EventKind:
             EventField(name, field, schema["config"], is_id=annotations[name] == Id)
             for name, field in schema["fields"].items()
         ]
+        # With one cache, an id is one object at either end of an edge. See `RecurringIds`.
+        ids = [field for field in self.fields if field.is_id]
+        for field in ids[1:]:
+            field.tokens = ids[0].tokens
 
     def columns_of(self, events: list[Any]) -> dict[str, NDArray[Any]]:
         """Turn what `validate` returned into columns."""
@@ -95,7 +99,7 @@ class EventField:
     """Reads a field's scalars. pydantic judges each distinct one, but for floats within bounds."""
 
     def __init__(self, name: str, field: Any, config: Any, is_id: bool) -> None:
-        self.name, self.required, self._is_id = name, field["required"], is_id
+        self.name, self.required, self.is_id = name, field["required"], is_id
         self.has_column = field["schema"]["type"] != "none"
         self.paths = _paths(field.get("validation_alias", name))
         self._bounds = _float_bounds(field["schema"])
@@ -104,10 +108,10 @@ class EventField:
             field["schema"], default=_INVALID, on_error="default"
         )
         self._validator = SchemaValidator(core_schema.list_schema(each), config)
-        self._tokens = TokenCache(self._validate, self._dtype)
+        self.tokens = TokenCache(self._validate, self._dtype)
 
     def column(self, values: list[Any]) -> NDArray[Any]:
-        return np.fromiter(map(str, values) if self._is_id else values, self._dtype, len(values))
+        return np.fromiter(map(str, values) if self.is_id else values, self._dtype, len(values))
 
     def _validate(self, tokens: bytes) -> tuple[NDArray[Any], Mask]:
         values = self._validator.validate_json(tokens)
@@ -135,13 +139,13 @@ class EventField:
             values = np.where(present, numbers, np.nan)
             present = present & ~((values >= self._bounds[0]) & (values <= self._bounds[1]))
         elif present.all():
-            values, valid = self._tokens.values_of(tokens)
+            values, valid = self.tokens.values_of(tokens)
             return values, np.flatnonzero(~valid)
         else:
             values = np.empty(len(present), object)
         if not len(rows := np.flatnonzero(present)):
             return values, rows
-        values[rows], valid = self._tokens.values_of(tokens.take(rows))
+        values[rows], valid = self.tokens.values_of(tokens.take(rows))
         return values, rows[~valid]
 
 

@@ -7,17 +7,18 @@ import numpy as np
 from tidewalk.core.byte_strings import Bytes
 from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import Argument, Emitter, helper_kernel, inlined_kernel, intrinsic
+from tidewalk.core.words import EACH_BYTE, HIGH_BITS, below, equal_to, first_marked, word_at
 
-QUOTE, _BACKSLASH, _SPACE, _MINUS, _PLUS, _POINT, _ZERO, _E, _U, _D = b'"\\ -+.0eud'
+QUOTE, _BACKSLASH, _SPACE, _MINUS, _PLUS, _POINT, _ZERO, _NINE, _E, _U, _D = b'"\\ -+.09eud'
 _LOWER_CASE = 0x20
 _IS_SPACE, _IS_ESCAPE, _IS_HEX = (
     np.isin(np.arange(256), list(members))
     for members in (b" \t\r\n", b'"\\/bfnrt', b"0123456789abcdefABCDEF")
 )
-_IS_PLAIN = ~np.isin(np.arange(256), [*range(0x20), QUOTE, _BACKSLASH, *range(0x80, 0x100)])
-_TRUE, _FALSE, _NULL = (int.from_bytes(word) for word in (b"true", b"false", b"null"))
+_TRUE, _FALSE, _NULL = (int.from_bytes(word, "little") for word in (b"true", b"false", b"null"))
 
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
+_WHOLE_POWERS = 10 ** np.arange(9, dtype=np.uint64)
 _EXACT_INTEGERS = np.uint64(2**53)
 _MOST_DIGITS = 19  # that fit in 64 bits
 _LONGEST_NUMBER = 64
@@ -38,54 +39,53 @@ def after_space(data: Bytes, at: int, stop: int) -> int:
 
 
 @inlined_kernel
-def after_word(data: Bytes, at: int, stop: int) -> int:
-    word = 0
-    for end in range(at + 1, at + 6):
-        word = word << 8 | peek(data, end - 1, stop)
-        if word == _TRUE or word == _FALSE or word == _NULL:  # noqa: SIM109
-            return end
-    return -1
-
-
-@inlined_kernel
-def after_plain_text(data: Bytes, at: int, stop: int) -> int:
-    """Stop at a quote, an escape, or whatever is no character. This one never returns -1."""
-    while True:
-        byte = peek(data, at, stop)
-        if _IS_PLAIN[byte]:
-            at += 1
-            continue
-        size = _utf8_size(data, at, stop) if byte >= 0x80 else 0
-        if not size:
-            return at
-        at += size
+def after_scalar(data: Bytes, at: int, stop: int) -> tuple[int, float]:
+    """Also return the nearest float. That is NaN for what is no number, or a rare one."""
+    byte = peek(data, at, stop)
+    if byte == QUOTE:
+        return after_string(data, at + 1, stop), np.nan
+    if byte > _NINE:
+        return _after_literal(data, at, stop), np.nan
+    return _after_number(data, at, stop)
 
 
 @helper_kernel
-def _utf8_size(data: Bytes, at: int, stop: int) -> int:
-    """The bytes of a character beyond ASCII, or 0 if it is not valid."""
-    lead = peek(data, at, stop)
-    size = 2 + (lead >= 0xE0) + (lead >= 0xF0)
-    point = lead & (0x7F >> size)
-    for place in range(at + 1, at + size):
-        byte = peek(data, place, stop)
-        if byte >> 6 != 2:
-            return 0
-        point = point << 6 | byte & 0x3F
-    shortest = point >= (0x80 if size == 2 else 0x800 if size == 3 else 0x10000)
-    exists = point <= 0x10FFFF and not 0xD800 <= point <= 0xDFFF
-    return size if 0xC0 <= lead < 0xF8 and shortest and exists else 0
+def _after_literal(data: Bytes, at: int, stop: int) -> int:
+    word = widen(word_at(data, at, stop))
+    if word & 0xFFFFFFFF == _TRUE or word & 0xFFFFFFFF == _NULL:
+        return at + 4
+    return at + 5 if word & 0xFFFFFFFFFF == _FALSE else -1
 
 
 @inlined_kernel
 def after_string(data: Bytes, at: int, stop: int) -> int:
     """`at` is after the opening quote."""
     while at >= 0:
-        at = after_plain_text(data, at, stop)
-        if peek(data, at, stop) == QUOTE:
-            return at + 1
-        at = _after_escape(data, at, stop)
+        word = word_at(data, at, stop)
+        special = equal_to(word, QUOTE) | equal_to(word, _BACKSLASH) | below(word, _SPACE)
+        plain = widen(first_marked(special | word & HIGH_BITS))
+        at += plain
+        if plain < 8:
+            byte = peek(data, at, stop)
+            if byte == QUOTE:
+                return at + 1
+            at = _after_escape(data, at, stop) if byte < 0x80 else _after_utf8(data, at, stop)
     return -1
+
+
+@helper_kernel
+def _after_utf8(data: Bytes, at: int, stop: int) -> int:
+    lead = peek(data, at, stop)
+    size = 2 + (lead >= 0xE0) + (lead >= 0xF0)
+    point = lead & (0x7F >> size)
+    for place in range(at + 1, at + size):
+        byte = peek(data, place, stop)
+        if byte >> 6 != 2:
+            return -1
+        point = point << 6 | byte & 0x3F
+    shortest = point >= (0x80 if size == 2 else 0x800 if size == 3 else 0x10000)
+    exists = point <= 0x10FFFF and not 0xD800 <= point <= 0xDFFF
+    return at + size if 0xC0 <= lead < 0xF8 and shortest and exists else -1
 
 
 @helper_kernel
@@ -104,16 +104,23 @@ def _after_escape(data: Bytes, at: int, stop: int) -> int:
 
 @inlined_kernel
 def _after_digits(data: Bytes, at: int, stop: int, digits: np.uint64) -> tuple[int, np.uint64]:
-    while True:
-        digit = np.uint64(peek(data, at, stop) - _ZERO)
-        if digit > np.uint64(9):
-            return at, digits
-        at, digits = at + 1, digits * np.uint64(10) + digit
+    """Also return `digits` with these appended, which is of use only if that does not overflow."""
+    count = 8
+    while count == 8:
+        word = word_at(data, at, stop) ^ EACH_BYTE * np.uint64(_ZERO)
+        count = first_marked((word + EACH_BYTE * np.uint64(0x80 - 10) | word) & HIGH_BITS)
+        if count:
+            # Neighbours are summed into pairs, then into fours, then into one number.
+            word <<= np.uint64(64 - 8 * count)
+            word = (word * np.uint64(10 << 8 | 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+            word = (word * np.uint64(100 << 16 | 1) >> np.uint64(16)) & np.uint64(0xFFFF0000FFFF)
+            word = word * np.uint64(10_000 << 32 | 1) >> np.uint64(32)
+            at, digits = at + count, digits * _WHOLE_POWERS[np.uint64(count)] + word
+    return at, digits
 
 
 @inlined_kernel
-def after_number(data: Bytes, at: int, stop: int) -> tuple[int, float]:
-    """Also return the nearest float, or NaN where that would take more care."""
+def _after_number(data: Bytes, at: int, stop: int) -> tuple[int, float]:
     negative = peek(data, at, stop) == _MINUS
     first = at + negative
     at, digits = _after_digits(data, first, stop, np.uint64(0))

@@ -5,29 +5,23 @@ out whole, for pydantic to take or to explain. It never reads past the end of a 
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.byte_strings import Bytes, ByteStrings, Indices, as_array
+from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
-from tidewalk.events.scalars import (
-    QUOTE,
-    after_number,
-    after_plain_text,
-    after_space,
-    after_string,
-    after_word,
-    peek,
-)
+from tidewalk.core.words import same_bytes
+from tidewalk.events.scalars import QUOTE, after_scalar, after_space, after_string, peek
 
 Path = tuple[str | int, ...]
 
 NOT_A_SCALAR = -1
-_OBJECT, _ARRAY, _COMMA, _COLON = b"{[,:"
+_OBJECT, _ARRAY, _COMMA, _COLON, _BACKSLASH = b"{[,:\\"
 _TO_CLOSE = 2  # a closing bracket or brace is this far after the opening one in ASCII
-_MAX_DEPTH = 32
+_MAX_DEPTH, _MAX_STEPS = 32, 1024
 _EVENT, _UNWANTED = 0, -1  # nodes of the tree of paths
 
 
@@ -54,6 +48,10 @@ class _Tree(NamedTuple):
     keys: Bytes
 
 
+# One step of a layout: the text between two values, and the value that follows it.
+_STEP = np.dtype([("start", "i8"), ("size", "i8"), ("node", "i8"), ("scalar", "?")], align=True)
+
+
 class Scanner:
     """`nodes` gives each path its row in the cells."""
 
@@ -76,7 +74,7 @@ class Scanner:
         starts, sizes = np.empty(shape, np.int64), np.zeros(shape, np.int64)
         cells = Cells(message, item, starts, sizes, np.empty(shape))
         recognised, stack = np.zeros(len(messages), bool), np.empty((_MAX_DEPTH, 3), np.int64)
-        count = _scan(*text, self._tree, stack, cells, recognised)
+        count = _scan(*text, self._tree, stack, np.empty(_MAX_STEPS, _STEP), cells, recognised)
         return cells.take(slice(count)), recognised
 
 
@@ -98,11 +96,15 @@ def _scan(
     sizes: Indices,
     tree: _Tree,
     stack: Indices,
+    layout: NDArray[Any],
     cells: Cells,
     recognised: NDArray[np.bool_],
 ) -> int:
-    """A message is an object, or an array of one or more objects. Returns the number of events."""
-    row = 0
+    """A message is an object, or an array of one or more objects. Returns the number of events.
+
+    Most events differ from the one before only in their scalars, so its layout is tried first.
+    """
+    row = steps = widen(0)
     for message in range(len(sizes)):
         first_row, stop = row, starts[message] + sizes[message]
         at = after_space(data, starts[message], stop)
@@ -110,10 +112,13 @@ def _scan(
         at = after_space(data, at + listed, stop)
         while peek(data, at, stop) == _OBJECT:
             cells.message[row], cells.item[row] = message, row - first_row if listed else -1
-            at = _after_event(data, at, stop, tree, stack, cells, row)
+            end = _after_like_event(data, at, stop, layout, steps, cells, row) if steps else -1
+            if end < 0:
+                end, steps = _after_event(data, at, stop, tree, stack, layout, cells, row)
             row += 1
-            if at < 0:
+            if end < 0:
                 break
+            at = after_space(data, end, stop)
             separator = peek(data, at, stop) if listed else 0
             at = after_space(data, at + listed, stop)
             if separator != _COMMA:
@@ -122,85 +127,122 @@ def _scan(
         recognised[message] = whole
         while not whole and row > first_row:
             row -= 1
-            for node in range(len(tree.parents)):
-                cells.sizes[node, row] = 0
+            _clear(cells, row)
     return row
+
+
+@inlined_kernel
+def _clear(cells: Cells, row: int) -> None:
+    for node in range(len(cells.sizes)):
+        cells.sizes[node, row] = 0
+
+
+@inlined_kernel
+def _after_like_event(
+    data: Bytes, at: int, stop: int, layout: NDArray[Any], steps: int, cells: Cells, row: int
+) -> int:
+    """Fill a row from an object that has this layout, and return where it ends, or else -1."""
+    for index in range(steps):
+        step = layout[index]
+        start = at + step["size"]
+        if start > stop or not same_bytes(data, at, data, step["start"], step["size"]):
+            return -1
+        at = _after_value(data, start, stop, step["node"], step["scalar"], cells, row)
+        if at < 0:
+            return -1
+    return at
+
+
+@inlined_kernel
+def _after_value(
+    data: Bytes, at: int, stop: int, node: int, scalar: bool, cells: Cells, row: int
+) -> int:
+    """Note a value in its cell. It passes over a scalar, and stays before any other."""
+    end, number = after_scalar(data, at, stop) if scalar else (at, np.nan)
+    if node != _UNWANTED:
+        cell = np.uint64(node), np.uint64(row)
+        cells.starts[cell], cells.numbers[cell] = at, number
+        cells.sizes[cell] = end - at if scalar else NOT_A_SCALAR
+    return end
 
 
 @helper_kernel
 def _after_event(
-    data: Bytes, at: int, stop: int, tree: _Tree, stack: Indices, cells: Cells, row: int
-) -> int:
-    """Fill a row from the object at `at`, and return where the next token is, or else -1.
+    data: Bytes,
+    at: int,
+    stop: int,
+    tree: _Tree,
+    stack: Indices,
+    layout: NDArray[Any],
+    cells: Cells,
+    row: int,
+) -> tuple[int, int]:
+    """Fill a row from the object at `at`. Returns where it ends, or -1, and its layout's length.
 
     `stack` keeps `parent`, `closer` and `index` for the objects and arrays around the present one.
     """
-    depth, parent, closer, index, node = 0, _EVENT, _OBJECT + _TO_CLOSE, 0, _EVENT
-    at = after_space(data, at + 1, stop)
-    while True:
+    depth = index = steps = widen(0)
+    parent, closer, value_end, at = widen(_EVENT), _OBJECT + _TO_CLOSE, at, at + 1
+    _clear(cells, row)
+    while at >= 0:
+        at = after_space(data, at, stop)
         if peek(data, at, stop) == closer:
-            at = after_space(data, at + 1, stop)
-            if depth == 0:
-                return at
-            depth -= 1
+            depth, at = depth - 1, at + 1
+            if depth < 0:
+                _note_step(layout, steps, value_end, at, _UNWANTED, False)
+                return at, steps + 1 if steps < len(layout) else 0
             parent, closer, index = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             continue
-        if index:
-            if peek(data, at, stop) != _COMMA:
-                return -1
-            at = after_space(data, at + 1, stop)
+        if index and peek(data, at, stop) != _COMMA:
+            break
+        at = after_space(data, at + (index > 0), stop)
         if closer == _ARRAY + _TO_CLOSE:
             node = _child_at(tree, parent, index)
         else:
-            node, at = _after_key(data, at, stop, tree, parent, node)
+            node, at = _after_key(data, at, stop, tree, parent)
         # pydantic has its own rule for a key that comes twice.
-        if at < 0 or (node != _UNWANTED and cells.sizes[node, row]):
-            return -1
-        start, byte, index = at, peek(data, at, stop), index + 1
-        if byte == _OBJECT or byte == _ARRAY:  # noqa: SIM109
-            if depth == _MAX_DEPTH:
-                return -1
+        if at < 0 or depth == _MAX_DEPTH or (node != _UNWANTED and cells.sizes[node, row]):
+            break
+        byte, index = peek(data, at, stop), index + 1
+        scalar = byte != _OBJECT and byte != _ARRAY
+        _note_step(layout, steps, value_end, at, node, scalar)
+        at = value_end = _after_value(data, at, stop, node, scalar, cells, row)
+        steps += 1
+        if not scalar:
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = parent, closer, index
-            depth, parent, closer, index = depth + 1, node, byte + _TO_CLOSE, 0
-            at, size, number = at + 1, NOT_A_SCALAR, np.nan
-        else:
-            at, number = _after_scalar(data, at, stop)
-            size = at - start
-            if at < 0:
-                return -1
-        if node != _UNWANTED:
-            cells.starts[node, row], cells.sizes[node, row] = start, size
-            cells.numbers[node, row] = number
-        at = after_space(data, at, stop)
+            depth, parent, closer, index, at = depth + 1, node, byte + _TO_CLOSE, 0, at + 1
+    return -1, 0
 
 
 @inlined_kernel
-def _after_scalar(data: Bytes, at: int, stop: int) -> tuple[int, float]:
-    byte = peek(data, at, stop)
-    if byte == QUOTE:
-        return after_string(data, at + 1, stop), np.nan
-    return (after_word(data, at, stop), np.nan) if byte > _COLON else after_number(data, at, stop)
+def _note_step(
+    layout: NDArray[Any], index: int, start: int, stop: int, node: int, scalar: bool
+) -> None:
+    if index < len(layout):
+        step = layout[index]
+        step["start"], step["size"], step["node"], step["scalar"] = (
+            start,
+            stop - start,
+            node,
+            scalar,
+        )
 
 
 @inlined_kernel
-def _after_key(
-    data: Bytes, at: int, stop: int, tree: _Tree, parent: int, previous: int
-) -> tuple[int, int]:
+def _after_key(data: Bytes, at: int, stop: int, tree: _Tree, parent: int) -> tuple[int, int]:
     """Return a key's node, and where its value is or else -1. A key with an escape gives -1."""
-    end = after_plain_text(data, at + 1, stop)
-    colon = after_space(data, end + 1, stop)
-    quoted = peek(data, at, stop) == QUOTE and peek(data, end, stop) == QUOTE
-    if not (quoted and peek(data, colon, stop) == _COLON):
+    end = after_string(data, at + 1, stop) if peek(data, at, stop) == QUOTE else -1
+    if end < 0:
         return _UNWANTED, -1
-    value, count, node = after_space(data, colon + 1, stop), len(tree.parents), max(previous, 0)
-    for _ in range(0 if parent == _UNWANTED else count):
-        node = node + 1 if node + 1 < count else 0  # keys tend to come in the order of their nodes
-        if tree.key_sizes[node] == end - at - 1 and tree.parents[node] == parent:
-            differ, shift = 0, tree.key_starts[node] - at - 1
-            for place in range(at + 1, end):
-                differ |= data[np.uint64(place)] ^ tree.keys[np.uint64(place + shift)]
-            if not differ:
-                return node, value
+    colon, size = after_space(data, end, stop), end - at - 2
+    value = after_space(data, colon + 1, stop) if peek(data, colon, stop) == _COLON else -1
+    for place in range(at, end):
+        if data[place] == _BACKSLASH:
+            return _UNWANTED, -1
+    for node in range(len(tree.parents)):
+        alike = tree.key_sizes[node] == size and tree.parents[node] == parent
+        if alike and same_bytes(data, at + 1, tree.keys, tree.key_starts[node], size):
+            return node, value
     return _UNWANTED, value
 
 

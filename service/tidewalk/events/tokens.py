@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewalk.core.byte_strings import Bytes, ByteStrings, Indices, copy_bytes
-from tidewalk.core.hashing import first_cell
+from tidewalk.core.hashing import GOLDEN_GAMMA, first_cell
 from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import inlined_kernel, kernel
+from tidewalk.core.words import same_bytes, word_at
 
 _LEAST_TOKENS, _MOST_TOKENS = 2**10, 2**18
 _BYTES_A_TOKEN = 32
@@ -65,8 +66,8 @@ def _code(
     cells, bounds, text = table
     for row in range(len(sizes)):
         start, size, key = starts[row], sizes[row], np.uint64(0)
-        for at in range(start, start + size):
-            key = key * np.uint64(257) + data[np.uint64(at)]
+        for at in range(start, start + size, 8):
+            key = (key ^ key >> np.uint64(32)) * GOLDEN_GAMMA + word_at(data, at, start + size)
         cell = first_cell(cells, widen(key))
         while cells[cell] >= 0 and not _is_token(table, cells[cell], data, start, size):
             cell = (cell + 1) & (len(cells) - 1)
@@ -84,9 +85,6 @@ def _code(
 @inlined_kernel
 def _is_token(table: _Table, code: int, data: Bytes, start: int, size: int) -> bool:
     own = table.bounds[code]
-    if table.bounds[code + 1] - own != size + 1:
-        return False
-    for place in range(size):
-        if table.text[np.uint64(own + place)] != data[np.uint64(start + place)]:
-            return False
-    return True
+    return table.bounds[code + 1] - own == size + 1 and same_bytes(
+        table.text, own, data, start, size
+    )

@@ -51,8 +51,8 @@ class Transaction(NamedTuple):
         return [*self.result.outputs, Messages("rejected", [None] * len(values), values)]
 
 
-def pack_json(rows: list[Any]) -> NDArray[np.uint8]:
-    return np.frombuffer(orjson.dumps(rows), np.uint8)
+def pack_json(rows: list[Any] | NDArray[Any]) -> NDArray[np.uint8]:
+    return np.frombuffer(orjson.dumps(rows, default=np.ndarray.tolist), np.uint8)
 
 
 def unpack_json(packed: NDArray[np.uint8]) -> list[Any]:

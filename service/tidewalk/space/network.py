@@ -52,6 +52,7 @@ class ProximityNetwork(Queries):
         chosen = self.options = checked_options(SpaceOptions, options)
         self.coordinates = None
         self._events = bool(events)
+        self.only_events = False  # whether the caller has no use for the tables of intervals
         self._ids = ObjectIds()
         self._rules = None
         if any(chosen.rules.values()):
@@ -195,6 +196,8 @@ class ProximityNetwork(Queries):
 
     def _results(self, rows: Rows, tables: dict[str, Table], evict_now: bool) -> Results:
         tables |= self._encounter_tables.of_rows(rows, self._events, self._geographic)
+        for name in tabulation.INTERVALS if self.only_events else ():
+            rows.pop(name, None)
         tables |= tabulation.tables_of(rows, self._ids, self._geographic, self.options.details)
         if self._rules and not self._tracks.finished:
             # No segment or snapshot reaches further from its pings than this.

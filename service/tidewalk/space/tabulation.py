@@ -9,6 +9,8 @@ from tidewalk.space.records import Rows, joined, order_by
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import DETAILED, ENDED_BY, Table
 
+INTERVALS = "ended_contacts", "ended_triangles", "degree_rows", "membership_rows", "component_rows"
+
 _START_OR_END = np.array(["start", "end"], object)
 _CAUSES = np.array([*ENDED_BY, None], object)
 _COMPONENT_OPS = np.array(["split", "dissolve", "merge", "form"], object)

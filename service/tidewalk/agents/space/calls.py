@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.ids import RecurringIds
 from tidewalk.core.state import State
 from tidewalk.input_rules.times import Seconds
 from tidewalk.runtime.processor import pack_json, unpack_json
@@ -15,7 +16,7 @@ from tidewalk.space.tracks.clock import Delivery
 
 
 class Push(NamedTuple):
-    ids: list[str]
+    ids: list[str] | RecurringIds
     times: NDArray[np.float64]
     position: dict[str, NDArray[np.float64]]  # lat and lon, or x and y
     delivery: Delivery

@@ -62,7 +62,9 @@ class Events(NamedTuple):
         return events.take(np.argsort(events.message, kind="stable"))
 
     def take(self, rows: Any) -> "Events":
-        return Events(*(column[rows] for column in self))
+        """`rows` is a slice or indices."""
+        columns: Any = (each[rows] if type(rows) is slice else each.take(rows, 0) for each in self)
+        return Events(*columns)
 
     def followed_by(self, later: "Events", messages_before: int) -> "Events":
         if not messages_before:
@@ -72,15 +74,12 @@ class Events(NamedTuple):
 
     def of_messages(self, chosen: NDArray[np.int64], message_count: int) -> "Events":
         """The events of these messages, which are numbered anew in the order given."""
-        numbers = np.full(message_count, -1)
-        numbers[chosen] = np.arange(len(chosen))
         if len(self.message) == message_count and (self.item < 0).all():
-            rows = chosen
-        else:
-            rows = np.flatnonzero(numbers[self.message] >= 0)
-            rows = rows[np.argsort(numbers[self.message[rows]], kind="stable")]
-        events = self.take(rows)
-        return events._replace(message=numbers[events.message])
+            return self.take(chosen)._replace(message=np.arange(len(chosen)))
+        counts = np.bincount(self.message, minlength=message_count)
+        sizes, starts = counts[chosen], (np.cumsum(counts) - counts)[chosen]
+        rows = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        return self.take(rows)._replace(message=np.repeat(np.arange(len(chosen)), sizes))
 
     def faults(self, rows: Any, reasons: Any) -> list[Fault]:
         """Trace these rows back to their messages, each with its reason."""

@@ -142,9 +142,10 @@ class PartitionMerge:
 
         A ping is given up only if it is also far behind the `usual` time of its own partition.
         """
-        if self._checked_floor != self.floor < math.inf:
-            usual = np.minimum(usual, self._time_of_most_devices())
-        self._given_up = np.maximum(self._given_up, usual - 2 * max_delay)
+        if self.floor < usual.max() - 2 * max_delay:
+            if self._checked_floor != self.floor:
+                usual = np.minimum(usual, self._time_of_most_devices())
+            self._given_up = np.maximum(self._given_up, usual - 2 * max_delay)
         self._checked_floor, self._unchecked = self.floor, 0
 
     def _time_of_most_devices(self) -> float:

@@ -14,6 +14,7 @@ from tidewalk.agents.space.merge import PartitionMerge, read_to_end
 from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.watermarks import DeferredWatermarks
 from tidewalk.core.clock import Clock
+from tidewalk.core.ids import RecurringIds
 from tidewalk.events.decoded import Fault
 from tidewalk.input_rules.times import MAX_AHEAD
 from tidewalk.space.network import ProximityNetwork
@@ -66,7 +67,7 @@ class Planner:
 
         events, broken = self._selected, self._selected.kind == FAULT
         faults = events.faults(np.flatnonzero(broken), events.text[broken])
-        events = events.take(~broken) if faults else events
+        events = events.take(np.flatnonzero(~broken)) if faults else events
         events = self._repeats.remove_from(events) if self._repeats else events
         calls = list(self._calls(batch, events, faults, engine))
         passed = engine.clock - engine.options.allowed_delay
@@ -93,7 +94,10 @@ class Planner:
                     delivery = self._merged(delivery, events.take(slice(stop, None)), engine)
                 position = dict(zip(AXES[kind], (run.first, run.second), strict=True))
                 attributes = dict(zip(self._attributes, run.attributes.T.tolist(), strict=True))
-                yield Push(run.text.tolist(), run.time, position, delivery, attributes), run
+                yield (
+                    Push(run.text.view(RecurringIds), run.time, position, delivery, attributes),
+                    run,
+                )
             elif time > wall + MAX_AHEAD + engine.options.max_gap:
                 faults += run.faults([0], ["the watermark is over an hour ahead of the wall clock"])
             elif kind == FLUSH or not partitioned:

@@ -131,11 +131,11 @@ class SpaceProcessor(Processor):
     # Storing and recovering.
 
     def _new_engine(self, options: dict[str, Any]) -> ProximityNetwork:
-        return ProximityNetwork(**options, events=True)
+        return _for_events(ProximityNetwork(**options, events=True))
 
     def _restored_engine(self, state: State, changeable: dict[str, Any]) -> ProximityNetwork:
         only_watermarks = {"lateness": math.inf} if self._format_1 else {}
-        return ProximityNetwork.from_state(state, **changeable | only_watermarks)
+        return _for_events(ProximityNetwork.from_state(state, **changeable | only_watermarks))
 
     def restore(self, state: State) -> None:
         in_format_1 = (state.meta["kind"], state.meta["format"]) == ("space", 1)
@@ -151,7 +151,7 @@ class SpaceProcessor(Processor):
         for call in calls_of(entry):
             call.make(self.engine)
             if self._repeats and isinstance(call, Push):
-                self._repeats.note(call.ids, call.times)
+                self._repeats.note(list(call.ids), call.times)
         if entry.meta["centrality"]:
             self.engine.take_centrality()
         self._centrality_changed = not entry.meta["centrality"]
@@ -183,6 +183,11 @@ class SpaceProcessor(Processor):
         if self._repeats and "repeats" in state.arrays:
             self._repeats.restore(state.arrays["repeats"])
         self._centrality_changed = True
+
+
+def _for_events(engine: ProximityNetwork) -> ProximityNetwork:
+    engine.only_events = True
+    return engine
 
 
 def _event_messages(results: Results) -> list[Messages]:

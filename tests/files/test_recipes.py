@@ -11,12 +11,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests.recipes import RECIPES, block
 from tests.space import oracle, summary_oracle
 from tests.space.drive import assert_close
 
 from . import brute_force
-
-RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
 
 
 @pytest.fixture
@@ -70,8 +69,7 @@ def test_animals_by_month(follow):
     seconds = pl.read_csv("herd/contacts.csv").select(pl.col("end") - pl.col("start")).sum().item()
     assert found["seconds"].sum() == pytest.approx(seconds, abs=1e-6)
     assert nx.read_graphml("herd/pairs.graphml").size("weight") == pytest.approx(seconds, abs=1e-6)
-    (code,) = re.findall(r"```python\n(.*?)```", (RECIPES / "animals.md").read_text(), re.DOTALL)
-    exec(code, names := {})
+    exec(block("animals.md", "python"), names := {})
     assert names["index"]["association"].is_between(0, 1).all()
 
 

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 from tests.events.test_debezium import FIELDS, edges_in, envelope, table_history
+from tests.recipes import block
 from tests.service.test_existing_topics import framed, registry
 from tests.web.client import get, ranking
 
@@ -33,12 +34,6 @@ ENVELOPE = record(
     source=record("Source", table="string", ts_ms="long"),
     op="string",
 )
-
-
-def block(page, language):
-    text = (ROOT / "docs/recipes" / page).read_text()
-    (found,) = re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-    return found
 
 
 def declare_recipe(site, page):

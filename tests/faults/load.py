@@ -76,12 +76,13 @@ class Load:
     """Feeds networks from a thread while the `with` block runs, and ends with a watermark.
 
     Events are keyed as the manual advises. Nodes are deleted only on a single partition, since on
-    several nothing orders a deletion against the node's edges.
+    several nothing orders a deletion against the node's edges. Only there is a device too slow,
+    since a merge would wait for it and keep as many of its pings as the timing allows.
     """
 
     def __init__(self, site, graphs, spaces, size=100, tick_seconds=0.05, partitions=3):
         self.site, self.graphs, self.spaces = site, graphs, spaces
-        self.partitions = partitions
+        self.partitions, self.has_slow_device = partitions, partitions == 1
         self.plain, self.ticks, self._tick_seconds = PlainGraph(), 0, tick_seconds
         self._edges = edge_ticks(size, random.Random(1))
         self._pings = ping_ticks(size, random.Random(2))
@@ -115,8 +116,11 @@ class Load:
             for event in edges:
                 self.plain.apply(event)
             late = {"id": "slow", "time": START - 1000 + self.ticks % 900, "x": -900, "y": -900}
+            future = late | {"id": "fast", "time": 4e9 + self.ticks}
             self._send(self.graphs, [*edges, bad])
-            self._send(self.spaces, [*next(self._pings), bad, late])
+            self._send(
+                self.spaces, [*next(self._pings), bad, future, *[late] * self.has_slow_device]
+            )
             self.ticks += 1
 
     def _send(self, names, events):

@@ -46,19 +46,17 @@ def rejects(site, name):
 
 
 def settled_rejects(site, name, load):
-    """The slow device is late from the moment that the clock starts.
-
-    On several partitions, where that moment falls among its pings may differ by a few ticks.
-    """
+    """The slow device is late from the moment that the clock starts, and the fast one always."""
     found = rejects(site, name)
     assert len(set(found)) == len(found), "repeated on rejected"
     if name in (*site.settings["graphs"], *load.graphs):
         return found
+    assert sum('"fast"' in original for *_, original in found) == load.ticks
     late = [each for each in found if each[2].startswith("late")]
     assert all('"slow"' in original for *_, original in late)
-    assert load.ticks - CLOCK_TICKS <= len(late) < load.ticks, (len(late), load.ticks)
-    uncertain = late[: len(late) - (load.ticks - CLOCK_TICKS)] if load.partitions > 1 else []
-    return [each for each in found if each not in uncertain]
+    if load.has_slow_device:
+        assert load.ticks - CLOCK_TICKS <= len(late) < load.ticks, (len(late), load.ticks)
+    return found
 
 
 def totals(site, name):
@@ -67,7 +65,7 @@ def totals(site, name):
         (node, field): value
         for node, row in site.latest(name, "centrality").items()
         for field, value in (row | {f"now.{key}": row["now"][key] for key in row["now"]}).items()
-        if field not in ("node", "time", "now", "now.time") and node != "slow"
+        if field not in ("node", "time", "now", "now.time")
     }
 
 

@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 import uuid
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -37,6 +38,15 @@ KAFKA_SETTINGS = {
     "log.initial.task.delay.ms": 1000,
     "log.retention.check.interval.ms": 5000,
     "log.segment.delete.delay.ms": 1000,
+}
+CLUSTER_SETTINGS = {
+    "default.replication.factor": 3,
+    "min.insync.replicas": 2,
+    "offsets.topic.replication.factor": 3,
+    "offsets.topic.num.partitions": 3,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+    "transaction.state.log.num.partitions": 3,
 }
 
 
@@ -104,38 +114,61 @@ class Server:
 
 
 class Kafka(Server):
-    """`listeners` maps further listeners' protocols to their ports."""
+    """`listeners` maps further listeners' protocols to their ports.
 
-    def __init__(self, folder, port=None, listeners=None, settings=None, format_options=()):
+    It is its own controller, or else a further broker in the cluster of `first`.
+    """
+
+    def __init__(
+        self, folder, port=None, listeners=None, settings=None, format_options=(), first=None
+    ):
         folder.mkdir(parents=True, exist_ok=True)
-        port, controller = port or free_port(), free_port()
+        port = port or free_port()
+        self.controller = first.controller if first else free_port()
+        self.cluster = first.cluster if first else _new_cluster_id()
         ports = {"PLAINTEXT": port} | (listeners or {})
-        public = ",".join(f"{protocol}://127.0.0.1:{each}" for protocol, each in ports.items())
         protocols = ",".join(f"{protocol}:{protocol}" for protocol in ports)
+        ports |= {} if first else {"CONTROLLER": self.controller}
+        addresses = ",".join(f"{name}://127.0.0.1:{each}" for name, each in ports.items())
         properties = KAFKA_SETTINGS | {
-            "process.roles": "broker,controller",
+            "process.roles": "broker" if first else "broker,controller",
             "node.id": 1,
-            "listeners": f"{public},CONTROLLER://127.0.0.1:{controller}",
-            "advertised.listeners": f"{public},CONTROLLER://127.0.0.1:{controller}",
+            "listeners": addresses,
+            "advertised.listeners": addresses,
             "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}",
+            "controller.quorum.bootstrap.servers": f"127.0.0.1:{self.controller}",
             "log.dirs": folder / "data",
         }
         lines = (f"{name}={value}\n" for name, value in (properties | (settings or {})).items())
         (folder / "server.properties").write_text("".join(lines))
         java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         java += ["-cp", f"{kafka_jars()}/*"]
-        cluster = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
-        storage = ["format", "--standalone", "-t", cluster, "-c", "server.properties"]
+        storage = ["format", "-t", self.cluster, "-c", "server.properties", *format_options]
         subprocess.run(
-            [*java, "kafka.tools.StorageTool", *storage, *format_options],
+            [*java, "kafka.tools.StorageTool", *storage, *([] if first else ["--standalone"])],
             cwd=folder,
             check=True,
             stdout=subprocess.DEVNULL,
         )
         super().__init__(folder, port, [*java, "kafka.Kafka", "server.properties"])
         self.address = f"127.0.0.1:{port}"
+
+
+def _new_cluster_id():
+    return "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
+
+
+@contextmanager
+def three_brokers(folder):
+    """Yield the brokers by their numbers. The first is the controller too."""
+    with ExitStack() as running:
+        started = {}
+        for number in (1, 2, 3):
+            settings = CLUSTER_SETTINGS | {"node.id": number}
+            broker = Kafka(folder / f"kafka-{number}", settings=settings, first=started.get(1))
+            started[number] = running.enter_context(broker)
+        yield started
 
 
 class Redis(Server):

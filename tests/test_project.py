@@ -26,7 +26,7 @@ LAYERS = [
 ]
 AIOKAFKA_PUBLIC = (
     r"aiokafka\.(AIOKafka(Consumer|Producer)|ConsumerRebalanceListener|TopicPartition"
-    r"|errors\.\w+|admin\.(config_resource\.)?[A-Z]\w+)"
+    r"|errors\.\w+|abc\.AbstractTokenProvider)"
 )
 AIOKAFKA_RESPONSE_FIELDS = {"topic_errors", "resources", "subscription", "user_data"}
 NOT_AIOKAFKAS = {"_replace", "_asdict", "_fields", "_exit"}  # of named tuples, and of os

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     FilePath,
+    ImportString,
     SecretStr,
     ValidationError,
     model_validator,
@@ -68,6 +70,12 @@ def _redis_url(url: SecretStr) -> SecretStr:
 def _registry_url(url: SecretStr) -> SecretStr:
     if not _names_a_host(url.get_secret_value(), "http", "https"):
         raise ValueError("should be http[s]://HOST:PORT, with any password percent-encoded")
+    return url
+
+
+def _token_url(url: str) -> str:
+    if not _names_a_host(url, "http", "https") or "@" in url:
+        raise ValueError("should be http[s]://HOST/PATH, without a password")
     return url
 
 
@@ -169,9 +177,24 @@ class Settings(BaseModel):
     kafka_key_file: FilePath | None = Field(None, description="That certificate's key.")
     kafka_username: str | None = Field(None, description="Sign in with SASL.")
     kafka_password: SecretStr | None = Field(None, description="The SASL password.")
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
         "PLAIN", description="How SASL signs in."
     )
+    kafka_oauth_url: Annotated[str, AfterValidator(_token_url)] | None = Field(
+        None,
+        description="For OAUTHBEARER: the token endpoint. The user name and the password are the "
+        "client's id and secret.",
+    )
+    kafka_oauth_scope: str | None = Field(None, description="The scope to ask that endpoint for.")
+    kafka_oauth_extensions: dict[str, str] = Field(
+        {}, description="SASL extensions, such as Confluent Cloud's `logicalCluster`."
+    )
+    kafka_token_provider: ImportString[Callable[..., Any]] | None = Field(
+        None,
+        description="For OAUTHBEARER without an endpoint: `MODULE:FUNCTION`, which returns a "
+        "token, or a tuple that starts with one.",
+    )
+    kafka_token_arguments: dict[str, Any] = Field({}, description="That function's arguments.")
     redis: Annotated[SecretStr, AfterValidator(_redis_url)] = Field(
         SecretStr("redis://localhost:6379"),
         description="`redis://[USER:PASSWORD@]HOST:PORT[/DB]`, or `rediss://` for TLS.",
@@ -215,6 +238,14 @@ class Settings(BaseModel):
             raise ValueError(f"{min(shared)!r} names both a graph and a space")
         if (self.kafka_username is None) != (self.kafka_password is None):
             raise ValueError("kafka_username and kafka_password go together")
+        sources = bool(self.kafka_oauth_url) + bool(self.kafka_token_provider)
+        if sources != (self.kafka_sasl_mechanism == "OAUTHBEARER"):
+            raise ValueError(
+                "kafka_sasl_mechanism OAUTHBEARER goes with either kafka_oauth_url "
+                "or kafka_token_provider"
+            )
+        if self.kafka_oauth_url and not self.kafka_password:
+            raise ValueError("kafka_oauth_url needs kafka_username and kafka_password")
         if (self.kafka_ca_file or self.kafka_cert_file) and not self.kafka_tls:
             raise ValueError("kafka_ca_file and kafka_cert_file need kafka_tls = true")
         for name, network in self.networks.items():

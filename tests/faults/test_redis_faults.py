@@ -1,9 +1,12 @@
 import json
 
 import pytest
+import redis
 
+from scripts import brokers
 from tests.faults import moments
 from tests.faults.verdict import assert_nothing_lost_or_repeated
+from tests.site import Site
 
 
 class Trouble:
@@ -101,3 +104,30 @@ def test_whatever_befalls_redis_nothing_is_lost(load_on_own_redis, own_redis, tr
             getattr(trouble, fault)(worker)
         site.start()
     assert_nothing_lost_or_repeated(load)
+
+
+def test_a_worker_follows_a_failover_and_takes_orders_from_a_redis_without_getdel(
+    local_programs, servers, tmp_path
+):
+    def server(name):
+        options = ["--unixsocket", tmp_path / f"{name}.sock", "--rename-command", "GETDEL", ""]
+        return brokers.Redis(tmp_path / name, options=options)
+
+    (address := tmp_path / "primary").symlink_to(tmp_path / "old.sock")
+    with (
+        server("old"),
+        server("new") as new,
+        Site(tmp_path, servers.kafka, f"unix://{address}") as site,
+    ):
+        name, worker = site.graph(max_nodes=2), site.start()
+        site.wait_status(name, phase="running")
+        site.redis.replicaof("127.0.0.1", new.port)
+        site.wait(lambda: "read only replica" in worker.log)
+        assert "read-only replica" in site.run("status", ok=False)
+        address.unlink()
+        address.symlink_to(tmp_path / "new.sock")
+        site.redis = redis.Redis("127.0.0.1", new.port)
+        site.send(name, [[{"source": 1, "target": 2}, {"source": 3, "target": 4}]])
+        site.wait_status(name, phase="halted")
+        site.run("skip", name)
+        site.wait_status(name, phase="running")

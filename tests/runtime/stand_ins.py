@@ -10,7 +10,8 @@ from aiokafka.errors import OffsetOutOfRangeError
 from aiokafka.record.memory_records import MemoryRecords
 
 from tidewalk.core.clock import Clock
-from tidewalk.storage.kafka.internals import TopicMetadata
+from tidewalk.storage.kafka.client import BATCH_BYTES
+from tidewalk.storage.kafka.internals.metadata import TopicMetadata
 
 EPOCH = 1_700_000_000.0
 
@@ -59,6 +60,12 @@ class MemoryKafka:
 
     async def create_topics(self, name):
         """Every topic exists from the start."""
+
+    def holdup(self, topic, waited):
+        return None
+
+    def batch_bytes(self, topic):
+        return BATCH_BYTES
 
     async def trim(self, topic, before_offset):
         self.starts[topic, 0] = before_offset

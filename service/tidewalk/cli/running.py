@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from aiokafka.errors import KafkaError
 from pythonjsonlogger.json import JsonFormatter
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
@@ -36,11 +37,18 @@ def start_logging(log_format: str, level: int = logging.INFO) -> None:
     logging.getLogger("tidewalk").setLevel(level)
 
 
+def _report_stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """aiokafka gives one failure to many futures. The one that was awaited has been reported."""
+    if not isinstance(context.get("exception"), KafkaError):
+        loop.default_exception_handler(context)
+
+
 def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
     """Run `main` until SIGINT or SIGTERM cancels it. A second signal ends the process at once."""
 
     async def guarded() -> None:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(main)
+        loop.set_exception_handler(_report_stray_error)
         signals = (signal.SIGINT, signal.SIGTERM)
 
         def stop() -> None:

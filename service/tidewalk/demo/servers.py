@@ -5,12 +5,13 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tidewalk.errors import TidewalkError
 from tidewalk.storage.kafka.client import Kafka
-from tidewalk.storage.kafka.internals import TopicMetadata
+from tidewalk.storage.kafka.internals.metadata import TopicMetadata
+from tidewalk.storage.kafka.topics import own_topics
 
 _MISSING = "the demo needs the extra `demo`: install tidewalk[demo]"
 
@@ -30,11 +31,14 @@ class InMemoryKafka(Kafka):
         return metadata._replace(partitions=1) if metadata and own_input else metadata
 
     async def create_topics(self, name: str) -> None:
-        for topic in self._own_topics(name):
+        for topic in own_topics(self.settings, name):
             await self.describe(topic)
 
     async def trim(self, topic: str, before_offset: int) -> None:
         """Do nothing, since this broker drops old messages by itself."""
+
+    async def commit_offsets(self, group: str, topic: str, offsets: Sequence[int]) -> None:
+        """Do nothing, since no lag monitor watches this broker."""
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from tidewalk.settings import topic_name
 from tidewalk.storage.journal import Journal, Place
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
+from tidewalk.storage.redis.client import why
 
 MAX_SHARE = 0.1  # the most of a worker's time that goes to checkpoints
 _MAX_RETRY_SECONDS = 60
@@ -87,8 +88,7 @@ class Checkpointer:
             self.seconds += cost
             pause = max(pause, cost * self._network_count() / MAX_SHARE)
         except Exception as error:
-            cause = str(error).rpartition("caused error: ")[2] or repr(error)
-            trouble = f"no checkpoint, so recovery will take longer: {cause}"
+            trouble = f"no checkpoint, so recovery will take longer: {why(error)}"
             pause = max(
                 pause, min((self._clock.monotonic() - started) / MAX_SHARE, _MAX_RETRY_SECONDS)
             )
@@ -96,8 +96,8 @@ class Checkpointer:
         try:
             if base is not None:
                 await self._kafka.trim(topic_name(name, "journal"), base)
-        except (KafkaError, TimeoutError) as error:
-            trouble = f"the journal could not be trimmed: {error!r}"
+        except KafkaError as error:
+            trouble = f"the journal could not be trimmed: {error}"
         if trouble and trouble != self.trouble:
             log.warning("%s: %s", name, trouble)
         self.trouble = trouble

@@ -12,7 +12,7 @@ from tidewalk.core.clock import Clock
 from tidewalk.runtime.assignment import assign_networks
 from tidewalk.settings import topic_name
 from tidewalk.storage.kafka.client import Kafka
-from tidewalk.storage.kafka.internals import TopicAssignor
+from tidewalk.storage.kafka.internals.assignor import TopicAssignor
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from aiokafka.errors import KafkaError
+from aiokafka.errors import InvalidProducerIdMapping, KafkaError
 
 from tidewalk.errors import Halt, TidewalkError
 from tidewalk.runtime.context import WorkerContext
+from tidewalk.runtime.lag import LagReporter
 from tidewalk.runtime.processor import Processor
 from tidewalk.runtime.status import Order, Status
 from tidewalk.runtime.step import Step
@@ -39,6 +40,7 @@ class Network:
         self._context, self._clock = context, context.clock
         kind = context.kafka.settings.network(name).KIND
         self._status = Status(name=name, kind=kind, phase="recovering", owner=context.owner)
+        self._lag = LagReporter(context.kafka, self._status, self._clock)
         # One thread, so that steps, copies and queries take turns at the engine.
         self._thread = ThreadPoolExecutor(1, f"tidewalk-{name}")
         self._task: Task | None = None
@@ -52,11 +54,18 @@ class Network:
 
     @property
     def status(self) -> Status:
-        figures, now = {"reported_at": self._clock.wall()}, self._clock.monotonic()
+        status, now = self._status.model_copy(deep=True), self._clock.monotonic()
+        status.reported_at = self._clock.wall()
         if self._step_started is not None:
-            figures["step_seconds"] = now - self._step_started
-            figures["waiting_seconds"] = max(now - max(self._step_started, self._worked_at), 0)
-        return self._status.model_copy(update=figures, deep=True)
+            status.step_seconds = now - self._step_started
+            status.waiting_seconds = max(now - max(self._step_started, self._worked_at), 0)
+            kafka = self._context.kafka
+            if cause := kafka.holdup(kafka.settings.input_topic(self.name), status.waiting_seconds):
+                status.phase, status.reason = "waiting", cause
+        return status
+
+    async def report_lag(self) -> None:
+        await self._lag.report(reading=self.status.phase == "running")
 
     @property
     def processor(self) -> Processor:
@@ -151,7 +160,7 @@ class Network:
 
     async def _wait_failed(self, error: BaseException) -> None:
         if isinstance(error, KafkaError):
-            reason = f"Kafka fails: {str(error) or type(error).__name__}"
+            reason = f"Kafka fails: {_plainly(error)}"
         elif isinstance(error, TimeoutError | asyncio.CancelledError):
             reason = "Kafka did not answer in time"
         else:
@@ -169,3 +178,12 @@ class Network:
             )
             await self._clock.sleep(self._pause)
             await self._context.group_settled()
+
+
+def _plainly(error: BaseException) -> str:
+    """aiokafka wraps the errors that it does not expect, such as an expired transactional id."""
+    while type(error) is KafkaError and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, InvalidProducerIdMapping):
+        return "it has forgotten this network's transactional id, as it does after a long rest"
+    return str(error).removeprefix("KafkaConnectionError: ") or type(error).__name__

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
-from redis.exceptions import OutOfMemoryError
+from redis.exceptions import OutOfMemoryError, ReadOnlyError
 from typing_extensions import TypedDict
 
 from tidewalk.errors import TidewalkError
@@ -16,7 +16,7 @@ _ORDER_SECONDS = 30
 
 Order = Literal["skip", "recover"]
 _ORDERS: dict[bytes, Order] = {b"skip": "skip", b"recover": "recover"}
-Phase = Literal["recovering", "running", "halted", "unowned"]
+Phase = Literal["recovering", "running", "waiting", "halted", "unowned"]
 
 
 class LostPings(TypedDict):
@@ -38,7 +38,7 @@ class Status(BaseModel):
     kind: str
     phase: Phase = "unowned"
     owner: str | None = None
-    reason: str | None = Field(None, description="Why it is halted, or why it is recovering.")
+    reason: str | None = Field(None, description="Why it is halted, recovering or waiting.")
     skippable: bool = Field(False, description="Whether `tidewalk skip` would end the halt.")
     reported_at: float | None = None
     stepped_at: float | None = Field(None, description="When it last committed a step.")
@@ -70,16 +70,27 @@ class Status(BaseModel):
     losses: list[LostPings] = Field([], description="Of a space, since it began or was reset.")
 
 
-def report(client: Any, statuses: list[Status]) -> dict[str, Order]:
-    """Publish these statuses, and take the orders for their networks."""
+def take_orders(client: Any, names: Iterable[str]) -> dict[str, Order]:
+    """Return the orders for these networks, each only once."""
+    keys = {name: key(name, "order") for name in names}
+    given = dict(zip(keys, client.mget(keys.values()) if keys else (), strict=True))
+    return {
+        name: _ORDERS[order]
+        for name, order in given.items()
+        if order in _ORDERS and client.delete(keys[name])
+    }
+
+
+def report(client: Any, statuses: list[Status]) -> None:
     pipeline = client.pipeline(transaction=False)
     for status in statuses:
         pipeline.set(key(status.name, "status"), status.model_dump_json(), ex=LIFETIME_SECONDS)
-        pipeline.getdel(key(status.name, "order"))
-    orders: Iterable[tuple[Status, Any]] = zip(
-        statuses, pipeline.execute(raise_on_error=False)[1::2], strict=True
-    )
-    return {status.name: _ORDERS[order] for status, order in orders if order in _ORDERS}
+    try:
+        pipeline.execute()
+    except ReadOnlyError:
+        # After a failover the open connections lead to a replica, and new ones to the primary.
+        client.connection_pool.disconnect(inuse_connections=False)
+        raise
 
 
 def withdraw(client: Any, names: Iterable[str]) -> None:
@@ -97,12 +108,16 @@ def read_statuses(client: Any, kinds: dict[str, str]) -> list[Status]:
 
 
 def require_room(client: Any) -> None:
-    """Raise if Redis is full, when it takes no reports and every network seems to have no owner."""
+    """Raise if Redis takes no reports, since every network would then seem to have no owner."""
     try:
         client.set(key("", "probe"), "", px=1)
     except OutOfMemoryError:
         raise TidewalkError(
             "Redis is full, so workers cannot report; raise its maxmemory"
+        ) from None
+    except ReadOnlyError:
+        raise TidewalkError(
+            "Redis is a read-only replica, so workers cannot report; name the primary in `redis`"
         ) from None
 
 

@@ -47,7 +47,7 @@ async def take_over(
         checkpointer = Checkpointer(
             kafka, checkpoints, journal, recovered, in_thread, clock, context.network_count
         )
-        status.busy = True
+        status.busy, status.offsets = True, position.offsets
         status.recoveries += 1
         status.recovery_seconds = clock.monotonic() - started
         yield Task(processor, publisher, journal, reader, checkpointer, status, in_thread)

@@ -110,7 +110,7 @@ class Task:
         status.steps += 1
         status.stepped_at = self.processor.clock.wall()
         status.events += result.events
-        status.rejected += len(result.faults)
+        status.rejected += len(transaction.rejected)
         latest = [_without_original(each) for each in transaction.rejected[-_LATEST_REJECTS:]]
         status.latest_rejects = (status.latest_rejects + latest)[-_LATEST_REJECTS:]
 

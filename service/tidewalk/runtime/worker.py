@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
+from aiokafka.errors import KafkaError
 from redis import RedisError
 
 from tidewalk.core.clock import Clock
@@ -20,7 +21,7 @@ from tidewalk.runtime.network import Network
 from tidewalk.runtime.status import Status
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
-from tidewalk.storage.redis.client import connect
+from tidewalk.storage.redis.client import connect, why
 
 _SHUTDOWN_SECONDS = 20
 _REPORT_SECONDS = 1.0
@@ -66,9 +67,8 @@ class Worker:
         # Compiling holds the interpreter for seconds, and would miss the group's heartbeats.
         await asyncio.to_thread(self._warm_up)
         async with self._agents.running():
-            duties = [
-                asyncio.create_task(each) for each in (self._group.take_part(), self._report())
-            ]
+            work = self._group.take_part(), self._report(), self._report_lag()
+            duties = list(map(asyncio.create_task, work))
             try:
                 (ended, *_), _ = await asyncio.wait(duties, return_when=asyncio.FIRST_COMPLETED)
                 ended.result()
@@ -103,19 +103,25 @@ class Worker:
         for name in sorted(names - self.networks.keys()):
             self.networks[name] = Network(name, self._context)
 
+    async def _report_lag(self) -> None:
+        while True:
+            await self._clock.sleep(_REPORT_SECONDS)
+            await asyncio.gather(*(network.report_lag() for network in self.networks.values()))
+
     async def _report(self) -> None:
-        failing = False
+        failure = None
         while True:
             await self._clock.sleep(_REPORT_SECONDS)
             statuses = [network.status for network in self.networks.values()]
             try:
-                orders = await asyncio.to_thread(status.report, self.redis, statuses)
+                await asyncio.to_thread(status.report, self.redis, statuses)
+                orders = await asyncio.to_thread(status.take_orders, self.redis, [*self.networks])
             except RedisError as error:
-                if not failing:
-                    log.warning("Redis fails, and the networks go on without it: %s", error)
-                failing = True
+                if type(error) is not failure:
+                    log.warning("Redis fails, and the networks go on without it: %s", why(error))
+                failure = type(error)
                 continue
-            failing = False
+            failure = None
             for name in orders.keys() & self.networks.keys():
                 self.networks[name].obey(orders[name])
 
@@ -131,5 +137,7 @@ async def connected_worker(kafka: Kafka, agents: Agents, clock: Clock) -> AsyncI
                 # A worker with wrong settings must not take networks from the healthy ones.
                 for manifest in Checkpoints(client, name).manifests()[:1]:
                     agents.processor_class(name).check_settings(name, settings, manifest["meta"])
-                await kafka.create_topics(name)
+                # A network whose topics cannot be made just now says so, and tries again.
+                with suppress(KafkaError, TimeoutError):
+                    await kafka.create_topics(name)
             yield Worker(kafka, client, agents, clock)

@@ -28,10 +28,10 @@ def state_of(status: Status) -> State:
     """Classify a network on this worker by what an operator should do about it."""
     if status.phase == "halted":
         return "halted"
-    if status.phase != "running":
-        return "failing" if status.reason else "recovering"
     if status.waiting_seconds > STUCK_SECONDS:
         return "stuck"
+    if status.phase != "running":
+        return "failing" if status.reason else "recovering"
     return "overdue" if status.step_seconds > OVERDUE_SECONDS[status.kind] else "running"
 
 
@@ -93,7 +93,7 @@ METRICS = (
     Metric("state", lambda status: {each: each == state_of(status) for each in STATES},
            "1 for the state that the network is in, and 0 for the others.", label="state"),
     Metric("lag_messages", lambda status: status.lag,
-           "Input messages not yet read, as of the last step."),
+           "Input messages not yet read, also while the network is halted."),
     Metric("messages_total", lambda status: status.messages, "Input messages read."),
     Metric("events_total", lambda status: status.events, "Events decoded from those messages."),
     Metric("rejected_total", lambda status: status.rejected,

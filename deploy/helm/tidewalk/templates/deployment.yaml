@@ -5,6 +5,8 @@ metadata:
   labels: {{- include "tidewalk.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  # Longer than the startup probe, or a rollout would be called failed while it recovers.
+  progressDeadlineSeconds: 4200
   # A new worker with wrong settings exits, and the old one goes on.
   strategy:
     rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }

@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from tidewalk.core.clock import Clock
 from tidewalk.errors import Halt, TidewalkError
 from tidewalk.storage.kafka.client import Kafka
-from tidewalk.storage.kafka.internals import TopicMetadata
+from tidewalk.storage.kafka.internals.metadata import TopicMetadata
 from tidewalk.storage.kafka.internals.records import InColumns
 from tidewalk.storage.kafka.record_batches import FetchedBatches
 from tidewalk.storage.kafka.records import NO_RECORDS, Records

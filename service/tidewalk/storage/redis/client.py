@@ -6,6 +6,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tidewalk.core.tls import STRICTNESS
 from tidewalk.errors import InputError, TidewalkError
 from tidewalk.settings import Settings
 
@@ -16,11 +17,19 @@ def key(network: str, *parts: str) -> str:
     return ":".join(("tidewalk", network, *parts))
 
 
+def why(error: Exception) -> str:
+    """The cause of a failure, without the command that a pipeline quotes."""
+    return str(error).rpartition("caused error: ")[2] or repr(error)
+
+
 def connect(settings: Settings) -> Any:
     """Return a client that has reached Redis. Its calls block, so use it from threads."""
+    url = settings.redis.get_secret_value()
+    tls = {"ssl_exclude_verify_flags": [STRICTNESS]} if url.startswith("rediss:") else {}
     try:
         client = redis.Redis.from_url(
-            settings.redis.get_secret_value(),
+            url,
+            **tls,
             socket_timeout=_TIMEOUT_SECONDS,
             socket_connect_timeout=_TIMEOUT_SECONDS,
             retry=Retry(NoBackoff(), 1),

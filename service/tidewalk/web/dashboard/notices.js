@@ -20,6 +20,9 @@ export function trouble({ name, phase, reason, skippable }) {
       : "A worker is loading its checkpoint and replaying its journal. It goes on by itself.";
     return { title: `${name} is recovering`, text };
   }
+  if (phase === "waiting") {
+    return { title: `${name} is waiting`, text: `${sentence(reason)} It goes on as soon as Kafka does.` };
+  }
   if (phase === "unowned") {
     const text =
       "A worker that has just started compiles its engines first, which can take half a minute. " +

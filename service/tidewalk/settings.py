@@ -85,9 +85,9 @@ class Source(BaseModel):
     input_topic: str | None = Field(
         None, pattern=r"^[A-Za-z0-9._-]{1,249}$", description="An existing topic to read."
     )
-    format: Literal["json", "avro", "debezium", "gtfs-realtime"] = Field(
+    format: Literal["json", "avro", "json-schema", "protobuf", "debezium", "gtfs-realtime"] = Field(
         "json",
-        description="`avro` reads Confluent-framed Avro through `schema_registry`, "
+        description="`avro`, `json-schema` and `protobuf` read through `schema_registry`, "
         "`debezium` a graph's edges from a table's change events, and "
         "`gtfs-realtime` a space's vehicle positions from whole feed messages.",
     )
@@ -200,7 +200,7 @@ class Settings(BaseModel):
         description="`redis://[USER:PASSWORD@]HOST:PORT[/DB]`, or `rediss://` for TLS.",
     )
     schema_registry: Annotated[SecretStr, AfterValidator(_registry_url)] | None = Field(
-        None, description="`http[s]://[USER:PASSWORD@]HOST:PORT`, for Avro input."
+        None, description="`http[s]://[USER:PASSWORD@]HOST:PORT` of a Confluent registry."
     )
 
     http_host: str = Field("127.0.0.1", description="Any but a loopback address needs a token.")
@@ -249,8 +249,8 @@ class Settings(BaseModel):
         if (self.kafka_ca_file or self.kafka_cert_file) and not self.kafka_tls:
             raise ValueError("kafka_ca_file and kafka_cert_file need kafka_tls = true")
         for name, network in self.networks.items():
-            if network.format == "avro" and not self.schema_registry:
-                raise ValueError(f"{name} reads Avro, which needs schema_registry")
+            if network.format in ("avro", "json-schema", "protobuf") and not self.schema_registry:
+                raise ValueError(f"{name} reads {network.format}, which needs schema_registry")
             if network.format == "debezium" and name in self.spaces:
                 raise ValueError(f"{name} is a space, and only a graph reads debezium")
         for name, graph in self.graphs.items():

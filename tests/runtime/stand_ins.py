@@ -10,7 +10,6 @@ from aiokafka.errors import OffsetOutOfRangeError
 from aiokafka.record.memory_records import MemoryRecords
 
 from tidewalk.core.clock import Clock
-from tidewalk.storage.kafka.client import BATCH_BYTES
 from tidewalk.storage.kafka.internals.metadata import TopicMetadata
 
 EPOCH = 1_700_000_000.0
@@ -64,8 +63,8 @@ class MemoryKafka:
     def holdup(self, topic, waited):
         return None
 
-    def batch_bytes(self, topic):
-        return BATCH_BYTES
+    def max_batch_bytes(self, topic):
+        return 2**20
 
     async def trim(self, topic, before_offset):
         self.starts[topic, 0] = before_offset

@@ -1,8 +1,11 @@
-"""`skip` gets a space past each of its halts, and no message goes without a record."""
+"""`skip` gets a network past each of its halts, and no message goes without a record."""
 
+import random
+
+import networkx as nx
 import pytest
 
-from tests.runtime.rig import NAME, pair, space, until
+from tests.runtime.rig import NAME, edge, graph, pair, space, until
 from tests.runtime.stand_ins import EPOCH
 from tidewalk.agents.space.events import Events
 from tidewalk.agents.space.merge import QUIET_SECONDS
@@ -95,3 +98,29 @@ async def test_expired_input_counts_what_was_held_and_a_skip_reads_the_rest_agai
         await skip(rig)
         await rig.wait(QUIET_SECONDS)
         assert network.status.engine["pings"] == 10
+
+
+@pytest.mark.parametrize("limit", [{"max_nodes": 30}, {"max_edges": 100}])
+async def test_a_graph_skips_only_the_events_that_do_not_fit_and_recovers_the_same(rig, limit):
+    chance, expected, refused = random.Random(0), nx.Graph(), []
+    pairs = [chance.sample(range(30 + 10 * (row % 7 == 0)), 2) for row in range(300)]
+    for row, ends in enumerate(pairs):
+        (larger := expected.copy()).add_edge(*map(str, ends))
+        if len(larger) > limit.get("max_nodes", 99) or larger.size() > limit.get("max_edges", 999):
+            refused.append(row)
+        else:
+            expected = larger
+
+    def edges(engine):
+        return set(map(frozenset, zip(*engine.edges()[:2], strict=True)))
+
+    settings = graph(**limit) | {"checkpoint_seconds": 1e9}
+    async with rig.running(settings) as network:
+        await rig.send([edge(*map(str, ends)) for ends in pairs])
+        assert network.status.phase == "halted"
+        await skip(rig)
+        assert [each["offset"] for each in rig.read("rejected")] == refused
+        assert network.status.skipped == {"messages": 300, "rejected": len(refused)}
+    rig.checkpoints.kept.clear()
+    async with rig.running(settings) as network:
+        assert await network.ask(edges) == set(map(frozenset, expected.edges))

@@ -92,7 +92,8 @@ def test_json_and_avro_topics_are_read_under_their_own_field_names(site, registr
     reasons = [each["reason"].split(":")[0] for each in site.read(avro, "rejected")]
     assert reasons[:3] == [
         "the registry does not know this message's schema",
-        *["not valid Avro"] * 2,
+        "the message does not fit its schema",
+        "the message has no schema id, at its start or in a header",
     ]
     assert reasons[3:] == ["plate should be a string or an integer, but is null"]
     assert "hunter2" not in worker.log

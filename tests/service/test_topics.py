@@ -93,3 +93,19 @@ def test_a_broker_without_topic_ids_is_named_as_too_old():
 
     with pytest.raises(TidewalkError, match=r"is too old: tidewalk needs 2\.8 or later"):
         asyncio.run(connect())
+
+
+def test_every_message_fits_a_small_max_message_bytes(site):
+    name, small = site.graph(dimensions=64), {"max.message.bytes": "20000"}
+    for suffix in ("edges", "embeddings", "centrality", "journal", "rejected"):
+        site.create_topic(f"tidewalk.{name}.{suffix}", **small)
+    edges = "".join(f"{node},{node + 1}\n" for node in range(3000))
+    (site.folder / "edges.csv").write_text("source,target\n" + edges)
+    site.run("replay", "edges.csv", "--to", name)
+    site.send(name, [b"\1" * 19_000])
+    site.configure(journal_bytes=0)
+    site.start()
+    site.wait_status(name, edges=3000, busy=False)
+    assert len(site.latest(name, "embeddings")) == 3001
+    assert [each["truncated"] for each in site.read(name, "rejected")] == [True]
+    assert "will recover" not in site.workers[0].log

@@ -16,13 +16,18 @@ if TYPE_CHECKING:
 def skip(settings: "Settings", network: str) -> None:
     """Let a halted network go on past what stopped it.
 
-    The messages that it stopped at go to the rejected topic.
+    What it cannot take goes to the rejected topic.
     """
     import asyncio
 
     from tidewalk.core.clock import SYSTEM_CLOCK
+    from tidewalk.files.words import counted
     from tidewalk.runtime import commands
+    from tidewalk.settings import topic_name
     from tidewalk.storage.redis.client import connect
 
-    halted = asyncio.run(commands.skip(settings, connect(settings), network, SYSTEM_CLOCK))
-    click.echo(f"{network} goes on past this: {str(halted.reason).partition(';')[0]}")
+    cause, counts = asyncio.run(commands.skip(settings, connect(settings), network, SYSTEM_CLOCK))
+    click.echo(f"{network} goes on past this: {cause}")
+    if counts["messages"]:
+        in_hand, topic = counted(counts["messages"], "message"), topic_name(network, "rejected")
+        click.echo(f"of the {in_hand} in hand, {counts['rejected']:,} went to {topic}")

@@ -34,6 +34,9 @@ class InMemoryKafka(Kafka):
         for topic in own_topics(self.settings, name):
             await self.describe(topic)
 
+    async def learn_limit(self, topic: str) -> None:
+        """Do nothing, since this broker has no settings."""
+
     async def trim(self, topic: str, before_offset: int) -> None:
         """Do nothing, since this broker drops old messages by itself."""
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from tidewalk.errors import InputError
+from tidewalk.events.registry import is_framed
 from tidewalk.input_rules.edges import DELETED_FLAG, UNDOING, is_set
 
 Row = dict[str, Any]
@@ -204,7 +205,7 @@ class DebeziumToJson:
             raise InputError(f"a column has no form in JSON: {error}") from None
 
     def _parsed(self, value: bytes) -> Any:
-        if value[0] == 0:
+        if is_framed(value):
             if not self._read_avro:
                 raise InputError("the message is in Avro, which needs schema_registry")
             return self._read_avro(value)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Below the 1 MiB that brokers take by default.
 MAX_VALUE_BYTES = 1_000_000
-_TRUNCATED_BYTES = 50_000
+_TRUNCATED_SHARE = 20  # escaping can make the original six times as long
 _TRUNCATED_REASONS = 100
 
 
@@ -122,7 +122,9 @@ def tombstones(suffix: str, keys: Sequence[bytes]) -> Messages:
     return Messages(suffix, keys, [None] * len(keys))
 
 
-def rejections(records: Any, faults: list[Fault]) -> Iterator[Rejected]:
+def rejections(
+    records: Any, faults: list[Fault], max_bytes: int = MAX_VALUE_BYTES
+) -> Iterator[Rejected]:
     """Make one rejection for each message with faults, however many of its events have one."""
     by_message = defaultdict(list)
     for fault in faults:
@@ -139,8 +141,8 @@ def rejections(records: Any, faults: list[Fault]) -> Iterator[Rejected]:
             if fault.item is not None:
                 rejected.setdefault("items", {}).setdefault(fault.reason, []).append(fault.item)
         _attach(rejected, record.value)
-        if len(orjson.dumps(rejected)) > MAX_VALUE_BYTES:
-            _truncate(rejected, record.value)
+        if len(orjson.dumps(rejected)) > max_bytes:
+            _truncate(rejected, record.value, max_bytes)
         yield rejected
 
 
@@ -151,11 +153,12 @@ def _attach(rejected: Rejected, value: bytes | None) -> None:
         rejected["original_base64"] = base64.b64encode(value or b"").decode()
 
 
-def _truncate(rejected: Rejected, value: bytes) -> None:
+def _truncate(rejected: Rejected, value: bytes, max_bytes: int) -> None:
     rejected["truncated"] = True
     rejected.pop("original", None)
     rejected.pop("original_base64", None)
-    _attach(rejected, value[:_TRUNCATED_BYTES])
-    if len(orjson.dumps(rejected)) > MAX_VALUE_BYTES:
-        first = list(rejected["items"].items())[:_TRUNCATED_REASONS]
-        rejected["items"] = {reason: items[:_TRUNCATED_REASONS] for reason, items in first}
+    _attach(rejected, value[: max_bytes // _TRUNCATED_SHARE])
+    count = _TRUNCATED_REASONS
+    while count and len(orjson.dumps(rejected)) > max_bytes:
+        first = list(rejected.get("items", {}).items())[:count]
+        rejected["items"], count = {reason: items[:count] for reason, items in first}, count // 2

@@ -47,6 +47,12 @@ class Changes(NamedTuple):
     weight: NDArray[np.float64]
     time: NDArray[np.float64] | None = None
 
+    def take(self, rows: slice) -> "Changes":
+        times = None if self.time is None else self.time[rows]
+        return Changes(
+            self.op[rows], self.source[rows], self.target[rows], self.weight[rows], times
+        )
+
     def ends(self) -> NDArray[Any]:
         """Join both id columns into an array of [rows, 2], keeping the type of each id."""
         source, target = _array(self.source), _array(self.target)

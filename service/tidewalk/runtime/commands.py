@@ -10,7 +10,7 @@ from redis.exceptions import OutOfMemoryError
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State, pack
 from tidewalk.errors import TidewalkError
-from tidewalk.runtime.status import Status, give_order, read_statuses, require_room
+from tidewalk.runtime.status import Skipped, give_order, read_statuses, require_room
 from tidewalk.settings import Settings, topic_name
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.client import Kafka
@@ -78,8 +78,8 @@ async def _append_reset(kafka: Kafka, name: str, entry: bytes) -> int:
         return await Journal(publisher).append("reset", entry)
 
 
-async def skip(settings: Settings, client: Any, name: str, clock: Clock) -> Status:
-    """Have a halted network's owner pass over what halted it, and return the halted status."""
+async def skip(settings: Settings, client: Any, name: str, clock: Clock) -> tuple[str, Skipped]:
+    """Have a halted network's owner pass over what halted it. Returns that, and the counts."""
     require_room(client)
     kinds = {name: settings.network(name).KIND}
     (halted,) = read_statuses(client, kinds)
@@ -91,7 +91,7 @@ async def skip(settings: Settings, client: Any, name: str, clock: Clock) -> Stat
     deadline = clock.monotonic() + _SKIP_SECONDS
     while clock.monotonic() < deadline:
         (now,) = read_statuses(client, kinds)
-        if now.owner == halted.owner and now.steps > halted.steps:
-            return halted
+        if now.owner == halted.owner and now.steps > halted.steps and now.skipped:
+            return str(halted.reason).partition(";")[0], now.skipped
         await clock.sleep(0.2)
     raise TidewalkError(f"{halted.owner} has not skipped yet; see `tidewalk status`")

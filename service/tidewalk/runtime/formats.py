@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tidewalk.core.byte_strings import ByteStrings
-from tidewalk.events.avro import AvroToJson
+from tidewalk.core.byte_strings import ByteStrings, Strings
 from tidewalk.events.debezium import DebeziumToJson
 from tidewalk.events.decode import Decoder
+from tidewalk.events.decoded import Decoded
 from tidewalk.events.gtfs import FeedToJson
 from tidewalk.events.inputs import Watermark
 from tidewalk.events.json_rows import JsonColumn, json_rows
+from tidewalk.events.registry import REGISTRY_FORMATS, SCHEMA_ID_HEADER, Registry, is_framed
 from tidewalk.input_rules.edges import DEFAULT_OP
 from tidewalk.settings import Settings
 from tidewalk.storage.kafka.client import BATCH_BYTES
@@ -34,6 +35,22 @@ def decoder_for(
     return Decoder(definitions, network.fields, max_bytes, to_json, attributes=attributes)
 
 
+def prefix_header(settings: Settings, name: str) -> str | None:
+    """The header, if any, that may hold the start of a network's messages."""
+    may_be_framed = settings.network(name).format in (*REGISTRY_FORMATS, "debezium")
+    return SCHEMA_ID_HEADER if may_be_framed and settings.schema_registry else None
+
+
+def require_right_registry(values: Strings, decoded: Decoded) -> None:
+    """For a batch that gave no event, before any has: a wrong registry would reject every one."""
+    for fault in decoded.faults:
+        if is_framed(values[fault.message] or b""):
+            raise ConnectionError(
+                "no message can be read so far, so check schema_registry and fields; "
+                f"the first fault is: {fault.reason}"
+            )
+
+
 def warm_up_messages() -> None:
     """Compile the kernels that read and write messages, or load them from the cache."""
     texts = json_rows([(b'{"watermark":', JsonColumn.of(np.zeros(1)))], b"}", 1)
@@ -54,10 +71,10 @@ def _to_json(
 ) -> Callable[[bytes], bytes] | None:
     network = settings.network(name)
     registry = settings.schema_registry.get_secret_value() if settings.schema_registry else None
-    if network.format == "avro" and registry:
-        return AvroToJson(registry)
+    if network.format in REGISTRY_FORMATS and registry:
+        return Registry(registry, network.format).to_json
     if network.format == "debezium":
-        read_avro = AvroToJson(registry).read if registry else None
+        read_avro = Registry(registry, "avro").read if registry else None
         default_op = getattr(network, "default_op", DEFAULT_OP)
         return DebeziumToJson(network.fields, default_op, read_avro, passed_over)
     if network.format == "gtfs-realtime":

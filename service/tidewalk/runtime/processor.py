@@ -14,9 +14,9 @@ from tidewalk.core.clock import Clock
 from tidewalk.core.migrations import StateFormat
 from tidewalk.core.state import State, pack
 from tidewalk.events.decoded import Decoded, Fault
-from tidewalk.events.encode import Messages, rejections
+from tidewalk.events.encode import MAX_VALUE_BYTES, Messages, rejections
 from tidewalk.events.outputs import Rejected
-from tidewalk.runtime.formats import decoder_for
+from tidewalk.runtime.formats import decoder_for, prefix_header, require_right_registry
 from tidewalk.runtime.migrations import upgrade_service_state
 from tidewalk.runtime.stored_settings import Configuration, StoredSettings
 from tidewalk.settings import Settings
@@ -60,6 +60,10 @@ def unpack_json(packed: NDArray[np.uint8]) -> list[Any]:
     return rows
 
 
+def skip_reason(error: Exception) -> str:
+    return f"skipped by an operator: {str(error).partition(';')[0]}"
+
+
 class Processor(ABC):
     """Holds one network's engine and its position in the input. Each kind has a subclass.
 
@@ -83,6 +87,8 @@ class Processor(ABC):
         self._network = settings.network(name)
         self.passed_over: Counter[str] = Counter()  # input that is neither used nor wrong, by cause
         self._decoder = decoder_for(self._events(), settings, name, self.passed_over)
+        self._doubts_registry = bool(prefix_header(settings, name))  # until it has given an event
+        self.max_rejected_bytes = MAX_VALUE_BYTES  # of one message on that topic
         self.engine = self._new_engine(self._settings.options)
 
     # What each kind supplies.
@@ -165,7 +171,11 @@ class Processor(ABC):
 
     def decode(self, batch: Batch) -> Decoded:
         """Validate a batch's messages, and return their events and faults."""
-        return self._decoder.decode(batch.records.values)
+        decoded = self._decoder.decode(batch.records.values)
+        self._doubts_registry &= not decoded
+        if self._doubts_registry:
+            require_right_registry(batch.records.values, decoded)
+        return decoded
 
     def conclude(self, batch: Batch, result: Result | None) -> Transaction | None:
         """Move past a batch, and return what must be committed for it, if anything."""
@@ -176,8 +186,7 @@ class Processor(ABC):
 
     def skip(self, halt: SkippableHalt) -> Transaction:
         """Reject the whole batch that the network halted at."""
-        reason = f"skipped by an operator: {str(halt).partition(';')[0]}"
-        faults = [Fault(index, None, reason) for index in range(len(halt.batch.records))]
+        faults = [Fault(index, None, skip_reason(halt)) for index in range(len(halt.batch.records))]
         result = Result(State({}, {}), 0, faults, self._prepare_to_skip(halt.past_limit))
         return self._transaction(halt.batch, result, {"skipped": {"past_limit": halt.past_limit}})
 
@@ -189,7 +198,8 @@ class Processor(ABC):
             meta["settings"] = self._settings.to_json()
             self._settings_journalled = True
         entry = pack(State(meta, result.entry.arrays))
-        return Transaction(result, entry, list(rejections(batch.records, list(result.faults))))
+        rejected = rejections(batch.records, list(result.faults), self.max_rejected_bytes)
+        return Transaction(result, entry, list(rejected))
 
     def _bookmark(self) -> dict[str, Any]:
         """Return what `read_bookmark` needs beside the position, in every step and base."""

@@ -31,6 +31,13 @@ class LostPings(TypedDict):
     message: str
 
 
+class Skipped(TypedDict):
+    """What the last `tidewalk skip` did with the batch that had halted the network."""
+
+    messages: int
+    rejected: Annotated[int, Field(description="Those of them that are on `rejected`.")]
+
+
 class Status(BaseModel):
     """Counters start from 0 when a worker takes the network. Times are epoch seconds."""
 
@@ -40,6 +47,7 @@ class Status(BaseModel):
     owner: str | None = None
     reason: str | None = Field(None, description="Why it is halted, recovering or waiting.")
     skippable: bool = Field(False, description="Whether `tidewalk skip` would end the halt.")
+    skipped: Skipped | None = None
     reported_at: float | None = None
     stepped_at: float | None = Field(None, description="When it last committed a step.")
     step_seconds: float = Field(0, description="How long the step in hand has taken so far.")

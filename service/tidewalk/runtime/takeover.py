@@ -8,6 +8,7 @@ from tidewalk.core.state import pack
 from tidewalk.events.encode import tombstones
 from tidewalk.runtime.checkpointer import Checkpointer
 from tidewalk.runtime.context import WorkerContext
+from tidewalk.runtime.formats import prefix_header
 from tidewalk.runtime.recovery import InThread, recover
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.task import Task
@@ -27,14 +28,19 @@ async def take_over(
     name, kafka, clock = status.name, context.kafka, context.clock
     started, checkpoints = clock.monotonic(), context.checkpoints_of(name)
     new_processor = partial(context.agents.processor_class(name), name, kafka.settings, clock)
+    header = prefix_header(kafka.settings, name)
     await kafka.create_topics(name)
     await kafka.partitions(topic := kafka.settings.input_topic(name))
-    async with fencing_publisher(kafka, name) as publisher, input_consumer(kafka) as consumer:
+    async with (
+        fencing_publisher(kafka, name) as publisher,
+        input_consumer(kafka, header) as consumer,
+    ):
         journal = Journal(publisher)
         async with kafka.consumer(fetch_max_wait_ms=20) as journal_consumer:
             journal_reader = JournalReader(journal_consumer, name, await journal.claim())
             recovered = await recover(new_processor, journal_reader, checkpoints, in_thread)
         journal.place, processor = recovered.place, recovered.processor
+        processor.max_rejected_bytes = min(processor.max_rejected_bytes, publisher.room("rejected"))
         if recovered.just_reset:
             await _empty_compacted_topics(kafka, publisher, name)
         position = processor.position or await edge_position(kafka, consumer, topic)

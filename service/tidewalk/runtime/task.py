@@ -12,7 +12,7 @@ from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.checkpointer import Checkpointer
 from tidewalk.runtime.processor import Processor, Result, Transaction
 from tidewalk.runtime.recovery import InThread
-from tidewalk.runtime.status import Status
+from tidewalk.runtime.status import Skipped, Status
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.publisher import Publisher
 from tidewalk.storage.kafka.reader import Batch, InputReader, SkippableHalt
@@ -94,8 +94,12 @@ class Task:
         self._show(processed.figures | {"lag": batch.lag, "offsets": batch.position.offsets})
 
     async def skip(self, halt: SkippableHalt) -> None:
-        """Reject the batch that halted the network, and read on after it."""
-        await self._commit(await self.in_thread(self.processor.skip, halt))
+        """Reject what halted the network, and read on after it."""
+        transaction = await self.in_thread(self.processor.skip, halt)
+        await self._commit(transaction)
+        self.status.skipped = Skipped(
+            messages=len(halt.batch.records), rejected=len(transaction.rejected)
+        )
         self.reader.move_to(halt.batch.position)
 
     async def _commit(self, transaction: Transaction) -> None:

@@ -15,6 +15,7 @@ from tidewalk.storage.kafka.publisher import Publisher
 
 FORMAT = 2  # runtime/migrations.py upgrades the entries of earlier formats
 PART_BYTES = 512 * 1024
+_KEY_BYTES = 200  # at most
 
 Kind = Literal["claim", "step", "base", "reset"]
 
@@ -68,7 +69,8 @@ class Journal:
         return start
 
     def _parts(self, kind: Kind, number: int, body: bytes) -> Messages:
-        values = [body[at : at + PART_BYTES] for at in range(0, len(body) or 1, PART_BYTES)]
+        size = min(PART_BYTES, max(self._publisher.room("journal") - _KEY_BYTES, _KEY_BYTES))
+        values = [body[at : at + size] for at in range(0, len(body) or 1, size)]
         label = {"format": FORMAT, "kind": kind, "owner": self._owner, "number": number}
         keys = [
             orjson.dumps(label | {"part": part, "parts": len(values)})

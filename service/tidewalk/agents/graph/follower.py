@@ -26,6 +26,8 @@ FIRST_SECONDS = 1.0
 # The time is that of the middle one among so many latest events, since some clocks are fast.
 _WITNESSES = 33
 
+Refusals = dict[tuple[str, str], str]  # the reason, by pair
+
 
 class FollowerProcessor(GraphProcessor):
     """Turns contact events into edges.
@@ -63,7 +65,10 @@ class FollowerProcessor(GraphProcessor):
         starts = np.fmin(decoded.numbers("start"), decoded.numbers("time")).tolist()
         excess, pace = list(self._excess(events, starts)), self._pace(arrays)
         self._take_back(excess)
-        self._count(events, until, pace)
+        if refused := self._count(events, until, pace):
+            for row, (_, a, b, _) in enumerate(events):
+                if (a, b) in refused:
+                    decoded.refuse(row, refused[a, b])
         arrays |= {"events": pack_json(events)} | ({"excess": pack_json(excess)} if excess else {})
         return State({"until": until}, arrays)
 
@@ -89,7 +94,7 @@ class FollowerProcessor(GraphProcessor):
             rows = [(Op.DECREMENT, a, b, over, counted[a, b] - over) for a, b, over in excess]
             self._apply(rows, Pace(unread_from=-math.inf))
 
-    def _count(self, events: list[Any], until: float | None, pace: Pace) -> None:
+    def _count(self, events: list[Any], until: float | None, pace: Pace) -> Refusals:
         """Add the events' seconds to the edges, and those of open contacts up to `until`."""
         counted = self._counted_until
         spent = []
@@ -103,15 +108,19 @@ class FollowerProcessor(GraphProcessor):
             spent += [(Op.EXTEND, a, b, until - since, until) for (a, b), since in counted.items()]
             self._counted_until = {pair: max(since, until) for pair, since in counted.items()}
             self._all_counted_until = until
-        self._apply([row for row in spent if row[3] > 0], pace)
+        refused = self._apply([row for row in spent if row[3] > 0], pace)
+        for pair in refused:
+            self._counted_until.pop(pair, None)
+        return refused
 
-    def _apply(self, rows: list[tuple[Op, str, str, float, float]], pace: Pace) -> None:
+    def _apply(self, rows: list[tuple[Op, str, str, float, float]], pace: Pace) -> Refusals:
         ops, sources, targets, seconds, times = ([row[at] for row in rows] for at in range(5))
         latest = max(pace.reached, -math.inf if self.engine.clock is None else self.engine.clock)
         changes = Changes(
             np.array(ops, np.uint8), sources, targets, np.array(seconds), np.minimum(times, latest)
         )
-        self.engine.apply_changes(changes, pace._replace(spare=self._are_open))
+        refused = self._apply_changes(changes, pace._replace(spare=self._are_open))
+        return {rows[row][1:3]: reason for row, reason in refused}
 
     def _are_open(self, sources: NDArray[Any], targets: NDArray[Any]) -> list[bool]:
         """An edge lasts for as long as its contact does, although that has no events meanwhile."""

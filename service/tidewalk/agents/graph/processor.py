@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidewalk.agents.graph import migrations
+from tidewalk.agents.graph.fitting import apply_what_fits
 from tidewalk.agents.graph.published import Published
 from tidewalk.agents.graph.start import starting_graph
 from tidewalk.agents.graph.timing import InputProgress, event_times
@@ -23,9 +24,9 @@ from tidewalk.graph.stored import without_walks
 from tidewalk.graph.topology.timeline import Pace
 from tidewalk.graph.updates import Updates
 from tidewalk.input_rules.times import is_future
-from tidewalk.runtime.processor import Processor, pack_json, unpack_json
+from tidewalk.runtime.processor import Processor, Result, Transaction, pack_json, unpack_json
 from tidewalk.settings import GraphSettings, Settings
-from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch
+from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, SkippableHalt
 
 BACKLOG_SECONDS = 30  # the longest that a backlog puts off a refresh
 
@@ -47,7 +48,7 @@ class GraphProcessor(Processor):
     def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
         super().__init__(name, settings, clock)
         self.published = Published(self.engine.options)
-        self._just_recovered = self._lost_training = False
+        self._just_recovered = self._lost_training = self._skipping = False
         self._fresh_at = clock.monotonic()  # when nothing was last waiting to be published
         self._repair_seconds = 0.0
         self._progress = InputProgress(self._network.expire_after)
@@ -91,10 +92,24 @@ class GraphProcessor(Processor):
         if not (decoded or watermarks or self._may_expire_further(arrays)):
             return State({}, {})
         changes = changes._replace(time=arrays.get("time"))
-        for row, reason in self.engine.apply_changes(changes, self._pace(arrays)):
+        for row, reason in self._apply_changes(changes, self._pace(arrays)):
             decoded.refuse(row, reason)
         ends = {"source": pack_json(changes.source), "target": pack_json(changes.target)}
         return State({}, {"op": changes.op, "weight": changes.weight, **ends, **arrays})
+
+    def _apply_changes(self, changes: Changes, pace: Pace) -> list[tuple[int, str]]:
+        if self._skipping:
+            return apply_what_fits(self.engine, changes, pace)
+        return self.engine.apply_changes(changes, pace)
+
+    def skip(self, halt: SkippableHalt) -> Transaction:
+        """Past a limit, only the events that do not fit are rejected."""
+        if not halt.past_limit:
+            return super().skip(halt)
+        edges, self._skipping = self.decode(halt.batch), True
+        entry, self._skipping = self.apply_edges(edges, halt.batch), False
+        entry.meta.update(version=self.engine.version, skipping=True)
+        return self._transaction(halt.batch, Result(entry, len(edges), edges.faults), {})
 
     def _may_expire_further(self, arrays: dict[str, Any]) -> bool:
         """Whether a step without events is worth taking, as when a backlog has just ended."""
@@ -137,7 +152,9 @@ class GraphProcessor(Processor):
 
     def _redo(self, entry: State, written_in: int) -> None:
         if entry.arrays:
+            self._skipping = entry.meta.get("skipping", False)
             self._reapply(entry)
+            self._skipping = False
         self._lost_training |= entry.meta["version"] > self.engine.version
         self.engine.version = entry.meta["version"]
 
@@ -145,7 +162,7 @@ class GraphProcessor(Processor):
         arrays = entry.arrays
         ends = unpack_json(arrays["source"]), unpack_json(arrays["target"])
         changes = Changes(arrays["op"], *ends, arrays["weight"], arrays.get("time"))
-        self.engine.apply_changes(changes, self._pace(arrays))
+        self._apply_changes(changes, self._pace(arrays))
 
     def resume(self) -> None:
         super().resume()

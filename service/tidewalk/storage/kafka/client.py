@@ -18,7 +18,7 @@ from tidewalk.storage.kafka.internals.clients import force_stop
 from tidewalk.storage.kafka.internals.cluster import REQUEST_SECONDS, Cluster
 from tidewalk.storage.kafka.internals.metadata import TopicMetadata
 from tidewalk.storage.kafka.security import NoToken, security_options
-from tidewalk.storage.kafka.topics import own_topics, prepare_topics
+from tidewalk.storage.kafka.topics import limits_in, own_topics, prepare_topics
 
 BATCH_BYTES = 900_000
 _BRIEF_WAIT_SECONDS = 3
@@ -110,9 +110,12 @@ class Kafka:
         needs = own_topics(self.settings, name)
         self._limits |= await prepare_topics(self.cluster, needs, self._warnings)
 
-    def batch_bytes(self, topic: str) -> int:
-        """The size of the largest batch to send to one of a network's topics."""
-        return min(BATCH_BYTES, self._limits.get(topic, BATCH_BYTES))
+    async def learn_limit(self, topic: str) -> None:
+        self._limits |= limits_in(await admin.read_settings(self.cluster, [topic]))
+
+    def max_batch_bytes(self, topic: str) -> int:
+        """The `max.message.bytes` of a topic if it has been learnt, or else Kafka's default."""
+        return self._limits.get(topic, 2**20)
 
     async def trim(self, topic: str, before_offset: int) -> None:
         await admin.delete_records(self.cluster, topic, before_offset)

@@ -6,16 +6,24 @@ import zlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tidewalk.core.byte_strings import ByteStrings, Strings
+from tidewalk.errors import TidewalkError
 from tidewalk.events.encode import Messages
 from tidewalk.settings import topic_name
 from tidewalk.storage.kafka.client import BATCH_BYTES, Kafka
 from tidewalk.storage.kafka.internals.records import ReadyBatch
 from tidewalk.storage.kafka.record_batches import outgoing_batches
+
+_FRAMING_BYTES = 100  # of a batch with one message
+
+
+def batch_bytes(kafka: Kafka, topic: str) -> int:
+    return min(BATCH_BYTES, kafka.max_batch_bytes(topic))
 
 
 async def deliver(
@@ -45,17 +53,19 @@ async def deliver(
 class Publisher:
     """The one producer that may write a network's journal and results."""
 
-    def __init__(self, producer: Any, name: str, seconds: float) -> None:
-        self._producer = producer
-        self._name = name
-        self._seconds = seconds
+    def __init__(self, kafka: Kafka, producer: Any, name: str) -> None:
+        self._kafka, self._producer, self._name = kafka, producer, name
+
+    def room(self, suffix: str) -> int:
+        """The most bytes that a key and a value together can have on the topic with this suffix."""
+        return self._kafka.max_batch_bytes(topic_name(self._name, suffix)) - _FRAMING_BYTES
 
     async def commit(self, outputs: Iterable[Messages]) -> dict[str, list[int]]:
         """Publish all of it or none, and return the batches' offsets by suffix.
 
         After an error the outcome is unknown, and only a new publisher can settle it.
         """
-        async with asyncio.timeout(self._seconds):
+        async with asyncio.timeout(self._kafka.settings.transaction_seconds):
             await self._producer.begin_transaction()
             by_suffix: dict[str, list[Messages]] = defaultdict(list)
             for messages in outputs:
@@ -75,13 +85,20 @@ class Publisher:
         topic = topic_name(self._name, suffix)
         keys = _joined([each.keys for each in outputs])
         values = _joined([each.values for each in outputs])
+        largest = int((np.maximum(keys.sizes, 0) + values.sizes).max())
+        if largest > self.room(suffix):
+            raise TidewalkError(
+                f"a message for {topic} is too large for it; "
+                f"raise its max.message.bytes to {largest + _FRAMING_BYTES:,} or more"
+            )
+        send = partial(deliver, self._producer, topic, batch_bytes=batch_bytes(self._kafka, topic))
         count = len(await self._producer.partitions_for(topic))
         if count == 1 or suffix == "journal":
-            return await deliver(self._producer, topic, 0, values, keys)
+            return await send(0, values, keys)
         partitions = np.array([zlib.crc32(key or b"") for key in keys]) % count
         for partition in np.unique(partitions).tolist():
             rows = np.flatnonzero(partitions == partition)
-            await deliver(self._producer, topic, partition, values.take(rows), keys.take(rows))
+            await send(partition, values.take(rows), keys.take(rows))
         return []
 
 
@@ -99,4 +116,4 @@ async def fencing_publisher(kafka: Kafka, name: str) -> AsyncIterator[Publisher]
         transaction_timeout_ms=int(seconds * 1000),
         retry_backoff_ms=20,
     ) as producer:
-        yield Publisher(producer, name, seconds)
+        yield Publisher(kafka, producer, name)

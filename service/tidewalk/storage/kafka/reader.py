@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
@@ -72,9 +73,13 @@ async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = Fal
     return Position(metadata.id, [offsets[partition] for partition in partitions])
 
 
-def input_consumer(kafka: Kafka) -> AbstractAsyncContextManager[Any]:
-    """Start a consumer whose `getmany` gives `Records`, as `InputReader` needs."""
-    return kafka.consumer(value_deserializer=InColumns(FetchedBatches, Records.of))
+def input_consumer(kafka: Kafka, header: str | None = None) -> AbstractAsyncContextManager[Any]:
+    """Start a consumer whose `getmany` gives `Records`, as `InputReader` needs.
+
+    If a message has this `header`, that is put before its value.
+    """
+    form = InColumns(None if header else FetchedBatches, partial(Records.of, header=header))
+    return kafka.consumer(value_deserializer=form)
 
 
 class InputReader:

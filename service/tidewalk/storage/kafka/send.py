@@ -10,7 +10,7 @@ from tidewalk.errors import InputError, TidewalkError
 from tidewalk.events.encode import json_lines
 from tidewalk.settings import Settings
 from tidewalk.storage.kafka.client import Kafka
-from tidewalk.storage.kafka.publisher import deliver
+from tidewalk.storage.kafka.publisher import batch_bytes, deliver
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,10 +37,13 @@ async def _send(settings: Settings, name: str, frames: Iterable["pl.DataFrame"])
             if not await kafka.describe(topic):
                 await kafka.create_topics(name)
             await kafka.partitions(topic)
+            await kafka.learn_limit(topic)
             async with kafka.producer() as producer:
                 for rows in (rows for frame in frames for rows in frame.iter_slices(_ROWS_AT_ONCE)):
                     # Only one partition keeps a file's order.
-                    sending = deliver(producer, topic, 0, json_lines(rows))
+                    sending = deliver(
+                        producer, topic, 0, json_lines(rows), None, batch_bytes(kafka, topic)
+                    )
                     await asyncio.wait_for(sending, _DELIVERY_SECONDS)
                     sent += len(rows)
         except (KafkaError, TimeoutError) as error:

@@ -40,14 +40,17 @@ async def prepare_topics(cluster: Cluster, needs: Needs, told: set[str]) -> dict
     """
     if missing := {topic: needs[topic] for topic in needs if not await cluster.describe(topic)}:
         await _create(cluster, missing)
-    limits = {}
-    for topic, found in (await admin.read_settings(cluster, list(needs))).items():
+    settings = await admin.read_settings(cluster, list(needs))
+    for topic, found in settings.items():
         if (warning := await _correct(cluster, topic, needs[topic], found)) and warning not in told:
             told.add(warning)
             log.warning("%s", warning)
-        if limit := found.in_force.get("max.message.bytes"):
-            limits[topic] = int(limit)
-    return limits
+    return limits_in(settings)
+
+
+def limits_in(settings: Mapping[str, TopicSettings]) -> dict[str, int]:
+    limits = {topic: found.in_force.get("max.message.bytes") for topic, found in settings.items()}
+    return {topic: int(limit) for topic, limit in limits.items() if limit}
 
 
 async def _create(cluster: Cluster, needs: Needs) -> None:

@@ -56,7 +56,7 @@ async def create_topics(
     cluster: Cluster, topics: Mapping[str, Mapping[str, str]], replicas: int
 ) -> dict[str, Refusal]:
     """Create topics of one partition with these settings, and return the refusals."""
-    new = [(topic, 1, replicas, [], list(settings.items())) for topic, settings in topics.items()]
+    new = [(topic, 1, replicas, (), list(settings.items())) for topic, settings in topics.items()]
     response = await cluster.ask_controller(CreateTopicsRequest(new, _TIMEOUT_MS, False))
     return {topic: _refusal(code, words) for topic, code, words in response.topic_errors if code}
 

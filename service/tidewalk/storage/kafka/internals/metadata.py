@@ -1,7 +1,7 @@
 """The request for a cluster's brokers and a topic's id, partitions and leaders."""
 
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import (
@@ -83,7 +83,7 @@ class MetadataRequest(Request[_MetadataRequestStruct]):  # type: ignore[misc]
     API_KEY = 3
 
     def __init__(self, topic: str | None = None, create: bool = False) -> None:
-        topics = [(bytes(16), topic, {})] if topic else []
+        topics: list[Any] = [(bytes(16), topic, {})] if topic else []
         self._struct = _MetadataRequestStruct(topics, create, False, False, {})
 
     def build(self, _: type) -> _MetadataRequestStruct:

@@ -19,7 +19,7 @@ def decompressed(codec_number: int, body: memoryview) -> bytes:
 class InColumns(NamedTuple):
     """As a consumer's `value_deserializer`, this makes `getmany` return columns and not lists."""
 
-    batches: Any  # `record_batches.FetchedBatches`
+    batches: Any  # `record_batches.FetchedBatches`, or None to convert all records
     convert: Callable[[list[Any]], Any]  # for the records of an older message format
 
     def __call__(self, value: bytes | None) -> bytes | None:
@@ -40,7 +40,7 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
         partition, source = self._topic_partition, self._partition_records
         if not (source and isinstance(form := source._value_deserializer, InColumns)):
             return super().getall(max_records)
-        if not form.batches.can_read(data := source._records.data):
+        if not form.batches or not form.batches.can_read(data := source._records.data):
             return form.convert(super().getall(max_records))
         if not self.check_assignment(partition):
             return []

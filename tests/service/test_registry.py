@@ -1,0 +1,166 @@
+"""Messages as confluent-kafka's own serializers write them, read through a registry."""
+
+import functools
+import json
+import threading
+import uuid
+from collections import Counter
+from datetime import UTC, datetime
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from tidewalk.events import columns
+from tidewalk.events.inputs import SPACE_EVENTS
+from tidewalk.runtime.formats import decoder_for
+from tidewalk.settings import Settings
+
+START = 1_700_000_000
+BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
+PROTO = """
+name: "fleet.proto" package: "fleet" syntax: "proto3" dependency: "google/protobuf/timestamp.proto"
+message_type { name: "Other" }
+message_type {
+  name: "Ping"
+  field { name: "id" number: 1 type: TYPE_INT64 }
+  field { name: "time" number: 2 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp" }
+  field { name: "x" number: 3 type: TYPE_DOUBLE }
+  field { name: "y" number: 4 type: TYPE_DOUBLE }
+}
+"""
+
+
+class Registry(BaseHTTPRequestHandler):
+    """Registers schemas, and gives them back by id or GUID."""
+
+    def do_POST(self):
+        given = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        schemas = self.server.schemas
+        if given not in schemas:
+            schemas.append(given)
+        self.answer(200, self.described(schemas.index(given) + 1))
+
+    def do_GET(self):
+        name = urlsplit(self.path).path.rpartition("/")[2]
+        number = int(name) if name.isdigit() else uuid.UUID(name).int
+        if number <= len(self.server.schemas):
+            self.answer(200, self.described(number))
+        else:
+            self.answer(404, {"error_code": 40403, "message": "Schema not found"})
+
+    def described(self, number):
+        names = {"id": number, "guid": str(uuid.UUID(int=number)), "subject": "any", "version": 1}
+        return self.server.schemas[number - 1] | names
+
+    def answer(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def registry():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
+        server.schemas, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.client = SchemaRegistryClient({"url": server.url})
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def avro_schema(time="double", x="double"):
+    types = {"id": "long", "time": time, "x": x, "y": "double"}
+    fields = [{"name": name, "type": kind} for name, kind in types.items()]
+    return json.dumps({"type": "record", "name": "Ping", "fields": fields})
+
+
+@functools.cache
+def protobuf_ping():
+    pool = descriptor_pool.Default()
+    pool.Add(text_format.Parse(PROTO, descriptor_pb2.FileDescriptorProto()))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("fleet.Ping"))
+
+
+def writer(format, registry, **conf):
+    """Turns a ping into a value and its headers."""
+    client, conf, convert = registry.client, BY_TOPIC | conf, dict
+    if format == "avro":
+        serialize = AvroSerializer(client, avro_schema(), conf=conf)
+    elif format == "json-schema":
+        serialize = JSONSerializer('{"title": "Ping", "type": "object"}', client, conf=conf)
+    else:
+        serialize = ProtobufSerializer(message := protobuf_ping(), client, conf)
+
+        def convert(ping):
+            return message(**ping | {"time": Timestamp(seconds=ping["time"])})
+
+    def write(ping):
+        context = SerializationContext("pings", MessageField.VALUE, [])
+        return {"value": serialize(convert(ping), context), "headers": context.headers}
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("unit", "time"),
+    [
+        ("timestamp-millis", datetime.fromtimestamp(START + 0.25, UTC)),
+        ("timestamp-micros", datetime.fromtimestamp(START + 0.25, UTC)),
+        ("local-timestamp-micros", datetime(2023, 11, 14, 22, 13, 20, 250_000)),
+        ("timestamp-nanos", START * 10**9 + 250_000_000),
+    ],
+)
+def test_avro_decimals_are_numbers_and_times_have_any_unit(registry, unit, time):
+    decimal = {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 9}
+    schema = avro_schema({"type": "long", "logicalType": unit}, decimal)
+    ping = {"id": 7, "time": time, "x": Decimal("-0.000000125"), "y": 2}
+    context = SerializationContext("pings", MessageField.VALUE)
+    value = AvroSerializer(registry.client, schema, conf=BY_TOPIC)(ping, context)
+    space = {"radius": 5, "max_gap": 5, "format": "avro"}
+    settings = Settings(schema_registry=registry.url, spaces={"fleet": space})
+    decoded = decoder_for(SPACE_EVENTS, settings, "fleet", Counter()).decode([value])
+    assert decoded.faults == []
+    assert columns.times(decoded, "time").tolist() == pytest.approx([START + 0.25], abs=1e-6)
+    assert decoded.numbers("x").tolist() == [-1.25e-7]
+
+
+def test_each_format_is_read_with_its_id_in_front_or_in_a_header_from_the_right_registry(
+    site, registry
+):
+    site.configure(schema_registry=registry.url)
+    producer, names = site.producer(), []
+    for format in ("avro", "json-schema", "protobuf"):
+        names.append(name := site.space(format, format=format))
+        site.create_topic(site.input_topic(name))
+        in_header = {"schema.id.serializer": header_schema_id_serializer}
+        writers = writer(format, registry), writer(format, registry, **in_header)
+        for second in range(10):
+            for number, write in enumerate(writers):
+                ping = {"id": number, "time": START + second, "x": 30 * number, "y": 0}
+                producer.produce(site.input_topic(name), **write(ping))
+    assert producer.flush(60) == 0
+
+    # This one gives the first id to another schema, and lacks the others.
+    other = {"type": "record", "name": "Order", "fields": [{"name": "item", "type": "long"}]}
+    right, registry.schemas = registry.schemas, [{"schema": json.dumps(other)}]
+    site.start()
+    for name in names:
+        site.wait(lambda name=name: "check schema_registry" in str(site.status(name).get("reason")))
+    registry.schemas = right
+    for name in names:
+        site.wait_status(name, events=20)
+        (contact,) = site.wait(lambda name=name: site.read(name, "contacts"))
+        assert contact == {"op": "start", "a": "0", "b": "1", "time": START, "x": 15, "y": 0}
+        assert site.read(name, "rejected") == []

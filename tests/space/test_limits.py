@@ -7,7 +7,8 @@ import pytest
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
 from tidewalk.space.contacts import index, join
-from tidewalk.space.records import TimeQueue, layout, stable_order
+from tidewalk.space.records import TimeQueue, layout
+from tidewalk.space.sorting import stable_order
 from tidewalk.space.tables import Results
 
 from .drive import push, rows, run, sorted_tables, wanderers

@@ -109,6 +109,14 @@ class Emitter:
         """Unpack a tuple."""
         return list(cgutils.unpack_tuple(self.builder, values.value))
 
+    def parts(self, values: Argument) -> list[Argument]:
+        """Unpack a tuple, with the types of its items."""
+        return list(map(Argument, values.kind, self.items(values)))
+
+    def tuple_of(self, values: Sequence[Any]) -> Any:
+        """Pack a tuple whose items are not all of one type."""
+        return cgutils.make_anonymous_struct(self.builder, values)
+
     def data(self, array: Argument) -> Any:
         """Return a pointer to an array's first element."""
         return self._array(array).data
@@ -117,6 +125,18 @@ class Emitter:
         """Return a pointer to `array[indices]`, without checking bounds."""
         unpacked = self._array(array)
         return cgutils.get_item_pointer(self._context, self.builder, array.kind, unpacked, indices)
+
+    def record(self, array: Argument, index: Any) -> Argument:
+        """Return the record `array[index]`."""
+        return Argument(array.kind.dtype, self.element(array, [index]))
+
+    def fold(self, step: Callable[[Any, Any], Any], array: Argument, total: Any) -> Any:
+        """Write a loop that does `total = step(element, total)` for each element of an array."""
+        builder, place = self.builder, cgutils.alloca_once_value(self.builder, total)
+        with cgutils.for_range(builder, self._array(array).nitems) as loop:
+            element = builder.load(self.element(array, [loop.index]))
+            builder.store(step(element, builder.load(place)), place)
+        return builder.load(place)
 
     def field(self, record: Argument, name: str, llvm_type: Any) -> Any:
         """Return a pointer of the given type to a record's field."""

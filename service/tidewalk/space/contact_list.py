@@ -18,14 +18,8 @@ from tidewalk.space.intake import RowFilter
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.pairs.stage import Pairs
-from tidewalk.space.records import (
-    Rows,
-    copied,
-    in_time_order,
-    order_by,
-    stable_order,
-    whole_instants,
-)
+from tidewalk.space.records import Rows, copied, whole_instants
+from tidewalk.space.sorting import in_time_order, order_by, stable_order
 from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results, Table

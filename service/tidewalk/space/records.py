@@ -1,4 +1,4 @@
-"""Helpers that sort arrays of records, join them, and hold them until their time comes."""
+"""Helpers that join arrays of records, and hold them until their time comes."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidewalk.space.compiled import Array
+from tidewalk.space.sorting import in_time_order
 
 Rows = defaultdict[str, list[Array]]
 """Records on their way to becoming tables, by name. Their nodes are still slots."""
@@ -22,39 +23,6 @@ _LONG_RUN = 4096
 def layout(**fields: Any) -> np.dtype[Any]:
     """A record type. List the widest fields first, and fill the last eight bytes."""
     return np.dtype(list(fields.items()), align=True)
-
-
-def stable_order(keys: Array) -> Array:
-    """The same as a stable `argsort` of finite numbers, several times as fast."""
-    count = len(keys)
-    if count < 256 or (span := float(keys.max()) - float(lowest := keys.min())) < 1e-200:
-        return np.argsort(keys, kind="stable")
-    # numpy sorts plain integers with SIMD, so pack each key's leading bits with its row number.
-    bits = count.bit_length()
-    packed: Array = ((keys - lowest) * (2.0 ** (62 - bits) / span)).astype(np.int64)
-    packed <<= bits
-    packed |= np.arange(count)
-    packed.sort()
-    packed &= (1 << bits) - 1
-    nearly = keys[packed]
-    return packed if is_sorted(nearly) else packed[np.argsort(nearly, kind="stable")]
-
-
-def order_by(*keys: Array) -> Array:
-    """A stable order by the first key, then the second, and so on."""
-    order = stable_order(keys[-1])
-    for key in keys[-2::-1]:
-        order = order[stable_order(key[order])]
-    return order
-
-
-def is_sorted(keys: Array) -> bool:
-    return bool((keys[1:] >= keys[:-1]).all())
-
-
-def in_time_order(records: Array) -> Array:
-    times = records["time"]
-    return records if is_sorted(times) else records.take(stable_order(times))
 
 
 def joined(parts: list[Array]) -> Array:

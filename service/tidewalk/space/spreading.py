@@ -9,7 +9,8 @@ import numpy as np
 from tidewalk.core.jit import allocating_kernel, helper_kernel
 from tidewalk.core.lists import grown
 from tidewalk.space.compiled import Array
-from tidewalk.space.records import order_by, pair_keys
+from tidewalk.space.records import pair_keys
+from tidewalk.space.sorting import order_by
 
 _UNREACHED = 2**62
 _ROUNDING = 1e-6  # seconds by which a sum of contacts may fall short, as 0.7 + 0.1 does of 0.8

@@ -5,7 +5,8 @@ import numpy as np
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
-from tidewalk.space.records import Rows, joined, order_by
+from tidewalk.space.records import Rows, joined
+from tidewalk.space.sorting import order_by
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import DETAILED, ENDED_BY, Table
 

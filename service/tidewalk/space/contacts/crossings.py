@@ -5,24 +5,32 @@ repeat what is already so, and a pair that stays within the radius gives none. T
 from looking up any pair's state, and from meeting the segments in any particular order.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from tidewalk.core.intrinsics import prefetch, widen
-from tidewalk.core.jit import kernel
-from tidewalk.space.compiled import Array, Point, Record, inner_kernel
-from tidewalk.space.contacts.pair_table import SLOT_BITS
-from tidewalk.space.records import layout, order_by, stable_order
+from tidewalk.core.intrinsics import lowest_bit, unsigned
+from tidewalk.core.jit import Argument, Emitter, intrinsic, kernel
+from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.contacts.segment_pairs import (
+    Lot,
+    SegmentPairs,
+    begin_vector,
+    pair_of,
+)
+from tidewalk.space.lanes import DOUBLE, WIDE_LANES, Lanes, strictly_after, strictly_before
+from tidewalk.space.records import layout
 from tidewalk.space.rules.matching import may_meet
+from tidewalk.space.sorting import time_order
 from tidewalk.space.tracks.segments import (
+    EXIT,
     FIRST,
     LEAVES,
     ONWARD,
     RULED_OUT,
     UNFINISHED,
-    is_exit,
     label_of,
-    position,
-    strictly_after,
 )
 
 # `key` holds the lower slot, the higher slot and the verdict. x, y and z are a start's place.
@@ -34,233 +42,137 @@ VERDICT_MASK = (1 << VERDICT_BITS) - 1
 TOGETHER, BY_DISTANCE, BY_RULE, BY_SILENCE = range(4)
 
 _GRAZE = 1e-14  # a pass that dips in by no more than rounding only touches the radius
-_LOOK_AHEAD = 16
+
+# What a vector of pairs has to signal: the times at which each meets, then those at which each
+# parts, and the places of the meetings.
+SOLVED = layout(time=("f8", 2 * WIDE_LANES), **dict.fromkeys("xyz", ("f8", WIDE_LANES)))
 
 
-def in_signal_order(signals: Array) -> Array:
+def signal_order(signals: Array) -> Array:
     """By time, and then by key, so that the order owes nothing to the grid."""
-    times = np.ascontiguousarray(signals["time"])
-    order = stable_order(times)
-    ordered = times[order]
-    tied = np.zeros(len(times), bool)
-    tied[1:] = ordered[1:] == ordered[:-1]
-    tied[:-1] |= tied[1:]
-    rows = order[tied]
-    order[tied] = rows[order_by(times[rows], signals["key"][rows])]
-    return signals.take(order)
+    return time_order(signals["time"], signals["key"])
 
 
 @kernel
 def signal_pairs(
-    pairs: Array,
-    found: int,
-    pieces: Array,
-    segments: Array,
-    radius: float,
-    codes: Array,
-    signals: Array,
+    lot: Lot, radius: float, hold: bool, codes: Array, scratch: Array, signals: Array
 ) -> int:
     """Write the signals, two at most, of each pair of a piece and a segment, and count them."""
-    # Most pairs stay in or stay out. Sifting those off without a branch is much quicker.
-    eventful = count = 0
-    previous = (-1, -1)
-    for index in range(found):
-        ahead = min(index + _LOOK_AHEAD, found - 1)
-        prefetch(segments, pairs[1, ahead])
-        prefetch(segments, pieces[pairs[0, ahead]]["segment"])
-        piece, segment = widen(pairs[0, index]), widen(pairs[1, index])
-        pairs[0, eventful], pairs[1, eventful] = piece, segment
-        one = segments[pieces[piece]["segment"]]
-        # A segment's pieces are filed side by side, and so are often found one after another.
-        fresh = (piece != previous[0]) | (segment != previous[1])
-        eventful += fresh & _may_signal(one, segments[segment], radius, pieces[piece])
-        previous = (piece, segment)
-    for index in range(eventful):
-        piece = pieces[pairs[0, index]]
-        one, other = segments[piece["segment"]], segments[pairs[1, index]]
-        count = _signal(one, other, radius, codes, piece, signals, count)
+    solved, count, previous = scratch[0], 0, (np.nan, 0)
+    for first in range(0, lot.size, WIDE_LANES):
+        lanes = begin_vector(lot, first)
+        if hold:
+            due = _solve_held(lot, first, radius, solved)
+        else:
+            due = _solve_linear(lot, first, radius, solved)
+        due &= lanes << WIDE_LANES | lanes
+        while due:
+            bit, due = lowest_bit(due), due & (due - 1)
+            lane, meets, time = unsigned(bit % WIDE_LANES), bit < WIDE_LANES, solved["time"][bit]
+            place = unsigned(first + bit % WIDE_LANES)
+            piece, other = lot.pieces[lot.pairs[0, place]], lot.segments[lot.pairs[1, place]]
+            one = lot.segments[piece["segment"]]
+            verdict = _cause_of_parting(one, other, time) * (not meets)
+            if not may_meet(codes, label_of(one), label_of(other)):
+                # A new label ends a contact only if the rules forbid it, which shows no earlier.
+                if not (hold and meets):
+                    continue
+                verdict = BY_RULE
+            signal, key = signals[unsigned(count)], pair_of(one, other) << VERDICT_BITS | verdict
+            signal["time"], signal["key"] = time, key
+            signal["x"], signal["y"] = solved["x"][lane], solved["y"][lane]
+            signal["z"] = solved["z"][lane]
+            # A segment's pieces are filed side by side, and so are often found one after another.
+            fresh = (time != previous[0]) | (key != previous[1])
+            if (piece["start"] <= time) & (time <= piece["end"]) & fresh:
+                count, previous = count + 1, (time, key)
     return count
 
 
 @inner_kernel
-def _may_signal(one: Record, other: Record, radius: float, piece: Record) -> bool:
-    """False only if the two stay well in, or well out. An exit gives NaN, and so True."""
-    start, end = max(piece["start"], other["start"]), min(piece["end"], other["end"])
-    here, speed = _motion(one, start)
-    there, other_speed = _motion(other, start)
-    before = (here[0] - there[0], here[1] - there[1], here[2] - there[2])
-    drift = (speed[0] - other_speed[0], speed[1] - other_speed[1], speed[2] - other_speed[2])
-    sag = dot(drift, drift) * (end - start) * (end - start)
-    first = dot(before, before)
-    last, limit = first + 2 * (end - start) * dot(before, drift) + sag, radius * radius
-    # The squared distance dips below its values at the ends by at most a quarter of `sag`.
-    inside = (first < limit * 0.999) & (last < limit * 0.999)
-    outside = (first - sag / 4 > limit * 1.001) & (last - sag / 4 > limit * 1.001)
-    onward = (one["kind"] == ONWARD) & (other["kind"] == ONWARD)
-    return bool((one["slot"] != other["slot"]) & ~(outside | (inside & onward)))
+def _cause_of_parting(one: Record, other: Record, time: float) -> int:
+    kinds = one["kind"] * (one["end"] == time) | other["kind"] * (other["end"] == time)
+    exits = (one["kind"] & EXIT == EXIT) | (other["kind"] & EXIT == EXIT)
+    if exits | (kinds & LEAVES != 0):
+        return BY_RULE if kinds & RULED_OUT else BY_SILENCE
+    return BY_DISTANCE
 
 
-@inner_kernel
-def _motion(segment: Record, time: float) -> tuple[Point, Point]:
-    """A segment's position at a time, and its velocity."""
-    rate, elapsed = 1 / (segment["end"] - segment["start"]), time - segment["start"]
-    vx, vy = (segment["x1"] - segment["x0"]) * rate, (segment["y1"] - segment["y0"]) * rate
-    vz = (segment["z1"] - segment["z0"]) * rate
-    x, y, z = (
-        segment["x0"] + vx * elapsed,
-        segment["y0"] + vy * elapsed,
-        segment["z0"] + vz * elapsed,
-    )
-    return (x, y, z), (vx, vy, vz)
+def _solver(times: Callable[[SegmentPairs, Any], tuple[Lanes, Lanes]]) -> Any:
+    """An intrinsic that fills a record of SOLVED, and returns a bit for each time that counts.
+
+    `times` says when to signal that pairs meet, and that they part. NaN stands for no signal.
+    """
+
+    @intrinsic(np.int64, first=np.int64, radius=np.float64)
+    def solve(
+        emitter: Emitter, lot: Argument, first: Argument, radius: Argument, solved: Argument
+    ) -> Any:
+        pairs = SegmentPairs.load(emitter, lot, first)
+        meets, parts = times(pairs, radius.value)
+        middle = pairs.one.position(meets).plus(pairs.other.position(meets)).times(0.5)
+        for axis, values in middle._asdict().items():
+            values.store(emitter.field(solved, axis, DOUBLE))
+        both = range(2 * WIDE_LANES)
+        due = meets.picked(both, parts)
+        due.store(emitter.field(solved, "time", DOUBLE))
+        return (due.equals(due) & pairs.distinct().picked(both)).bits()
+
+    return solve
 
 
-@inner_kernel
-def _signal(
-    one: Record,
-    other: Record,
-    radius: float,
-    codes: Array,
-    piece: Record,
-    signals: Array,
-    count: int,
-) -> int:
-    """Append the signals that fall within a piece of `one`, and return the new count."""
-    start, end = max(one["start"], other["start"]), min(one["end"], other["end"])
-    if start > end or not may_meet(codes, label_of(one), label_of(other)):
-        return count
-    cause = BY_DISTANCE
-    if start < end:
-        meets, parts = _crossings(one, other, radius, start, end)
-    elif is_exit(one) != is_exit(other):
-        cause = _cause_of_leaving(one["kind"] | other["kind"])
-        gap = between(one, other, end)
-        met = min(one["start"], other["start"]) < end and dot(gap, gap) <= 1.001 * radius * radius
-        meets, parts = np.nan, end if met else np.nan
-    else:
-        return count
-    return _write(one, other, piece, meets, parts, cause, signals, count)
+@_solver
+def _solve_linear(pairs: SegmentPairs, radius: Any) -> tuple[Lanes, Lanes]:
+    one, other, start, end, _, after = pairs
+    (meets, parts), spans = _crossings(pairs, radius), start < end
+    # An exit takes no time, and parts its object from all that it may have been in contact with.
+    exits = start.equals(end) & (one.are(EXIT) ^ other.are(EXIT))
+    near = after.dot(after) <= start.alike(radius) * 1.001 * radius
+    met = (one.start.at_most(other.start) < end) & near
+    return meets.where(spans), parts.where(spans, end.where(exits & met))
 
 
-@kernel
-def signal_held_pairs(
-    pairs: Array,
-    found: int,
-    pieces: Array,
-    segments: Array,
-    radius: float,
-    codes: Array,
-    signals: Array,
-) -> int:
-    """`signal_pairs` for hold motion, in which pairs meet and part only as one of them moves."""
-    count, limit = 0, radius * radius
-    for index in range(found):
-        prefetch(segments, pairs[1, min(index + _LOOK_AHEAD, found - 1)])
-        piece = pieces[pairs[0, index]]
-        one, other = segments[piece["segment"]], segments[pairs[1, index]]
-        start, end = max(one["start"], other["start"]), min(one["end"], other["end"])
-        gap = between(one, other, start)
-        if one["slot"] == other["slot"] or start >= end or dot(gap, gap) > limit:
-            continue
-        opening = one["kind"] * (one["start"] == start) | other["kind"] * (other["start"] == start)
-        closing = one["kind"] * (one["end"] == end) | other["kind"] * (other["end"] == end)
-        meets, parts = start if opening & FIRST else np.nan, np.nan
-        gap = between(one, other, end)
-        cause = _cause_of_leaving(closing) if closing & LEAVES else BY_DISTANCE
-        if not may_meet(codes, label_of(one), label_of(other)):
-            # A new label ends a contact only if the rules forbid it, which shows no earlier.
-            meets, parts, cause = np.nan, meets, BY_RULE
-        elif (closing & LEAVES or dot(gap, gap) > limit) and not closing & UNFINISHED:
-            parts = end
-        count = _write(one, other, piece, meets, parts, cause, signals, count)
-    return count
-
-
-@inner_kernel
-def _cause_of_leaving(kinds: int) -> int:
-    return BY_RULE if kinds & RULED_OUT else BY_SILENCE
-
-
-@inner_kernel
-def pair_of(one: Record, other: Record) -> int:
-    """One number for the objects of two segments: the lower slot, and then the higher."""
-    low, high = widen(min(one["slot"], other["slot"])), widen(max(one["slot"], other["slot"]))
-    return low << SLOT_BITS | high
-
-
-@inner_kernel
-def _write(
-    one: Record,
-    other: Record,
-    piece: Record,
-    meets: float,
-    parts: float,
-    cause: int,
-    signals: Array,
-    count: int,
-) -> int:
-    pair = pair_of(one, other) << VERDICT_BITS
-    if piece["start"] <= meets <= piece["end"]:
-        signal, here, there = signals[count], position(one, meets), position(other, meets)
-        signal["time"], signal["key"] = meets, pair | TOGETHER
-        signal["x"], signal["y"] = (here[0] + there[0]) / 2, (here[1] + there[1]) / 2
-        signal["z"] = (here[2] + there[2]) / 2
-        count += 1
-    if piece["start"] <= parts <= piece["end"]:
-        signals[count]["time"], signals[count]["key"] = parts, pair | cause
-        count += 1
-    return count
-
-
-@inner_kernel
-def _crossings(
-    one: Record, other: Record, radius: float, start: float, end: float
-) -> tuple[float, float]:
-    """When to signal that the two meet, and that they part. NaN stands for no signal."""
-    before, after = between(one, other, start), between(one, other, end)
+def _crossings(pairs: SegmentPairs, radius: Any) -> tuple[Lanes, Lanes]:
+    one, other, start, end, before, after = pairs
     # These two signs decide what happens, and the spans on either side compute the very same ones.
     # The roots only say when, so their rounding can never leave a contact open.
-    out_before = dot(before, before) - radius * radius
-    out_after = dot(after, after) - radius * radius
-    appears = (one["kind"] != ONWARD and one["start"] == start) or (
-        other["kind"] != ONWARD and other["start"] == start
-    )
-    if max(out_before, out_after) < 0:
-        return start if appears else np.nan, np.nan
-
-    drift = (after[0] - before[0], after[1] - before[1], after[2] - before[2])
-    drift_squared, closing = dot(drift, drift), -dot(before, drift)
+    limit = start.alike(radius) * radius
+    out_before, out_after = before.dot(before) - limit, after.dot(after) - limit
+    enters, leaves, on_edge = out_before > 0, out_after > 0, out_before.equals(0)
+    drift = after.less(before)
+    drift_squared, closing = drift.dot(drift), -before.dot(drift)
     discriminant = closing * closing - drift_squared * out_before
-    noise = _GRAZE * drift_squared * dot(before, before)
+    noise = drift_squared * _GRAZE * before.dot(before)
     dips = (closing > 0) & (closing < drift_squared) & (discriminant > noise)
-    if not (dips | (min(out_before, out_after) < 0)):
-        if out_before != 0:
-            return np.nan, np.nan
-        return (start, np.nan) if out_after == 0 else (np.nan, start)
+    comes_within = dips | (out_before < 0) | (out_after < 0)
 
-    root, scale = np.sqrt(max(discriminant, 0.0)), (end - start) / drift_squared
-    meets, parts = start, np.nan
-    if out_before > 0:
-        meets = strictly_after(start, _strictly_before(end, start + (closing - root) * scale))
-    if out_after > 0:
-        parts = min(start + (closing + root) * scale, end)
-        if out_before <= 0:
-            parts = strictly_after(start, parts)
-        elif parts <= meets:
-            return np.nan, np.nan
-    return meets if appears or out_before >= 0 else np.nan, parts
-
-
-@inner_kernel
-def _strictly_before(bound: float, time: float) -> float:
-    return time if time < bound else np.nextafter(bound, -np.inf)
+    root, scale = discriminant.at_least(0).sqrt(), (end - start) / drift_squared
+    entry = strictly_after(start, strictly_before(end, start + (closing - root) * scale))
+    exit_ = (start + (closing + root) * scale).at_most(end)
+    lasts = ~(enters & leaves & (exit_ <= entry))
+    new = [~each.kind.equals(ONWARD) & each.start.equals(start) for each in (one, other)]
+    meets = entry.where(enters, start.where(new[0] | new[1] | on_edge)).where(lasts)
+    parts = strictly_after(start, exit_).where(leaves & lasts)
+    # A pair that never comes within the radius is still in contact while it keeps to the edge.
+    stays = out_after.equals(0)
+    return (
+        meets.where(comes_within, start.where(on_edge & stays)),
+        parts.where(comes_within, start.where(on_edge & ~stays)),
+    )
 
 
-@inner_kernel
-def between(one: Record, other: Record, time: float) -> Point:
-    here, there = position(one, time), position(other, time)
-    return here[0] - there[0], here[1] - there[1], here[2] - there[2]
-
-
-@inner_kernel
-def dot(left: Point, right: Point) -> float:
-    return left[0] * right[0] + left[1] * right[1] + left[2] * right[2]
+@_solver
+def _solve_held(pairs: SegmentPairs, radius: Any) -> tuple[Lanes, Lanes]:
+    """Under hold motion, pairs meet and part only as one of them moves."""
+    one, other, start, end, before, after = pairs
+    limit = start.alike(radius) * radius
+    together = (start < end) & (before.dot(before) <= limit)
+    opening = one.kind.where(one.start.equals(start), 0) | other.kind.where(
+        other.start.equals(start), 0
+    )
+    closing = one.kind.where(one.end.equals(end), 0) | other.kind.where(other.end.equals(end), 0)
+    parting = (closing & LEAVES > 0) | (after.dot(after) > limit)
+    return (
+        start.where(together & (opening & FIRST > 0)),
+        end.where(together & parting & (closing & UNFINISHED).equals(0)),
+    )

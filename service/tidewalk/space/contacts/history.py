@@ -5,6 +5,7 @@ from collections import deque
 
 import numpy as np
 
+from tidewalk.core.jit import kernel
 from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
@@ -21,17 +22,20 @@ class History:
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
         self._blocks: deque[Array] = deque()
-        self._filling = np.zeros(0, PAST_CONTACT)
+        self._room = np.empty(_BLOCK, PAST_CONTACT)
+        self._filling = self._room[:0]
         self.complete_from = -math.inf  # no contact that ended after this has been dropped
 
     def add(self, contacts: Array) -> None:
-        past = np.empty(len(contacts), PAST_CONTACT)
-        for field in ("start", "end", "a", "b"):
-            past[field] = contacts[field]
-        past = copied(self._filling, past)
-        whole = len(past) - len(past) % _BLOCK
-        self._blocks += (copied(past[row : row + _BLOCK]) for row in range(0, whole, _BLOCK))
-        self._filling = copied(past[whole:])
+        while len(contacts):
+            filled = len(self._filling)
+            count = min(len(contacts), _BLOCK - filled)
+            _copy(contacts, self._room[filled : filled + count])
+            contacts, self._filling = contacts[count:], self._room[: filled + count]
+            if len(self._filling) == _BLOCK:
+                self._blocks.append(self._room)
+                self._room = np.empty(_BLOCK, PAST_CONTACT)
+                self._filling = self._room[:0]
 
     def trim(self, now: float) -> None:
         cutoff, limit = now - self._options.history, self._options.max_history
@@ -63,3 +67,11 @@ class History:
         self.add(past)
         self.complete_from = stored.scalar("contacts.history_from", float)
         stored.check(self.complete_from <= MAX_TIME, "contacts.history_from is out of range")
+
+
+@kernel
+def _copy(contacts: Array, past: Array) -> None:
+    for row in range(len(past)):
+        source, target = contacts[row], past[row]
+        target["start"], target["end"] = source["start"], source["end"]
+        target["a"], target["b"] = source["a"], source["b"]

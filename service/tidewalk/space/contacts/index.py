@@ -7,12 +7,15 @@ import numpy as np
 from tidewalk.core.lists import grown
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.grid import Grid, find_pairs
-from tidewalk.space.contacts.pieces import PIECE, GridScale, cut, sort_by_cell
+from tidewalk.space.contacts.parties import SIMILAR_TIMES
+from tidewalk.space.contacts.pieces import PIECE, GridScale, cut, order_by_cell
+from tidewalk.space.contacts.segment_pairs import Lot
+from tidewalk.space.lanes import LANES
 from tidewalk.space.tracks.segments import Extent
 
 _WORTH_SORTING = 2048  # fewer segments than this seldom search the same cells
 _PAIRS_AT_A_TIME = 16_384
-_NO_PAIRS = np.zeros((2, 0), np.uint32)
+_NO_PAIRS = np.zeros((3, 0), np.uint32)
 
 
 class SegmentIndex:
@@ -21,8 +24,7 @@ class SegmentIndex:
     def __init__(self) -> None:
         self.scale = GridScale.of(1.0, 1.0, 1.0, 0.0, True)
         self._grid, self._room, self._filed = Grid.with_room(0), 0, 0
-        self._pieces, self._sorted = np.zeros(0, PIECE), np.zeros(0, PIECE)
-        self._pairs = np.zeros((2, _PAIRS_AT_A_TIME), np.uint32)
+        self._pieces, self._pairs = np.zeros(0, PIECE), np.zeros((3, _PAIRS_AT_A_TIME), np.uint32)
 
     def has_room(self, extent: Extent) -> bool:
         return self._filed + self.scale.most_pieces(*extent[:3]) <= self._room
@@ -36,38 +38,35 @@ class SegmentIndex:
         self.scale, self._filed, step = scale, 0, max(step, _PAIRS_AT_A_TIME)
         for first in range(0, len(segments), step):
             part = segments[: first + step]
-            filed = self._cut(part, first, Extent.of(part[first:]))
-            find_pairs(filed, 0, segments, self._grid, scale, _NO_PAIRS, True)
+            filed, order = self._cut(part, first, Extent.of(part[first:]))
+            find_pairs(filed, order, 0, self._grid, scale, _NO_PAIRS, True)
             self._filed += len(filed)
 
-    def search(
-        self, segments: Array, first: int, extent: Extent, filing: bool
-    ) -> Iterator[tuple[Array, int, Array]]:
+    def search(self, segments: Array, first: int, extent: Extent, filing: bool) -> Iterator[Lot]:
         """Pair the pieces of `segments[first:]` with the filed segments that they may meet.
 
-        Yields the pairs a few at a time, with their count and the pieces. With `filing`, each piece
-        is filed in its turn, so that these segments also meet each other.
+        Yields the pairs a few at a time. With `filing`, each piece is filed in its turn, so that
+        these segments also meet each other.
         """
-        pieces, done = self._cut(segments, first, extent), 0
+        (pieces, order), done = self._cut(segments, first, extent), 0
         self._filed += filing * len(pieces)
         while done < len(pieces):
             reached, found = find_pairs(
-                pieces, done, segments, self._grid, self.scale, self._pairs, filing
+                pieces, order, done, self._grid, self.scale, self._pairs, filing
             )
             if reached == done:
-                self._pairs = np.zeros((2, 2 * self._pairs.shape[1]), np.uint32)
+                self._pairs = np.zeros((3, 2 * self._pairs.shape[1]), np.uint32)
             done = reached
-            yield self._pairs, found, pieces
+            yield Lot(self._pairs, found, pieces, segments)
 
-    def _cut(self, segments: Array, first: int, extent: Extent) -> Array:
-        """The pieces of `segments[first:]`, valid until the next call."""
-        self._pieces = grown(self._pieces, self.scale.most_pieces(*extent[:3]))
+    def _cut(self, segments: Array, first: int, extent: Extent) -> tuple[Array, Array]:
+        """The pieces of `segments[first:]`, valid until the next call, and an order for them."""
+        self._pieces = grown(self._pieces, self.scale.most_pieces(*extent[:3]) + 1)
         count = cut(segments, first, self.scale, self._pieces)
-        if len(segments) - first < _WORTH_SORTING:
-            return self._pieces[:count]
-        self._sorted = grown(self._sorted, count)
-        starts = np.zeros(4 ** (count.bit_length() // 2 - 1), np.uint32)
-        sort_by_cell(
-            self._pieces[:count], self.scale, np.empty(count, np.uint32), starts, self._sorted
-        )
-        return self._sorted[:count]
+        pieces, order = self._pieces[:count], np.arange(count + LANES, dtype=np.uint32)
+        order[count:] = 0
+        if len(segments) - first >= _WORTH_SORTING:
+            starts = np.zeros(2 * 4 ** ((count.bit_length() - 1) // 2), np.uint32)
+            late = pieces["start"][count // 2] - SIMILAR_TIMES / self.scale.slabs_per_second
+            order_by_cell(pieces, self.scale, late, np.empty_like(order), starts, order)
+        return pieces, order

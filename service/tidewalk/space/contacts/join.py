@@ -14,16 +14,16 @@ from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.archive import Archive
 from tidewalk.space.contacts.crossings import (
     SIGNAL,
+    SOLVED,
     TOGETHER,
     VERDICT_MASK,
-    in_signal_order,
-    signal_held_pairs,
     signal_pairs,
 )
 from tidewalk.space.contacts.index import SegmentIndex
 from tidewalk.space.contacts.open_contacts import too_many_contacts
 from tidewalk.space.contacts.pieces import GridScale
-from tidewalk.space.contacts.spans import SPAN, measure_pairs
+from tidewalk.space.contacts.segment_pairs import Lot
+from tidewalk.space.contacts.spans import MEASURED, SPAN, measure_pairs
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import copied, where
 from tidewalk.space.tracks.segments import SEGMENT, Extent, check_segments
@@ -34,9 +34,6 @@ _PIECE_LENGTHS = 1.6  # and a piece at most this many, so that few are cut
 _SPARE_SIGNALS = 1_000_000
 _PARTS = 8
 _REACH_KEPT = 0.6  # at each rebuild, so that one late upload does not keep the grid large
-
-Pairs = Iterator[tuple[Array, int, Array, Array]]
-"""Lots of pairs, each with its count, and the pieces and the segments that it refers to."""
 
 
 class Join:
@@ -50,7 +47,7 @@ class Join:
 
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
-        self._signal = signal_held_pairs if options.motion == "hold" else signal_pairs
+        self._solved, self._measured = np.zeros(1, SOLVED), np.zeros(1, MEASURED)
         self._segments, self._count = np.zeros(0, SEGMENT), 0
         self._spare = np.zeros(0, SEGMENT)
         self._index, self._late_index = SegmentIndex(), SegmentIndex()
@@ -73,26 +70,26 @@ class Join:
     ) -> Iterator[tuple[Array, Array]]:
         """The signals of new segments, none of which may start before `frontier`, and their spans.
 
-        Each object's own must be in time order. The signals come in lots of bounded size, each in
-        time order, and each pair's lots in time order. There are spans only if details are tracked,
-        and they are valid until the next lot.
+        Each object's own must be in time order. The signals come in lots of bounded size, and each
+        pair's lots in time order. There are spans only if details are tracked. Both are valid until
+        the next lot.
         """
         extent = Extent.of(new)
         first = self._append(new, extent, frontier, geographic)
         options, radius = self._options, self._index.scale.radius
         most, count, span_count = 2 * options.max_contacts + _SPARE_SIGNALS, 0, 0
-        for pairs, found, pieces, segments in self._pairs(first, extent):
+        hold, every_span = options.motion == "hold", options.min_duration is not None
+        for lot in self._pairs(first, extent):
             if max(count, span_count) > most:
                 break
-            lot = pairs, found, pieces, segments, radius, codes
             if options.tracks_details:
-                self._spans = grown(self._spans, span_count + found)
-                every_span = options.min_duration is not None
-                span_count += measure_pairs(*lot, every_span, self._spans[span_count:])
-            self._signals = grown(self._signals, count + 2 * found)
-            count += self._signal(*lot, self._signals[count:])
+                self._spans = grown(self._spans, span_count + lot.size)
+                spans = self._spans[span_count:]
+                span_count += measure_pairs(lot, radius, every_span, codes, self._measured, spans)
+            self._signals = grown(self._signals, count + 2 * lot.size)
+            count += signal_pairs(lot, radius, hold, codes, self._solved, self._signals[count:])
         else:
-            yield in_signal_order(self._signals[:count]), self._spans[:span_count]
+            yield self._signals[:count], self._spans[:span_count]
             return
         # Either a crowd is past the limit, or fewer contacts keep starting and ending. Under hold
         # motion that does not show, as a pair signals again whenever one of the two moves.
@@ -104,11 +101,10 @@ class Join:
         for part in np.array_split(new, min(_PARTS, len(new))):
             yield from self.signals(part, frontier, geographic, codes)
 
-    def _pairs(self, first: int, extent: Extent) -> Pairs:
+    def _pairs(self, first: int, extent: Extent) -> Iterator[Lot]:
         """The pairs of the segments from row `first` on, with each other and all before them."""
         segments = self._segments[: self._count]
-        for lot in self._index.search(segments, first, extent, filing=True):
-            yield *lot, segments
+        yield from self._index.search(segments, first, extent, filing=True)
         if self._archive.count and extent.start < self._archive.end:
             behind = max(_usual_start(segments[first:]), self._archive.end) - extent.start
             self._reach = max(self._reach, behind)
@@ -116,7 +112,7 @@ class Join:
         elif self._archive.count and extent.first_exit <= self._archive.end:
             yield from self._archived_pairs(segments[first:])
 
-    def _archived_pairs(self, new: Array) -> Pairs:
+    def _archived_pairs(self, new: Array) -> Iterator[Lot]:
         """The few late segments are filed, and the many archived ones search among them."""
         # Only an exit, which takes no time, concerns a segment that ends at its very start.
         end, instant = self._archive.end, new["start"] == new["end"]
@@ -126,9 +122,7 @@ class Join:
         index, scale, extent = self._late_index, self._index.scale, Extent.of(late)
         index.rebuild(late, scale, scale.most_pieces(*extent[:3]), len(late))
         for old in self._archive.overlapping(extent.start, late["end"].max()):
-            both = copied(late, old)
-            for lot in index.search(both, len(late), Extent.of(old), filing=False):
-                yield *lot, both
+            yield from index.search(copied(late, old), len(late), Extent.of(old), filing=False)
 
     def _append(self, new: Array, extent: Extent, frontier: float, geographic: bool) -> int:
         """Store new segments, and return the row of the first."""

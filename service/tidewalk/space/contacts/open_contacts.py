@@ -1,9 +1,11 @@
 """Keeps the open contacts, and turns signals into their starts and ends."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tidewalk.core.hashing import first_cell
-from tidewalk.core.intrinsics import prefetch
+from tidewalk.core.intrinsics import prefetch, unsigned
 from tidewalk.core.jit import kernel
 from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
@@ -15,10 +17,12 @@ from tidewalk.space.contacts.crossings import (
     TOGETHER,
     VERDICT_BITS,
     VERDICT_MASK,
+    signal_order,
 )
 from tidewalk.space.contacts.pair_table import FREE, SLOT_BITS, SLOT_MASK, find, vacate
 from tidewalk.space.object_ids import precedes
-from tidewalk.space.records import copied, in_time_order, layout
+from tidewalk.space.records import copied, layout
+from tidewalk.space.sorting import in_time_order
 from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.tracks.segments import strictly_after
 
@@ -29,6 +33,13 @@ OPEN_CONTACT = layout(pair="i8", start="f8", x="f8", y="f8", z="f8")
 CONTACT = layout(start="f8", end="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
 
 _LOOK_AHEAD = 12
+
+
+class _Output(NamedTuple):
+    contacts: Array
+    verdicts: Array  # row for row with `contacts`
+    changes: Array
+    with_starts: bool  # among `contacts`
 
 
 class OpenContacts:
@@ -53,22 +64,29 @@ class OpenContacts:
         signals = np.empty(self.count, SIGNAL)
         return signals[: _signal_departures(self._cells, left, signals)]
 
-    def apply(self, signals: Array, sort_keys: Array) -> tuple[Array, Array, Array]:
-        """The starts and ends among signals in time order: as contacts, verdicts and changes."""
-        contacts, changes = np.empty(len(signals), CONTACT), np.empty(len(signals), CHANGE)
-        verdicts, done, written = np.empty(len(signals), np.uint8), 0, 0
+    def apply(
+        self, signals: Array, sort_keys: Array, with_starts: bool
+    ) -> tuple[Array, Array, Array]:
+        """The starts and ends among signals: as contacts, verdicts, and changes in time order.
+
+        The contacts are the ends alone, unless they are wanted `with_starts`.
+        """
+        order, count, progress = signal_order(signals), len(signals), (0, 0, 0)
+        contacts, changes = np.empty(count, CONTACT), np.empty(count, CHANGE)
+        output = _Output(contacts, verdicts := np.empty(count, np.uint8), changes, with_starts)
         while True:
             room = min(len(self._cells) // 2, self._limit) - self.count
-            done, written, opened = _apply(
-                self._cells, room, signals, done, sort_keys, contacts, verdicts, changes, written
+            progress, opened = _apply(
+                self._cells, room, signals, order, sort_keys, output, progress
             )
             self.count += opened
-            if done == len(signals):
-                return (
-                    contacts[:written],
-                    verdicts[:written],
-                    in_time_order(copied(changes[:written])),
+            done, listed, changed = progress
+            if done == count:
+                # The changes wait for long, and must not keep much more memory than they need.
+                changes = (
+                    changes[:changed] if 4 * changed > 3 * count else copied(changes[:changed])
                 )
+                return contacts[:listed], verdicts[:listed], in_time_order(changes)
             if self.count >= self._limit:
                 raise too_many_contacts(self._limit)
             self._fill(pair_table.entries_of(self._cells))
@@ -86,22 +104,25 @@ def _apply(
     cells: Array,
     room: int,
     signals: Array,
-    first: int,
+    order: Array,
     sort_keys: Array,
-    contacts: Array,
-    verdicts: Array,
-    changes: Array,
-    written: int,
-) -> tuple[int, int, int]:
-    """Returns the first signal that there was no room for, the rows written, and the net opened."""
-    opened, last = 0, len(signals) - 1
+    output: _Output,
+    progress: tuple[int, int, int],
+) -> tuple[tuple[int, int, int], int]:
+    """Go on while there is room. Returns the new `progress`, and the net count of those opened.
+
+    `progress` counts the signals done, and the contacts and the changes written.
+    """
+    (first, listed, changed), opened, last = progress, 0, len(order) - 1
     for index in range(first, last + 1):
-        ahead = signals[min(index + _LOOK_AHEAD, last)]["key"] >> VERDICT_BITS
+        prefetch(signals, order[unsigned(min(index + 2 * _LOOK_AHEAD, last))])
+        ahead = signals[unsigned(order[unsigned(min(index + _LOOK_AHEAD, last))])]["key"]
+        ahead >>= VERDICT_BITS
         prefetch(cells, first_cell(cells, ahead))
         prefetch(cells, first_cell(cells, ahead) + 1)
         prefetch(sort_keys, (ahead >> SLOT_BITS) * sort_keys.shape[1])
         prefetch(sort_keys, (ahead & SLOT_MASK) * sort_keys.shape[1])
-        signal = signals[index]
+        signal = signals[unsigned(order[unsigned(index)])]
         pair, time = signal["key"] >> VERDICT_BITS, signal["time"]
         verdict = signal["key"] & VERDICT_MASK
         place = find(cells, pair)
@@ -110,7 +131,7 @@ def _apply(
             continue
         if starts:
             if opened >= room:
-                return index, written, opened
+                return (index, listed, changed), opened
             cell["pair"], cell["start"] = pair, time
             cell["x"], cell["y"], cell["z"] = signal["x"], signal["y"], signal["z"]
         else:
@@ -118,17 +139,18 @@ def _apply(
             time = strictly_after(cell["start"], time)
         a, b = pair >> SLOT_BITS, pair & SLOT_MASK
         a, b = (a, b) if precedes(sort_keys, a, b) else (b, a)
-        contact, change = contacts[written], changes[written]
+        contact, change = output.contacts[unsigned(listed)], output.changes[unsigned(changed)]
         contact["a"], contact["b"] = a, b
         contact["start"], contact["end"] = cell["start"], np.inf if starts else time
         contact["x"], contact["y"], contact["z"] = cell["x"], cell["y"], cell["z"]
         change["time"], change["a"], change["b"], change["starts"] = time, a, b, starts
-        verdicts[written] = verdict
-        written += 1
+        output.verdicts[unsigned(listed)] = verdict
+        listed += output.with_starts | (not starts)
+        changed += 1
         opened += 1 if starts else -1
         if not starts:
             vacate(cells, place)
-    return last + 1, written, opened
+    return (last + 1, listed, changed), opened
 
 
 @kernel

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tidewalk.core.intrinsics import unsigned
 from tidewalk.core.jit import kernel
-from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.compiled import Array, Point, Record, inner_kernel
 from tidewalk.space.records import layout
 from tidewalk.space.tracks.segments import ONWARD, extent, point_along
 
@@ -14,6 +15,7 @@ from tidewalk.space.tracks.segments import ONWARD, extent, point_along
 PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", half="f4", segment="u4")
 
 SLACK = 1.001  # covers all rounding
+_CELL_REACHES = 2.4  # a cell is this many times as wide as a piece can reach
 
 
 class GridScale(NamedTuple):
@@ -30,11 +32,8 @@ class GridScale(NamedTuple):
     def of(
         cls, radius: float, piece_metres: float, slab_seconds: float, epoch: float, all_pairs: bool
     ) -> "GridScale":
-        """The scale in which all that a piece can reach lies in two cells by two.
-
-        Unless `all_pairs` are wanted, a search leaves out those that stay well within the radius.
-        """
-        cell = 2 * (radius + piece_metres) * SLACK**2
+        """Unless `all_pairs` are wanted, a search leaves out those that stay well within."""
+        cell = _CELL_REACHES * (radius + piece_metres)
         inner_radius = 0.0 if all_pairs else radius / SLACK
         return cls(radius, inner_radius, piece_metres, 1 / cell, 1 / slab_seconds, epoch)
 
@@ -49,7 +48,7 @@ def cut(segments: Array, first: int, scale: GridScale, pieces: Array) -> int:
     """Write the pieces of `segments[first:]`, none longer than half a slab, and count them."""
     count = 0
     for index in range(first, len(segments)):
-        segment = segments[index]
+        segment = segments[unsigned(index)]
         metres, seconds = extent(segment)
         parts, share, slab_halves = 1, 1.0, seconds * scale.slabs_per_second * 2
         # Most are not cut, and a branch spares them the wait for two divisions.
@@ -57,28 +56,33 @@ def cut(segments: Array, first: int, scale: GridScale, pieces: Array) -> int:
             parts = int(max(metres / scale.piece_metres, slab_halves)) + 1
             share = 1 / parts
         for part in range(parts):
-            piece = pieces[count + part]
+            piece = pieces[unsigned(count + part)]
             piece["start"] = segment["start"] + seconds * (part * share)
             piece["end"] = segment["start"] + seconds * ((part + 1) * share)
             piece["x"], piece["y"], piece["z"] = point_along(segment, (part + 0.5) * share)
             piece["half"] = metres * share * (0.5 if segment["kind"] == ONWARD else -0.5)
             piece["segment"] = index
         count += parts
-        pieces[count - 1]["end"] = segment["end"] if seconds else segment["start"]
+        pieces[unsigned(count - 1)]["end"] = segment["end"] if seconds else segment["start"]
     return count
 
 
 @inner_kernel
-def nearest_face(piece: Record) -> int:
-    """The axis along which a piece lies farthest out: it is filed on that face of a cube."""
-    x, y, z = abs(piece["x"]), abs(piece["y"]), abs(piece["z"])
+def midpoint(piece: Record) -> Point:
+    return piece["x"], piece["y"], piece["z"]
+
+
+@inner_kernel
+def nearest_face(point: Point) -> int:
+    """The axis along which a point lies farthest out: it is filed on that face of a cube."""
+    x, y, z = abs(point[0]), abs(point[1]), abs(point[2])
     return 2 if z >= max(x, y) else int(y >= x)
 
 
 @inner_kernel
-def project(piece: Record, face: int) -> tuple[float, float, float]:
-    """How far a piece is along a face's axis, and where it lies on that face."""
-    x, y, z = piece["x"], piece["y"], piece["z"]
+def project(point: Point, face: int) -> Point:
+    """How far a point is along a face's axis, and where it lies on that face."""
+    x, y, z = point
     if face == 2:
         return abs(z), x, y
     return (abs(y), x, z) if face == 1 else (abs(x), y, z)
@@ -90,21 +94,24 @@ def cell(scale: GridScale, metres: float) -> int:
 
 
 @kernel
-def sort_by_cell(
-    pieces: Array, scale: GridScale, places: Array, starts: Array, result: Array
+def order_by_cell(
+    pieces: Array, scale: GridScale, late: float, places: Array, starts: Array, order: Array
 ) -> None:
-    """A counting sort, so that pieces that follow each other search the same memory.
+    """A counting sort that brings neighbours together, but not across the time `late`.
 
-    `starts` is all zero, and its length is a square of a power of two: the grid wraps around it.
+    `starts` is all zero, and its length is twice a square of a power of two, which the grid wraps
+    around.
     """
-    side = int(np.sqrt(len(starts)))
+    side = int(np.sqrt(len(starts) // 2))
     for index in range(len(pieces)):
-        _, u, v = project(pieces[index], nearest_face(pieces[index]))
-        places[index] = (cell(scale, v) & (side - 1)) * side + (cell(scale, u) & (side - 1))
+        point = midpoint(pieces[index])
+        _, u, v = project(point, nearest_face(point))
+        row = (cell(scale, v) & (side - 1)) + side * (pieces[index]["start"] >= late)
+        places[index] = row * side + (cell(scale, u) & (side - 1))
         starts[places[index]] += 1
     total = 0
     for place in range(len(starts)):
         starts[place], total = total, total + starts[place]
     for index in range(len(pieces)):
-        result[starts[places[index]]] = pieces[index]
+        order[starts[places[index]]] = index
         starts[places[index]] += 1

@@ -1,76 +1,86 @@
 """Measures each pair of segments that is in contact: how close it comes, and how long it lasts."""
 
+from typing import Any
+
 import numpy as np
 
-from tidewalk.core.intrinsics import prefetch
-from tidewalk.core.jit import kernel
-from tidewalk.space.compiled import Array, Point, Record, inner_kernel
-from tidewalk.space.contacts.crossings import between, dot, pair_of
+from tidewalk.core.intrinsics import lowest_bit, unsigned
+from tidewalk.core.jit import Argument, Emitter, intrinsic, kernel
+from tidewalk.space.compiled import Array
+from tidewalk.space.contacts.segment_pairs import (
+    Lot,
+    Points,
+    SegmentPairs,
+    begin_vector,
+    pair_of,
+)
+from tidewalk.space.lanes import DOUBLE, WIDE_LANES, Lanes, strictly_after
 from tidewalk.space.records import layout
 from tidewalk.space.rules.matching import may_meet
-from tidewalk.space.tracks.segments import HELD, ONWARD, label_of, strictly_after
+from tidewalk.space.tracks.segments import HELD, ONWARD, label_of
 
 # The two are closest at `time`, and the contact of that instant lasts at least `until`. `squared`
 # is their distance then, in square metres. `label_low` is that of the lower slot.
 SPAN = layout(pair="i8", time="f8", until="f8", squared="f8", label_low="u4", label_high="u4")
 
-_LOOK_AHEAD = 16
+# The same for a vector of pairs.
+MEASURED = layout(**dict.fromkeys(("time", "until", "squared"), ("f8", WIDE_LANES)))
 
 
 @kernel
 def measure_pairs(
-    pairs: Array,
-    found: int,
-    pieces: Array,
-    segments: Array,
-    radius: float,
-    codes: Array,
-    every_span: bool,
-    spans: Array,
+    lot: Lot, radius: float, every_span: bool, codes: Array, scratch: Array, spans: Array
 ) -> int:
     """Write the span, if any, of each pair of a piece and a segment, and count them.
 
     Unless `every_span` is wanted, those are left out in which a contact gets no closer.
     """
-    count, limit = 0, radius * radius
-    for index in range(found):
-        prefetch(segments, pairs[1, min(index + _LOOK_AHEAD, found - 1)])
-        piece = pieces[pairs[0, index]]
-        one, other = segments[piece["segment"]], segments[pairs[1, index]]
-        start, end = max(one["start"], other["start"]), min(one["end"], other["end"])
-        if start >= end or not may_meet(codes, label_of(one), label_of(other)):
-            continue
-        before = between(one, other, start)
-        after = before if one["kind"] & HELD else between(one, other, end)
-        drift = (after[0] - before[0], after[1] - before[1], after[2] - before[2])
-        closing = -dot(before, drift)
-        share = min(max(closing, 0.0) / (dot(drift, drift) + 1e-300), 1.0)
-        gap = (
-            before[0] + share * drift[0],
-            before[1] + share * drift[1],
-            before[2] + share * drift[2],
-        )
-        time = min(start + share * (end - start), end)
-        if dot(before, before) > limit:
-            time = strictly_after(start, time)  # as the contact's start is
-        span, swapped = spans[count], one["slot"] > other["slot"]
-        span["pair"], span["time"] = pair_of(one, other), time
-        span["until"] = end if dot(after, after) <= limit else time
-        span["squared"] = _level_squared(gap, one, other)
-        span["label_low"] = label_of(other) if swapped else label_of(one)
-        span["label_high"] = label_of(one) if swapped else label_of(other)
-        wanted = every_span | (closing > 0) | (one["kind"] | other["kind"] != ONWARD)
-        own = (piece["start"] <= time) & (time <= piece["end"]) & (one["slot"] != other["slot"])
-        count += wanted & own & (dot(gap, gap) <= limit)
+    measured, count = scratch[0], 0
+    for first in range(0, lot.size, WIDE_LANES):
+        wanted = begin_vector(lot, first) & _measure(lot, first, radius, every_span, measured)
+        while wanted:
+            lane, wanted = lowest_bit(wanted), wanted & (wanted - 1)
+            place = unsigned(first + lane)
+            piece, other = lot.pieces[lot.pairs[0, place]], lot.segments[lot.pairs[1, place]]
+            one = lot.segments[piece["segment"]]
+            span, swapped = spans[unsigned(count)], one["slot"] > other["slot"]
+            span["pair"], time = pair_of(one, other), measured["time"][lane]
+            span["time"], span["until"] = time, measured["until"][lane]
+            span["squared"], labels = measured["squared"][lane], (label_of(one), label_of(other))
+            span["label_low"] = labels[1] if swapped else labels[0]
+            span["label_high"] = labels[0] if swapped else labels[1]
+            count += (piece["start"] <= time) & (time <= piece["end"]) & may_meet(codes, *labels)
     return count
 
 
-@inner_kernel
-def _level_squared(gap: Point, one: Record, other: Record) -> float:
+@intrinsic(np.int64, first=np.int64, radius=np.float64, every_span=np.bool_)
+def _measure(
+    emitter: Emitter,
+    lot: Argument,
+    first: Argument,
+    radius: Argument,
+    every_span: Argument,
+    measured: Argument,
+) -> Any:
+    """Fill a record of MEASURED, and return a bit for each span that is wanted."""
+    pairs = SegmentPairs.load(emitter, lot, first)
+    one, other, start, end, before, after = pairs
+    limit, after = start.alike(radius.value) * radius.value, before.where(one.are(HELD), after)
+    drift = after.less(before)
+    closing = -before.dot(drift)
+    share = (closing.at_least(0) / (drift.dot(drift) + 1e-300)).at_most(1)
+    gap, time = before.plus(drift.times(share)), (start + share * (end - start)).at_most(end)
+    # A contact's start is moved in the same way.
+    time = strictly_after(start, time).where(before.dot(before) > limit, time)
+    until = end.where(after.dot(after) <= limit, time)
+    for name, values in (("time", time), ("until", until), ("squared", _level_squared(gap, pairs))):
+        values.store(emitter.field(measured, name, DOUBLE))
+    wanted = (closing > 0) | ~(one.kind | other.kind).equals(ONWARD) | every_span.value
+    return (wanted & (start < end) & pairs.distinct() & (gap.dot(gap) <= limit)).bits()
+
+
+def _level_squared(gap: Points, pairs: SegmentPairs) -> Lanes:
     """The squared gap without its height, since a chord runs below the Earth's surface."""
-    up = (
-        (one["x0"] + one["x1"]) + (other["x0"] + other["x1"]),
-        (one["y0"] + one["y1"]) + (other["y0"] + other["y1"]),
-        (one["z0"] + one["z1"]) + (other["z0"] + other["z1"]),
-    )
-    return float(np.maximum(dot(gap, gap) - dot(gap, up) ** 2 / dot(up, up), 0.0))
+    one, other = pairs.one, pairs.other
+    up = one.origin.plus(one.target).plus(other.origin.plus(other.target))
+    return (gap.dot(gap) - gap.dot(up) * gap.dot(up) / up.dot(up)).at_least(0)

@@ -6,7 +6,6 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
-from tidewalk.space.contacts.crossings import in_signal_order
 from tidewalk.space.contacts.details import Details
 from tidewalk.space.contacts.history import History
 from tidewalk.space.contacts.join import Join
@@ -53,19 +52,20 @@ class Contacts:
 
         Every object's segments up to those times must be in. Returns the ends in time order.
         """
-        signals = in_signal_order(self._open.signal_departures(left))
+        signals = self._open.signal_departures(left)
         return self._apply(signals, np.zeros(0, SPAN), geographic, sort_keys, rows)
 
     def _apply(
         self, signals: Array, spans: Array, geographic: bool, sort_keys: Array, rows: Rows
     ) -> Array:
-        contacts, verdicts, changes = self._open.apply(signals, sort_keys)
+        with_starts = self._events or self._details is not None
+        contacts, verdicts, changes = self._open.apply(signals, sort_keys, with_starts)
         if self._details:
             contacts = self._details.apply(contacts, verdicts, spans, geographic)
         if self._options.min_duration is not None:
             rows["detailed_contacts"].append(contacts)
             rows["spans"].append(copied(spans))
-        if len(past := ended(contacts)):
+        if len(past := ended(contacts) if with_starts else contacts):
             rows["ended_contacts"].append(past)
             self._history.add(past)
         if self._events and len(contacts):

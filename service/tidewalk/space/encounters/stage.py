@@ -12,15 +12,8 @@ from tidewalk.space.encounters import exposure
 from tidewalk.space.encounters.exposure import TIMER, Outbox, Threshold
 from tidewalk.space.encounters.ledger import ENCOUNTER, Ledger
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import (
-    Rows,
-    TimeQueue,
-    copied,
-    ended,
-    in_time_order,
-    order_by,
-    pair_keys,
-)
+from tidewalk.space.records import Rows, TimeQueue, copied, ended, pair_keys
+from tidewalk.space.sorting import in_time_order, order_by
 from tidewalk.space.tables import ENDED_BY
 
 MAX_LATEST = 1000

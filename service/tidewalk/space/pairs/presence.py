@@ -4,7 +4,8 @@ import numpy as np
 
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array
-from tidewalk.space.records import layout, stable_order
+from tidewalk.space.records import layout
+from tidewalk.space.sorting import stable_order
 
 SPELL = layout(start="f8", end="f8", slot="i8")
 

@@ -13,7 +13,8 @@ from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.pairs.presence import SPELL, both_present, merged_spells
 from tidewalk.space.pairs.windows import Windows
-from tidewalk.space.records import Rows, copied, layout, order_by, where
+from tidewalk.space.records import Rows, copied, layout, where
+from tidewalk.space.sorting import order_by
 
 # `window` is a window's number, and `a` is the lower slot.
 _TOTAL = layout(window="i8", contacts="i8", seconds="f8", a="u4", b="u4")

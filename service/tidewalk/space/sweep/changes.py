@@ -1,16 +1,15 @@
 """SLOT's sweep: one pass over starts and ends gives degrees, triangles and components."""
 
-from tidewalk.core.intrinsics import prefetch, widen
+from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import Lists, bounds, extend, remove_at, reserve
 from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.lanes import LANES
 from tidewalk.space.records import layout
-from tidewalk.space.sweep.components import (
-    Components,
-    settle,
-)
-from tidewalk.space.sweep.groups import Groups, fresh_marks, part, unite
-from tidewalk.space.sweep.neighbours import prefetch_neighbours
+from tidewalk.space.sweep import lone_change
+from tidewalk.space.sweep.components import Components, settle
+from tidewalk.space.sweep.groups import ALONE, Groups, cut_off, fresh_marks, part, unite
+from tidewalk.space.sweep.neighbours import common_of_few, index_of, prefetch_neighbours
 
 # The start or the end of a contact between two slots.
 CHANGE = layout(time="f8", a="u4", b="u4", starts="i8")
@@ -29,6 +28,7 @@ TALLY = layout(
 
 DEGREE_ROW = layout(node="i8", start="f8", end="f8", degree="i8")
 
+_NEAR_AHEAD, _FAR_AHEAD = 4, 9
 _FAR_BEYOND_CACHE = 50_000  # nodes; with fewer, fetching their neighbours does not pay
 
 
@@ -49,23 +49,25 @@ def apply_changes(
     """
     counts = state.counts[0]
     while instant < len(changes) and _most_rows(counts) + len(tallies) < len(degree_rows):
-        time = changes[instant]["time"]
+        time, following = changes[unsigned(instant)]["time"], unsigned(instant + 1)
+        lone = instant + 1 == len(changes) or changes[following]["time"] != time
         # Starts go first, so that a link handed from one pair to another splits nothing.
-        while done < len(changes) and changes[done]["time"] == time:
-            if done + 10 < len(changes):
-                _look_ahead(changes[done:], neighbours, tallies, state, components)
-            a, b = widen(changes[done]["a"]), widen(changes[done]["b"])
-            if changes[done]["starts"]:
-                if not (reserve(neighbours, a, 1) and reserve(neighbours, b, 1)):
+        while done < len(changes) and changes[unsigned(done)]["time"] == time:
+            if done + _FAR_AHEAD < len(changes):
+                _look_ahead(changes, done, neighbours, tallies, state, components)
+            change = changes[unsigned(done)]
+            if change["starts"]:
+                if not (_has_room(neighbours, change["a"]) and _has_room(neighbours, change["b"])):
                     return instant, done, True
-                _start(neighbours, tallies, state, a, b, time)
+                _start(neighbours, tallies, state, components, change, lone)
             done += 1
         for row in range(instant, done):
-            if not changes[row]["starts"]:
-                _end(neighbours, tallies, state, changes[row]["a"], changes[row]["b"], time)
+            if not changes[unsigned(row)]["starts"]:
+                _end(neighbours, tallies, state, components, changes[unsigned(row)], lone)
         for row in range(instant, done):
-            _settle_degree(neighbours, tallies, counts, degree_rows, changes[row]["a"], time)
-            _settle_degree(neighbours, tallies, counts, degree_rows, changes[row]["b"], time)
+            change = changes[unsigned(row)]
+            _settle_degree(neighbours, tallies, counts, degree_rows, change["a"], time)
+            _settle_degree(neighbours, tallies, counts, degree_rows, change["b"], time)
         if counts["moved"]:
             settle(state, components, time)
         instant = done
@@ -74,14 +76,20 @@ def apply_changes(
 
 @inner_kernel
 def _look_ahead(
-    coming: Array, neighbours: Lists, tallies: Array, state: Groups, components: Components
+    changes: Array,
+    row: int,
+    neighbours: Lists,
+    tallies: Array,
+    state: Groups,
+    components: Components,
 ) -> None:
     """Fetch what the coming changes will touch. Each stage reads what the one before fetched."""
-    for node in (coming[9]["a"], coming[9]["b"]):
+    near, far = changes[unsigned(row + _NEAR_AHEAD)], changes[unsigned(row + _FAR_AHEAD)]
+    for node in (far["a"], far["b"]):
         prefetch_neighbours(neighbours, node)
         prefetch(tallies, node)
         prefetch(state.members, node)
-    for node in (coming[4]["a"], coming[4]["b"]):
+    for node in (near["a"], near["b"]):
         member = state.members[node]
         prefetch(state.groups, member["group"])
         prefetch(components.records, member["component"])
@@ -100,42 +108,72 @@ def _most_rows(counts: Record) -> int:
 
 
 @inner_kernel
-def _start(neighbours: Lists, tallies: Array, state: Groups, a: int, b: int, time: float) -> None:
-    for node, other in ((a, b), (b, a)):
-        neighbours.items[extend(neighbours, node)] = other
-        tallies[node]["contacts"] += 1
-    common, _, _ = _common_neighbours(neighbours, state, a, b)
+def _has_room(neighbours: Lists, node: int) -> bool:
+    span = neighbours.spans[node]
+    return bool(span["size"] < span["capacity"] or reserve(neighbours, node, 1))
+
+
+@inner_kernel
+def _start(
+    neighbours: Lists,
+    tallies: Array,
+    state: Groups,
+    components: Components,
+    change: Record,
+    lone: bool,
+) -> None:
+    a, b, time = widen(change["a"]), widen(change["b"]), change["time"]
+    common = _common_neighbours(neighbours, state, a, b)
+    neighbours.items[unsigned(extend(neighbours, a))] = b
+    neighbours.items[unsigned(extend(neighbours, b))] = a
+    tallies[a]["contacts"] += 1
+    tallies[b]["contacts"] += 1
     _count_triangles(tallies, state, a, b, common, time, 1)
-    if not common:
+    if common:
+        return
+    one, other = state.members[a]["group"], state.members[b]["group"]
+    if lone and one != other:
+        lone_change.merge(state, components, a, b, time)
+    elif one != other or one == ALONE:
         unite(state, a, b)
 
 
 @inner_kernel
-def _end(neighbours: Lists, tallies: Array, state: Groups, a: int, b: int, time: float) -> None:
-    common, index_of_b, index_of_a = _common_neighbours(neighbours, state, a, b)
+def _end(
+    neighbours: Lists,
+    tallies: Array,
+    state: Groups,
+    components: Components,
+    change: Record,
+    lone: bool,
+) -> None:
+    a, b, time = widen(change["a"]), widen(change["b"]), change["time"]
+    common = _common_neighbours(neighbours, state, a, b)
+    index_of_b, index_of_a = index_of(neighbours, a, b), index_of(neighbours, b, a)
     remove_at(neighbours, a, index_of_b)
     remove_at(neighbours, b, index_of_a)
     _count_triangles(tallies, state, a, b, common, time, -1)
-    # With a common neighbour, the two are still connected.
-    if not common:
-        part(state, neighbours, a, b)
+    if common:  # so the two are still connected
+        return
+    first, count = cut_off(state, neighbours, a, b)
+    if lone and 0 < 2 * count < state.groups[state.members[a]["group"]]["size"]:
+        lone_change.split(state, components, first, count, time)
+    else:
+        part(state, first, count)
 
 
 @inner_kernel
-def _common_neighbours(neighbours: Lists, state: Groups, a: int, b: int) -> tuple[int, int, int]:
-    """Put them in the queue. Returns their count, and where b is in a's list and a in b's."""
-    mark, common, index_of_b, index_of_a = fresh_marks(state), 0, 0, 0
-    start, end = bounds(neighbours, a)
-    for index in range(start, end):
-        node = neighbours.items[index]
-        state.marks[node] = mark
-        index_of_b += index * (node == b)
-    start, end = bounds(neighbours, b)
-    for index in range(start, end):
-        node = state.queue[common] = neighbours.items[index]
+def _common_neighbours(neighbours: Lists, state: Groups, a: int, b: int) -> int:
+    """Put them in the queue, and count them."""
+    if max(neighbours.spans[a]["size"], neighbours.spans[b]["size"]) <= LANES:
+        return common_of_few(neighbours, a, b, state.queue)
+    mark, common = fresh_marks(state), 0
+    for index in range(*bounds(neighbours, a)):
+        state.marks[neighbours.items[unsigned(index)]] = mark
+    for index in range(*bounds(neighbours, b)):
+        node = state.queue[unsigned(common)] = neighbours.items[unsigned(index)]
         common += state.marks[node] == mark
-        index_of_a += index * (node == a)
-    return common, index_of_b, index_of_a
+    return common
 
 
 @inner_kernel
@@ -165,7 +203,7 @@ def _settle_degree(
     tally, degree = tallies[node], neighbours.spans[node]["size"]
     if degree == tally["degree"]:
         return
-    row = rows[counts["degree_rows"]]
+    row = rows[unsigned(counts["degree_rows"])]
     counts["degree_rows"] += tally["degree"] > 0
     row["node"], row["degree"] = node, tally["degree"]
     row["start"], row["end"] = tally["degree_since"], time

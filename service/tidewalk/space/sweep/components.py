@@ -7,11 +7,12 @@ order of the changes. The work is in proportion to the nodes that moved, whateve
 
 from typing import NamedTuple
 
-from tidewalk.core.intrinsics import prefetch, widen
+from tidewalk.core.intrinsics import prefetch, unsigned, widen
+from tidewalk.core.jit import helper_kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.object_ids import precedes
 from tidewalk.space.records import layout
-from tidewalk.space.sweep.groups import ALONE, Groups, leave
+from tidewalk.space.sweep.groups import ALONE, Groups, free_group, leave
 
 # It has had its present members `since`, and `integral` is that of size − 1 up to then. Within an
 # instant: `heir` is the best group so far, which has `overlap` of its members, the first of them
@@ -68,7 +69,7 @@ def settle(state: Groups, components: Components, time: float) -> None:
     for index in touched:
         _claim_heir(state, components, state.groups[index]["component"])
     for index in touched:
-        _close_row(state, components, state.groups[index]["component"], time)
+        _resize(state, components, state.groups[index]["component"], time)
     _name_new_components(state, components, touched, time)
     _move_members(state, components, touched, time)
     for index in touched:
@@ -147,12 +148,19 @@ def _claim_heir(state: Groups, components: Components, component: int) -> None:
 
 
 @inner_kernel
-def _close_row(state: Groups, components: Components, component: int, time: float) -> None:
-    former, counts = components.records[component], state.counts[0]
+def _resize(state: Groups, components: Components, component: int, time: float) -> None:
+    former = components.records[component]
     heir = state.groups[former["heir"]]
     size = heir["size"] if heir["winner"] == component else 0
-    if component == ALONE or size == former["size"] == former["overlap"]:
-        return
+    if component != ALONE and not size == former["size"] == former["overlap"]:
+        close_row(state.counts[0], components, former, size, time)
+
+
+@inner_kernel
+def close_row(
+    counts: Record, components: Components, former: Record, size: int, time: float
+) -> None:
+    """End the row of a component whose members change, and which will have this many."""
     row = components.component_rows[counts["component_rows"]]
     counts["component_rows"] += 1
     row["component"], row["size"] = former["id"], former["size"]
@@ -175,19 +183,31 @@ def _name_new_components(
     _sort_by_id(state.queue[:new], components.sort_keys)
     for node in state.queue[:new]:
         group = state.groups[state.members[node]["group"]]
-        if counts["free_component"]:
-            group["winner"] = counts["free_component"]
-            counts["free_component"] = components.records[group["winner"]]["tally_least"]
-        else:
-            group["winner"] = counts["components"] = counts["components"] + 1
-        counts["last_id"] += 1
-        counts["open_components"] += 1
-        born = components.records[group["winner"]]
-        born["id"], born["size"], born["integral"] = counts["last_id"], group["size"], 0.0
-        born["born"] = born["since"] = time
+        group["winner"] = new_component(counts, components, group["size"], time)
 
 
 @inner_kernel
+def new_component(counts: Record, components: Components, size: int, time: float) -> int:
+    index: int = counts["free_component"]
+    if index:
+        counts["free_component"] = components.records[index]["tally_least"]
+    else:
+        index = counts["components"] = counts["components"] + 1
+    counts["last_id"] += 1
+    counts["open_components"] += 1
+    born = components.records[index]
+    born["id"], born["size"], born["integral"] = counts["last_id"], size, 0.0
+    born["born"] = born["since"] = time
+    return index
+
+
+@inner_kernel
+def free_component(counts: Record, component: Record, index: int) -> None:
+    component["tally_least"], counts["free_component"] = counts["free_component"], index
+    counts["open_components"] -= 1
+
+
+@helper_kernel
 def _sort_by_id(nodes: Array, sort_keys: Array) -> None:
     """Shell sort, which needs no memory."""
     gap = len(nodes)
@@ -220,28 +240,53 @@ def _move_members(state: Groups, components: Components, touched: Array, time: f
         member["moved"] = 0
         winner = state.groups[member["group"]]["winner"]
         if winner != member["component"]:
-            _write_move(counts, components, node, member, components.records[winner], time)
+            origin, target = components.records[member["component"]], components.records[winner]
+            rejoin(counts, components, node, member, target, time)
             member["component"] = winner
+            if len(components.move_rows):
+                _write_move(counts, components, node, origin, target, time)
 
 
 @inner_kernel
-def _write_move(
+def rejoin(
     counts: Record, components: Components, node: int, member: Record, target: Record, time: float
 ) -> None:
-    origin = components.records[member["component"]]
+    """End a node's stay in its component, if it has one, and begin that in the target."""
     if member["component"] != ALONE:
-        row = components.membership_rows[counts["membership_rows"]]
+        origin = components.records[member["component"]]
+        row = components.membership_rows[unsigned(counts["membership_rows"])]
         counts["membership_rows"] += 1
         row["node"], row["component"] = node, origin["id"]
         row["start"], row["end"] = member["joined"], time
         member["connected_seconds"] += origin["integral"] - member["joined_integral"]
     member["joined"], member["joined_integral"] = time, target["integral"]
+
+
+@inner_kernel
+def write_moves(
+    counts: Record,
+    components: Components,
+    nodes: Array,
+    origin: Record,
+    target: Record,
+    time: float,
+) -> None:
+    """If moves are wanted, write those of these nodes in the order of their ids."""
     if len(components.move_rows):
-        moved = components.move_rows[counts["move_rows"]]
-        counts["move_rows"] += 1
-        moved["time"], moved["node"], moved["formed"] = time, node, target["born"] == time
-        moved["origin"], moved["origin_size"] = origin["id"], origin["size"]
-        moved["target"], moved["target_size"] = target["id"], target["size"]
+        _sort_by_id(nodes, components.sort_keys)
+        for node in nodes:
+            _write_move(counts, components, node, origin, target, time)
+
+
+@inner_kernel
+def _write_move(
+    counts: Record, components: Components, node: int, origin: Record, target: Record, time: float
+) -> None:
+    moved = components.move_rows[counts["move_rows"]]
+    counts["move_rows"] += 1
+    moved["time"], moved["node"], moved["formed"] = time, node, target["born"] == time
+    moved["origin"], moved["origin_size"] = origin["id"], origin["size"]
+    moved["target"], moved["target_size"] = target["id"], target["size"]
 
 
 @inner_kernel
@@ -251,9 +296,7 @@ def _tidy(state: Groups, components: Components, index: int) -> None:
     former = components.records[group["component"]]
     former["heir"] = former["overlap"] = 0
     if group["component"] != ALONE and former["size"] == 0:
-        former["tally_least"] = counts["free_component"]
-        counts["free_component"] = group["component"]
-        counts["open_components"] -= 1
+        free_component(counts, former, group["component"])
     group["component"], group["touched"] = group["winner"], 0
     if group["size"] == 0:
-        group["member"], counts["free_group"] = counts["free_group"], index
+        free_group(state, index)

@@ -6,11 +6,11 @@ that changes group is logged, so that `components.settle` can name the outcome o
 
 from typing import NamedTuple
 
-from tidewalk.core.intrinsics import prefetch, widen
-from tidewalk.core.lists import Lists, bounds
+from tidewalk.core.intrinsics import unsigned, widen
+from tidewalk.core.lists import Lists
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout
-from tidewalk.space.sweep.neighbours import prefetch_neighbours
+from tidewalk.space.sweep.neighbours import copy_neighbours
 
 ALONE = 0  # the group and the component of a node that has none
 
@@ -70,19 +70,17 @@ class Groups(NamedTuple):
     marks: Array  # a node is marked while this equals the stamp in use
     moved: Array  # the nodes that changed group in this instant
     touched: Array  # the groups that they left or joined
-    queue: Array  # scratch, with a place for every node
+    queue: Array  # scratch, either half of which can take all the lists of neighbours
 
 
 @inner_kernel
 def unite(state: Groups, a: int, b: int) -> None:
-    """An edge has been added: move the smaller side into the larger."""
+    """An edge has joined two nodes that were not connected: move the smaller side over."""
     small, large = state.members[a]["group"], state.members[b]["group"]
-    if small == large != ALONE:
-        return
     if state.groups[small]["size"] > state.groups[large]["size"]:
         small, large, a, b = large, small, b, a
     if large == ALONE:
-        large = _new_group(state)
+        large = new_group(state)
         _enter(state, b, large)
     if small == ALONE:
         _enter(state, a, large)
@@ -94,41 +92,52 @@ def unite(state: Groups, a: int, b: int) -> None:
         _relabel(state, forward, large)
         _relabel(state, backward, large)
         forward, backward = state.members[forward]["next"], state.members[backward]["previous"]
-    _splice(state.members, a, b)
+    splice(state.members, a, b)
     source["size"], target["size"] = 0, target["size"] + source["size"]
 
 
 @inner_kernel
-def part(state: Groups, neighbours: Lists, a: int, b: int) -> None:
-    """An edge is gone: search from both ends in turn, until they meet or one side runs out."""
-    queue, stamp = state.queue, fresh_marks(state)
-    # One side's queue grows up from the front, and the other's down from the back.
-    mark, first, head, tail, step = stamp - 1, 0, 0, 1, 1
-    other = (stamp, len(queue) - 1, len(queue) - 1, len(queue) - 2, -1)
-    queue[0], queue[-1] = a, b
-    state.marks[a], state.marks[b] = mark, other[0]
+def cut_off(state: Groups, neighbours: Lists, a: int, b: int) -> tuple[int, int]:
+    """An edge is gone: search from both ends in turn, until they meet or one side runs out.
+
+    Returns where in the queue that side's nodes begin, and their count, which is 0 if they met.
+    """
+    queue, stamp, half = state.queue, fresh_marks(state), len(state.queue) // 2
+    queue[0], queue[half] = a, b
+    one, other = (0, 0, 1), (half, half, half + 1)
     while True:
-        start, end = bounds(neighbours, widen(queue[head]))
-        head += step
-        for index in range(start, end):
-            node = neighbours.items[index]
-            seen = state.marks[node]
-            if seen == other[0]:
-                return
-            state.marks[node] = mark
-            queue[tail] = node
-            prefetch_neighbours(neighbours, node)
-            tail += step * (seen != mark)
-        if head == tail:
-            break
-        (mark, first, head, tail, step), other = other, (mark, first, head, tail, step)
-    for place in range(first, tail, step):
-        prefetch(state.members, queue[place])
-    group = _new_group(state) if tail != first + step else ALONE
-    for place in range(first, tail, step):
-        leave(state, queue[place])
+        met, one = _follow_edge(state, neighbours, one, stamp - 1, stamp)
+        also_met, other = _follow_edge(state, neighbours, other, stamp, stamp - 1)
+        if met | also_met:
+            return 0, 0
+        if (one[1] == one[2]) | (other[1] == other[2]):
+            return (0, one[0]) if one[1] == one[2] else (half, other[0] - half)
+
+
+@inner_kernel
+def _follow_edge(
+    state: Groups, neighbours: Lists, side: tuple[int, int, int], mark: int, other_mark: int
+) -> tuple[bool, tuple[int, int, int]]:
+    """One step of a search, with no branch to guess. Also says if it has met the other search.
+
+    The side's part of the queue has its nodes up to `found`, and from `head` to `tail` the far ends
+    of the edges that are yet to be followed.
+    """
+    found, head, tail = side
+    node = state.queue[unsigned(found)] = state.queue[unsigned(head)]
+    seen, state.marks[node] = state.marks[node], mark
+    tail = copy_neighbours(neighbours, node, seen != mark, state.queue, tail)
+    return seen == other_mark, (found + (seen != mark), head + 1, tail)
+
+
+@inner_kernel
+def part(state: Groups, first: int, count: int) -> None:
+    """Move so many nodes of the queue out of their group, into one of their own."""
+    group = new_group(state) if count > 1 else ALONE
+    for node in state.queue[first : first + count]:
+        leave(state, node)
         if group != ALONE:
-            _enter(state, queue[place], group)
+            _enter(state, node, group)
 
 
 @inner_kernel
@@ -146,12 +155,18 @@ def fresh_marks(state: Groups) -> int:
 @inner_kernel
 def leave(state: Groups, node: int) -> None:
     """Take a node out of its group."""
-    members, member = state.members, state.members[node]
+    member = state.members[node]
     origin = _touched(state, member["group"])
     origin["size"] -= 1
-    origin["member"] = members[member["previous"]]["next"] = member["next"]
-    members[member["next"]]["previous"] = member["previous"]
+    unlink(state.members, origin, member)
     _relabel(state, node, ALONE)
+
+
+@inner_kernel
+def unlink(members: Array, group: Record, member: Record) -> None:
+    """Close a group's ring without this member."""
+    group["member"] = members[member["previous"]]["next"] = member["next"]
+    members[member["next"]]["previous"] = member["previous"]
 
 
 @inner_kernel
@@ -160,14 +175,14 @@ def _enter(state: Groups, node: int, index: int) -> None:
     group = _touched(state, index)
     state.members[node]["next"] = state.members[node]["previous"] = node
     if group["size"]:
-        _splice(state.members, node, group["member"])
+        splice(state.members, node, group["member"])
     group["member"] = node
     group["size"] += 1
     _relabel(state, node, index)
 
 
 @inner_kernel
-def _splice(members: Array, one: int, other: int) -> None:
+def splice(members: Array, one: int, other: int) -> None:
     """Make one ring of the two that these nodes are in."""
     after_one, after_other = members[one]["next"], members[other]["next"]
     members[one]["next"], members[after_other]["previous"] = after_other, one
@@ -194,7 +209,7 @@ def _touched(state: Groups, index: int) -> Record:
 
 
 @inner_kernel
-def _new_group(state: Groups) -> int:
+def new_group(state: Groups) -> int:
     counts = state.counts[0]
     index: int = counts["free_group"]
     if index:
@@ -202,3 +217,10 @@ def _new_group(state: Groups) -> int:
     else:
         index = counts["groups"] = counts["groups"] + 1
     return index
+
+
+@inner_kernel
+def free_group(state: Groups, index: int) -> None:
+    group, counts = state.groups[index], state.counts[0]
+    group["size"], group["component"] = 0, ALONE
+    group["member"], counts["free_group"] = counts["free_group"], index

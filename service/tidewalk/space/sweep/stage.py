@@ -8,6 +8,7 @@ import numpy as np
 from tidewalk.core.lists import empty_lists, flattened, from_flat, grown, item_indices
 from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
+from tidewalk.space.lanes import LANES
 from tidewalk.space.records import Rows, TimeQueue, copied, ended
 from tidewalk.space.sweep import stored as storage
 from tidewalk.space.sweep.changes import CHANGE, DEGREE_ROW, TALLY, apply_changes
@@ -57,14 +58,19 @@ class Sweep:
         self._tallies = grown(self._tallies, slot_count)
         self._members = grown(self._members, slot_count)
         room = self._room = len(self._members)
-        self._neighbours = laid_out(self._neighbours, room)
         # Within an instant, the groups and components that end are held beside those that begin.
         self._groups = grown(self._groups, 2 * room + 2)
         self._components = grown(self._components, room + 2)
-        marks = np.zeros(room, np.uint16)
-        scratch = (np.zeros(len(self._groups), np.uint32) for _ in range(3))
-        self._state = Groups(self._members, self._groups, self._counts, marks, *scratch)
+        moved, touched = np.zeros((2, len(self._groups)), np.uint32)
+        kept = self._members, self._groups, self._counts
+        self._state = Groups(*kept, np.zeros(room, np.uint16), moved, touched, self._lay_out())
         self._outputs = {name: np.empty(0, dtype) for name, dtype in _ROW_TYPES.items()}
+
+    def _lay_out(self) -> Array:
+        """Make room in the lists of neighbours, and return a queue that can search them."""
+        self._neighbours = laid_out(self._neighbours, self._room)
+        # Only the part that a search reaches ever takes up memory.
+        return np.empty(2 * (len(self._neighbours.items) + LANES), np.uint32)
 
     def step(self, runs: list[Array], frontier: float, sort_keys: Array, rows: Rows) -> None:
         """Take runs of changes, each in time order, and apply all those before the frontier."""
@@ -85,7 +91,7 @@ class Sweep:
                 degree_rows,
             )  # fmt: skip
             if pool_full:
-                self._neighbours = laid_out(self._neighbours, self._room)
+                self._state = self._state._replace(queue=self._lay_out())
             for name in self._outputs:
                 if self._count(name):
                     rows[name].append(self._take_rows(name))

@@ -4,16 +4,8 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
-from tidewalk.space.records import (
-    MAX_COUNT,
-    MAX_TIME,
-    copied,
-    in_time_order,
-    is_among,
-    is_sorted,
-    pair_keys,
-    where,
-)
+from tidewalk.space.records import MAX_COUNT, MAX_TIME, copied, is_among, pair_keys, where
+from tidewalk.space.sorting import in_time_order, is_sorted
 from tidewalk.space.sweep.changes import CHANGE, TALLY
 from tidewalk.space.sweep.components import COMPONENT
 from tidewalk.space.sweep.groups import GROUP, MEMBER

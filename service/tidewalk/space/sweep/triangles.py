@@ -21,7 +21,8 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.object_ids import precedes
-from tidewalk.space.records import layout, order_by, pair_keys
+from tidewalk.space.records import layout, pair_keys
+from tidewalk.space.sorting import order_by
 
 LINK = layout(since="f8", node="i8")
 

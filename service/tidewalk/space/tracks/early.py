@@ -8,7 +8,8 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
-from tidewalk.space.records import TimeQueue, in_time_order, is_sorted
+from tidewalk.space.records import TimeQueue
+from tidewalk.space.sorting import in_time_order, is_sorted
 from tidewalk.space.tracks.motion import PING
 from tidewalk.space.tracks.reorder import read_pings
 

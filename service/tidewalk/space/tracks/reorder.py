@@ -17,15 +17,8 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.input_rules.positions import axis_limits
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.options import FIRST_LATENESS, SpaceOptions
-from tidewalk.space.records import (
-    MAX_COUNT,
-    MAX_TIME,
-    TimeQueue,
-    copied,
-    in_time_order,
-    is_sorted,
-    layout,
-)
+from tidewalk.space.records import MAX_COUNT, MAX_TIME, TimeQueue, copied, layout
+from tidewalk.space.sorting import in_time_order, is_sorted
 from tidewalk.space.tracks.motion import PING
 from tidewalk.space.tracks.voting import BEHIND, EARLY, IN_TIME, PROTECTED, Ticks
 

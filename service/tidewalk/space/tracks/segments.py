@@ -56,14 +56,6 @@ def strictly_after(bound: float, time: float) -> float:
 
 
 @inner_kernel
-def position(segment: Record, time: float) -> Point:
-    """Exactly the ping at either end, so that neighbouring segments agree to the last bit."""
-    x, y, z = point_along(segment, (time - segment["start"]) / (segment["end"] - segment["start"]))
-    x1, y1, z1, ended = segment["x1"], segment["y1"], segment["z1"], time >= segment["end"]
-    return x1 if ended else x, y1 if ended else y, z1 if ended else z
-
-
-@inner_kernel
 def point_along(segment: Record, share: float) -> Point:
     share *= segment["kind"] & HELD == 0
     return (

@@ -1,0 +1,74 @@
+"""Merges and splits components at an instant that has no other change, which is the usual case.
+
+It is then plain which side keeps the id, so the members of the other can move in one pass. The
+outcome is that of `components.settle`, to which all other cases are left.
+"""
+
+from tidewalk.core.intrinsics import widen
+from tidewalk.space.compiled import inner_kernel
+from tidewalk.space.sweep.components import (
+    Components,
+    close_row,
+    free_component,
+    new_component,
+    rejoin,
+    write_moves,
+)
+from tidewalk.space.sweep.groups import ALONE, Groups, free_group, new_group, splice, unlink
+
+
+@inner_kernel
+def merge(state: Groups, components: Components, a: int, b: int, time: float) -> None:
+    """Join the components of two nodes that were not connected, and are not both alone."""
+    members, records, counts = state.members, components.records, state.counts[0]
+    own, other = records[members[a]["component"]], records[members[b]["component"]]
+    stays = (own["size"] > other["size"]) | (
+        (own["size"] == other["size"]) & (own["id"] < other["id"])
+    )
+    a, b = (b, a) if stays else (a, b)
+    source, group = members[a]["group"], members[b]["group"]
+    former, component = members[a]["component"], members[b]["component"]
+    origin, target = records[former], records[component]
+    count = max(widen(origin["size"]), 1)
+    state.groups[group]["size"] += count
+    close_row(counts, components, target, state.groups[group]["size"], time)
+    if former == ALONE:
+        members[a]["next"] = members[a]["previous"] = a
+    else:
+        close_row(counts, components, origin, 0, time)
+        free_component(counts, origin, former)
+        free_group(state, source)
+    # Going round the ring both ways in turn halves the wait for memory.
+    node, waiting = a, widen(members[a]["previous"])
+    for place in range(count):
+        member, state.moved[place] = members[node], node
+        rejoin(counts, components, node, member, target, time)
+        member["group"], member["component"] = group, component
+        node, waiting = waiting, widen(member["previous"] if place & 1 else member["next"])
+    splice(members, a, b)
+    write_moves(counts, components, state.moved[:count], origin, target, time)
+
+
+@inner_kernel
+def split(state: Groups, components: Components, first: int, count: int, time: float) -> None:
+    """Take so many nodes of the queue, which are under half of their component, out of it."""
+    members, counts, nodes = state.members, state.counts[0], state.queue[first : first + count]
+    source = state.groups[members[nodes[0]]["group"]]
+    origin = components.records[source["component"]]
+    source["size"] -= count
+    close_row(counts, components, origin, source["size"], time)
+    group = component = ALONE
+    if count > 1:
+        group, component = new_group(state), new_component(counts, components, count, time)
+        formed = state.groups[group]
+        formed["size"], formed["member"], formed["component"] = count, nodes[0], component
+    target, previous = components.records[component], nodes[count - 1]
+    for node in nodes:
+        member = members[node]
+        unlink(members, source, member)
+        rejoin(counts, components, node, member, target, time)
+        member["group"], member["component"] = group, component
+        member["previous"], previous = previous, node
+    for node in nodes:
+        members[members[node]["previous"]]["next"] = node
+    write_moves(counts, components, nodes, origin, target, time)

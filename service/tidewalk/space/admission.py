@@ -14,7 +14,7 @@ from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.planar_sample import PlanarSample
 from tidewalk.space.tracks.clock import Delivery
-from tidewalk.space.tracks.reorder import BEHIND_AND_OUT_OF_ORDER, OUT_OF_ORDER
+from tidewalk.space.tracks.sealing import BEHIND_AND_OUT_OF_ORDER, OUT_OF_ORDER
 from tidewalk.space.tracks.stage import Tracks
 from tidewalk.space.tracks.voting import BEHIND, Ticks
 

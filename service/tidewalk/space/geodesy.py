@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from tidewalk.core.jit import kernel
 from tidewalk.input_rules.positions import MAX_PLANAR
-from tidewalk.space.compiled import Array
+from tidewalk.space.compiled import Array, inner_kernel
 
 EQUATORIAL_RADIUS = 6_378_137.0
 _FLATTENING = 1 / 298.257223563
@@ -18,23 +19,47 @@ PLANE_HEIGHT = 1e15
 # Two points near opposite sides of the Earth do not settle which way an object went.
 LONGEST_CHORD = 12_000_000.0
 
+# The Taylor series of sin(x) / x and of cos(x) in x², highest first. To 45° they miss no bit.
+_SINE, _COSINE = (
+    tuple((-1) ** term / math.factorial(2 * term + odd) for term in range(8, -1, -1))
+    for odd in (1, 0)
+)
+
 
 def to_points(first: Array, second: Array, geographic: bool) -> Array:
     """Shape (3, n): Earth-centred metres on WGS 84 from latitude and longitude, or x and y."""
     points = np.empty((3, len(first)))
-    if not geographic:
+    if geographic:
+        _on_ellipsoid(first.astype(np.float64), second.astype(np.float64), points)
+    else:
         points[0], points[1], points[2] = first, second, PLANE_HEIGHT
-        return points
-    lat, lon = first * (math.pi / 180), second * (math.pi / 180)
-    sine = np.sin(lat)
-    normal = EQUATORIAL_RADIUS / np.sqrt(1 - (1 - _SQUASH) * sine * sine)
-    ring = normal * np.cos(lat)
-    points[0], points[1], points[2] = (
-        ring * np.cos(lon),
-        ring * np.sin(lon),
-        normal * _SQUASH * sine,
-    )
     return points
+
+
+@kernel
+def _on_ellipsoid(lat: Array, lon: Array, points: Array) -> None:
+    for row in range(len(lat)):
+        (sine, cosine), (east, meridian) = _sine_and_cosine(lat[row]), _sine_and_cosine(lon[row])
+        normal = EQUATORIAL_RADIUS / np.sqrt(1 - (1 - _SQUASH) * sine * sine)
+        points[0, row], points[1, row] = normal * cosine * meridian, normal * cosine * east
+        points[2, row] = normal * _SQUASH * sine
+
+
+@inner_kernel
+def _sine_and_cosine(degrees: float) -> tuple[float, float]:
+    """From -180° to 180°. Unlike the C library's, the compiler can work out many at once."""
+    quarters = np.rint(degrees / 90)
+    angle = (degrees - 90 * quarters) * (math.pi / 180)
+    sine = cosine = 0.0
+    for term in range(len(_SINE)):
+        sine, cosine = (
+            sine * (angle * angle) + _SINE[term],
+            cosine * (angle * angle) + _COSINE[term],
+        )
+    sine *= angle
+    # The sine and the cosine of the whole quarters.
+    up, along = quarters * (2 - abs(quarters)), 1 - abs(quarters)
+    return sine * along + cosine * up, cosine * along - sine * up
 
 
 def are_places(points: Array, geographic: bool) -> bool:

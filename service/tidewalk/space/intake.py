@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 
 from tidewalk.core.ids import is_id
+from tidewalk.core.jit import kernel
 from tidewalk.errors import InputError
 from tidewalk.input_rules.columns import to_numbers
 from tidewalk.input_rules.ids import restored_id
-from tidewalk.input_rules.positions import MAX_PLANAR, is_in_range, is_null_island, wrapped
+from tidewalk.input_rules.positions import (
+    MAX_PLANAR,
+    axis_limits,
+    is_in_range,
+    is_null_island,
+    wrapped,
+)
 from tidewalk.input_rules.times import EARLIEST, is_future, to_seconds
-from tidewalk.space.compiled import Array
+from tidewalk.space.compiled import Array, Point, least, most
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.records import where
 from tidewalk.space.tables import Table
-from tidewalk.space.tracks.motion import PING
+from tidewalk.space.tracks.pings import PING
 
 
 class RowFilter:
@@ -120,26 +127,44 @@ def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, boo
     times = to_seconds(given["time"], "times", count)
     first, second = [to_numbers(given[axis], axis, count) for axis in axes] or (times, times)
     row_filter, geographic = RowFilter(count), "lat" in axes
-    _reject_impossible(row_filter, times, first, second, geographic, now)
-    second = wrapped(second) if geographic else second
-    pings = np.zeros(count, PING)
-    pings["time"], pings["first"], pings["second"] = times, first, second
+    pings = np.empty(count, PING)
+    columns = (each if each.flags.carray else each.copy() for each in (times, first, second))
+    low, high, blank = _fill(pings, *columns)
+    # Every limit is a range, so where the extremes are within them, all pings are.
+    timely = low[0] >= EARLIEST and not is_future(high[0], now)
+    placed = is_in_range(low[1], low[2], geographic) and is_in_range(high[1], high[2], geographic)
+    if count and (blank or not (timely and placed)):
+        _reject_impossible(row_filter, times, first, second, geographic, now)
+    if geographic:
+        if low[1] <= 0 <= high[1]:
+            reason = "the position is latitude 0, longitude 0"
+            row_filter.reject(is_null_island(first, second), reason)
+        if high[2] > axis_limits(geographic)[1]:
+            pings["second"] = wrapped(second)
     return row_filter, pings, geographic
+
+
+@kernel
+def _fill(pings: Array, times: Array, first: Array, second: Array) -> tuple[Point, Point, bool]:
+    """Returns the least of each column, the greatest, and whether any value may be blank."""
+    low, high, total = (np.inf, np.inf, np.inf), (-np.inf, -np.inf, -np.inf), 0.0
+    for row in range(len(pings)):
+        ping, (t, u, v) = pings[row], (times[row], first[row], second[row])
+        ping["time"], ping["first"], ping["second"], ping["slot"], ping["label"] = t, u, v, 0, 0
+        low = least(t, low[0]), least(u, low[1]), least(v, low[2])
+        high = most(t, high[0]), most(u, high[1]), most(v, high[2])
+        total += t + u + v
+    return low, high, bool(np.isnan(total))
 
 
 def _reject_impossible(
     row_filter: RowFilter, times: Array, first: Array, second: Array, geographic: bool, now: float
 ) -> None:
+    row_filter.reject(np.isnan(times), "the time is blank")
+    row_filter.reject(times < EARLIEST, "the time is out of range")
+    ahead = "the time is in the future: over an hour ahead of the wall clock"
+    row_filter.reject(is_future(times, now), ahead)
+    row_filter.reject(np.isnan(first) | np.isnan(second), "the position is blank")
+    limits = "latitude ±90, longitude −180 to 360" if geographic else f"±{MAX_PLANAR:g} metres"
     placed = is_in_range(first, second, geographic)
-    timely = (times >= EARLIEST) & ~is_future(times, now)
-    if not (placed & timely).all():
-        row_filter.reject(np.isnan(times), "the time is blank")
-        row_filter.reject(times < EARLIEST, "the time is out of range")
-        row_filter.reject(
-            ~timely, "the time is in the future: over an hour ahead of the wall clock"
-        )
-        row_filter.reject(np.isnan(first) | np.isnan(second), "the position is blank")
-        limits = "latitude ±90, longitude −180 to 360" if geographic else f"±{MAX_PLANAR:g} metres"
-        row_filter.reject(~placed, f"the position is out of range ({limits})")
-    if geographic:
-        row_filter.reject(is_null_island(first, second), "the position is latitude 0, longitude 0")
+    row_filter.reject(~placed, f"the position is out of range ({limits})")

@@ -26,7 +26,8 @@ def aligned_zeros(count: int, dtype: Any) -> Array:
     size = count * np.dtype(dtype).itemsize
     memory = np.zeros(size + 128, np.uint8)
     skip = -memory.ctypes.data % 64
-    return memory[skip : skip + size].view(dtype)
+    aligned: Array = memory[skip : skip + size].view(dtype)
+    return aligned
 
 
 def _operator(for_floats: str, for_integers: str, *sign: str) -> Callable[["Lanes", Any], "Lanes"]:

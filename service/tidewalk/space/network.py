@@ -24,13 +24,14 @@ from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.encounters.stage import Encounters
 from tidewalk.space.encounters.tables import EncounterTables
 from tidewalk.space.eviction import Eviction
-from tidewalk.space.losses import Loss, Losses
+from tidewalk.space.health import Health
+from tidewalk.space.losses import Losses
 from tidewalk.space.migrations import SPACE_FORMAT
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.pairs.stage import Pairs
 from tidewalk.space.publishing import CentralityUpdates
-from tidewalk.space.queries import Coordinates, Queries
+from tidewalk.space.queries import Coordinates
 from tidewalk.space.records import MAX_TIME, Rows
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import DETAILED, Results, Table
@@ -40,7 +41,7 @@ from tidewalk.space.tracks.stage import Step, Tracks
 _CENTURY = 100 * 365 * 86_400
 
 
-class ProximityNetwork(Queries):
+class ProximityNetwork(Health):
     """The contacts among moving objects, and the degrees, triangles and components over time.
 
     The arguments are the fields of `SpaceOptions`. `events=True` is for a live stream: calls also
@@ -253,61 +254,6 @@ class ProximityNetwork(Queries):
     def republish(self) -> None:
         """Make the next `take_centrality` return every node."""
         self._updates.republish()
-
-    @property
-    def clock(self) -> float:
-        """The time that most devices have reached, or -inf until that is known."""
-        return self._tracks.clock
-
-    @property
-    def watermark(self) -> float:
-        """Pings before this time are late. It is -inf until there is such a time."""
-        return self._tracks.watermark
-
-    @property
-    def stream_time(self) -> float:
-        """The seconds by which the stream has moved on, whatever the devices' clocks say."""
-        return self._tracks.stream_time
-
-    def losses(self) -> list[Loss]:
-        """For each cause: how many pings were lost, whose they were, and what would keep them."""
-        return self._losses.current()
-
-    def advice(self, losses: list[Loss] | None = None) -> str | None:
-        """The losses in words, a line for each, and warnings about `max_gap`, rules and units.
-
-        Pass what `losses` has just returned, so that they are not worked out again.
-        """
-        of_losses = self._losses.advice(self.losses() if losses is None else losses)
-        of_rules = self._rules.advice(self._geographic) if self._rules else []
-        of_units = self._admission.planar_sample.advice()
-        return "\n".join(filter(None, [of_losses, *of_rules, of_units])) or None
-
-    def stats(self) -> dict[str, float]:
-        """Counts and times. A time is left out until it is known."""
-        tracks, sweep = self._tracks, self._sweep
-        now, present = tracks.present()
-        times = {
-            "now": now,
-            "lateness": tracks.lateness,
-            "clock": tracks.clock,
-            "watermark": tracks.watermark,
-            "swept_until": tracks.known_until,
-        }
-        return {
-            "objects": len(present),
-            "open_tracks": tracks.present_count,
-            "known_objects": len(self._ids),
-            "open_contacts": self._contacts.open_count,
-            "triangles": sweep.triangle_count,
-            "components": sweep.component_count,
-            "buffered_pings": tracks.waiting_count,
-            "unswept_changes": sweep.pending_count,
-            **self._admission.counts,
-            **({"ruled_out": self._rules.ruled_out} if self._rules else {}),
-            **tracks.stats(),
-            **{name: time for name, time in times.items() if math.isfinite(time)},
-        }
 
     def state(self) -> State:
         """A copy of everything, from which `from_state` goes on exactly as this network would."""

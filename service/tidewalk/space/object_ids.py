@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from tidewalk.core.ids import Ids, as_integer
+from tidewalk.core.intrinsics import unsigned
+from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
 from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
@@ -27,6 +29,8 @@ class ObjectIds(Ids):
         self.sort_keys = np.zeros((0, 2), np.uint64)
         self.longest_id = 20  # in bytes
         self.admitted = 0  # how many ids have ever been given a slot
+        self._by_id = self._ranks = np.zeros(0, np.int64)  # slots in id order, and their places
+        self._ranked = 0  # how many had been admitted when those were worked out
 
     def admit(self, ids: Any, limit: int | None = None) -> Array:
         """The slot of each id, new ones included."""
@@ -55,6 +59,31 @@ class ObjectIds(Ids):
     def in_id_order(self, slots: Array) -> Array:
         ordered: Array = slots[np.lexsort(self.sort_keys[slots].T[::-1])]
         return ordered
+
+    def in_order_within(self, groups: Array, slots: Array) -> Array:
+        """The slots in order of their groups, which are numbers under 2**31, and then by id."""
+        if self._ranked < self.admitted:
+            if 8 * len(slots) < self.slot_count:
+                return slots[np.lexsort((*self.sort_keys[slots].T[::-1], groups))]
+            self._rank()
+        packed = groups << 32 | self._ranks.take(slots)
+        packed.sort()
+        return self._by_id.take(packed & 0xFFFFFFFF)
+
+    def _rank(self) -> None:
+        # A stable sort is quick where little has changed since the last.
+        slots = np.append(self._by_id, np.arange(len(self._by_id), self.slot_count))
+        keys = self.sort_keys.take(slots, axis=0).astype(">u8")
+        self._by_id = slots[keys.view(f"S{8 * keys.shape[1]}").ravel().argsort(kind="stable")]
+        self._ranks, self._ranked = np.empty_like(slots), self.admitted
+        self._ranks[self._by_id] = np.arange(len(slots))
+
+    def named_in_place(self, slots: Array) -> Array:
+        """`names`, which may overwrite these 64-bit slots."""
+        if not self.numeric or len(slots) < 2:
+            return self.names(slots)
+        _replace(slots, self._names)
+        return slots
 
     def arrays(self) -> dict[str, Array]:
         """The stored form. The sort keys are left out, since they follow from the ids."""
@@ -91,6 +120,12 @@ class ObjectIds(Ids):
         if len(text) > _LONGEST_PREFIX:
             text = text[:_LONGEST_PREFIX] + hashlib.blake2b(text, digest_size=8).digest()
         return _TEXT + text + _TEXT
+
+
+@kernel
+def _replace(slots: Array, names: Array) -> None:
+    for row in range(len(slots)):
+        slots[row] = names[unsigned(slots[row])]
 
 
 @inner_kernel

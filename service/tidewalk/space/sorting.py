@@ -7,7 +7,7 @@ import numpy as np
 
 from tidewalk.core.intrinsics import unsigned, widen
 from tidewalk.core.jit import kernel
-from tidewalk.space.compiled import Array
+from tidewalk.space.compiled import Array, least, most
 
 _FEW = 256
 _LEAST_SPAN = 1e-200
@@ -69,8 +69,7 @@ def _never_go_back(times: Array) -> bool:
 def _pack(times: Array, bits: int, packed: Array) -> None:
     first = last = times[0]
     for row in range(len(times)):
-        first = times[row] if times[row] < first else first
-        last = times[row] if times[row] > last else last
+        first, last = least(times[row], first), most(times[row], last)
     scale = (1 << (62 - bits)) / max(last - first, _LEAST_SPAN)
     for row in range(len(times)):
         packed[row] = widen((times[row] - first) * scale) << bits | row

@@ -44,7 +44,7 @@ def tables_of(
     for table, name in (("degrees", "degree_rows"), ("memberships", "membership_rows")):
         if (found := records.get(name)) is not None:
             others = (found[field] for field in (found.dtype.names or ())[1:])
-            tables.append(Table(table, names(found["node"]), *others))
+            tables.append(Table(table, ids.named_in_place(found["node"]), *others))
     if (found := records.get("component_rows")) is not None:
         tables.append(Table("components", *(found[field] for field in found.dtype.names or ())))
     if (found := records.get("contact_changes")) is not None:
@@ -102,18 +102,25 @@ def _starts_and_ends(intervals: Array, corners: str, ids: ObjectIds) -> list[Arr
 
 def _component_events(moves: Array, ids: ObjectIds) -> Table:
     """Each flow of members as seen by the component that it leaves, and by the one it joins."""
-    moves = moves.take(order_by(moves["time"], moves["origin"], moves["target"]))
-    continues = np.ones(len(moves), bool)
-    for field in ("time", "origin", "target"):
-        continues[1:] &= moves[field][1:] == moves[field][:-1]
-    places = np.arange(len(moves))
-    rank = places - np.maximum.accumulate(np.where(continues, 0, places))
-    cuts = np.flatnonzero(rank % min(max(_MEMBER_BYTES // ids.longest_id, 1), _MAX_MEMBERS) == 0)
-    names = ids.names(moves["node"]).tolist()
+    # Most moves follow one of the same flow, so only the first of each such run is sorted.
+    firsts = np.flatnonzero(_begin_flows(moves))
+    runs = moves.take(firsts)
+    order = order_by(runs["time"], runs["origin"], runs["target"])
+    begins, flow_of_run = _begin_flows(runs := runs.take(order)), np.empty_like(order)
+    flow_of_run[order] = np.cumsum(begins) - 1
+    lengths = np.diff(firsts, append=len(moves))
+    nodes = ids.in_order_within(np.repeat(flow_of_run, lengths), moves["node"])
+
+    # A large flow takes several events.
+    sizes, most = np.bincount(flow_of_run, lengths).astype(np.int64), _most_members(ids)
+    counts = -(-sizes // most)
+    earlier = np.cumsum(sizes) - sizes - most * (np.cumsum(counts) - counts)
+    cuts = np.repeat(earlier, counts) + most * np.arange(counts.sum())
+    names = ids.names(nodes).tolist()
     spans = map(slice, cuts.tolist(), [*cuts[1:].tolist(), len(names)])
     members = np.fromiter(map(names.__getitem__, spans), object, len(cuts))
 
-    flows = moves.take(cuts)
+    flows = runs.take(np.repeat(np.flatnonzero(begins), counts))
     op = np.concatenate([flows["origin_size"] == 0, 2 + flows["formed"]])
     component, time, size, other = (
         np.concatenate([flows[leaving], flows[joining]]) for leaving, joining in _BOTH_SIDES
@@ -122,3 +129,16 @@ def _component_events(moves: Array, ids: ObjectIds) -> Table:
     rows = rows[order_by(time[rows], op[rows])]
     columns = (component[rows], time[rows], size[rows].astype(np.int64), other[rows])
     return Table("component_events", _COMPONENT_OPS[op[rows]], *columns, members[rows % len(flows)])
+
+
+def _begin_flows(moves: Array) -> Array:
+    """Whether each move differs from the one before it in more than its node."""
+    begins = np.zeros(len(moves), bool)
+    begins[0] = True
+    for field in ("time", "origin", "target"):
+        begins[1:] |= moves[field][1:] != moves[field][:-1]
+    return begins
+
+
+def _most_members(ids: ObjectIds) -> int:
+    return min(max(_MEMBER_BYTES // ids.longest_id, 1), _MAX_MEMBERS)

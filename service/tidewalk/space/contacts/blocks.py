@@ -37,7 +37,11 @@ class _Probe(NamedTuple):
     inner: Lanes
 
     def matches(self, field: Callable[[str, Any], Lanes]) -> Lanes:
-        x, y, z = (field(axis, SINGLE) - getattr(self, axis) for axis in "xyz")
+        x, y, z = (
+            field("x", SINGLE) - self.x,
+            field("y", SINGLE) - self.y,
+            field("z", SINGLE) - self.z,
+        )
         squared, half = x * x + y * y + z * z, field("half", SINGLE)
         reach, room = self.outer + abs(half), (self.inner - half).where(half > 0, 0)
         near = (squared <= reach * reach) & (room * abs(room) <= squared)

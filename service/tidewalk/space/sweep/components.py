@@ -8,7 +8,6 @@ order of the changes. The work is in proportion to the nodes that moved, whateve
 from typing import NamedTuple
 
 from tidewalk.core.intrinsics import prefetch, unsigned, widen
-from tidewalk.core.jit import helper_kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.object_ids import precedes
 from tidewalk.space.records import layout
@@ -207,7 +206,7 @@ def free_component(counts: Record, component: Record, index: int) -> None:
     counts["open_components"] -= 1
 
 
-@helper_kernel
+@inner_kernel
 def _sort_by_id(nodes: Array, sort_keys: Array) -> None:
     """Shell sort, which needs no memory."""
     gap = len(nodes)
@@ -233,8 +232,6 @@ def _move_members(state: Groups, components: Components, touched: Array, time: f
                 state.moved[counts["moved"]] = node
                 counts["moved"] += 1 - state.members[node]["moved"]
                 node = state.members[node]["next"]
-    if len(components.move_rows):
-        _sort_by_id(state.moved[: counts["moved"]], components.sort_keys)
     for node in state.moved[: counts["moved"]]:
         member = state.members[node]
         member["moved"] = 0
@@ -271,9 +268,8 @@ def write_moves(
     target: Record,
     time: float,
 ) -> None:
-    """If moves are wanted, write those of these nodes in the order of their ids."""
+    """If moves are wanted, write those of these nodes."""
     if len(components.move_rows):
-        _sort_by_id(nodes, components.sort_keys)
         for node in nodes:
             _write_move(counts, components, node, origin, target, time)
 

@@ -10,8 +10,7 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.records import TimeQueue
 from tidewalk.space.sorting import in_time_order, is_sorted
-from tidewalk.space.tracks.motion import PING
-from tidewalk.space.tracks.reorder import read_pings
+from tidewalk.space.tracks.pings import PING, stored_pings
 
 
 class EarlyPings(TimeQueue):
@@ -30,6 +29,6 @@ class EarlyPings(TimeQueue):
     def restore(
         self, stored: StateReader, slot_count: int, geographic: bool, watermark: float
     ) -> None:
-        pings = read_pings(stored, "tracks.early", slot_count, geographic, watermark)
+        pings = stored_pings(stored, "tracks.early", slot_count, geographic, watermark)
         stored.check(is_sorted(pings["time"]), "the early pings are out of order")
         self.add(pings)

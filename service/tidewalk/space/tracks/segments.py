@@ -80,7 +80,6 @@ class Extent(NamedTuple):
     segments: int
     metres: float
     seconds: float
-    longest: float  # in metres
     start: float
     first_exit: float
 
@@ -90,17 +89,17 @@ class Extent(NamedTuple):
 
 
 @kernel
-def _measure(segments: Array) -> tuple[float, float, float, float, float]:
-    metres = seconds = longest = 0.0
+def _measure(segments: Array) -> tuple[float, float, float, float]:
+    metres = seconds = 0.0
     start = first_exit = np.inf
     for index in range(len(segments)):
         length, duration = extent(segments[index])
         metres += length
         seconds += duration
-        longest, start = max(longest, length), min(start, segments[index]["start"])
+        start = min(start, segments[index]["start"])
         if duration == 0:
             first_exit = min(first_exit, segments[index]["start"])
-    return metres, seconds, longest, start, first_exit
+    return metres, seconds, start, first_exit
 
 
 def corners(segments: Array, side: int) -> Array:
@@ -110,8 +109,6 @@ def corners(segments: Array, side: int) -> Array:
 
 def following_surface(segments: Array, longest: float) -> Array:
     """The same motion, with each segment over `longest` cut into chords of the Earth's surface."""
-    if Extent.of(segments).longest <= longest:
-        return segments
     lengths = np.linalg.norm(corners(segments, 1) - corners(segments, 0), axis=0)
     milliseconds = (segments["end"] - segments["start"]) * 1000
     counts = np.minimum(np.ceil(lengths / longest), milliseconds).clip(min=1).astype(np.int64)

@@ -13,9 +13,11 @@ from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import MAX_TIME, copied, where, whole_instants
 from tidewalk.space.rules.matching import FAILS
+from tidewalk.space.tracks.bridging import EARLIER, EVERYONE, NOBODY
 from tidewalk.space.tracks.clock import Clock, Delivery
 from tidewalk.space.tracks.early import EarlyPings
-from tidewalk.space.tracks.motion import EARLIER, EVERYONE, NOBODY, PING, Motion
+from tidewalk.space.tracks.motion import Motion
+from tidewalk.space.tracks.pings import PING
 from tidewalk.space.tracks.reorder import ReorderBuffer
 from tidewalk.space.tracks.voting import EARLY, PROTECTED, Ticks
 from tidewalk.space.tracks.watermarks import PendingWatermarks

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.core.jit import kernel
 from tidewalk.input_rules.times import MAX_AHEAD
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout
+from tidewalk.space.tracks.pings import LOOK_AHEAD
 
 # A device's vote is its latest `time`, which came at the stream time `heard`. It has gone on for
 # `alone` seconds while the stream stood still. `lead` is how far its clock is known to be fast.
@@ -112,6 +114,7 @@ def count_votes(
     _set_horizon(reading, rules)
     began, front = reading["stream"], reading["front"]
     for row in range(len(pings)):
+        prefetch(all_.votes, pings[unsigned(min(row + LOOK_AHEAD, len(pings) - 1))]["slot"])
         time, front = pings[row]["time"], front if rules.together else reading["front"]
         protected = rules.protection >= 0 and time >= front - rules.protection
         verdict = PROTECTED if protected else IN_TIME
@@ -120,7 +123,7 @@ def count_votes(
         )
         verdict = ticks.verdicts[row] = BEHIND if time < reading["watermark"] else verdict
         lag = reading["time"] - time
-        _vote(reading, all_, rules, pings[row]["slot"], time, verdict == EARLY)
+        _vote(reading, all_, rules, widen(np.uint32(pings[row]["slot"])), time, verdict == EARLY)
         reading["pings"] += 1
         if (row == len(pings) - 1 or not rules.together) and _census_is_due(reading, rules):
             _census(reading, all_, rules, began if rules.together else reading["stream"])

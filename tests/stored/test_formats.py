@@ -28,6 +28,7 @@ pytestmark = pytest.mark.parametrize(
 
 def assert_whole(engine):
     if isinstance(engine, ProximityNetwork):
+        engine.only_events = False  # as the service has it, it returns no tables
         rest = engine.finish()
         contacts = rest.contacts.to_polars().sort("a", "b").rows()
         assert contacts == [("a", "b", 0, 19), ("a", "c", 0, 19), ("b", "c", 0, 19)]

@@ -73,7 +73,7 @@ def test_a_file_of_edges(run, name, flags, graph, words):
 def test_networkx_weights_come_from_the_attributes(read):
     rows = read("edges", [CASES / "networkx.edgelist"]).rows
     assert [row[3] for row in rows] == [9.5, 0.25, 1, 4]
-    mixed = "a b {}\nb c {'since': 3, 'weight': np.float64(2.5)}\nc d {'since': 4}\n"
+    mixed = "a b {} \nb c {'since': 3, 'weight': np.float64(2.5)}\nc d {'since': 4}\n"
     assert [row[3] for row in read("edges", mixed).rows] == [None, 2.5, None]
 
 

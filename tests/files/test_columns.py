@@ -50,6 +50,8 @@ def test_the_column_that_a_person_would_take(read, header, row, taken):
         ("pings", "id,speed,When seen,lat,lon", "{o},3,{t},5,6", "When seen"),
         ("pings", "id,time,N,E,lat,lon", "{o},{t},1,1,120,6", "lat"),
         ("pings", "id,time,X,Y", "{o},{t},-74.07{n},40.6441", "Y"),
+        ("pings", "report_id,who,time,lat,lon", "r{n},b{o},{t},5,6", "who"),
+        ("edges", "source,sender,to", "web,{n},{o}", "sender source"),
         ("edges", "kind,who,whom,cost", "calls,{n},{o},0.5", "whom"),
     ],
 )
@@ -64,11 +66,18 @@ def test_each_option_that_a_refusal_offers_reads_the_file(read, kind, header, ro
         assert len(read(kind, text, fields=fields).rows) == 8
 
 
+def test_a_file_without_rows_is_judged_by_its_names(read):
+    assert read("edges", "src_ip,dst_ip,bytes\n").said == "data.csv: no rows"
+
+
 @pytest.mark.parametrize(
     ("text", "edges", "comments"),
     [
         ("#rain,#storm\n#storm,#wind\n", 2, 0),
         ("#rain ann\nann #storm\n# a remark\n#see the notes\n%20 ann\n", 3, 2),
+        ("ann,#rain,\n#rain,#storm,\n", 2, 0),
+        ("Friends of June\n% sym dynamic\n1 2 +1\n", 1, 2),
+        ("```\n%%MatrixMarket matrix coordinate\n3 3 1\n1 2\n```\n", 1, 4),
         ("#Drug\tGene\nDB1\tP1\nDB2\tP1\n", 2, 1),
         ("1 2\n#3 4\n\n5 6\n", 2, 1),
         ("Calls in June\n\nfrom,to\n#1,2\n# the end\n", 1, 3),

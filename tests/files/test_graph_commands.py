@@ -145,6 +145,7 @@ def test_embed_warns_of_ends_that_may_be_of_two_kinds(run, save, header, flags, 
         ("source,target\n1,2\n", "embed --out v.txt --kinds user", "kinds"),
         ("actorId,movieId,rating\n1,2,5\n", "embed --out v.txt", "--kinds"),
         ("source,target\n1,2\n3,4\n", "evaluate", "nothing to foresee"),
+        ("op,from,to\nlike,1,2\ndel,1,2\n", "embed --out v.txt", "1 rejected: op is none of"),
         ("source,target\n", "evaluate", "no edges"),
         (
             "source,target,time\n1,2,9\n1,2,11\n",

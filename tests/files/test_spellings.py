@@ -29,6 +29,7 @@ SAVED = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "capitals": CLEAN.replace("id,time,lat,lon", "ID,Time (UTC),LAT,Lon"),
     "typographic minus": CLEAN.replace("-12", "−12"),
+    "full-width digits": CLEAN.replace("55.5", "\uff15\uff15\uff0e\uff15"),
     "code fence": f"```csv\n{CLEAN}```\n",
 }
 

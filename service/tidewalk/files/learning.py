@@ -20,8 +20,6 @@ from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.graph.options import GraphOptions
 from tidewalk.space.pairs.windows import Windows
 
-_NO_VECTORS = "there are no edges between two different nodes, and so no vectors"
-
 
 def apply_batch(graph: EvolvingGraph, batch: pl.DataFrame, rejects: Rejects) -> pl.DataFrame:
     """Apply a batch of `Edges`, reject the rows that the graph refuses, and return the others."""
@@ -50,7 +48,7 @@ class Learner:
         self._tell_of_time(stages)
         nodes, vectors = self.graph.vector_table()
         if not len(nodes):
-            raise InputError(_NO_VECTORS)
+            raise self._no_vectors()
         ids = pl.Series(nodes.tolist())
         keys = vector_keys(ids, out)
         if not keys.equals(ids):
@@ -73,7 +71,7 @@ class Learner:
                     count += self._write_snapshot(step, table)
                     report(bisect_right(times, step) / len(times))
             if not count:
-                raise InputError(_NO_VECTORS)
+                raise self._no_vectors()
         self._tell_of_repeats(edges)
         first, last = as_text(pl.Series([times[0], times[-1]]))
         self._say(f"{counted(len(times), 'snapshot')}, as of {first} to {last}")
@@ -87,6 +85,12 @@ class Learner:
             rows = vector_rows(pl.Series(nodes.tolist()), vectors, self.graph.model)
             table.write(rows.with_columns(as_of=as_of))
         return len(nodes)
+
+    def _no_vectors(self) -> InputError:
+        causes = (f"; {n:,} rejected: {why}" for why, n in self._rejects.reasons.most_common(1))
+        return InputError(
+            "there are no edges between two different nodes, and so no vectors" + "".join(causes)
+        )
 
     def _apply(self, batch: pl.DataFrame) -> None:
         taken = apply_batch(self.graph, batch, self._rejects)

@@ -4,13 +4,13 @@ import re
 import shlex
 from collections.abc import Sequence
 from copy import copy
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Self
 
 from tidewalk.errors import InputError
 from tidewalk.files.read import values
 from tidewalk.files.read.layouts import Layout
-from tidewalk.files.read.names import LOOSE, candidates, plain, spellings
+from tidewalk.files.read.names import LONE, LOOSE, USUAL, candidates, plain, spellings
 from tidewalk.files.read.schemas import ATTRIBUTE, Schema
 from tidewalk.files.read.values import Table
 from tidewalk.files.words import listing
@@ -88,11 +88,27 @@ class Columns:
         chosen = {field: chosen[field] for field in fields if field in chosen}
         if missing := [field for field in forms[0] if field not in chosen]:
             raise InputError(self._advice(missing, table, chosen))
-        for first, second in combinations(forms[0], 2):
+        self._check(forms[0], chosen, groups, table)
+        further = self.schema.attributes
+        return chosen | {ATTRIBUTE + name: self._attribute(name, names, chosen) for name in further}
+
+    def _check(
+        self, form: tuple[str, ...], chosen: dict[str, int], groups: dict[str, Groups], table: Table
+    ) -> None:
+        """Refuse columns that fit their fields, but not each other."""
+        names = table.names
+        for first, second in combinations(form, 2):
             if chosen[first] == chosen[second]:
                 raise InputError(
                     f"--fields takes both {first} and {second} from {names[chosen[first]]!r}"
                 )
+        ends = [field for field in form if self.schema.fields[field].side]
+        for field, other in permutations(ends, 2):
+            sort = values.fits("number", table, chosen[other], True) if groups[field][1:] else None
+            rivals = [n for _, group in groups[field] for n in group if groups[field][0][0] == LONE]
+            alike = [n for n in rivals if values.fits("number", table, n, True) == sort]
+            if alike and chosen[field] not in alike:  # the ends hold one sort of thing
+                raise InputError(_doubt(field, [*alike, chosen[field]], names))
         hours = [name for name in names if plain(name) in ("hour", "hours", "hr")]
         for field in chosen.keys() & {"time", "t"} - self.given.keys():
             if hours and plain(date := names[chosen[field]]) in ("date", "day"):
@@ -100,8 +116,6 @@ class Columns:
                     f"the time seems split over {date!r} and {hours[0]!r}; join them in one "
                     f"column, or give {fields_option(names, {field: chosen[field]})} if it is not"
                 )
-        further = self.schema.attributes
-        return chosen | {ATTRIBUTE + name: self._attribute(name, names, chosen) for name in further}
 
     def _forms(self) -> list[tuple[str, ...]]:
         """Return the schema's forms that agree with `--fields`, or all of them if none does."""
@@ -117,7 +131,7 @@ class Columns:
         for key, field in schema.fields.items():
             needed = any(key in form for form in schema.forms if "op" not in form)
             needed |= field.kind == "time" and not schema.times_only_order
-            ranked = [(0, given[key])] if key in given else candidates(field, free)
+            ranked = [(USUAL, given[key])] if key in given else candidates(field, free)
             groups[key] = [group for group in ranked if group[1] and (needed or group[0] < LOOSE)]
         return groups
 
@@ -132,13 +146,16 @@ class Columns:
         kind = self.schema.fields[field].kind
         for tier, group in groups:
             fit = [n for n in group if n in tiers and values.fits(kind, table, n, tier == LOOSE)]
+            if field == "id" and tier == LOOSE:
+                fit = [n for n in fit if values.holds_objects(table, n)]
             if fit := fit[:1] + [n for n in fit[1:] if not _alike(table, n, fit[0])]:
                 others = {n: tier for n, tier in tiers.items() if n not in fit}
                 fit = fit if fit[1:] else self._with_rivals(field, fit[0], others, table, chosen)
                 if fit[1:]:
                     raise InputError(_doubt(field, fit, table.names))
                 return fit[0]
-        return usual  # its rows are then rejected, with their reason
+        # Its rows, if it has any, are then rejected with their reason.
+        return next((n for n in tiers if n == usual or not len(table.sample(n))), None)
 
     def _with_rivals(
         self, field: str, best: int, others: dict[int, int], table: Table, chosen: dict[str, int]
@@ -162,8 +179,10 @@ class Columns:
     def _advice(self, missing: list[str], table: Table, chosen: dict[str, int]) -> str:
         """Say what is missing. Columns are suggested only if their values single them out."""
         names, kinds = table.names, {self.schema.fields[field].kind for field in missing}
-        free = [n for n in range(min(len(names), 30)) if n not in chosen.values()]
-        fit = [n for n in free if len(kinds) == 1 and values.fits(min(kinds), table, n, True)]
+        # Values tell an id or a time from other columns, but no coordinate from another number.
+        free = range(min(len(names), 30) if kinds in ({"id"}, {"time"}) else 0)
+        unused = (n for n in free if n not in chosen.values())
+        fit = [n for n in unused if values.fits(min(kinds), table, n, True)]
         ways: list[tuple[int, ...]] = [(n,) for n in fit if len(missing) == 1]
         if missing == ["id"]:
             ways = [(n,) for n in fit if values.holds_objects(table, n)] or ways

@@ -11,7 +11,7 @@ from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import CONTACTS, SLOTS
 
 
-class ContactList:
+class ContactList(OrderedRows):
     """Iterates over batches of `a`, `b`, `start` and `end`, in order of their starts.
 
     With `slot`, the files have rows t,i,j, each of which covers [t − slot, t).
@@ -19,20 +19,17 @@ class ContactList:
 
     def __init__(self, paths: Sequence[Path], reader: Reader, slot: float | None) -> None:
         self._reader, self._slot = reader, slot
-        self._rows = OrderedRows("start", ids=("a", "b"))
+        super().__init__("start", ids=("a", "b"))
         self.first, self.last = float("inf"), float("-inf")
         for rows in reader.rows(reader.open(paths, SLOTS if slot else CONTACTS), self._check):
-            self._rows.add(rows)
+            self.add(rows)
             self.first = rows["start"].to_numpy().min(initial=self.first)
             self.last = rows["end"].to_numpy().max(initial=self.last)
         if not len(self):
             raise InputError("there are no contacts to read")
 
-    def __len__(self) -> int:
-        return self._rows.count
-
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        return (batch.drop("origin") for batch in self._rows)
+        return (batch.drop("origin") for batch in super().__iter__())
 
     def _check(self, rows: pl.DataFrame, _source: object) -> pl.DataFrame:
         if self._slot is not None:

@@ -94,9 +94,7 @@ def gpx_records(file: File, own_name: str) -> list[Any]:
     with file.open() as (lines, _):
         text = _whole(lines.buffer)  # XML names its own encoding
     if b"<!ENTITY" in text:
-        raise LimitError(
-            "declares entities, which GPX has no use for and which may grow without end"
-        )
+        raise LimitError("declares entities, which may grow without end")
     try:
         root = ElementTree.fromstring(text)
     except (ElementTree.ParseError, LookupError, ValueError) as error:
@@ -138,9 +136,8 @@ def _whole(stream: Any) -> Any:
 def _checked_zip(path: Path) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(path)
     sizes = [member.file_size for member in archive.infolist()]
-    if len(sizes) > MAX_MEMBERS or sum(sizes) > max(
-        ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size
-    ):
+    most_bytes = max(ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size)
+    if len(sizes) > MAX_MEMBERS or sum(sizes) > most_bytes:
         raise LimitError(
             f"unpacks to over {MAX_RATIO} times its size, or to over {MAX_MEMBERS:,} files"
         )

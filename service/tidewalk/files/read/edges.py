@@ -1,7 +1,7 @@
 """Reads edge lists and lists of changes, checks them and puts them in order."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +29,7 @@ _NO_WEIGHT = re.compile(r"(|index|unnamed: 0|(.*[\W_])?id|.*(?-i:I[dD]))", re.IG
 _OPTIONAL = {"source": pl.Int64, "target": pl.Int64, "node": pl.Int64, "weight": pl.Float64}
 
 
-class Edges:
+class Edges(OrderedRows):
     """Iterates over batches of `op`, `source`, `target`, `weight`, `time` and `origin`.
 
     They come in time order if there are times, and otherwise as the files have them.
@@ -50,7 +50,7 @@ class Edges:
     ) -> None:
         self._reader, self._weights = reader, weights if options.weighted else "ignore"
         self.default_op = "increment" if weights == "count" else options.default_op
-        self._rows = OrderedRows("time", ids=("source", "target"))
+        super().__init__("time", ids=("source", "target"))
         self._needs_times = needs_times
         self.timed: bool | None = None
         self._negative = self._loops = 0
@@ -72,17 +72,11 @@ class Edges:
             )
         self.options = options
         for rows in reader.rows(self._sources, self._check):
-            self._rows.add(rows)
+            self.add(rows)
             self._loops += int(rows["op"].is_in(_MAKES_EDGE).sum()) - count_edge_rows(rows, options)
             self._ends_overlap |= not (options.kinds or declared) and _ends_overlap(rows)
         if self._weights == "strict" and self._negative > max(10, len(self) / 100):
             raise InputError(_negative_weights(self._negative))
-
-    def __len__(self) -> int:
-        return self._rows.count
-
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        return iter(self._rows)
 
     def tell_of_doubts(self) -> None:
         """Say what is left out, and which columns may have been meant in another way."""

@@ -33,7 +33,10 @@ class OrderedRows:
         weakref.finalize(self, self._file.close)
         self._pages: list[_Page] = []
         self._run: list[pl.DataFrame] = []
-        self.count = 0
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
 
     def add(self, rows: pl.DataFrame) -> None:
         if rows.is_empty():
@@ -41,7 +44,7 @@ class OrderedRows:
         if any(rows[column].dtype == pl.String for column in self._ids):
             self._id_type = pl.String
         self._run.append(rows)
-        self.count += len(rows)
+        self._count += len(rows)
         if sum(map(len, self._run)) >= RUN_ROWS:
             self._spill()
 

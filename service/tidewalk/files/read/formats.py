@@ -73,7 +73,7 @@ class JsonLines(Source):
     def _open(self, columns: Columns) -> Columns:
         self._first: dict[Keys, list[Any]] = defaultdict(list)
         for path, value in chain.from_iterable(map(_leaves, self._first_records())):
-            self._first[path] += [] if value is None else [value]
+            self._first[path] += [] if value is None or self._first[path][50:] else [value]
         self._paths = list(self._first)
         if not self._paths:
             raise InputError("has no JSON objects, whose keys would name the columns")

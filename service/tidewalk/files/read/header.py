@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections import Counter
 from itertools import dropwhile, permutations, takewhile
+from statistics import mode
 from typing import NamedTuple
 
 from tidewalk.errors import InputError
@@ -41,7 +41,8 @@ def find_header(head: str, columns: Columns, layout: Layout) -> Header:
     """Take the first line that names the fields as the header, trying each separator."""
     skipped = found[0].count("\n") if (found := re.match(layout.preamble, head)) else 0
     lines = list(enumerate(head.split("\n")[:1000], 1))[skipped:]
-    tables = {separator: _rows(lines, separator) for separator in SEPARATORS}
+    present = [separator for separator in SEPARATORS if separator in head or separator == SPACES]
+    tables = {separator: _rows(lines, separator) for separator in present}
     for separator, rows in tables.items():
         for index, row in enumerate(rows[:MAX_TITLE_LINES]):
             if _names_fields(row, rows[:index], rows[index + 1 :], columns, separator):
@@ -66,8 +67,7 @@ def _rows(lines: list[tuple[int, str]], separator: str) -> list[_Row]:
 
 
 def _usual_width(rows: list[_Row]) -> int:
-    widths = Counter(len(row.cells) for row in rows if not row.comment)
-    return widths.most_common(1)[0][0] if widths else 0
+    return mode([len(row.cells) for row in rows if not row.comment] or [0])
 
 
 def _may_tag(rows: list[_Row]) -> bool:
@@ -92,13 +92,13 @@ def _without_comments(rows: list[_Row]) -> list[_Row]:
 def _names_fields(
     row: _Row, above: list[_Row], below: list[_Row], columns: Columns, separator: str
 ) -> bool:
-    known = columns.recognised(row.cells)
+    # Names that only have the right words are trusted only at the top of the table.
+    if (known := columns.recognised(row.cells)) < 2 and (
+        columns.by_place_only or re.search(r"\d", row.text) or _usual_width(above) == len(row.cells)
+    ):
+        return False
     # Prose such as "# links from A to B" has the right words, but not the table's width.
     if (row.comment or separator == SPACES) and _usual_width(below) not in (0, len(row.cells)):
-        return False
-    # Names that only have the right words are trusted only at the top of the table.
-    lower = _usual_width(above) == len(row.cells)
-    if known < 2 and (lower or columns.by_place_only or re.search(r"\d", row.text)):
         return False
     # "a,b" is a header above numbers, but an edge among other edges of a, b and c.
     doubted = {cell for cell in row.cells if len(cell) == 1 or (cell and known < 2)}
@@ -137,7 +137,8 @@ def _unnamed(separator: str, rows: list[_Row], columns: Columns, layout: Layout)
     elif not columns.given:
         _refuse_epochs_as_ids(rows, customary, columns)
         customary |= _further_columns(rows, width) if "weight" in columns.schema.fields else {}
-    return Header(separator, names, 0, first.line, customary, _may_tag(rows), _usual_width(rows))
+    filled = (max(n for n, cell in enumerate(row.cells, 1) if cell) for row in rows)
+    return Header(separator, names, 0, first.line, customary, _may_tag(rows), mode(filled))
 
 
 def _odd_first_row(rows: list[_Row]) -> _Row | None:

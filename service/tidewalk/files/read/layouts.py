@@ -22,8 +22,8 @@ class Layout(NamedTuple):
     ops: tuple[tuple[str, str], ...] = ()
 
 
-_MATRIX = r"\A%+MatrixMarket"
-_MATRIX_COMMENTS = r"\A(%.*\n|[^\S\n]*\n)*[^\S\n]*"
+_MATRIX = r"^%+MatrixMarket"
+_BEFORE_SIZE = r"\A(?:.*\n)*?%+(?i:MatrixMarket).*\n(%.*\n|[^\S\n]*\n)*[^\S\n]*"
 _EXPORT = "export its edges as a table"
 _SIGNS = (("+1", "add"), ("1", "add"), ("-1", "delete"))
 _ATTRIBUTES = ((r"\{.*'weight': (?:np\.\w+\()?([^,})\n]+).*\}", "$1"), (r"\{.*\}", '""'))
@@ -41,15 +41,16 @@ LAYOUTS = (
     Layout("", r"\AGeolife\strajectory", header="lat,lon,zero,altitude,days,date,time"),
     Layout("Neo4j", r"\b_start\b \b_end\b", fields="source=_start,target=_end"),
     Layout("JODIE", r"comma_separated_list_of_features", long_rows=True),
-    Layout("networkx", r"^[^\s,]+\s[^\s,]+\s\{('.*)?\}$", respellings=_ATTRIBUTES),
-    Layout("", r"^[^\s,]+\s[^\s,]+\s\{('.*)?\}$", header="source,target,weight"),
-    Layout("KONECT", r"\A%\s*sym\s", direction="symmetric"),
-    Layout("KONECT", r"\A%\s*asym\s", direction="directed"),
-    Layout("KONECT", r"\A%\s*bip\s", kinds=("left", "right")),
-    Layout("dynamic", r"\A%\s*\w{3,4}\sdynamic", header="source,target,op,time", ops=_SIGNS),
-    Layout("Matrix Market", _MATRIX, preamble=_MATRIX_COMMENTS + r".*\n", direction="directed"),
+    Layout("networkx", r"^[^\s,]+\s[^\s,]+\s\{('.*)?\}\s*$", respellings=_ATTRIBUTES),
+    Layout("", r"^[^\s,]+\s[^\s,]+\s\{('.*)?\}\s*$", header="source,target,weight"),
+    Layout("KONECT", r"^%\s?(a?sym|bip)\s", preamble=r"(.*\n)*?%"),
+    Layout("symmetric", r"^%\s?sym\s", direction="symmetric"),
+    Layout("", r"^%\s?asym\s", direction="directed"),
+    Layout("", r"^%\s?bip\s", kinds=("left", "right")),
+    Layout("dynamic", r"^%\s?\w{3,4}\sdynamic", header="source,target,op,time", ops=_SIGNS),
+    Layout("Matrix Market", _MATRIX, preamble=_BEFORE_SIZE + r".*\n", direction="directed"),
     Layout("symmetric", _MATRIX + r".*\s(symmetric|hermitian)", direction="symmetric"),
-    Layout("", _MATRIX + rf" {_MATRIX_COMMENTS}(\d+)\s+(?!\2\s)\d", kinds=("row", "column")),
+    Layout("", _MATRIX + rf" {_BEFORE_SIZE}(\d+)\s+(?!\2\s)\d", kinds=("row", "column")),
     Layout("a dense Matrix Market array", _MATRIX + r".*\sarray", "save it in coordinate form"),
     Layout("XML or HTML", r"\A\s*<(\?xml|!doctype|!--|html|\w[^>]*>\s*<\w+\s)", "export it as CSV"),
     Layout("GML", r"^graph\s*\[ \snode\s*\[", _EXPORT),

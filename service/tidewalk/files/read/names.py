@@ -11,7 +11,7 @@ from tidewalk.input_rules.edges import DELETED_FLAG
 # Only units that tidewalk assumes anyway: "x (km)" must not pass for x.
 _USUAL_UNIT = re.compile(r"(?i)[(\[_ ](m|s|°|dd|deg|degrees|utc|gmt|wgs ?84)[)\]]?\s*$")
 _NO_ENDING = {"t", "name", "node"}
-LOOSE = 2
+USUAL, LONE, LOOSE = range(3)
 
 
 @lru_cache(4096)
@@ -31,7 +31,7 @@ def spellings(name: str) -> list[str]:
 def candidates(field: Field, names: Sequence[str]) -> list[tuple[int, list[int]]]:
     """Group the columns whose names fit equally well, the best first, each group with its tier.
 
-    A usual name has tier 0, or 1 as an end of an edge without its like for the other end.
+    A USUAL name is LONE if it is an edge's end, and no name is like it for the other end.
     A name that only has the right words, as position_latitude and src_ip do, is LOOSE.
     """
     groups = defaultdict(list)
@@ -41,7 +41,7 @@ def candidates(field: Field, names: Sequence[str]) -> list[tuple[int, list[int]]
         paired = any(own in stem and stem.replace(own, other, 1) in stems for own, other in pairs)
         endings = spellings(name)
         if ranks := [field.names.index(ending) for ending in endings if ending in field.names]:
-            groups[int(bool(pairs) and not paired), min(ranks), len(endings)].append(index)
+            groups[LONE if pairs and not paired else USUAL, min(ranks), len(endings)].append(index)
         elif (paired and _words(name)[-1] not in NO_END) if pairs else _ends_in(name, field):
             groups[LOOSE, 0, 0].append(index)
     return [(key[0], groups[key]) for key in sorted(groups)]

@@ -47,7 +47,7 @@ def _tidied(cells: pl.Series, mark: str, thousands: str) -> pl.Series:
     grouped = cell.str.contains(_GROUPED.replace("MARK", thousands).replace("POINT", f"[{mark}]"))
     return (
         cells.to_frame("cell")
-        .select(cell.str.strip_chars().str.replace("−", "-", literal=True))
+        .select(cell.str.normalize("NFKC").str.strip_chars().str.replace("−", "-", literal=True))
         .select(
             pl.when(grouped).then(cell.str.replace_all(rf"[\s'{thousands}]", "")).otherwise(cell)
         )

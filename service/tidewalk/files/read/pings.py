@@ -23,7 +23,7 @@ from tidewalk.input_rules.positions import (
 from tidewalk.input_rules.times import EARLIEST, is_future
 
 
-class Pings:
+class Pings(OrderedRows):
     """Iterates over batches of `id`, `time`, the two `axes` and `origin`, in time order.
 
     The batches also hold the `attributes` that are asked for, which the method of that name gives.
@@ -33,23 +33,17 @@ class Pings:
         self, paths: Sequence[Path], reader: Reader, attributes: Sequence[str] = ()
     ) -> None:
         self._reader, self._attributes = reader, tuple(attributes)
-        self._rows = OrderedRows("time", ids=("id",))
+        super().__init__("time", ids=("id",))
         self._judged: Source | None = None  # the last file whose coordinates were judged as a whole
         self.axes: tuple[str, ...] = ()
         self._first, self.last = float("inf"), float("-inf")
         sources = reader.open(paths, replace(PINGS, attributes=self._attributes))
         for rows in reader.rows(sources, self._check):
-            self._rows.add(rows)
+            self.add(rows)
             self._first = rows["time"].to_numpy().min(initial=self._first)
             self.last = rows["time"].to_numpy().max(initial=self.last)
         if not len(self):
             raise InputError("there are no pings to read")
-
-    def __len__(self) -> int:
-        return self._rows.count
-
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        return iter(self._rows)
 
     def attributes(self, batch: pl.DataFrame) -> dict[str, pl.Series]:
         """Return a batch's values of each attribute, as text with null for blank."""

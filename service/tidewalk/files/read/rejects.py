@@ -27,7 +27,7 @@ class Rejects:
         self._rows = OrderedRows("origin")
 
     def __len__(self) -> int:
-        return self._rows.count
+        return len(self._rows)
 
     def add(self, rows: pl.DataFrame) -> None:
         """Record rejected rows, which have the columns `origin`, `reason` and `value`."""

@@ -37,7 +37,7 @@ def repeats(table: Table, index: int, share: float = 1) -> bool:
 
 
 def holds_objects(table: Table, index: int) -> bool:
-    several = table.sample(index).n_unique() > 1
+    several = any(table.sample(index, large).n_unique() > 1 for large in (False, True))
     return several and fits("id", table, index, True) and repeats(table, index, 0.51)
 
 

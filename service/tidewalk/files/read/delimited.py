@@ -29,22 +29,6 @@ class Delimited(Source):
     def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
         header, width = self._header, len(self.names)
         cells = {key: pl.col(str(index)) for key, index in wanted.items()}
-        first, last, beyond = (pl.col(str(n)) for n in (0, header.least_width - 1, width))
-        too_long = (beyond.str.strip_chars() != "").fill_null(False) & (not self.layout.long_rows)
-        shaped = last.is_not_null() & ~too_long & header.may_tag
-        shaped &= first.str.contains(r"\w" if self.separator == SPACES else "")
-        flaw = (
-            pl.when((pl.col("line") < header.first_line) | (first.str.contains(COMMENT) & ~shaped))
-            .then(pl.lit(TITLES))
-            .when(pl.col("flaw").is_not_null())
-            .then("flaw")
-            .when(too_long)
-            .then(pl.lit(f"more than {width} cells, so a separator is out of place"))
-            .when(first.str.starts_with("# "))
-            .then(pl.lit("starts like a comment"))
-            .when(pl.all_horizontal(cells[key] == self.names[n] for key, n in wanted.items()))
-            .then(pl.lit("repeats the header"))
-        )
         respellings = self.layout.respellings + _SINGLE_SPACES * (self.separator == SPACES)
         for block in self.file.blocks(size):
             data = _respelt(block.data, respellings)
@@ -62,8 +46,32 @@ class Delimited(Source):
             if isinstance(records, pl.DataFrame):
                 rows = rows.select(pl.all().str.replace_all(_STRAY, '"', literal=True))
             rows = rows.with_columns(*records).with_columns(pl.col("line") + block.first_line - 1)
-            rows = rows[1:].remove(pl.col("line") == header.line)
+            rows = (
+                rows[1:].remove(line=header.line) if block.first_line <= header.line else rows[1:]
+            )
+            flaw = self._flaw(wanted, has_marks=any(mark in data for mark in b"#%`"))
             yield rows.select("line", flaw=flaw, **cells), block.done
+
+    def _flaw(self, wanted: dict[str, int], has_marks: bool) -> pl.Expr:
+        """Say why a line is no row. Without the marks of comments, the slow tests are spared."""
+        header, width = self._header, len(self.names)
+        first, last, beyond = (pl.col(str(n)) for n in (0, header.least_width - 1, width))
+        first = first if has_marks else pl.lit("")
+        too_long = (beyond.str.strip_chars() != "").fill_null(False) & (not self.layout.long_rows)
+        shaped = last.is_not_null() & ~too_long & header.may_tag
+        shaped &= first.str.contains(r"\w") if self.separator == SPACES else True
+        return (
+            pl.when((pl.col("line") < header.first_line) | (first.str.contains(COMMENT) & ~shaped))
+            .then(pl.lit(TITLES))
+            .when(pl.col("flaw").is_not_null())
+            .then("flaw")
+            .when(too_long)
+            .then(pl.lit(f"more than {width} cells, so a separator is out of place"))
+            .when(first.str.starts_with("# "))
+            .then(pl.lit("starts like a comment"))
+            .when(pl.all_horizontal(pl.col(str(n)) == self.names[n] for n in wanted.values()))
+            .then(pl.lit("repeats the header"))
+        )
 
 
 def _with_sound_quotes(data: bytes, separator: str) -> tuple[bytes, list[pl.Expr] | pl.DataFrame]:

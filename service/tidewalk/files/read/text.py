@@ -82,7 +82,7 @@ def _rest(lines: io.TextIOWrapper, text: str) -> str:
     rest = lines.readline(MAX_LINE_CHARACTERS)
     if len(rest) == MAX_LINE_CHARACTERS:
         raise LimitError(f"has a line of over {MAX_LINE_CHARACTERS:,} characters")
-    if '"' in text + rest and (text.count('"') + rest.count('"')) % 2:
+    if ('"' in text or '"' in rest) and (text.count('"') + rest.count('"')) % 2:
         for line in islice(lines, 1000):
             rest += line
             if line.count('"') % 2:

@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 
 from harness import record, run
-from tidewalk.space.network import ProximityNetwork, warm_up
+from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.options import SpaceOptions
+from tidewalk.space.warm_up import warm_up
 
 TIDEWALK = Path(sys.executable).with_name("tidewalk")
 CARS, RADIUS, MAX_GAP, DEGREE = 10_000, 50, 3, 4

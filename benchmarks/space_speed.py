@@ -22,10 +22,10 @@ from harness import DOCS, record, run, seconds
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
 from tidewalk.space.contact_list import ContactColumns, changes_of, sweep_contacts
-from tidewalk.space.network import warm_up
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import Results
+from tidewalk.space.warm_up import warm_up
 
 ROUNDS = 9
 

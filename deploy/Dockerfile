@@ -1,16 +1,15 @@
 # From the top of the checkout: docker build --file deploy/Dockerfile --tag tidewalk .
 ARG PYTHON=3.13
 
-# The full image has a C compiler, which faust-streaming needs on Arm.
-FROM python:${PYTHON} AS build
+FROM python:${PYTHON}-slim AS build
 RUN pip install --no-cache-dir "uv>=0.14,<0.15"
 ENV UV_PROJECT_ENVIRONMENT=/opt/tidewalk UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
 WORKDIR /source
 COPY pyproject.toml ./
-RUN uv sync --no-dev --extra avro --extra gtfs --no-install-project
+RUN uv sync --no-dev --all-extras --no-extra demo --no-install-project
 COPY LICENSE README.md ./
 COPY service service
-RUN uv sync --no-dev --extra avro --extra gtfs --no-editable
+RUN uv sync --no-dev --all-extras --no-extra demo --no-editable
 
 FROM python:${PYTHON}-slim
 RUN useradd --uid 10001 --user-group tidewalk \

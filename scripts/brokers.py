@@ -6,7 +6,6 @@ It needs Java 17, Maven and redis-server. The first run fetches Kafka's jars wit
 """
 
 import base64
-import fcntl
 import shutil
 import signal
 import socket
@@ -19,6 +18,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 KAFKA_VERSION = "4.2.1"
 ARTIFACTS = [
@@ -75,8 +75,7 @@ def fetch_jars(target, artifacts):
 def kafka_jars(name="kafka", artifacts=ARTIFACTS):
     jars = platformdirs.user_cache_path("tidewalk") / f"{name}-{KAFKA_VERSION}"
     jars.parent.mkdir(parents=True, exist_ok=True)
-    with jars.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(jars.with_suffix(".lock")):
         if not jars.exists():
             fetch_jars(jars, artifacts)
     return jars

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BaseModel,
+    ByteSize,
     ConfigDict,
     Field,
     FilePath,
@@ -215,6 +216,12 @@ class Settings(BaseModel):
         ge=1,
         description="Longer input messages are rejected. Unless this is set, a GTFS Realtime "
         "feed may have 16 MiB.",
+    )
+    max_memory: ByteSize | None = Field(
+        None,
+        gt=0,
+        description="The worker's memory, such as `4GiB`, if it is less than its container's or "
+        "the machine's. A network that would pass it halts.",
     )
     checkpoint_seconds: Duration = Field(
         10.0, ge=0, description="The least time between two checkpoints of a network."

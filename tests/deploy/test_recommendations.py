@@ -13,7 +13,6 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
-from examples import vector_store
 from tests.deploy.tools import ROOT, run
 from tests.site import Site
 from tests.web.client import get, ranking
@@ -65,6 +64,9 @@ def test_the_python_suggests_unrated_films(tmp_path, monkeypatch):
 
 
 def test_a_vector_store_ranks_as_the_service_does_through_deletions_and_a_kill(servers, tmp_path):
+    pytest.importorskip("lancedb")
+    from examples import vector_store
+
     (ratings := some_ratings()).write_csv(tmp_path / "ratings.csv")
     with Site(tmp_path, servers.kafka, servers.redis) as site:
         options = tomllib.loads(block("toml"))["graphs"]["shop"]

@@ -4,10 +4,12 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
-from tests.runtime.stand_ins import EPOCH, FakeClock, MemoryCheckpoints, MemoryKafka
+from tests.runtime.stand_ins import EPOCH, FakeClock, MemoryCheckpoints, MemoryKafka, MemoryRedis
 from tests.site import PATIENCE, SMALL_GRAPH
 from tidewalk.agents.app import FaustAgents
 from tidewalk.runtime.context import WorkerContext
+from tidewalk.runtime.crashes import Attempts
+from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.network import Network
 from tidewalk.settings import Settings, topic_name
 
@@ -48,7 +50,7 @@ class Rig:
         self.time = FakeClock()
         self.kafka = MemoryKafka(self.time)
         self.checkpoints = MemoryCheckpoints(self.time)
-        self.network_count = 1
+        self.redis, self.network_count = MemoryRedis(), 1
 
     @asynccontextmanager
     async def running(self, settings, clean_stop=False):
@@ -62,6 +64,8 @@ class Rig:
             clock=self.time.clock,
             group_settled=lambda: asyncio.sleep(0),
             network_count=lambda: self.network_count,
+            memory=MemoryGuard(2**50),
+            attempts=Attempts(self.redis),
         )
         async with self.agents.running():
             self.network = Network(NAME, self.context)

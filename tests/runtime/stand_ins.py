@@ -66,6 +66,12 @@ class MemoryKafka:
     def max_batch_bytes(self, topic):
         return 2**20
 
+    async def end_offsets(self, topic):
+        return {each: len(self.logs[topic, each]) for each in range(self.partition_counts[topic])}
+
+    async def commit_offsets(self, group, topic, offsets):
+        """Nothing reads them."""
+
     async def trim(self, topic, before_offset):
         self.starts[topic, 0] = before_offset
 
@@ -145,6 +151,14 @@ class _Producer:
             raise self._kafka.failures.pop(0)
         for record in self._open:
             self._kafka.append(*record)
+
+
+class MemoryRedis(dict):
+    def set(self, key, value, **_):
+        self[key] = value
+
+    def delete(self, key):
+        self.pop(key, None)
 
 
 class MemoryCheckpoints:

@@ -1,5 +1,6 @@
 """`skip` gets a network past each of its halts, and no message goes without a record."""
 
+import json
 import random
 
 import networkx as nx
@@ -29,6 +30,11 @@ async def send_and_wait(rig, events):
         await rig.wait(QUIET_SECONDS)
 
 
+def rejected_pings(rig):
+    originals = [json.loads(each["original"]) for each in rig.read("rejected")]
+    return [ping for each in originals for ping in (each if isinstance(each, list) else [each])]
+
+
 def crowd(devices, seconds):
     return [{"id": n, "time": START + t, "x": 900, "y": 0} for t in seconds for n in devices]
 
@@ -38,7 +44,7 @@ def crowd(devices, seconds):
 @pytest.mark.parametrize("limit", LIMITS)
 async def test_one_skip_gets_a_space_past_a_limit(rig, limit, motion, partitions):
     rig.kafka.partition_counts[INPUT] = partitions
-    settings = space(motion=motion, triangles=True, **{limit: LIMITS[limit]})
+    settings = space(motion=motion, triangles=True, history=0, **{limit: LIMITS[limit]})
     async with rig.running(settings) as network:
         await send_and_wait(rig, pair(range(8)))
         # The crowd gathers over several steps, so some of it is in the state that is recovered.
@@ -48,6 +54,7 @@ async def test_one_skip_gets_a_space_past_a_limit(rig, limit, motion, partitions
             await send_and_wait(rig, [{"watermark": START + 30}])
         assert limit in network.status.reason
         await skip(rig)
+        await send_and_wait(rig, [{"watermark": START + 100}])
         newcomers = [ping | {"id": ping["id"].upper()} for ping in pair(range(200, 205))]
         await send_and_wait(rig, [*newcomers, {"watermark": START + 300}])
         assert (network.status.phase, network.status.lag) == ("running", 0)
@@ -59,11 +66,13 @@ async def test_one_skip_gets_a_space_past_a_limit(rig, limit, motion, partitions
     end = {"linear": 204, "hold": 214}[motion]
     assert last == [("start", "A", START + 200), ("end", "A", START + end)]
     assert all(each["reason"].startswith("skipped") for each in rig.read("rejected"))
+    if limit in ("max_contacts", "max_objects"):
+        assert {ping["x"] for ping in rejected_pings(rig)} == {900}
     async with rig.running(settings) as network:
         assert (network.status.phase, network.status.engine["open_contacts"]) == ("running", 0)
 
 
-async def test_a_skip_leaves_the_messages_that_were_held_to_be_read_again(rig):
+async def test_a_skip_past_max_objects_rejects_only_the_objects_that_do_not_fit(rig):
     rig.kafka.partition_counts[INPUT] = 2
     async with rig.running(space(max_objects=20)) as network:
         await rig.send(crowd(range(30), [0]))
@@ -72,7 +81,7 @@ async def test_a_skip_leaves_the_messages_that_were_held_to_be_read_again(rig):
         await rig.wait(1)
         await skip(rig)
         await rig.wait(QUIET_SECONDS)
-        assert (len(rig.read("rejected")), network.status.engine["pings"]) == (30, 10)
+        assert (len(rig.read("rejected")), network.status.engine["pings"]) == (10 + 10, 20)
 
 
 async def test_a_failure_of_the_merge_puts_what_it_held_on_rejected(rig, monkeypatch):
@@ -120,7 +129,69 @@ async def test_a_graph_skips_only_the_events_that_do_not_fit_and_recovers_the_sa
         assert network.status.phase == "halted"
         await skip(rig)
         assert [each["offset"] for each in rig.read("rejected")] == refused
-        assert network.status.skipped == {"messages": 300, "rejected": len(refused)}
+        assert network.status.skipped == {"messages": 300, "rejected": len(refused), "dropped": 0}
     rig.checkpoints.kept.clear()
     async with rig.running(settings) as network:
         assert await network.ask(edges) == set(map(frozenset, expected.edges))
+
+
+def pings_in(rows):
+    return sorted((str(each["id"]), each["time"]) for each in rows)
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+@pytest.mark.parametrize("remedy", ["skip", "exclude"])
+async def test_a_crowd_is_named_and_passed_without_harm_to_the_others(
+    rig, tmp_path, motion, remedy
+):
+    options = {"motion": motion, "max_contacts": 100}
+    async with rig.running(space(**options)) as network:
+        await send_and_wait(rig, [*pair(range(5)), *crowd(range(30), [4])])
+        await rig.send(crowd(range(30), [5]))
+        await rig.wait(QUIET_SECONDS)  # it halts on pings that it had accepted
+        assert "most densely at x 900.0, y 0.0" in network.status.reason
+        await rig.send([each for t in (6, 7) for each in (*pair([t]), *crowd(range(30), [t]))])
+        if remedy == "skip":
+            await skip(rig)
+            assert network.status.skipped["dropped"] == 60
+            assert pings_in(rejected_pings(rig)) == pings_in(crowd(range(30), range(4, 8)))
+            for second in range(8, 30):
+                await rig.send(pair([second]))
+            await rig.send(crowd([0, 1], [29, 30]))  # the order has lapsed
+    if remedy == "exclude":
+        corners = [[890, -10], [910, -10], [900, 10], [890, -10]]
+        (zone := tmp_path / "depot.json").write_text(
+            json.dumps({"type": "Polygon", "coordinates": [corners]})
+        )
+        options["exclude"] = str(zone)
+    for checkpoints in (rig.checkpoints.kept[:], []):
+        rig.checkpoints.kept = checkpoints
+        async with rig.running(space(**options)) as network:
+            await send_and_wait(rig, [{"watermark": START + 100}])
+            assert network.status.phase == "running"
+    ends = {(e["a"], e["start"], e["time"]) for e in rig.read("contacts") if e["op"] == "end"}
+    held = 10 * (motion == "hold")
+    if remedy == "skip":
+        assert ends == {("a", START, START + 29 + held), ("0", START + 29, START + 30 + held)}
+    else:
+        assert (ends, rig.read("rejected")) == ({("a", START, START + 7 + held)}, [])
+
+
+async def test_the_pings_that_a_skip_discards_are_on_rejected(rig):
+    async with rig.running(space(max_buffered_pings=100, lateness=50)) as network:
+        await rig.send(crowd(range(8), range(10)))
+        await rig.send(crowd(range(8), range(10, 20)))
+        await skip(rig)
+        assert network.status.skipped == {"messages": 80, "rejected": 80, "dropped": 80}
+    assert pings_in(rejected_pings(rig)) == pings_in(crowd(range(8), range(20)))
+
+
+async def test_a_forgotten_object_gets_a_tombstone_after_its_totals(rig):
+    async with rig.running(space(max_departed=0, history=0)):
+        await send_and_wait(rig, pair(range(5)))
+        for second in range(0, 400, 10):
+            await send_and_wait(rig, crowd(["c"], [second]))
+    rows = [(each.key, each.value and json.loads(each.value)) for each in rig.records("centrality")]
+    *_, last_row, tombstone = (value for key, value in rows if key == b"a")
+    assert (last_row["contact_seconds"], tombstone) == (4, None)
+    assert {key for key, value in dict(rows).items() if value} == {b"c"}

@@ -4,12 +4,14 @@ from datetime import UTC, datetime, timedelta
 from itertools import cycle, islice
 
 import pytest
+from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 
 from scripts.brokers import free_port
 from tests.events.bad_messages import ANY_NETWORK, PINGS
 from tests.faults import moments
 from tests.faults.load import START
+from tidewalk.cli.main import main
 
 
 def pair(seconds, apart=40):
@@ -182,3 +184,11 @@ def test_a_lost_journal_halts_the_network_and_repeats_nothing(site):
     assert "not of this journal" in site.wait_status(deleted, phase="halted")["reason"]
     assert "journal was deleted" in site.wait_status(cut, phase="halted")["reason"]
     assert [len(site.read(name, "contacts")) for name in (deleted, cut)] == [2, 2]
+
+
+@pytest.mark.parametrize("command", ["serve", "demo"])
+def test_on_windows_a_worker_says_what_it_needs(monkeypatch, tmp_path, command):
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    monkeypatch.chdir(tmp_path)
+    refusal = CliRunner().invoke(main, [command])
+    assert refusal.exit_code == 1 and "needs Linux or macOS" in refusal.output

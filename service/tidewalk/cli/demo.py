@@ -2,11 +2,14 @@
 
 import click
 
+from tidewalk.cli.options import require_unix
+
 
 @click.command()
 @click.option("--http-port", metavar="PORT", default=0, help="By default any free port.")
 def demo(http_port: int) -> None:
     """Run the whole service on throwaway servers, with simulated networks."""
+    require_unix()
     import asyncio
     import logging
 

@@ -1,6 +1,7 @@
 """The flags that every command on Kafka and Redis takes."""
 
 import functools
+import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,15 @@ from typing import Any
 import click
 
 _FLAGS = ("kafka", "redis", "http_host", "http_port", "log_format")
+
+
+def require_unix() -> None:
+    """For the commands that run a worker, which needs Unix's signals and sockets."""
+    if platform.system() == "Windows":
+        raise click.ClickException(
+            "a worker needs Linux or macOS; on Windows, run it in WSL or in the container image. "
+            "The commands on files and the Python API work here"
+        )
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tidewalk.cli.options import with_settings
+from tidewalk.cli.options import require_unix, with_settings
 
 if TYPE_CHECKING:
     from tidewalk.settings import Settings
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @with_settings
 def serve(settings: "Settings") -> None:
     """Run one worker. More workers share the networks."""
+    require_unix()
     from tidewalk.cli.running import run_until_signalled, served_worker, start_logging
     from tidewalk.runtime.formats import require_extras
     from tidewalk.storage.kafka.client import Kafka

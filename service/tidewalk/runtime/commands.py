@@ -91,7 +91,10 @@ async def skip(settings: Settings, client: Any, name: str, clock: Clock) -> tupl
     deadline = clock.monotonic() + _SKIP_SECONDS
     while clock.monotonic() < deadline:
         (now,) = read_statuses(client, kinds)
-        if now.owner == halted.owner and now.steps > halted.steps and now.skipped:
-            return str(halted.reason).partition(";")[0], now.skipped
+        if now.owner == halted.owner and now.steps > halted.steps:
+            if now.skipped:
+                return str(halted.reason).partition(";")[0], now.skipped
+            if now.phase == "halted":
+                raise TidewalkError(f"{name} has skipped that, and halted again: {now.reason}")
         await clock.sleep(0.2)
     raise TidewalkError(f"{halted.owner} has not skipped yet; see `tidewalk status`")

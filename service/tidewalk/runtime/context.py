@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol
 
 from tidewalk.core.clock import Clock
+from tidewalk.runtime.crashes import Attempts
+from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.processor import Processor
 from tidewalk.runtime.step import Step
 from tidewalk.storage.kafka.client import Kafka
@@ -34,3 +36,5 @@ class WorkerContext(NamedTuple):
     clock: Clock
     group_settled: Callable[[], Awaitable[Any]]  # returns once no rebalance is under way
     network_count: Callable[[], int]
+    memory: MemoryGuard
+    attempts: Attempts

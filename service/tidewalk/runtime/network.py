@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 from aiokafka.errors import InvalidProducerIdMapping, KafkaError
@@ -22,6 +23,8 @@ from tidewalk.storage.kafka.reader import SkippableHalt
 # Longer than a heartbeat, so that a fenced worker hears of its loss before it fences back.
 _RETRY_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 15.0
+# A recovery is long enough for a worker to die in it by chance, even several times.
+_DEATHS_IN_BATCH, _DEATHS_IN_RECOVERY = 3, 8
 
 log = logging.getLogger(__name__)
 
@@ -115,27 +118,49 @@ class Network:
     async def _run_task(self, skipping: tuple[SkippableHalt, int] | None) -> None:
         status = self._status
         status.phase, status.skippable = "recovering", False
-        async with take_over(self._context, status, self._in_thread) as task:
+        async with AsyncExitStack() as stack:
+            stack.callback(self._context.memory.release, self.name)
+            async with self._context.attempts.trying(self.name, "recovery") as deaths:
+                if deaths >= _DEATHS_IN_RECOVERY:
+                    raise Halt(_deadly(deaths, "while it recovered"))
+                task = await stack.enter_async_context(
+                    take_over(self._context, status, self._in_thread)
+                )
             try:
                 # If the journal has moved on since the halt, that batch has been passed already.
                 if skipping and skipping[1] == task.journal.place.offset:
                     await task.skip(skipping[0])
-                self._task, status.phase, status.reason = task, "running", None
-                log.info(
-                    "%s: running, after %.1f s of recovery", self.name, status.recovery_seconds
-                )
                 await self._take_steps(task)
             finally:
                 self._last_offset = task.journal.place.offset
                 self._task = self._step_started = None
 
     async def _take_steps(self, task: Task) -> None:
-        while not self._stopping:
-            if not self._orders.empty() and self._orders.get_nowait() == "recover":
-                return
-            self._step_started = self._clock.monotonic()
-            await self._take_step(task)
-        await task.checkpointer.finish()
+        status = self._status
+        await self._lag.report(reading=False)
+        # If a batch has killed the former owner, it is the first that this one reads.
+        start = status.offsets if status.lag else None
+        async with self._context.attempts.trying(self.name, "batch") as deaths:
+            if deaths >= _DEATHS_IN_BATCH:
+                raise await _halt_for(deaths, task, has_input=start is not None)
+            self._task, status.phase, status.reason = task, "running", None
+            log.info("%s: running, after %.1f s of recovery", self.name, status.recovery_seconds)
+            going_on = await self._go_on(task)
+            while going_on and status.offsets == start:
+                going_on = await self._go_on(task)
+        while going_on:
+            going_on = await self._go_on(task)
+
+    async def _go_on(self, task: Task) -> bool:
+        """Take a step, unless the task is to end."""
+        if self._stopping:
+            await task.checkpointer.finish()
+            return False
+        if not self._orders.empty() and self._orders.get_nowait() == "recover":
+            return False
+        self._step_started = self._clock.monotonic()
+        await self._take_step(task)
+        return True
 
     async def _take_step(self, task: Task) -> None:
         """Hand a batch to the agent, and return once it is committed or raise what went wrong."""
@@ -147,7 +172,7 @@ class Network:
     async def _wait_halted(self, halt: Halt) -> tuple[SkippableHalt, int] | None:
         status = self._status
         status.phase, status.reason = "halted", str(halt)
-        status.skippable = isinstance(halt, SkippableHalt)
+        status.skippable, status.skipped = isinstance(halt, SkippableHalt), None
         log.error("%s: halted: %s", self.name, halt)
         halt.__traceback__ = halt.__context__ = None  # they hold the discarded engine
         if (
@@ -178,6 +203,23 @@ class Network:
             )
             await self._clock.sleep(self._pause)
             await self._context.group_settled()
+
+
+def _deadly(deaths: int, when: str) -> str:
+    return (
+        f"{deaths} workers in a row have died {when}, most likely for lack of memory; "
+        "give the worker more and restart"
+    )
+
+
+async def _halt_for(deaths: int, task: Task, has_input: bool) -> Halt:
+    if not has_input:
+        return Halt(_deadly(deaths, "in its first step"))
+    batch = await task.fetch()
+    while not batch.records and batch.position.offsets == task.status.offsets:
+        batch = await task.fetch()
+    reason = _deadly(deaths, "on its next batch")
+    return SkippableHalt(f"{reason}, or `tidewalk skip` rejects the batch", batch)
 
 
 def _plainly(error: BaseException) -> str:

@@ -17,6 +17,7 @@ from tidewalk.events.decoded import Decoded, Fault
 from tidewalk.events.encode import MAX_VALUE_BYTES, Messages, rejections
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.formats import decoder_for, prefix_header, require_right_registry
+from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.migrations import upgrade_service_state
 from tidewalk.runtime.stored_settings import Configuration, StoredSettings
 from tidewalk.settings import Settings
@@ -36,6 +37,9 @@ class Result(NamedTuple):
     outputs: Sequence[Messages] = ()
     # For compacted topics, where a repeat does no harm: these follow in later transactions.
     afterwards: Iterable[Messages] = ()
+    # For `rejected`: events of earlier batches that the engine has given up, and their number.
+    dropped: Sequence[Rejected] = ()
+    dropped_events: int = 0
 
 
 class Transaction(NamedTuple):
@@ -88,6 +92,8 @@ class Processor(ABC):
         self.passed_over: Counter[str] = Counter()  # input that is neither used nor wrong, by cause
         self._decoder = decoder_for(self._events(), settings, name, self.passed_over)
         self._doubts_registry = bool(prefix_header(settings, name))  # until it has given an event
+        self.memory: MemoryGuard | None = None
+        self._state_bytes = 0  # of the last copy
         self.max_rejected_bytes = MAX_VALUE_BYTES  # of one message on that topic
         self.engine = self._new_engine(self._settings.options)
 
@@ -135,6 +141,11 @@ class Processor(ABC):
         """Whether `resume` has filled the engine with a state that the journal lacks."""
         return False
 
+    @property
+    def size(self) -> int:
+        """About how many bytes the engine holds."""
+        return self._state_bytes
+
     def _events(self) -> tuple[type, ...]:
         """Return the definitions of the events that the network takes."""
         return self.EVENTS
@@ -142,6 +153,10 @@ class Processor(ABC):
     def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         """Drop whatever depends on input that is skipped, or would halt the network again."""
         return []
+
+    def _dropped_by(self, halt: SkippableHalt) -> tuple[list[Rejected], int]:
+        """Return the record of the events that `_prepare_to_skip` will drop, and their number."""
+        return [], 0
 
     def _engine_state(self) -> State:
         """Return a copy of the engine's state, in the form that a checkpoint should have."""
@@ -177,6 +192,11 @@ class Processor(ABC):
             require_right_registry(batch.records.values, decoded)
         return decoded
 
+    def require_memory(self, more: int = 0) -> None:
+        """Raise Halt if the worker has no room for the engine, and for so many more bytes."""
+        if self.memory:
+            self.memory.require(self.name, self.size, more)
+
     def conclude(self, batch: Batch, result: Result | None) -> Transaction | None:
         """Move past a batch, and return what must be committed for it, if anything."""
         # Offsets also move over transaction markers, and would later look like expired messages.
@@ -187,8 +207,9 @@ class Processor(ABC):
     def skip(self, halt: SkippableHalt) -> Transaction:
         """Reject the whole batch that the network halted at."""
         faults = [Fault(index, None, skip_reason(halt)) for index in range(len(halt.batch.records))]
-        result = Result(State({}, {}), 0, faults, self._prepare_to_skip(halt.past_limit))
-        return self._transaction(halt.batch, result, {"skipped": {"past_limit": halt.past_limit}})
+        past_limit, dropped = bool(halt.limit), self._dropped_by(halt)
+        result = Result(State({}, {}), 0, faults, self._prepare_to_skip(past_limit), (), *dropped)
+        return self._transaction(halt.batch, result, {"skipped": {"past_limit": past_limit}})
 
     def _transaction(self, batch: Batch, result: Result, meta: dict[str, Any]) -> Transaction:
         self.position = batch.position
@@ -199,7 +220,7 @@ class Processor(ABC):
             self._settings_journalled = True
         entry = pack(State(meta, result.entry.arrays))
         rejected = rejections(batch.records, list(result.faults), self.max_rejected_bytes)
-        return Transaction(result, entry, list(rejected))
+        return Transaction(result, entry, [*result.dropped, *rejected])
 
     def _bookmark(self) -> dict[str, Any]:
         """Return what `read_bookmark` needs beside the position, in every step and base."""
@@ -210,7 +231,9 @@ class Processor(ABC):
     def state(self) -> State:
         """Return a copy of everything, which the engine's `from_state` can read as it is."""
         assert self.position
+        self.require_memory(self.size)
         engine, own = self._engine_state(), self._own_state()
+        self._state_bytes = sum(array.nbytes for array in engine.arrays.values())
         service = self.STATE_FORMAT.header() | {
             "position": self.position.to_json(),
             "settings": self._settings.to_json(),

@@ -35,7 +35,10 @@ class Skipped(TypedDict):
     """What the last `tidewalk skip` did with the batch that had halted the network."""
 
     messages: int
-    rejected: Annotated[int, Field(description="Those of them that are on `rejected`.")]
+    rejected: Annotated[
+        int, Field(description="Those of them, or just after them, that are on `rejected`.")
+    ]
+    dropped: Annotated[int, Field(description="Earlier pings that went there too.")]
 
 
 class Status(BaseModel):

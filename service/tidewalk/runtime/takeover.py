@@ -41,6 +41,7 @@ async def take_over(
             recovered = await recover(new_processor, journal_reader, checkpoints, in_thread)
         journal.place, processor = recovered.place, recovered.processor
         processor.max_rejected_bytes = min(processor.max_rejected_bytes, publisher.room("rejected"))
+        processor.memory = context.memory
         if recovered.just_reset:
             await _empty_compacted_topics(kafka, publisher, name)
         position = processor.position or await edge_position(kafka, consumer, topic)

@@ -4,9 +4,10 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import ge
 from typing import Any, NamedTuple
 
-from tidewalk.errors import LimitError
+from tidewalk.errors import Halt, LimitError
 from tidewalk.events.encode import Messages
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.checkpointer import Checkpointer
@@ -15,7 +16,7 @@ from tidewalk.runtime.recovery import InThread
 from tidewalk.runtime.status import Skipped, Status
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.publisher import Publisher
-from tidewalk.storage.kafka.reader import Batch, InputReader, SkippableHalt
+from tidewalk.storage.kafka.reader import Batch, InputReader, Position, SkippableHalt
 from tidewalk.storage.kafka.records import Records
 
 _LATEST_REJECTS = 20
@@ -37,6 +38,14 @@ class Processed(NamedTuple):
     figures: dict[str, Any]
 
 
+class _Skipping(NamedTuple):
+    """Where the batch that halted the network ends, and the status before it was skipped."""
+
+    halted_at: Position
+    messages: int
+    rejected: int
+
+
 @dataclass
 class Task:
     """Connects a processor to its input, its journal and its output. One failure ends it."""
@@ -48,6 +57,8 @@ class Task:
     checkpointer: Checkpointer
     status: Status
     in_thread: InThread
+    _skipping: "_Skipping | None" = None
+    _dropped: int = 0
 
     async def fetch(self) -> Batch:
         """Return the next batch, which is empty if nothing arrives for a moment."""
@@ -69,11 +80,14 @@ class Task:
         try:
             batch = selected = self.processor.select(fetched)
             transaction = self.processor.conclude(batch, update(self.processor, batch))
-        except ConnectionError:
+            if batch.records:
+                self.processor.require_memory()
+        except (ConnectionError, Halt):
             raise
         except LimitError as error:
-            remedy = "raise the limit and restart, or `tidewalk skip` rejects what caused it"
-            raise SkippableHalt(f"{error}; {remedy}", in_hand(), past_limit=True) from None
+            remedy = "then restart, or `tidewalk skip` rejects what caused it"
+            error.__traceback__ = error.__context__ = None  # they hold the discarded engine
+            raise SkippableHalt(f"{error}; {remedy}", in_hand(), error) from None
         except Exception as error:
             log.exception("%s: the engine failed", self.processor.name)
             remedy = "`tidewalk skip` rejects the batch that it failed on"
@@ -92,15 +106,28 @@ class Task:
         self.processor.passed_over.clear()
         self.reader.consumed = batch.position
         self._show(processed.figures | {"lag": batch.lag, "offsets": batch.position.offsets})
+        self._count_skipped()
 
     async def skip(self, halt: SkippableHalt) -> None:
-        """Reject what halted the network, and read on after it."""
-        transaction = await self.in_thread(self.processor.skip, halt)
+        """Reject what halted the network, now or in the steps that read its batch again."""
+        status, processor = self.status, self.processor
+        processor.position = processor.position or self.reader.consumed
+        self._skipping = _Skipping(halt.batch.position, len(halt.batch.records), status.rejected)
+        transaction = await self.in_thread(processor.skip, halt)
         await self._commit(transaction)
-        self.status.skipped = Skipped(
-            messages=len(halt.batch.records), rejected=len(transaction.rejected)
+        self.reader.move_to(processor.position)
+        status.offsets, self._dropped = (
+            processor.position.offsets,
+            transaction.result.dropped_events,
         )
-        self.reader.move_to(halt.batch.position)
+        self._count_skipped()
+
+    def _count_skipped(self) -> None:
+        if self._skipping and all(map(ge, self.status.offsets, self._skipping.halted_at.offsets)):
+            (_, messages, rejected), self._skipping = self._skipping, None
+            self.status.skipped = Skipped(
+                messages=messages, rejected=self.status.rejected - rejected, dropped=self._dropped
+            )
 
     async def _commit(self, transaction: Transaction) -> None:
         result, outputs = transaction.result, transaction.outputs
@@ -114,7 +141,7 @@ class Task:
         status.steps += 1
         status.stepped_at = self.processor.clock.wall()
         status.events += result.events
-        status.rejected += len(transaction.rejected)
+        status.rejected += len(transaction.rejected) - len(result.dropped)
         latest = [_without_original(each) for each in transaction.rejected[-_LATEST_REJECTS:]]
         status.latest_rejects = (status.latest_rejects + latest)[-_LATEST_REJECTS:]
 

@@ -15,8 +15,10 @@ from redis import RedisError
 from tidewalk.core.clock import Clock
 from tidewalk.runtime import status
 from tidewalk.runtime.context import Agents, WorkerContext
+from tidewalk.runtime.crashes import Attempts
 from tidewalk.runtime.formats import warm_up_messages
 from tidewalk.runtime.group import Group
+from tidewalk.runtime.memory import MemoryGuard, machine_limit
 from tidewalk.runtime.network import Network
 from tidewalk.runtime.status import Status
 from tidewalk.storage.kafka.client import Kafka
@@ -47,6 +49,8 @@ class Worker:
             clock=clock,
             group_settled=self._group.settled.wait,
             network_count=lambda: len(self.networks),
+            memory=MemoryGuard(self.settings.max_memory or machine_limit()),
+            attempts=Attempts(client),
         )
         self._leaving: set[asyncio.Task[None]] = set()
         self._stopping = False

@@ -45,7 +45,7 @@ def _from_format_1(state: State) -> State:
     del old["roster.sort_keys"], old["pipeline.geographic"]
 
     meta["final_centrality"] = meta.pop("farewells")
-    meta["losses"] = {}
+    meta["losses"], meta["forgotten"] = {}, []
     return with_format_1_lateness(State(meta, old | new))
 
 

@@ -24,7 +24,6 @@ from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.encounters.stage import Encounters
 from tidewalk.space.encounters.tables import EncounterTables
 from tidewalk.space.eviction import Eviction
-from tidewalk.space.health import Health
 from tidewalk.space.losses import Losses
 from tidewalk.space.migrations import SPACE_FORMAT
 from tidewalk.space.object_ids import ObjectIds
@@ -33,6 +32,7 @@ from tidewalk.space.pairs.stage import Pairs
 from tidewalk.space.publishing import CentralityUpdates
 from tidewalk.space.queries import Coordinates
 from tidewalk.space.records import MAX_TIME, Rows
+from tidewalk.space.relief import Relief
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import DETAILED, Results, Table
 from tidewalk.space.tracks.clock import Delivery, Order
@@ -41,7 +41,7 @@ from tidewalk.space.tracks.stage import Step, Tracks
 _CENTURY = 100 * 365 * 86_400
 
 
-class ProximityNetwork(Health):
+class ProximityNetwork(Relief):
     """The contacts among moving objects, and the degrees, triangles and components over time.
 
     The arguments are the fields of `SpaceOptions`. `events=True` is for a live stream: calls also
@@ -251,6 +251,10 @@ class ProximityNetwork(Health):
             settled = float(tracks.first_heard(seen).min(initial=now))
         return self._updates.take(np.flatnonzero(listed), settled, now, network)
 
+    def take_forgotten(self) -> list[str]:
+        """The nodes that have had a row from `take_centrality`, and have been forgotten since."""
+        return self._updates.take_forgotten()
+
     def republish(self) -> None:
         """Make the next `take_centrality` return every node."""
         self._updates.republish()
@@ -326,6 +330,10 @@ class ProximityNetwork(Health):
         self._losses.restore(stored)
         self._eviction.restore(stored)
         self._updates.restore(stored)
+        zones = ("include", "exclude")
+        former = [stored.state.meta["options"].get(zone) for zone in zones]
+        if self._rules and former != [getattr(self.options, zone) for zone in zones]:
+            self._rules.judge_again(tracks, self._geographic)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state to one file, whole or not at all."""
@@ -334,17 +342,3 @@ class ProximityNetwork(Health):
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         return cls.from_state(load_state(path), **options)
-
-
-def warm_up(options: SpaceOptions | None = None) -> None:
-    """Compile, or load from the cache, the kernels that pushing pings with these options needs."""
-    names = {"triangles", "motion", "same", "different", "details", "min_duration", "within"}
-    chosen = options.model_dump(include=names | {"every"}) if options else {}
-    network, ids = ProximityNetwork(radius=1, max_gap=1, **chosen), [1, 2, 1, 2]
-    attributes = dict.fromkeys(network.options.same, (0,) * 4) | dict.fromkeys(
-        network.options.different, ids
-    )
-    network.push(ids, [0, 0, 1, 1], x=np.zeros(4), y=np.zeros(4), attributes=attributes)
-    network.advance(1.5)
-    network.snapshot()
-    ProximityNetwork.from_state(network.state()).finish()

@@ -21,6 +21,10 @@ _TEXT = b"\x01"
 _LONGEST_PREFIX = 54  # longer ids that agree this far sort by their hashes
 
 
+class TooManyObjects(LimitError):
+    """More than `max_objects`."""
+
+
 class ObjectIds(Ids):
     """`Ids` that also keep a sort key for each slot."""
 
@@ -38,7 +42,7 @@ class ObjectIds(Ids):
         try:
             slots = super().admit(ids, limit)
         except LimitError:
-            raise LimitError(f"more than {limit:,} objects; raise max_objects") from None
+            raise TooManyObjects(f"more than {limit:,} objects; raise max_objects") from None
         if len(self) > known:
             self.admitted += len(self) - known
             self.sort_keys = grown(self.sort_keys, self.slot_count)

@@ -1,5 +1,6 @@
 """Works out which nodes have something new for the `centrality` stream."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class CentralityUpdates:
         self._published = np.zeros((0, len(_ALONE)), np.int64)
         # The id and the integrals of each node that was forgotten before its last change went out.
         self._final_rows: list[list[Any]] = []
+        self._forgotten: list[str] = []
 
     def take(self, slots: Array, time: float, now: float, present: Sweep) -> Table:
         """The rows of those of these nodes that have changed, which then count as published."""
@@ -45,6 +47,11 @@ class CentralityUpdates:
         settled = (np.full(len(names), time), *values.T[:4], *integrals)
         return Table("centrality", names, *settled, np.full(len(names), now), *values.T[5:])
 
+    def take_forgotten(self) -> list[str]:
+        """Those that have come back are left out."""
+        names, self._forgotten = list(dict.fromkeys(self._forgotten)), []
+        return list(compress(names, self._ids.find(names) < 0)) if names else []
+
     def published_slots(self) -> Array:
         return np.flatnonzero(self._published[:, 3])
 
@@ -54,6 +61,8 @@ class CentralityUpdates:
 
     def keep_final_rows(self, slots: Array) -> None:
         """Keep for the next `take` what is unpublished of nodes that are about to be forgotten."""
+        self._forgotten += self._ids.texts(slots).tolist()
+        del self._forgotten[:-_MAX_FINAL_ROWS]
         slots = slots[self._compare(slots, self._sweep)[1]]
         columns = (self._ids.texts(slots), *self._sweep.integrals(slots, 0.0))
         self._final_rows += map(list, zip(*(column.tolist() for column in columns), strict=True))
@@ -72,7 +81,7 @@ class CentralityUpdates:
 
     def state(self) -> State:
         return State(
-            {"final_centrality": list(self._final_rows)},
+            {"final_centrality": list(self._final_rows), "forgotten": list(self._forgotten)},
             {"centrality.published": self._published[: self._ids.slot_count].copy()},
         )
 
@@ -80,6 +89,7 @@ class CentralityUpdates:
         self._published = stored.array("centrality.published", np.int64, (None, len(_ALONE)))
         stored.check(len(self._published) <= self._ids.slot_count, "too many nodes are published")
         stored.check_range(self._published, 0, MAX_COUNT, "centrality.published")
+        self._forgotten = stored.value("forgotten", list[str])
         self._final_rows = stored.value("final_centrality", list[list[str | float]])
         for row in self._final_rows:
             typed = list(map(type, row)) == [str, float, float, float]

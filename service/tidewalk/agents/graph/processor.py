@@ -104,7 +104,7 @@ class GraphProcessor(Processor):
 
     def skip(self, halt: SkippableHalt) -> Transaction:
         """Past a limit, only the events that do not fit are rejected."""
-        if not halt.past_limit:
+        if not halt.limit:
             return super().skip(halt)
         edges, self._skipping = self.decode(halt.batch), True
         entry, self._skipping = self.apply_edges(edges, halt.batch), False

@@ -27,7 +27,7 @@ def update_space(space: SpaceProcessor, batch: Batch) -> Result | None:
 
     # 3. Now and then, the objects whose standing has changed are published.
     if centrality := space.centrality_due():
-        outputs.append(space.centrality())
+        outputs += space.centrality()
 
     # 4. The plan is journalled with the results, so that a replay makes the same calls.
     if not (batch.records or plan.calls or centrality):

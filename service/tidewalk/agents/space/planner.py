@@ -12,6 +12,7 @@ from tidewalk.agents.space.doubts import Doubts
 from tidewalk.agents.space.events import AXES, FAULT, FLUSH, Events
 from tidewalk.agents.space.merge import PartitionMerge, read_to_end
 from tidewalk.agents.space.repeats import Repeats
+from tidewalk.agents.space.skipping import Refusal
 from tidewalk.agents.space.watermarks import DeferredWatermarks
 from tidewalk.core.clock import Clock
 from tidewalk.core.ids import RecurringIds
@@ -40,6 +41,7 @@ class Planner:
         self._clock, self._attributes, self._repeats = clock, attributes, repeats
         self.merge = PartitionMerge()
         self.deferred = DeferredWatermarks()
+        self.refusal: Refusal | None = None
         self._doubts = Doubts()
         self._selected = Events.blank(0)
         self._polled_at, self._waited = clock.monotonic(), 0.0
@@ -69,6 +71,8 @@ class Planner:
         faults = events.faults(np.flatnonzero(broken), events.text[broken])
         events = events.take(np.flatnonzero(~broken)) if faults else events
         events = self._repeats.remove_from(events) if self._repeats else events
+        if self.refusal and not self.refusal.lapsed:
+            events = self.refusal.sift(events, batch, faults)
         calls = list(self._calls(batch, events, faults, engine))
         passed = engine.clock - engine.options.allowed_delay
         calls += [(advance, None) for advance in self.deferred.take_due(batch, passed, now)]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from tidewalk.agents.space import migrations
 from tidewalk.agents.space.calls import Push, calls_of, to_entry
 from tidewalk.agents.space.events import Events
@@ -11,18 +13,23 @@ from tidewalk.agents.space.format_1_clock import Format1Clock
 from tidewalk.agents.space.planner import Plan, Planner
 from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.report import Report
+from tidewalk.agents.space.skipping import Refusal, dropped_pings
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
-from tidewalk.events.encode import Messages, table_messages
+from tidewalk.events.encode import Messages, table_messages, tombstones
 from tidewalk.events.inputs import SPACE_EVENTS
-from tidewalk.runtime.processor import Processor
+from tidewalk.events.outputs import Rejected
+from tidewalk.runtime.processor import Processor, Result, Transaction, skip_reason
 from tidewalk.settings import Settings
+from tidewalk.space.contacts.crowds import CrowdError
 from tidewalk.space.migrations import with_format_1_lateness
-from tidewalk.space.network import ProximityNetwork, warm_up
+from tidewalk.space.network import ProximityNetwork
+from tidewalk.space.object_ids import TooManyObjects
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.tables import Results
-from tidewalk.storage.kafka.reader import Batch
-from tidewalk.storage.kafka.records import Records
+from tidewalk.space.warm_up import warm_up
+from tidewalk.storage.kafka.reader import Batch, SkippableHalt
+from tidewalk.storage.kafka.records import NO_RECORDS, Records
 
 # For each topic: the engine's table, and the columns of the key.
 _STREAMS = {
@@ -56,7 +63,7 @@ class SpaceProcessor(Processor):
         self._repeats = Repeats(self.passed_over) if polled else None
         self._attributes = settings.spaces[name].decoded_attributes
         self._planner = Planner(clock, self._attributes, self._repeats)
-        self._report = Report(name, clock)
+        self._report, self._topic = Report(name, clock), settings.input_topic(name)
 
     @classmethod
     def warm_up(cls, name: str, settings: Settings) -> None:
@@ -108,13 +115,17 @@ class SpaceProcessor(Processor):
     def centrality_due(self) -> bool:
         return self._centrality_changed and self.clock.monotonic() >= self._next_centrality
 
-    def centrality(self) -> Messages:
-        """Encode the rows of the objects whose settled or present standing has changed."""
+    def centrality(self) -> list[Messages]:
+        """Encode the rows of the objects whose settled or present standing has changed.
+
+        Those that the engine has forgotten get a tombstone, after their last row.
+        """
         started = self.clock.monotonic()
         rows, self._centrality_changed = self.engine.take_centrality(), False
         cost = self.clock.monotonic() - started
         self._next_centrality = started + max(self._centrality_seconds, cost / _PRESENT_SHARE)
-        return table_messages("centrality", rows, ("node",))
+        gone = [node.encode() for node in self.engine.take_forgotten()]
+        return [table_messages("centrality", rows, ("node",)), tombstones("centrality", gone)]
 
     def entry(self, plan: Plan, centrality: bool) -> State:
         """Return the journal entry of a step that made these calls, and perhaps took centrality."""
@@ -123,6 +134,35 @@ class SpaceProcessor(Processor):
 
     def summary(self) -> dict[str, Any]:
         return self._report.figures(self.engine, self.busy)
+
+    def skip(self, halt: SkippableHalt) -> Transaction:
+        """Past a crowd or too many objects, the batch is read again without the pings at fault."""
+        limit, entry = halt.limit, self.entry(Plan([], [], 0), centrality=False)
+        if not isinstance(limit, CrowdError | TooManyObjects):
+            return super().skip(halt)
+
+        def refuses(pings: Events) -> Any:
+            if isinstance(limit, CrowdError):
+                return self.engine.in_crowd(limit.point, pings.first, pings.second)
+            return self.engine.beyond_max_objects(pings.text)
+
+        max_gap, result = self.engine.options.max_gap, Result(entry)
+        refusal = Refusal(refuses, skip_reason(halt), halt.batch.position, max_gap)
+        if isinstance(limit, CrowdError):
+            entry.meta["crowd"], pings = limit.point, self.engine.rule_out_crowd(limit.point)
+            refusal.latest = float(np.median(pings["time"])) if len(pings["id"]) else -math.inf
+            result = Result(entry, 0, (), (), (), *self._record_of(pings, halt))
+        self._planner.refusal = refusal
+        self._note_change()
+        assert self.position
+        return self._transaction(Batch(NO_RECORDS, self.position), result, {})
+
+    def _dropped_by(self, halt: SkippableHalt) -> tuple[list[Rejected], int]:
+        return self._record_of(self.engine.unsettled_pings(), halt) if halt.limit else ([], 0)
+
+    def _record_of(self, pings: dict[str, Any], halt: SkippableHalt) -> tuple[list[Rejected], int]:
+        record = dropped_pings(pings, skip_reason(halt), self._topic, self.max_rejected_bytes)
+        return list(record), len(pings["id"])
 
     def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         self._note_change()
@@ -148,12 +188,15 @@ class SpaceProcessor(Processor):
             self._redo_format_1(entry)
             return
         self._leave_format_1()
+        if crowd := entry.meta.get("crowd"):
+            self.engine.rule_out_crowd(crowd)
         for call in calls_of(entry):
             call.make(self.engine)
             if self._repeats and isinstance(call, Push):
                 self._repeats.note(list(call.ids), call.times)
         if entry.meta["centrality"]:
             self.engine.take_centrality()
+            self.engine.take_forgotten()
         self._centrality_changed = not entry.meta["centrality"]
 
     def _redo_format_1(self, entry: State) -> None:

@@ -19,8 +19,8 @@ from tidewalk.space.contacts.crossings import (
     VERDICT_MASK,
     signal_pairs,
 )
+from tidewalk.space.contacts.crowds import TooManyContacts, least_contacts
 from tidewalk.space.contacts.index import SegmentIndex
-from tidewalk.space.contacts.open_contacts import too_many_contacts
 from tidewalk.space.contacts.pieces import GridScale
 from tidewalk.space.contacts.segment_pairs import Lot
 from tidewalk.space.contacts.spans import MEASURED, SPAN, measure_pairs
@@ -79,9 +79,13 @@ class Join:
         options, radius = self._options, self._index.scale.radius
         most, count, span_count = 2 * options.max_contacts + _SPARE_SIGNALS, 0, 0
         hold, every_span = options.motion == "hold", options.min_duration is not None
+        unchecked = not len(codes)  # with labels, a crowd's objects may be unable to meet
         for lot in self._pairs(first, extent):
             if max(count, span_count) > most:
                 break
+            if unchecked and count > _SPARE_SIGNALS:
+                self._refuse_crowd(new)
+                unchecked = False
             if options.tracks_details:
                 self._spans = grown(self._spans, span_count + lot.size)
                 spans = self._spans[span_count:]
@@ -95,11 +99,18 @@ class Join:
         # motion that does not show, as a pair signals again whenever one of the two moves.
         starts = np.count_nonzero(self._signals["key"][:count] & VERDICT_MASK == TOGETHER)
         if len(new) == 1 or (starts > 0.9 * max(count, most) and options.motion == "linear"):
-            raise too_many_contacts(options.max_contacts)
+            raise TooManyContacts
         self._count = first
         self._rebuild(new, extent, frontier, geographic)
         for part in np.array_split(new, min(_PARTS, len(new))):
             yield from self.signals(part, frontier, geographic, codes)
+
+    def _refuse_crowd(self, new: Array) -> None:
+        """Raise if these segments are sure to pass the limit, before their signals pile up."""
+        segments, radius = self._segments[: self._count], self._index.scale.radius
+        for time in np.quantile(new["start"], [0.5, 1]).tolist():
+            if least_contacts(segments, time, radius) > self._options.max_contacts:
+                raise TooManyContacts
 
     def _pairs(self, first: int, extent: Extent) -> Iterator[Lot]:
         """The pairs of the segments from row `first` on, with each other and all before them."""

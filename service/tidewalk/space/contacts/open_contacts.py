@@ -8,7 +8,6 @@ from tidewalk.core.hashing import first_cell
 from tidewalk.core.intrinsics import prefetch, unsigned
 from tidewalk.core.jit import kernel
 from tidewalk.core.restoring import StateReader
-from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts import pair_table
 from tidewalk.space.contacts.crossings import (
@@ -19,6 +18,7 @@ from tidewalk.space.contacts.crossings import (
     VERDICT_MASK,
     signal_order,
 )
+from tidewalk.space.contacts.crowds import TooManyContacts
 from tidewalk.space.contacts.pair_table import FREE, SLOT_BITS, SLOT_MASK, find, vacate
 from tidewalk.space.object_ids import precedes
 from tidewalk.space.records import copied, layout
@@ -88,15 +88,8 @@ class OpenContacts:
                 )
                 return contacts[:listed], verdicts[:listed], in_time_order(changes)
             if self.count >= self._limit:
-                raise too_many_contacts(self._limit)
+                raise TooManyContacts
             self._fill(pair_table.entries_of(self._cells))
-
-
-def too_many_contacts(limit: int) -> LimitError:
-    return LimitError(
-        f"more than {limit:,} contacts at once; look for many objects that report one spot, "
-        "lower the radius, or raise max_contacts"
-    )
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
+from tidewalk.space.contacts.crowds import CrowdError, TooManyContacts, points_at
 from tidewalk.space.contacts.details import Details
 from tidewalk.space.contacts.history import History
 from tidewalk.space.contacts.join import Join
@@ -13,7 +14,6 @@ from tidewalk.space.contacts.open_contacts import OpenContacts
 from tidewalk.space.contacts.spans import SPAN
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import Rows, copied, ended
-from tidewalk.space.tracks.segments import HELD, corners
 
 
 class Contacts:
@@ -41,11 +41,15 @@ class Contacts:
         if not len(segments):
             return []
         lots = self._join.signals(segments, self._frontier, geographic, codes)
-        return [
-            self._apply(signals, spans, geographic, sort_keys, rows)
-            for signals, spans in lots
-            if len(signals) or len(spans)
-        ]
+        try:
+            return [
+                self._apply(signals, spans, geographic, sort_keys, rows)
+                for signals, spans in lots
+                if len(signals) or len(spans)
+            ]
+        except TooManyContacts:
+            options = self._options
+            raise CrowdError(options.max_contacts, segments, options.radius, geographic) from None
 
     def end_by_silence(self, left: Array, geographic: bool, sort_keys: Array, rows: Rows) -> Array:
         """End the contacts of objects that have left, given by slot when each did, or inf.
@@ -97,10 +101,7 @@ class Contacts:
     def positions(self) -> tuple[Array, Array]:
         """The objects present just before the frontier, and their points, of shape (3, n)."""
         segments = self._join.covering(self._frontier)
-        shares = (self._frontier - segments["start"]) / (segments["end"] - segments["start"])
-        shares *= segments["kind"] & HELD == 0
-        origins, targets = corners(segments, 0), corners(segments, 1)
-        return segments["slot"].astype(np.int64), origins + (targets - origins) * shares
+        return segments["slot"].astype(np.int64), points_at(segments, self._frontier)
 
     def idle_among(self, slots: Array) -> Array:
         """Those of these absent objects that the history does not mention."""

@@ -19,7 +19,8 @@ Reading = dict[str, pl.DataType]
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _QUOTED_OR_PATH = re.compile(r"""('[^']*'|"[^"]*")|\b([^\W\d]\w*(?:\.\w+)+)""")
 _NO_DATES = "compare time with epoch seconds, and other dates with ISO 8601 in single quotes"
-_MAX_READINGS = 32
+_OPERATOR = re.compile(r"\b(?:AND|OR|NOT|WHEN)\b|[\w)]\s*[-+*/%|&^]", re.IGNORECASE)
+_MAX_OPERATORS, _MAX_READINGS = 100, 32
 # As text these sort in another order, and not all of them are integers.
 _SAMPLES = (9.0, 10.0, 1.0, 0.0, -2.5)
 
@@ -30,6 +31,9 @@ class Condition:
     def __init__(self, sql: str) -> None:
         # In SQL a dot leads into a table, and here it is part of a name.
         quoted = _QUOTED_OR_PATH.sub(lambda found: found[1] or f'"{found[2]}"', sql)
+        # The time to find a reading grows with the cube of their number.
+        if len(_OPERATOR.findall(_QUOTED_OR_PATH.sub("_", sql))) > _MAX_OPERATORS:
+            raise ValueError("it has too many terms; list values with IN")
         try:
             expression = pl.sql_expr(quoted)
             if _name(expression) != _name(expression.meta.undo_aliases()):

@@ -17,6 +17,7 @@ from tidewalk.space.rules.condition import TEXT, condition_of
 from tidewalk.space.rules.labels import MAX_VALUE_LENGTH, Labels
 from tidewalk.space.rules.matching import FAILS, NO_CODES
 from tidewalk.space.rules.zones import Zone
+from tidewalk.space.tracks.stage import Tracks
 
 _ENOUGH_TO_TELL = 100  # pings, before it is worth saying that none has passed
 
@@ -62,10 +63,7 @@ class Rules:
 
     def label(self, pings: Array, columns: dict[str, pl.Series], geographic: bool) -> None:
         """Set the `label` of pings, whose attributes are these columns."""
-        passes = np.ones(len(pings), bool)
-        x, y = ("second", "first") if geographic else ("first", "second")
-        for option, zone in self._zones.items():
-            passes &= zone.holds(pings[x], pings[y]) == (option == "include")
+        passes = self.zones_allow(pings["first"], pings["second"], geographic)
         if self._condition:
             reading = self._condition.reading.items()
             frame = pl.DataFrame(
@@ -81,6 +79,19 @@ class Rules:
         self._counts["ruled_out"] += int(np.count_nonzero(labels == FAILS))
         for name in [name for name, filled in self._filled.items() if not filled]:
             self._filled[name] = bool(values.texts(columns[name].unique()).count())
+
+    def zones_allow(self, first: Array, second: Array, geographic: bool) -> Array:
+        passes = np.ones(len(first), bool)
+        x, y = (second, first) if geographic else (first, second)
+        for option, zone in self._zones.items():
+            passes &= zone.holds(x, y) == (option == "include")
+        return passes
+
+    def judge_again(self, tracks: Tracks, geographic: bool) -> None:
+        """Hold new zones against the pings that wait, so that one can get a space past a crowd."""
+        failed = len(tracks.rule_out(lambda a, b: ~self.zones_allow(a, b, geographic)))
+        self._counts["ruled_out"] += failed
+        self._counts["judged"] = max(self._counts["judged"], self.ruled_out)
 
     def _read(self, name: str, column: pl.Series, kind: pl.DataType) -> pl.Series:
         if kind == TEXT:

@@ -1,14 +1,28 @@
 """A ping as the tracks hold it, and the checks on stored ones."""
 
+from collections.abc import Callable
+
 from tidewalk.core.restoring import StateReader
 from tidewalk.input_rules.positions import axis_limits
 from tidewalk.space.compiled import Array
-from tidewalk.space.records import MAX_TIME, layout
+from tidewalk.space.records import MAX_TIME, layout, where
+from tidewalk.space.rules.matching import FAILS
 
 # `first` and `second` are latitude and longitude, or x and y.
 PING = layout(time="f8", first="f8", second="f8", slot="i4", label="u4")
 
 LOOK_AHEAD = 16  # pings, by which kernels fetch what they keep by slot before they need it
+
+
+Area = Callable[[Array, Array], Array]
+"""Says which positions lie in it, given their `first` and `second` coordinates."""
+
+
+def rule_out(pings: Array, area: Area) -> Array:
+    """Make the pings in an area fail, and return a copy of those that had not already."""
+    hit = area(pings["first"], pings["second"]) & (pings["label"] != FAILS)
+    pings["label"][hit] = FAILS
+    return where(pings, hit)
 
 
 def stored_pings(

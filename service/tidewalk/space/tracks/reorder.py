@@ -10,8 +10,9 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import FIRST_LATENESS, SpaceOptions
 from tidewalk.space.records import MAX_COUNT, MAX_TIME, TimeQueue, copied
+from tidewalk.space.rules.matching import FAILS
 from tidewalk.space.sorting import in_time_order, is_sorted
-from tidewalk.space.tracks.pings import PING, check_positions, stored_pings
+from tidewalk.space.tracks.pings import PING, Area, check_positions, rule_out, stored_pings
 from tidewalk.space.tracks.sealing import (
     ARRIVAL,
     COUNTERS,
@@ -128,6 +129,16 @@ class ReorderBuffer:
         devices = self.latest(len(last_final))
         devices[:] = NEW_DEVICE
         devices["newest"] = devices["sealed"] = last_final
+
+    def rule_out(self, area: Area) -> Array:
+        """Make the waiting pings in an area fail, and return them."""
+        protected, self._protected = self._protected.everything(), TimeQueue(PING)
+        failed = copied(*(rule_out(pings, area) for pings in (*self._waiting(), protected)))
+        self._protected.add(protected)
+        devices = self._pools.devices
+        is_latest = devices["time"][failed["slot"]] == failed["time"]
+        devices["label"][failed["slot"][is_latest]] = FAILS
+        return failed
 
     def latest(self, slot_count: int) -> Array:
         """A view of each device's latest two pings, by slot."""

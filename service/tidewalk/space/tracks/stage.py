@@ -17,7 +17,7 @@ from tidewalk.space.tracks.bridging import EARLIER, EVERYONE, NOBODY
 from tidewalk.space.tracks.clock import Clock, Delivery
 from tidewalk.space.tracks.early import EarlyPings
 from tidewalk.space.tracks.motion import Motion
-from tidewalk.space.tracks.pings import PING
+from tidewalk.space.tracks.pings import PING, Area, rule_out
 from tidewalk.space.tracks.reorder import ReorderBuffer
 from tidewalk.space.tracks.voting import EARLY, PROTECTED, Ticks
 from tidewalk.space.tracks.watermarks import PendingWatermarks
@@ -104,6 +104,13 @@ class Tracks:
             after = math.nextafter(cutoff, math.inf)
             yield from self._flush(after, cutoff if carried else after, geographic, EVERYONE)
             yield from self._steps(self.watermark, geographic)
+
+    def rule_out(self, area: Area) -> Array:
+        """Make the pings in an area fail that are not yet final, and return them."""
+        early, self._early = self._early.everything(), EarlyPings()
+        failed = copied(self._buffer.rule_out(area), rule_out(early, area))
+        self._early.hold(early)
+        return failed
 
     def _flush(
         self, watermark: float, until: float, geographic: bool, flush: int
@@ -238,12 +245,12 @@ class Tracks:
 
     def slots_in_use(self) -> Array:
         """The objects that have a ping waiting, or a vote on the clock. One may come twice."""
-        return np.concatenate([self._waiting()["slot"], self._clock.slots_in_use()])
+        return np.concatenate([self.waiting()["slot"], self._clock.slots_in_use()])
 
     def check_labels(self, stored: StateReader, label_count: int) -> None:
         """Refuse a restored state in which a ping has a label that there is not."""
         devices = self._buffer.latest(self._slot_count)
-        own = (devices["label"], devices["previous_label"], self._waiting()["label"])
+        own = (devices["label"], devices["previous_label"], self.waiting()["label"])
         labels = np.concatenate([*own, self._motion.labels()])
         stored.check((labels < label_count) | (labels == FAILS), "a ping's label is out of range")
 
@@ -251,7 +258,8 @@ class Tracks:
         labels: Array = self._buffer.latest(self._slot_count)["label"][slots]
         return labels
 
-    def _waiting(self) -> Array:
+    def waiting(self) -> Array:
+        """A copy of the pings that are not yet final."""
         return copied(self._buffer.everything(), self._early.everything())
 
     def idle_among(self, slots: Array) -> Array:

@@ -10,7 +10,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from tidewalk.core.clock import Clock
-from tidewalk.errors import Halt, TidewalkError
+from tidewalk.errors import Halt, LimitError, TidewalkError
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.internals.metadata import TopicMetadata
 from tidewalk.storage.kafka.internals.records import InColumns
@@ -58,10 +58,10 @@ class Batch(NamedTuple):
 class SkippableHalt(Halt):
     """A halt that `tidewalk skip` can end, by passing over `batch`."""
 
-    def __init__(self, reason: str, batch: Batch, past_limit: bool = False) -> None:
+    def __init__(self, reason: str, batch: Batch, limit: LimitError | None = None) -> None:
         super().__init__(reason)
         self.batch = batch
-        self.past_limit = past_limit
+        self.limit = limit  # if one was passed
 
 
 async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = False) -> Position:

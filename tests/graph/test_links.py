@@ -58,7 +58,7 @@ class PlainHistory:
         return {
             other: vectors[node] @ contexts[other]
             + (contexts[node] + 3 * shift) @ unit(vectors[other])
-            + 0.25 * np.log(degree[other])
+            + 0.3 * np.log(degree[other])
             + 0.75 * relevance * np.log(0.1 + self.level[other])
             for other in degree
             if other != node and (node, other) not in arcs
@@ -129,7 +129,7 @@ def test_activity_counts_only_where_the_order_of_edges_means_something(order):
     graph = built(edges, link_vectors=True)
     news = graph.take_updates()
     degree = dict(zip(news.ranked, news.degree, strict=True))
-    by_activity = news.candidates[:, -1] - 0.25 * np.log([degree[node] for node in news.nodes])
+    by_activity = news.candidates[:, -1] - 0.3 * np.log([degree[node] for node in news.nodes])
     assert np.ptp(by_activity) > 1.5 if order == "stream" else np.ptp(by_activity) < 0.2
 
 

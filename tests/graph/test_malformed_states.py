@@ -122,7 +122,15 @@ def test_options_that_do_not_fit_the_arrays_are_refused(key):
 def test_arrays_whose_values_are_in_range_but_in_the_wrong_places_are_refused():
     meta, arrays = STATES["checkpoint"]()
     # Any order of these describes some valid graph.
-    free_form = {"edges.weight", "untrained", "vectors", "contexts", "ids.text", "ids.free"}
+    free_form = {
+        "edges.weight",
+        "untrained",
+        "novelty",
+        "vectors",
+        "contexts",
+        "ids.text",
+        "ids.free",
+    }
     free_form |= {key for key in arrays if key.startswith("activity.")}
     generator = np.random.default_rng(0)
     accepted = [

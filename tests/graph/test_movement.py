@@ -65,7 +65,8 @@ def test_a_span_is_never_cut_short_and_is_rounded_up_by_under_half_the_history()
 
     movement, slots = Movement(history=600, dimensions=2), np.zeros(1, np.int32)
     for now in range(1, 3000):
-        movement.note(now, slots, pointing(now - 1))
+        movement.begin(now)
+        movement.note(slots, pointing(now - 1))
         for within in (60, 600) if now % 37 == 0 else ():
             (turn,) = movement.distances(now, within, pointing(now))[1]
             covered = 1000 * 2 * np.arcsin(np.sqrt(turn / 2))
@@ -75,7 +76,8 @@ def test_a_span_is_never_cut_short_and_is_rounded_up_by_under_half_the_history()
 def test_nodes_that_come_and_go_leave_the_movement_of_others_as_it_is():
     movement, vectors = Movement(history=600, dimensions=2), np.eye(2, dtype=np.float32)
     for _ in range(100):
-        movement.note(0, np.array([0, 1]), vectors)
+        movement.begin(0)
+        movement.note(np.array([0, 1]), vectors)
         movement.forget(np.array([0]))
     slots, distances = movement.distances(0, 600, vectors[::-1])
     assert (slots.tolist(), distances.tolist()) == ([1], [pytest.approx(1)])

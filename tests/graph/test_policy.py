@@ -90,7 +90,7 @@ def test_under_endless_overload_refreshes_are_rare_but_go_on():
     batches = np.random.default_rng(0).integers(2000, size=(400, 500, 2))
     gaps = np.diff(refresh_times(settled(), batches, interval=0.1, until=40))
     assert len(gaps) >= 1
-    assert all(10 < gap < 15 for gap in gaps)  # four times the 3.2 s that all walks take
+    assert all(10 < gap < 15 for gap in gaps)  # twice the 5.6 s of the largest refresh
 
 
 def test_a_light_load_is_refreshed_every_second():

@@ -37,10 +37,13 @@ def test_a_loaded_graph_equals_the_saved_one(graph, tmp_path):
 
 def test_a_loaded_graph_trains_on_what_was_waiting(graph):
     loaded = EvolvingGraph.from_state(graph.state())
+    before = graph.stats()["tokens_trained"]
     assert loaded.refresh_due(0)
     assert 100 in loaded.refresh()
     graph.refresh()
-    assert loaded.stats()["tokens_trained"] == graph.stats()["tokens_trained"]
+    # Each draws its own fresh walks.
+    tokens = graph.stats()["tokens_trained"]
+    assert loaded.stats()["tokens_trained"] - before == pytest.approx(tokens - before, rel=0.1)
     assert sorted(loaded.take_updates().nodes) == sorted(graph.vector_table()[0])
 
 

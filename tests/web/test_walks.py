@@ -63,7 +63,7 @@ def test_every_node_with_an_integer_id_is_found_and_no_other(site, count):
 
 
 def test_only_a_small_part_of_the_checkpoint_is_fetched(site):
-    name, graph, fetched = site.graph(), EvolvingGraph(dimensions=2), []
+    name, graph, fetched = site.graph(), EvolvingGraph(dimensions=2, walks_per_node=80), []
     graph.add_edges(np.random.default_rng(0).integers(5000, size=(20_000, 2)))
     stored = save(graph, Checkpoints(site.redis, name))["meta"]["shapes"]
 

@@ -203,7 +203,7 @@ class Ids:
         """Give slots to the unknown ids in these rows, in order of appearance."""
         if isinstance(column, np.ndarray):
             names: Any = column[rows]
-            new = names[np.sort(np.unique(names, return_index=True)[1])]
+            new = _distinct(names)
         else:
             names = [str(column[row]) for row in rows.tolist()]
             new = np.array(list(dict.fromkeys(names)), object)
@@ -266,6 +266,32 @@ def _text(name: object) -> str:
     if not is_id(name):
         raise InputError(f"an id is an integer or a string that is not empty, not {name!r}")
     return str(name)
+
+
+def _distinct(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each number once, in order of appearance."""
+    distinct, count, row = np.empty_like(numbers), 0, 0
+    while row < len(numbers):
+        cells = np.full(1 << (8 * count + min(len(numbers), 30_000)).bit_length(), -1, np.int32)
+        _insert(cells, distinct, np.arange(count))
+        count, row = _collect(cells, distinct, count, numbers, row)
+    return distinct[:count]
+
+
+@kernel
+def _collect(
+    cells: Slots, distinct: NDArray[np.int64], count: int, numbers: NDArray[np.int64], row: int
+) -> tuple[int, int]:
+    """Append the new numbers from `row` on, until the table is half full."""
+    while row < len(numbers) and 2 * count < len(cells):
+        cell = first_cell(cells, numbers[row])
+        while cells[cell] >= 0 and distinct[cells[cell]] != numbers[row]:
+            cell = (cell + 1) & (len(cells) - 1)
+        if cells[cell] < 0:
+            cells[cell], distinct[count] = count, numbers[row]
+            count += 1
+        row += 1
+    return count, row
 
 
 @kernel

@@ -83,12 +83,15 @@ def with_owners(lists: Lists, count: int) -> Lists:
     return lists._replace(spans=grown(lists.spans, count))
 
 
-def repacked(lists: Lists, needed: int = 0, slack: float = 0.25, spare: float = 0.5) -> Lists:
+def repacked(
+    lists: Lists, needed: int = 0, slack: float = 0.25, spare: float = 0.5, coming: Any = 0
+) -> Lists:
     """The same lists without holes, in a pool where any one of them can take `needed` more.
 
     Each list gets `slack` times its size in room, and the free end `spare` times their total.
+    `coming` has for each list the items that count as if they were in it already.
     """
-    sizes = lists.spans["size"]
+    sizes = lists.spans["size"] + coming
     free = max(int(spare * sizes.sum(dtype=np.int64)), len(sizes))
     free += 2 * (needed + int(sizes.max(initial=0))) + 64
     packed = sized_lists(sizes + (sizes * slack).astype(np.int32), lists.items.dtype, free)

@@ -19,8 +19,11 @@ from tidewalk.graph import inputs
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.embedding.policy import RefreshPolicy
+from tidewalk.graph.embedding.schedule import expected_tokens
 from tidewalk.graph.kinds import kindless_nodes
+from tidewalk.graph.memory import bytes_needed
 from tidewalk.graph.options import MAX_STEPS, GraphOptions
+from tidewalk.graph.published_rows import PublishedRows
 from tidewalk.graph.queries import GraphQueries
 from tidewalk.graph.stored import GRAPH_FORMAT, Count, has_index, has_walks
 from tidewalk.graph.stored_walks import slot_table
@@ -139,6 +142,7 @@ class EvolvingGraph(GraphQueries):
         topology = self._topology
         if topology.count("changed_nodes") or self._corpus.awaits_redraw:
             self._corpus.repair(topology.graph, topology.ids.slot_count, can_wait)
+            self._embedding.note_new_edges(topology.graph, self._corpus.walks.rng)
             topology.clear_change_log()
 
     def refresh(self) -> NDArray[Any]:
@@ -172,10 +176,8 @@ class EvolvingGraph(GraphQueries):
 
     def _work(self, changes: int) -> float:
         """Estimate the seconds of training that so many changes cause."""
-        length = self.options.walk_length
-        share = min(changes * length / 2 / max(self.edge_count, self.node_count, 1), 1)
-        steps = self.node_count * self.options.walks_per_node * length
-        return share * steps / self._embedding.trainer.tokens_per_second
+        tokens = expected_tokens(self.options, changes, self.node_count, self.edge_count)
+        return tokens / self._embedding.trainer.tokens_per_second
 
     def _repairs(self) -> tuple[int, int]:
         self.repair()
@@ -191,9 +193,9 @@ class EvolvingGraph(GraphQueries):
         """Say whether `take_updates` has something, or will once PageRank may run again."""
         return self._updates.has_updates
 
-    def republish(self) -> None:
-        """Count every vector and centrality as unpublished."""
-        self._updates.republish()
+    def republish(self, into: PublishedRows | None = None) -> None:
+        """Count every vector and centrality as unpublished. `into` is an empty record of them."""
+        self._updates.republish(into)
 
     def note_lost_training(self) -> None:
         """Note that refreshes were made from this state, and that their results are lost.
@@ -201,6 +203,10 @@ class EvolvingGraph(GraphQueries):
         Vectors that are trained again are comparable with those only if most nodes had one before.
         """
         self._embedding.rename_if_mostly_new()
+
+    def bytes_needed(self) -> int:
+        """Estimate the memory that the graph holds once refreshed and published, as it is now."""
+        return bytes_needed(self.options, self._topology, self._embedding.movement.row_count)
 
     def stats(self) -> dict[str, float]:
         stats = {
@@ -260,6 +266,7 @@ class EvolvingGraph(GraphQueries):
             # Every edge has faded by another share than the stored walks were drawn for.
             self._corpus.redraw(self._topology.graph, self._topology.ids.slot_count)
             pending_changes += self.edge_count
+            self._corpus.changed_share = 1.0
         self._updates.restore(stored)
         corpus = self._corpus
         self._repaired_at_poll, self._changes_at_poll = corpus.repaired_walks, self._changes
@@ -276,6 +283,7 @@ class EvolvingGraph(GraphQueries):
         stored.check(step_count <= MAX_STEPS, "it has more steps than the index can number")
         corpus.changed_share = stored.value("changed_share", Annotated[float, Field(ge=0, le=1)])
         repaired_walks = stored.value("repaired_walks", Count)
+        corpus.novelty.restore(stored, slot_count)
         if not has_walks(stored.state):
             corpus.redraw(topology.graph, slot_count)
             if is_trained:

@@ -1,6 +1,5 @@
 """Finds the nodes of one kind without reading every id."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,11 @@ class KindIndex:
     def __init__(self) -> None:
         self._hashes = np.zeros(0, np.int64)
 
-    def note(self, slots: NDArray[Any], nodes: Iterable[object]) -> None:
+    def note(self, slots: NDArray[Any], nodes: NDArray[Any] | list[str]) -> None:
         if len(slots):
             self._hashes = grown(self._hashes, slots.max() + 1)
-            self._hashes[slots] = [hash(kind_of(node)) for node in nodes]
+            numeric = isinstance(nodes, np.ndarray) and nodes.dtype != object
+            self._hashes[slots] = hash(None) if numeric else [hash(kind_of(n)) for n in nodes]
 
     def among(self, slots: NDArray[Any], kind: str | None) -> NDArray[Any]:
         """Return those of these slots that have this kind, or all of them for None."""

@@ -55,8 +55,8 @@ class GraphOptions(BaseModel):
     q: float = Field(
         1.0, ge=0.001, le=1000, description="node2vec's in-out bias: higher stays closer to home."
     )
-    walks_per_node: int = Field(40, ge=1, le=100_000, description="Walks that start at each node.")
-    walk_length: int = Field(20, ge=2, le=1000, description="Nodes in a walk.")
+    walks_per_node: int = Field(4, ge=1, le=100_000, description="Stored walks from each node.")
+    walk_length: int = Field(10, ge=2, le=1000, description="Nodes in a walk.")
 
     dimensions: int = Field(128, ge=1, le=4096, description="Length of a vector.")
     window: int = Field(5, ge=1, le=100, description="Steps within which nodes count as related.")
@@ -66,6 +66,9 @@ class GraphOptions(BaseModel):
         gt=0,
         le=0.05,
         description="Learning rate of a small refresh; a first build has more.",
+    )
+    training: float = Field(
+        1.0, gt=0, le=1000, description="Multiplies the number of fresh walks that are trained on."
     )
     trainer: Literal["native", "gensim"] = Field(
         "native", description="The skip-gram implementation."
@@ -114,7 +117,7 @@ class GraphOptions(BaseModel):
     )
     movement_history: Duration = Field(3600.0, gt=0, description="How far back `moved_most` looks.")
 
-    max_nodes: int = Field(2_000_000, ge=1, description="Refuse to grow past this many nodes.")
+    max_nodes: int = Field(10_000_000, ge=1, description="Refuse to grow past this many nodes.")
     max_edges: int = Field(
         100_000_000, ge=1, le=500_000_000, description="Refuse to grow past this many edges."
     )
@@ -123,6 +126,11 @@ class GraphOptions(BaseModel):
     def has_two_kinds(self) -> bool:
         """Say whether every edge joins nodes of two different kinds."""
         return self.kinds is not None and self.kinds[0] != self.kinds[1]
+
+    @property
+    def is_biased(self) -> bool:
+        """Say whether a step depends on the node before it."""
+        return not self.p == self.q == 1
 
     @property
     def uses_time(self) -> bool:

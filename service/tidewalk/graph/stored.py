@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
 from tidewalk.core.migrations import StateFormat
@@ -17,8 +18,10 @@ def _from_format_1(state: State) -> State:
     """Format 2 records the arrays' shapes. It also allows an index, and unused edge records."""
     activity = Activity().state(len(state.arrays["linked"]))  # none is known yet
     arrays = state.arrays | activity.arrays
+    arrays["novelty"] = np.zeros(len(arrays["linked"]), np.float32)
     meta = state.meta | activity.meta | {"shapes": shapes_of(arrays)}
     meta["changed_share"] = meta.pop("novelty")
+    meta["strain"] = 0.0
     return State(meta, arrays)
 
 

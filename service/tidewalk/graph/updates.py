@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from tidewalk.core.ids import as_integer, is_id
 from tidewalk.core.lists import grown
+from tidewalk.core.pieces import pieces
 from tidewalk.core.restoring import StateReader
 from tidewalk.graph.arrays import Floats, Ints, Vectors
 from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.embedding.links import LinkScores
 from tidewalk.graph.embedding.similarity import cosine_distances
 from tidewalk.graph.options import GraphOptions
+from tidewalk.graph.published_rows import PublishedRows
 from tidewalk.graph.topology.adjacency import degrees
 from tidewalk.graph.topology.pagerank import pagerank
 from tidewalk.graph.topology.topology import Topology
@@ -26,6 +28,7 @@ _RANK_SHARE, _RANK_SAVINGS = 0.1, 0.05
 _SECONDS_PER_VISIT = 5e-9
 # While nobody has asked for updates, this many deleted ids are kept, or one for each slot.
 _MAX_UNREAD_TOMBSTONES = 10_000
+_ROWS_AT_A_TIME = 2048  # bounds the copies, and what a query of the published rows waits for
 
 
 class Updates(NamedTuple):
@@ -50,12 +53,6 @@ class Updates(NamedTuple):
         return [each for each in (self.vectors, self.queries, self.candidates) if each is not None]
 
 
-def table_widths(options: GraphOptions) -> list[int]:
-    """Return the length of a row of each of `Updates.tables`."""
-    link_width = 2 * options.dimensions + 1
-    return [options.dimensions, *([link_width, link_width] if options.link_vectors else [])]
-
-
 class UpdateTracker:
     """Compares a graph with what was last published, and gives out the differences."""
 
@@ -65,13 +62,11 @@ class UpdateTracker:
         self._ranks = np.zeros(0)
         self._rank_again_at = 0.0
         self.tombstones: dict[str, None] = {}
-        self._forget_published()
+        self._start(PublishedRows(options))
 
-    def _forget_published(self) -> None:
-        # The values last published for each slot. A zero vector or rank means that none has been.
-        self._tables = [np.zeros((0, width), np.float32) for width in table_widths(self._options)]
+    def _start(self, published: PublishedRows) -> None:
+        self._published = published
         self._links_are_stale, self._degrees_at_links = False, np.zeros(0, np.int32)
-        self._published_ranks, self._published_degrees = np.zeros(0), np.zeros(0, np.int32)
         self._ranked_changes = 0
         self._is_moved = np.zeros(0, np.bool_)
         self._moved: list[Ints] = []
@@ -95,8 +90,8 @@ class UpdateTracker:
         self.tombstones = dict.fromkeys(names)
         self.republish()
 
-    def republish(self) -> None:
-        self._forget_published()
+    def republish(self, into: PublishedRows | None = None) -> None:
+        self._start(into or PublishedRows(self._options))
         self._ranked_changes = -1
         self.note_moved(np.flatnonzero(self._embedding.has_vector).astype(np.int32))
 
@@ -114,16 +109,15 @@ class UpdateTracker:
         if not self._read and len(self.tombstones) > 2 * kept:
             latest = itertools.islice(reversed(self.tombstones), kept)
             self.tombstones = dict.fromkeys(reversed(list(latest)))
-        by_slot: list[NDArray[Any]] = [*self._tables, self._published_ranks]
-        for published in by_slot:
-            published[slots[slots < len(published)]] = 0
+        self._published.erase(slots[slots < len(self._published.ranks)])
 
     def take(self) -> Updates:
         self._read = True
         names = self._topology.ids.names
+        self._published.reserve(len(self._topology.graph.nodes))
         slots, moved, (vectors, *links) = self._take_vectors()
         deleted, ranked = self._take_tombstones(), self._take_ranks()
-        degree, rank = self._published_degrees[ranked], self._published_ranks[ranked]
+        degree, rank = self._published.degrees[ranked], self._published.ranks[ranked]
         return Updates(names(slots), vectors, deleted, names(ranked), degree, rank, moved, *links)
 
     def _take_vectors(self) -> tuple[Ints, Vectors, list[Vectors]]:
@@ -131,19 +125,35 @@ class UpdateTracker:
         slots = np.concatenate([np.zeros(0, np.int32), *self._moved])
         self._moved, self._is_moved[slots] = [], False
         slots = slots[self._embedding.has_vector[slots]]
-        self._tables = [grown(table, len(self._embedding.has_vector)) for table in self._tables]
-        links = [table[:0] for table in self._tables[1:]]
+        links, priors = LinkScores(self._topology, self._embedding), None
         if self._links_are_stale:
-            slots, *links = self._link_vectors(slots)
-        rows = [self._embedding.vectors[slots], *links]
-        noticeable = np.zeros(len(slots), np.bool_)
-        for table, new in zip(self._tables, rows, strict=True):
+            priors = links.priors()
+            slots = self._with_changed_links(slots, priors)
+        tables, count = self._published.tables, 0
+        taken = [np.empty((len(slots), table.shape[1]), np.float32) for table in tables]
+        moved = np.empty(len(slots), np.float32)
+        for piece in pieces(len(slots), _ROWS_AT_A_TIME):
+            rows = [self._embedding.vectors[some := slots[piece]]]
+            if priors is not None:
+                rows += [links.queries(some), links.candidates(some, priors)]
+                rows[-1][self._degrees_at_links[some] == 0] = 0
+            some, turns, rows = self._put_noticeable(some, rows)
+            for whole, part in zip([slots, moved, *taken], [some, turns, *rows], strict=True):
+                whole[count : count + len(some)] = part
+            count += len(some)
+        return slots[:count], moved[:count], [table[:count] for table in taken]
+
+    def _put_noticeable(
+        self, slots: Ints, rows: list[Vectors]
+    ) -> tuple[Ints, Vectors, list[Vectors]]:
+        """Publish the rows that have moved enough, and return them as `_take_vectors` does."""
+        tables, noticeable = self._published.tables, np.zeros(len(slots), np.bool_)
+        for table, new in zip(tables, rows, strict=True):
             noticeable |= self._differ(table[slots], new)
         slots, rows = slots[noticeable], [new[noticeable] for new in rows]
-        before = self._tables[0][slots]
+        before = tables[0][slots]
         moved = np.where(before.any(axis=1), cosine_distances(before, rows[0]), np.nan)
-        for table, new in zip(self._tables, rows, strict=True):
-            table[slots] = new
+        self._published.put_vectors(slots, self._topology.ids.names(slots), rows, moved)
         return slots, moved, rows
 
     def _differ(self, published: Vectors, new: Vectors) -> NDArray[np.bool_]:
@@ -154,20 +164,17 @@ class UpdateTracker:
         differ: NDArray[np.bool_] = np.vecdot(published, published) > allowed
         return differ
 
-    def _link_vectors(self, moved: Ints) -> tuple[Ints, Vectors, Vectors]:
-        """Return the slots whose queries or candidates may have changed, and those vectors."""
-        links, degree = LinkScores(self._topology, self._embedding), degrees(self._topology.graph)
+    def _with_changed_links(self, moved: Ints, priors: Vectors) -> Ints:
+        """Return the slots whose queries or candidates may have changed."""
+        degree, (_, _, published) = degrees(self._topology.graph), self._published.tables
         slots = np.flatnonzero(self._embedding.has_vector).astype(np.int32)
-        priors, (_, _, published) = links.priors(), self._tables
         # A candidate's length is at least 1, so its prior must move by `min_move` to count.
         changed = np.abs(priors[slots] - published[slots, -1]) > self._options.min_move
         changed |= degree[slots] != grown(self._degrees_at_links, len(degree))[slots]
         changed |= np.isin(slots, moved)
         changed |= np.isin(self._topology.activity.latest[slots], moved).any(axis=1)
-        slots, self._degrees_at_links, self._links_are_stale = slots[changed], degree, False
-        candidates = links.candidates(slots, priors)
-        candidates[degree[slots] == 0] = 0
-        return slots, links.queries(slots), candidates
+        self._degrees_at_links, self._links_are_stale = degree, False
+        return slots.compress(changed)
 
     def _take_tombstones(self) -> NDArray[Any]:
         ids = self._topology.ids
@@ -189,11 +196,12 @@ class UpdateTracker:
         self._rank_again_at += visits * _SECONDS_PER_VISIT / _RANK_SHARE
 
         ranks, degree = self._ranks, degrees(self._topology.graph)
-        self._published_ranks = grown(self._published_ranks, len(ranks))
-        self._published_degrees = grown(self._published_degrees, len(ranks))
-        published = self._published_ranks[: len(ranks)]
+        published = self._published.ranks[: len(ranks)]
         moved = np.abs(ranks - published) > _MIN_RANK_MOVE * published
-        moved |= degree != self._published_degrees[: len(ranks)]
+        moved |= degree != self._published.degrees[: len(ranks)]
         slots = np.flatnonzero(moved & (ranks > 0)).astype(np.int32)
-        published[slots], self._published_degrees[slots] = ranks[slots], degree[slots]
+        for some in (slots[piece] for piece in pieces(len(slots), _ROWS_AT_A_TIME)):
+            self._published.put_ranks(
+                some, self._topology.ids.names(some), degree[some], ranks[some]
+            )
         return slots

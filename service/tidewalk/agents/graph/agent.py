@@ -2,8 +2,8 @@
 
 from collections.abc import AsyncIterable, Iterator
 
-from tidewalk.agents.graph.pieces import pieces
 from tidewalk.agents.graph.processor import GraphProcessor
+from tidewalk.core.pieces import pieces
 from tidewalk.events.encode import Messages, embedding_messages, rank_messages, tombstones
 from tidewalk.graph.updates import Updates
 from tidewalk.runtime.processor import Result

@@ -146,8 +146,8 @@ class GraphProcessor(Processor):
         """Return the vectors and ranks to publish, if any, and show them to queries."""
         if not self.engine.has_updates:
             return None
+        self.published.model, self.published.version = self.engine.model, self.engine.version
         updates = self.engine.take_updates()
-        self.published.note(updates, self.engine.model, self.engine.version)
         return updates if len(updates.nodes) + len(updates.deleted) + len(updates.ranked) else None
 
     def _redo(self, entry: State, written_in: int) -> None:
@@ -171,6 +171,7 @@ class GraphProcessor(Processor):
             self._start_from_file()
         # The stored graph's dimensions may not be this release's default.
         self.published = Published(self.engine.options)
+        self.engine.republish(into=self.published)
         self._just_recovered = self.position is not None
         if self._lost_training:
             model = self.engine.model

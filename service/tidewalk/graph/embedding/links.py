@@ -4,7 +4,7 @@ The score of candidate b for node a has four terms:
 
     vector(a) · context(b) + context(a) · direction(b)    walks often have them side by side
     + 3 × (latest(a) − direction(a)) · direction(b)       b is like those whom a linked to last
-    + 0.25 × log(degree of b)                             b is popular
+    + 0.3 × log(degree of b)                              b is popular; 0.1 between two kinds
     + 0.75 × relevance × log(0.1 + activity of b)         b is gaining edges now
 
 A direction is a vector at length 1, and latest(a) is the mean direction of a's latest neighbours.
@@ -23,7 +23,9 @@ from tidewalk.graph.topology.adjacency import degrees, find_edges
 from tidewalk.graph.topology.topology import Topology
 
 # docs/benchmarks/graph.md says how these were chosen.
-_LATEST_WEIGHT, _DEGREE_WEIGHT, _ACTIVITY_WEIGHT = 3.0, 0.25, 0.75
+_LATEST_WEIGHT, _DEGREE_WEIGHT, _ACTIVITY_WEIGHT = 3.0, 0.3, 0.75
+# A graph of two kinds is trained for longer, so its contexts tell most of who is popular.
+_DEGREE_WEIGHT_OF_TWO_KINDS = 0.1
 _IDLE_ACTIVITY = 0.1  # a node that has been quiet for long is not ruled out
 
 
@@ -32,13 +34,15 @@ class LinkScores:
 
     def __init__(self, topology: Topology, embedding: Embedding) -> None:
         self._topology, self._embedding = topology, embedding
+        two_kinds = embedding.options.has_two_kinds
+        self._degree_weight = _DEGREE_WEIGHT_OF_TWO_KINDS if two_kinds else _DEGREE_WEIGHT
 
     def priors(self) -> Vectors:
         """Return for each slot the part of its score that is the same whoever asks."""
         slot_count, activity = self._topology.ids.slot_count, self._topology.activity
         degree = degrees(self._topology.graph)[:slot_count].astype(np.float32)
         recent = np.log(_IDLE_ACTIVITY + activity.levels(slot_count))
-        priors = _DEGREE_WEIGHT * np.log(np.maximum(degree, 1))
+        priors = self._degree_weight * np.log(np.maximum(degree, 1))
         return np.asarray(priors + _ACTIVITY_WEIGHT * activity.relevance * recent, np.float32)
 
     def queries(self, slots: Ints) -> Vectors:

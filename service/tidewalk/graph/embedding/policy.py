@@ -13,7 +13,7 @@ _CAPACITY = 0.5
 # The seconds of backlog that count as overload, and the most that are remembered.
 _OVERLOAD, _MAX_BACKLOG = 0.25, 1.0
 # Under overload, changes wait this many times as long as their refresh will take.
-_OVERLOAD_WAIT = 4
+_OVERLOAD_WAIT = 2
 # The adaptive policy compares with this many of the latest repairs, once it has seen a few.
 _HISTORY, _MIN_HISTORY = 50, 5
 

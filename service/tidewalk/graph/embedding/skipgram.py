@@ -29,6 +29,7 @@ from tidewalk.graph.walks.steps import STOP
 _BLOCK = 6  # targets that are scored together: the centre and five negatives
 # The steps of a window's members add up, and overshoot where a few nodes fill it, as in a star.
 _WINDOW_RATE = 0.4
+_BOOSTED_RATE = 0.2  # a boost takes no rate past this
 _LARGEST = 16  # no number in a vector gets past this, even from a warm start far out of scale
 _TOKENS_PER_THREAD = 5_000  # fewer do not pay for starting one
 
@@ -44,23 +45,14 @@ class Model(NamedTuple):
 class TrainingBatch(NamedTuple):
     """The suffixes to train on, in order. The rate goes linearly from the first to the last."""
 
-    rows: Ints  # all walks
-    walks: Ints
+    rows: Ints
+    walks: Ints  # indices of `rows`
     lengths: NDArray[np.uint16]
     first_rate: float
     last_rate: float
     decay: float  # both vectors of a related pair shrink by this times the rate
     context_share: float  # the contexts learn at this share of the rate
-
-    def part(self, first: int, count: int) -> "TrainingBatch":
-        end = min(first + count, len(self.walks))
-        slope = (self.last_rate - self.first_rate) / len(self.walks)
-        return self._replace(
-            walks=self.walks[first:end],
-            lengths=self.lengths[first:end],
-            first_rate=self.first_rate + slope * first,
-            last_rate=self.first_rate + slope * end,
-        )
+    start_boost: float = 1.0  # the vector of a whole walk's first node learns this much faster
 
 
 class _Scratch(NamedTuple):
@@ -145,7 +137,9 @@ def _train(
                 _draw_negatives(model, scratch.targets, negatives, rng)
                 scratch.targets[0, 0] = rows[walk, centre]
                 rate = min(batch.first_rate + slope * (item + 0.5), _WINDOW_RATE / max(count, 5))
-                _train_window(model, scratch, count, negatives, rate, batch)
+                boost = batch.start_boost if low == 0 < centre and fresh == 0 else 1.0
+                boost = min(boost, max(_BOOSTED_RATE / rate, 1.0))
+                _train_window(model, scratch, count, negatives, rate, boost, batch)
 
 
 @inlined_kernel
@@ -183,7 +177,13 @@ def _draw_negatives(model: Model, targets: Ints, negatives: int, rng: Rng) -> No
 
 @inlined_kernel
 def _train_window(
-    model: Model, scratch: _Scratch, count: int, negatives: int, rate: float, batch: TrainingBatch
+    model: Model,
+    scratch: _Scratch,
+    count: int,
+    negatives: int,
+    rate: float,
+    boost: float,
+    batch: TrainingBatch,
 ) -> None:
     nodes, labels_and_rates = scratch.targets[0], scratch.labels_and_rates
     for first in range(0, len(nodes), _BLOCK):
@@ -196,7 +196,7 @@ def _train_window(
         targets = block[0], block[1], block[2], block[3], block[4], block[5]
         _find_gradients(model, scratch, count, targets)
         decay = rate * batch.decay if first == 0 else 0.0
-        _descend(model, scratch, count, targets, decay, batch.context_share)
+        _descend(model, scratch, count, targets, decay, batch.context_share, boost)
 
 
 @inlined_kernel
@@ -238,9 +238,11 @@ def _descend(
     targets: tuple[int, ...],
     decay: float,
     share: float,
+    boost: float,
 ) -> None:
+    """Move the targets by `share` of their step, and the first member by `boost` times its own."""
     vectors, contexts, gradients = model.vectors, model.contexts, scratch.gradients
-    part = broadcast(share)
+    part, first_part, whole = broadcast(share), broadcast(boost), broadcast(1)
     for column in range(0, vectors.shape[1], SIMD_WIDTH):
         old0, old1 = load(contexts, targets[0], column), load(contexts, targets[1], column)
         old2, old3 = load(contexts, targets[2], column), load(contexts, targets[3], column)
@@ -255,8 +257,9 @@ def _descend(
             by4, by5 = broadcast(gradients[member, 4]), broadcast(gradients[member, 5])
             move0, move1, move2 = move0 + by0 * vector, move1 + by1 * vector, move2 + by2 * vector
             move3, move4, move5 = move3 + by3 * vector, move4 + by4 * vector, move5 + by5 * vector
-            vector = vector * broadcast(1 - decay) + by0 * old0 + by1 * old1 + by2 * old2
-            vector = vector + by3 * old3 + by4 * old4 + by5 * old5
+            step = vector * broadcast(-decay) + by0 * old0 + by1 * old1 + by2 * old2
+            step = step + by3 * old3 + by4 * old4 + by5 * old5
+            vector = vector + step * (first_part if member == 0 else whole)
             store(vectors, node, column, clip(vector, broadcast(-_LARGEST), broadcast(_LARGEST)))
         # A node can be a target twice, so each move is added to the row as it is by then.
         store(contexts, targets[0], column, load(contexts, targets[0], column) + part * move0)

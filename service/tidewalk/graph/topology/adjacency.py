@@ -103,16 +103,26 @@ def with_nodes(graph: Adjacency, count: int) -> Adjacency:
     )
 
 
-def with_room(graph: Adjacency, extra: int) -> Adjacency:
-    """Return the same graph with room for at least one more edge, and probably for `extra`."""
+def with_room(graph: Adjacency, ends: Ints) -> Adjacency:
+    """Return the same graph with more edge records, or else with arcs for all these rows."""
     if graph.counts[0]["records"] < len(graph.edges) or graph.counts[0]["free"] != NO_EDGE:
-        arcs = repacked(graph.arcs, needed=4 * extra, spare=1.0)
+        coming = np.zeros(len(graph.arcs.spans), np.int32)
+        _count_arcs(ends, graph.directed, coming)
+        arcs = repacked(graph.arcs, slack=0.125, coming=coming)
         graph = graph._replace(arcs=arcs, cumulative=np.zeros(len(arcs.items)))
         sum_weights(graph, np.flatnonzero(graph.nodes["weighted_arcs"]).astype(np.int32))
         return graph
-    graph = _with_edges(graph, grown(graph.edges, len(graph.edges) + extra + extra // 8))
+    graph = _with_edges(graph, grown(graph.edges, len(graph.edges) + len(ends) * 9 // 8))
     _chain_edges(graph)
     return graph
+
+
+@kernel
+def _count_arcs(ends: Ints, directed: bool, counts: Ints) -> None:
+    for row in range(len(ends)):
+        if ends[row, 0] >= 0 and ends[row, 1] >= 0:
+            counts[2 * ends[row, 0]] += 1
+            counts[2 * ends[row, 1] + directed] += 1
 
 
 def with_free_records(graph: Adjacency, order: Ints) -> Adjacency:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.core.intrinsics import widen
+from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.core.lists import bounds, extend, remove_at, reserve
 from tidewalk.graph.arrays import Floats, Ints, Records
@@ -21,6 +21,8 @@ from tidewalk.graph.topology.weighing import (
 
 _ADD_NODE, _DELETE_NODE = int(Op.ADD_NODE), int(Op.DELETE_NODE)
 
+_AHEAD = 4  # rows between two stages of prefetching
+
 # What a row led to, where the caller has more to do.
 NEW_EDGE, FIRST_EDGE, NODE_DELETED, OVERFLOW = 1, 2, 3, 4
 
@@ -34,7 +36,7 @@ def apply(
     """
     outcomes, row = np.zeros(len(ops), np.uint8), 0
     while (row := _apply_rows(graph, ops, ends, weights, marks, outcomes, row)) < len(ops):
-        graph = with_room(graph, len(ops) - row)
+        graph = with_room(graph, ends[row:])
     return graph, outcomes
 
 
@@ -50,6 +52,7 @@ def _apply_rows(
 ) -> int:
     """Apply rows from `first_row` on, and return the first that lacks room, or their number."""
     for row in range(first_row, len(ops)):
+        _look_ahead(graph, ends, row)
         op, source, target = ops[row], widen(ends[row, 0]), widen(ends[row, 1])
         if source < 0 or target < 0:
             continue
@@ -95,7 +98,25 @@ def _apply_rows(
     return len(ops)
 
 
-@helper_kernel
+@inlined_kernel
+def _look_ahead(graph: Adjacency, ends: Ints, row: int) -> None:
+    """Prefetch for later rows, in three stages, each of which reads what the one before fetched."""
+    if row + 3 * _AHEAD >= len(ends) or not len(graph.nodes):
+        return
+    buckets, spans = graph.buckets, graph.arcs.spans
+    far, middle, near = row + 3 * _AHEAD, row + 2 * _AHEAD, row + _AHEAD
+    prefetch(buckets, bucket_of(buckets, ends[far, 0], ends[far, 1]))
+    prefetch(graph.edges, buckets[bucket_of(buckets, ends[middle, 0], ends[middle, 1])])
+    edge = graph.edges[buckets[bucket_of(buckets, ends[near, 0], ends[near, 1])]]
+    prefetch(graph.edges, edge["next"])
+    for end in range(2):
+        prefetch(graph.nodes, ends[far, end])
+        prefetch(spans, 2 * ends[far, end])
+        span = spans[2 * max(ends[near, end], 0) + end * graph.directed]
+        prefetch(graph.arcs.items, span["start"] + span["size"])
+
+
+@inlined_kernel
 def _log_node(graph: Adjacency, node: int) -> None:
     record, counts = graph.nodes[node], graph.counts[0]
     if not record["changed"]:
@@ -105,7 +126,7 @@ def _log_node(graph: Adjacency, node: int) -> None:
         counts["changed_nodes"] += 1
 
 
-@helper_kernel
+@inlined_kernel
 def _add_node(graph: Adjacency, node: int) -> None:
     record = graph.nodes[node]
     if not record["present"]:
@@ -129,7 +150,7 @@ def delete_node(graph: Adjacency, node: int) -> None:
     graph.counts[0]["changes"] += 1
 
 
-@helper_kernel
+@inlined_kernel
 def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
     """Reserve an absent edge's arcs and record. Returns its index, or NO_EDGE if out of room."""
     counts = graph.counts[0]
@@ -153,7 +174,7 @@ def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
     return widen(index)
 
 
-@helper_kernel
+@inlined_kernel
 def set_weight(graph: Adjacency, index: int, weight: float) -> None:
     """Change an edge's weight, where 0 means absent."""
     edge, counts = graph.edges[index], graph.counts[0]
@@ -187,7 +208,7 @@ def _is_weighted(graph: Adjacency, weight: float) -> bool:
     return weight != 0 and (weight != 1 or graph.half_life < math.inf)
 
 
-@helper_kernel
+@inlined_kernel
 def _add_arc(graph: Adjacency, owner: int, node: int, index: int) -> int:
     """Append an arc to a list, and return its place there."""
     place: int = graph.arcs.spans[owner]["size"]
@@ -196,7 +217,7 @@ def _add_arc(graph: Adjacency, owner: int, node: int, index: int) -> int:
     return place
 
 
-@helper_kernel
+@inlined_kernel
 def _remove_arc(graph: Adjacency, owner: int, place: int) -> None:
     arc = graph.arcs.spans[owner]["start"] + place
     remove_at(graph.arcs, owner, arc)

@@ -62,19 +62,16 @@ class Topology:
         return np.flatnonzero(self.graph.nodes["present"]).astype(np.int32)
 
     def edges(self) -> tuple[Ints, Ints, Floats]:
-        records, present = self.graph.edges, self.edge_indices()
+        records = self.graph.edges
+        present = np.flatnonzero(records["weight"][: self.count("records")] > 0)
         return records["source"][present], records["target"][present], self.weights(present)
 
-    def edge_indices(self) -> NDArray[np.intp]:
-        """Return the record of each edge, in the order of `edges`."""
-        return np.flatnonzero(self.graph.edges["weight"][: self.count("records")] > 0)
-
-    def weights(self, indices: NDArray[Any], as_of: Floats | None = None) -> Floats:
-        """Return the weights in these edge records, faded until now or until the given times."""
+    def weights(self, indices: NDArray[Any]) -> Floats:
+        """Return the weights in these edge records, faded until now."""
         weights: Floats = self.graph.edges["weight"][indices]
         if not (self.timeline and self._options.half_life):
             return weights
-        ages = (self.timeline.now if as_of is None else as_of) - self.graph.times[indices]
+        ages = self.timeline.now - self.graph.times[indices]
         weights *= np.exp2(-ages / self.graph.half_life)
         return weights.clip(LIGHTEST)
 
@@ -199,7 +196,7 @@ class Topology:
     def _admit(self, changes: Changes, ends: Ints, creates: NDArray[np.bool_]) -> None:
         """Give slots to the new ids of rows that create nodes, in the order of their mention."""
         names = full_ids(changes, self._options.kinds, unknown := ends < 0)
-        new, limit = names[creates[unknown.nonzero()[0]]], self._options.node_limit
+        new, limit = names[creates.repeat(2)[unknown.ravel()]], self._options.node_limit
         try:
             self.ids.admit(list(dict.fromkeys(new)) if new.dtype == object else new, limit)
         except LimitError:

@@ -10,8 +10,10 @@ from tidewalk.graph.topology.adjacency import Adjacency, prepare_repair
 from tidewalk.graph.walks import repair
 from tidewalk.graph.walks.checks import check_walks
 from tidewalk.graph.walks.index import add_cut_suffixes, build_index, remove_cut_suffixes
+from tidewalk.graph.walks.novelty import Novelty
 from tidewalk.graph.walks.rng import Rng
 from tidewalk.graph.walks.simulation import (
+    ANY,
     CURSOR,
     GROUP,
     Suffixes,
@@ -35,7 +37,7 @@ class Corpus:
 
     def __init__(self, options: GraphOptions, rng: Rng) -> None:
         self._node_limit = options.node_limit
-        self._bias = None if options.p == options.q == 1 else Bias(1 / options.p, 1 / options.q)
+        self._bias = Bias(1 / options.p, 1 / options.q) if options.is_biased else None
         nothing = np.zeros(0, np.int32)
         self.walks = Walks(
             length=options.walk_length,
@@ -48,6 +50,7 @@ class Corpus:
         )
         self.index = build_index(nothing, 0, 0)
         self.untrained = no_suffixes(0)
+        self.novelty = Novelty()
         self.slot_count = 0
         self.repaired_walks = 0
         self.awaits_redraw = False  # if so, the walks and the index are of an earlier graph
@@ -76,6 +79,7 @@ class Corpus:
         With `can_wait`, drawing all walks anew is left to the next repair, which needs no log.
         """
         gained, lost, at_nodes = prepare_repair(graph)
+        self.novelty.note(graph)
         edge_count = max(int(graph.counts[0]["edges"]), 1)
         self.changed_share = min(self.changed_share + (gained + lost) / edge_count, 1.0)
         # This choice must not depend on the walks, or it would favour some of them.
@@ -126,10 +130,26 @@ class Corpus:
         self._reindex()
         self._finish()
 
+    def fresh_walks(self, graph: Adjacency, starts: Ints) -> Ints:
+        """Draw a walk from each of these slots, as rows. They are neither stored nor indexed."""
+        count, length = len(starts), self.walks.length
+        rows = np.empty((count, length), np.int32)
+        rows[:, 0] = starts
+        cuts = Suffixes(
+            np.full(count, length - 1, np.uint16),
+            np.arange(count, dtype=np.int32),
+            np.array([count, count * (length - 1)]),
+        )
+        forced = np.full(count, ANY, np.int32)
+        fresh = self.walks._replace(steps=rows.ravel(), cuts=cuts, forced=forced)
+        draw_cut_suffixes(graph, fresh, self._bias)
+        return rows
+
     def state(self, with_index: bool) -> State:
         meta = {"changed_share": self.changed_share, "repaired_walks": self.repaired_walks}
         untrained = self.untrained.lengths[: len(self.rows)]
         arrays: dict[str, Records] = {"walks": self.rows.copy(), "untrained": untrained.copy()}
+        arrays["novelty"] = extended(self.novelty.shares[: self.slot_count], self.slot_count)
         return State(
             meta, arrays | (index_arrays(self.index, self.slot_count) if with_index else {})
         )
@@ -158,6 +178,7 @@ class Corpus:
     def mark_trained(self) -> None:
         self.untrained.lengths[self.untrained.walks[: self.untrained.totals[0]]] = 0
         self.untrained.totals[:] = self.changed_share = 0
+        self.novelty.clear()
 
     def _finish(self) -> None:
         self.repaired_walks += self.walks.cuts.totals.item(0)

@@ -1,6 +1,6 @@
 """How good the graph engine's vectors are beside retraining. Needs no quiet machine.
 
-python benchmarks/graph_quality.py [first_build] [communities] [stream] [--record]
+python benchmarks/graph_quality.py [first_build] [communities] [stream] [heavy_churn] [--record]
 """
 
 import sys
@@ -164,6 +164,28 @@ def turn_over(graph, edges, seed):
         missing = batch
 
 
+def heavy_churn():
+    """Thirty refreshes of a built graph, as under 10,000 and 100,000 changes a second."""
+    rows = []
+    for name, title in TITLES.items():
+        dataset, row = load(name), {"graph": title}
+        fit, test = halves(np.unique(dataset.edges), seed=0)
+        for share in (0.03, 0.3):
+            graph, generator = build(dataset.edges), np.random.default_rng(0)
+            tables, missing = [graph.vector_table()], dataset.edges[:0]
+            for going in [*[share / 2] * 29, 0]:
+                graph.add_edges(missing)
+                missing = dataset.edges[generator.random(len(dataset.edges)) < going]
+                graph.delete_edges(missing)
+                graph.refresh()
+            before, after = (by_node(table, dataset) for table in (*tables, graph.vector_table()))
+            classifier = fit_classifier(before[fit], dataset.labels[fit])
+            scores = (micro_f1(classifier(v[test]), dataset.labels[test]) for v in (after, before))
+            row[f"{share:.0%} of the edges in each"] = beside(*scores, 3)
+        rows.append(row)
+    record("graph-heavy-churn", rows)
+
+
 def plot(curves):
     import matplotlib.pyplot as plt
 
@@ -187,4 +209,4 @@ def plot(curves):
 
 
 if __name__ == "__main__":
-    run(first_build, communities, stream)
+    run(first_build, communities, stream, heavy_churn)

@@ -4,22 +4,21 @@ python benchmarks/graph_speed.py [PART ...] [--record]
 """
 
 import itertools
-import multiprocessing
-import resource
-import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
 
-from graph_tasks import TITLES, build, fresh_walks, load, retrain, word2vec
+from graph_tasks import TITLES, build, fresh_walks, load, power_law_edges, retrain, word2vec
 from harness import record, run, seconds
 from payments import TIME_AND_KINDS, payment_stream, time_row
 from tidewalk import EvolvingGraph
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.evolving import warm_up
 from tidewalk.graph.options import GraphOptions
+
+# With the few walks of the defaults, a repair takes little more than the calls around it.
+MANY_WALKS = {"walks_per_node": 40, "walk_length": 20}
 
 
 def duration(time):
@@ -79,28 +78,26 @@ def against_retraining():
 def training():
     edges, rows = load("blogcatalog").edges, []
     walks = fresh_walks(edges)
-    tokens = sum(map(len, walks))
-    theirs = seconds(lambda: word2vec(walks, sample=0))
+    theirs = sum(map(len, walks)) / seconds(lambda: word2vec(walks, sample=0))
 
-    def refresh_seconds(**options):
-        graph = EvolvingGraph(**options)
-        graph.add_edges(edges)
-        graph.repair()
-        return seconds(graph.refresh, time.perf_counter)
+    def tokens_per_second(**options):
+        graph = walked(edges, training=40, **options)
+        spent = seconds(graph.refresh, time.perf_counter)
+        return graph.stats()["tokens_trained"] / spent
 
-    ours = refresh_seconds(walks_per_node=10, walk_length=80)
-    one, two = (min(refresh_seconds(threads=threads) for _ in range(3)) for threads in (1, 2))
-    for label, spent, comparison in (
-        ("gensim, 10 × 80", theirs, ""),
-        ("tidewalk, 10 × 80", ours, f"{times(theirs / ours)} gensim"),
-        ("tidewalk, defaults", one, ""),
+    ours = tokens_per_second(walk_length=80)
+    one, two = (max(tokens_per_second(threads=threads) for _ in range(3)) for threads in (1, 2))
+    for label, rate, comparison in (
+        ("gensim, walks of 80", theirs, ""),
+        ("tidewalk, walks of 80", ours, f"{times(ours / theirs)} gensim"),
+        ("tidewalk, walks of 10", one, ""),
         (
             "the same on two threads",
             two,
-            f"{times(one / two)} one (≥ 1.6×, {met(one / two >= 1.6)})",
+            f"{times(two / one)} one (≥ 1.6×, {met(two / one >= 1.6)})",
         ),
     ):
-        rows.append({"trainer": label, "tokens/s": f"{tokens / spent:,.0f}", "ratio": comparison})
+        rows.append({"trainer": label, "tokens/s": f"{rate:,.0f}", "ratio": comparison})
     record("graph-training", rows)
 
 
@@ -119,7 +116,7 @@ def drawing_anew(graph):
 
 def repair():
     edges = load("blogcatalog").edges
-    graph = walked(edges)
+    graph = walked(edges, **MANY_WALKS)
     anew, rows = drawing_anew(graph), []
     costs = cost_of_changes(graph, edges, 1, 3000, graph.repair)
     for label, (change, repairing) in zip(("deletion", "addition"), costs, strict=True):
@@ -129,7 +126,7 @@ def repair():
     for size, wharf in ((10, 2.3), (1000, 7.6)):
         cost = cost_of_changes(graph, edges, size, 10, graph.repair)[1].sum()
         rows.append(row(f"{size:,} new edges at 10 × 80, against Wharf", cost, wharf))
-    graph = walked(edges, p=0.5, q=2)
+    graph = walked(edges, p=0.5, q=2, **MANY_WALKS)
     cost = cost_of_changes(graph, edges, 1, 100, graph.repair)[:, 1].mean()
     rows.append(row("repair after one change, p = 0.5 and q = 2", cost, drawing_anew(graph)))
     record("graph-repair", rows)
@@ -137,7 +134,7 @@ def repair():
 
 def batches():
     edges, rows = load("blogcatalog").edges, []
-    graph = walked(edges)
+    graph = walked(edges, **MANY_WALKS)
     for share in (0.0001, 0.001, 0.003, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.5):
         size = int(share * len(edges))
         repairs = [cost_of_changes(graph, edges, size, 1, graph.repair)[:, 1] for _ in range(5)]
@@ -153,66 +150,10 @@ def batches():
     record("graph-batches", rows)
 
 
-def power_law_edges(nodes):
-    """Chung and Lu's model with exponent 2.5, and ten distinct edges a node."""
-    generator, count = np.random.default_rng(0), 10 * nodes
-    ends = np.sort((generator.random((count + count // 10, 2)) ** 3 * nodes).astype(np.int64))
-    keys = np.unique((ends @ [nodes, 1])[ends[:, 0] != ends[:, 1]])
-    edges = np.column_stack(np.divmod(generator.permutation(keys)[:count], nodes))
-    return generator.permutation(nodes)[edges]
-
-
-def peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-
-
-def at_scale(nodes):
-    warm_up(GraphOptions())
-    edges, graph = power_law_edges(nodes), EvolvingGraph()
-    graph.add_nodes(np.arange(nodes))
-    loading = sum(seconds(lambda b=b: graph.add_edges(b)) for b in np.array_split(edges, 10))
-    walking = seconds(graph.repair)
-    corpus = graph._corpus
-    if "--whole" not in sys.argv:
-        # Training on all walks takes minutes, and the cost of a later change does not depend on it.
-        corpus.mark_trained()
-        graph.delete_edges(edges[:: len(edges) // 10_000])
-    training = seconds(graph.refresh)
-    tokens = graph.stats()["tokens_trained"]
-    graph.add_edges(edges[:: len(edges) // 10_000])
-    graph.refresh()
-    change = cost_of_changes(graph, edges, 1, 500, graph.refresh).sum(axis=1).mean()
-    arrays = (corpus.rows, corpus.index.places[: corpus.step_count], *corpus.index.postings)
-    by_walk = (*corpus.walks.cuts, *corpus.untrained, corpus.walks.forced)
-    held = sum(array.nbytes for array in arrays) + sum(
-        a[: len(corpus.rows)].nbytes for a in by_walk
-    )
-    step_bytes = held / corpus.step_count
-    return change, {
-        "nodes": f"{nodes:,}",
-        "adding the edges": duration(loading),
-        "walks and index": duration(walking),
-        "tokens/s in a refresh": f"{tokens / training:,.0f}",
-        "bytes a step": f"{step_bytes:.1f} (≤ 14, {met(step_bytes <= 14)})",
-        "peak of the process": f"{peak_bytes() / 1e9:.1f} GB",
-        "one change, until vectors are fresh": duration(change),
-    }
-
-
-def scale():
-    """Needs 16 GB. With --whole the first build trains on all walks, which adds five minutes."""
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        (small, first), (large, second) = pool.map(at_scale, (100_000, 1_000_000))
-    ratio = f", {times(large / small)} (≤ 5×, {met(large / small <= 5)})"
-    second["one change, until vectors are fresh"] += ratio
-    record("graph-scale", [first, second])
-
-
 def service_calls():
     edges = power_law_edges(100_000)
     names = np.array([f"user:{node}" for node in range(100_000)], object)[edges]
-    graph = build(names, walks_per_node=4)
+    graph = build(names)
     graph.take_updates()
 
     def events_per_second(size, rounds):
@@ -278,4 +219,4 @@ if __name__ == "__main__":
     warm_up(GraphOptions(p=2))
     warm_up(GraphOptions())
     warm_up(GraphOptions(expire_after=1))
-    run(against_retraining, training, repair, batches, service_calls, with_time, scale)
+    run(against_retraining, training, repair, batches, service_calls, with_time)

@@ -32,12 +32,21 @@ def graph_folder(name):
 
 def load(name):
     folder = graph_folder(name)
-    edges = pl.read_csv(folder / "edges.csv").to_numpy()
+    edges = pl.read_csv(folder / "edges.csv", columns=["source", "target"]).to_numpy()
     edges = np.unique(np.sort(edges[edges[:, 0] != edges[:, 1]]), axis=0)
     nodes, classes = pl.read_csv(folder / "labels.csv").to_numpy().T
     labels = np.zeros((max(edges.max(), nodes.max()) + 1, classes.max() + 1), bool)
     labels[nodes, classes] = True
     return Dataset(np.random.default_rng(0).permutation(edges), labels)
+
+
+def power_law_edges(nodes, per_node=10):
+    """Chung and Lu's model with exponent 2.5, and so many distinct edges a node."""
+    generator, count = np.random.default_rng(0), per_node * nodes
+    ends = np.sort((generator.random((count + count // 5, 2)) ** 3 * nodes).astype(np.int64))
+    keys = np.unique((ends @ [nodes, 1])[ends[:, 0] != ends[:, 1]])
+    edges = np.column_stack(np.divmod(generator.permutation(keys)[:count], nodes))
+    return generator.permutation(nodes)[edges]
 
 
 def build(edges, **options):

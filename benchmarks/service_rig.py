@@ -95,23 +95,40 @@ def churn(edges, count, seed=0):
 
 
 @contextmanager
-def held_back(site, messages_by_network, partitions):
+def held_back(site, messages_by_network, partitions, **settings):
     """Messages in an open transaction. They all reach the workers at once, when the block ends.
 
-    They come in rounds of CARS, so a place in the round stands for a car, and keeps its partition.
+    They come in rounds of CARS, so on several partitions a place in the round gives a car's key.
     """
-    producer = site.producer(**{"transactional.id": "load", "transaction.timeout.ms": 600_000})
+    settings |= {"transactional.id": "load", "transaction.timeout.ms": 600_000}
+    producer = site.producer(**settings)
+    keys = [f"car-{car}".encode() if partitions > 1 else None for car in range(CARS)]
     producer.init_transactions()
     producer.begin_transaction()
     for name, messages in messages_by_network.items():
         topic = site.input_topic(name)
         for count, message in enumerate(messages):
-            producer.produce(topic, message, partition=count % CARS % partitions)
+            producer.produce(topic, message, keys[count % CARS])
             if count % 100_000 == 0:
                 producer.flush()
     producer.flush()
     yield
     producer.commit_transaction()
+
+
+def drain(site, workers, loads, counts, partitions=1, **settings):
+    """(wall, each worker's CPU) seconds from the release of a backlog until all is published."""
+    before = {name: site.wait_status(name, phase="running", busy=False) for name in loads}
+    with held_back(site, loads, partitions, **settings):
+        cpu = [cpu_seconds(worker.process) for worker in workers]
+    started = time.time()
+    done = [
+        site.wait_status(name, messages=before[name]["messages"] + count, busy=False)
+        for name, count in counts.items()
+    ]
+    assert not any(status["rejected"] for status in done)
+    used = [cpu_seconds(each.process) - old for each, old in zip(workers, cpu, strict=True)]
+    return max(status["stepped_at"] for status in done) - started, used, done
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 uv run --group benchmarks python benchmarks/service_speed.py [PART ...] [--record]
 """
 
+import functools
 import itertools
 import os
 import subprocess
@@ -20,23 +21,9 @@ from harness import record, run
 from payments import TIME_AND_KINDS, payment_stream, time_row
 from tests.site import TIDEWALK
 
-FAUST_MESSAGES = 100_000
+WARM_UP, PINGS, FAUST_MESSAGES = 2_000_000, 6_000_000, 100_000
+STREAMS = "Kafka Streams, which only parses and writes pings"
 FILL_SECONDS = 150  # enough to send and take the past of `contact_latency`
-
-
-def drain(site, workers, loads, counts, partitions=1):
-    """(wall, each worker's CPU) seconds from the release of a backlog until all is published."""
-    before = {name: site.wait_status(name, phase="running", busy=False) for name in loads}
-    with rig.held_back(site, loads, partitions):
-        cpu = [rig.cpu_seconds(worker.process) for worker in workers]
-    started = time.time()
-    done = [
-        site.wait_status(name, messages=before[name]["messages"] + count, busy=False)
-        for name, count in counts.items()
-    ]
-    assert not any(status["rejected"] for status in done)
-    used = [rig.cpu_seconds(each.process) - old for each, old in zip(workers, cpu, strict=True)]
-    return max(status["stepped_at"] for status in done) - started, used, done
 
 
 def rate_row(what, count, wall, cpu, ours=None):
@@ -45,46 +32,46 @@ def rate_row(what, count, wall, cpu, ours=None):
     return row | {"tidewalk's ratio (wall, CPU)": ratios or ""}
 
 
-def pings():
-    seconds = 300
-    count = seconds * rig.CARS
+@functools.cache
+def keyed_pings():
+    """(wall, CPU) seconds for each side to take the same PINGS, on six keyed partitions."""
     with rig.default_site(*SERVERS) as site:
-        name = site.space()
-        wall, (cpu,), (status,) = drain(
-            site, [site.start()], {name: rig.car_pings(seconds)}, {name: count}
-        )
-        site.workers[0].stop()
-        partitioned = rate_on_six_partitions(seconds)
-        faust = peers.plain_faust_agent(SERVERS[0].address, site.input_topic(name), FAUST_MESSAGES)
+        name, messages = site.space(), rig.car_pings((WARM_UP + PINGS) // rig.CARS)
+        site.create_topic(topic := site.input_topic(name), 6)
+        workers = [site.start()]
+        for count in (WARM_UP, PINGS):
+            loads = {name: itertools.islice(messages, count)}
+            wall, (cpu,), (status,) = rig.drain(site, workers, loads, {name: count}, partitions=6)
+        workers[0].stop()
+        streams = peers.kafka_streams(site, topic, WARM_UP, PINGS)
+        faust = peers.plain_faust_agent(SERVERS[0].address, topic, FAUST_MESSAGES)
         geo = peers.redis_geo_loop(site.redis, rig.car_frames(15), fleets.RADIUS)
-    ours, out = (count / wall, count / cpu), sum(status["published"].values()) / count
-    share = status["checkpoint_seconds"] / wall
-    record(
-        "service-pings",
-        [
-            rate_row(
-                f"tidewalk: {out:.2f} messages out for a ping; checkpoints take {share:.1%}",
-                *(count, wall, cpu),
-            ),
-            rate_row("the same, keyed on six partitions", count, *partitioned),
-            rate_row("a Faust agent that counts", FAUST_MESSAGES, *faust, ours),
-            rate_row("Redis `GEOADD` + `GEOSEARCH`", 15 * rig.CARS, *geo, ours),
-        ],
-    )
+    out = sum(status["published"].values()) / (WARM_UP + PINGS)
+    return {
+        f"tidewalk, with {out:.2f} messages out for a ping": (PINGS, wall, cpu),
+        STREAMS: (PINGS, *streams),
+        "a Faust agent that counts": (FAUST_MESSAGES, *faust),
+        "Redis `GEOADD` + `GEOSEARCH`": (15 * rig.CARS, *geo),
+    }
 
 
-def rate_on_six_partitions(seconds):
-    with rig.default_site(*SERVERS) as site:
-        name = site.space()
-        site.create_topic(site.input_topic(name), 6)
-        loads, counts = {name: rig.car_pings(seconds)}, {name: seconds * rig.CARS}
-        wall, (cpu,), _ = drain(site, [site.start()], loads, counts, partitions=6)
-    return wall, cpu
+def rate_rows(timings):
+    """The first is tidewalk's."""
+    (what, (count, wall, cpu)), *others = timings.items()
+    ours = count / wall, count / cpu
+    return [
+        rate_row(what, count, wall, cpu),
+        *(rate_row(name, *each, ours) for name, each in others),
+    ]
+
+
+def pings():
+    record("service-pings", rate_rows(keyed_pings()))
 
 
 def rules():
     """Pings with a route and a speed, under no rule and under rules that all of them pass."""
-    seconds, rounds = 60, 3
+    seconds, rounds = 150, 2
     count, rows = seconds * rig.CARS, []
     choices = {"no rule": {}, "`same`": {"same": ["route"]}, "`where`": {"where": "speed < 50"}}
     messages = [
@@ -96,16 +83,12 @@ def rules():
     ]
     # As JavaScript writes them, whole speeds are integers among the floats.
     messages = [line.replace(b".0}", b"}") for line in messages]
-    with rig.default_site(*SERVERS) as site:
-        names = [
-            (what, site.space(f"fleet{turn}-{index}", **options))
-            for turn in range(rounds)
-            for index, (what, options) in enumerate(choices.items())
-        ]
-        workers, best = [site.start()], dict.fromkeys(choices, (np.inf, np.inf))
-        for what, name in names:
-            wall, (cpu,), _ = drain(site, workers, {name: messages}, {name: count})
-            best[what] = min(best[what], (cpu, wall))
+    best = dict.fromkeys(choices, (np.inf, np.inf))
+    for _, (what, options) in itertools.product(range(rounds), choices.items()):
+        with rig.default_site(*SERVERS) as site:
+            name = site.space(**options)
+            wall, (cpu,), _ = rig.drain(site, [site.start()], {name: messages}, {name: count})
+        best[what] = min(best[what], (cpu, wall))
     for what, (cpu, wall) in best.items():
         ratio = f"{cpu / best['no rule'][0]:.2f}×"
         rates = {"a second": f"{count / wall:,.0f}", "a CPU second": f"{count / cpu:,.0f}"}
@@ -115,7 +98,7 @@ def rules():
 
 def built_graph(site, edges):
     name = rig.default_graph(site)
-    drain(site, [site.start()], {name: rig.lines(edges)}, {name: len(edges)})
+    rig.drain(site, [site.start()], {name: rig.lines(edges)}, {name: len(edges)})
     return name
 
 
@@ -126,20 +109,12 @@ def edges():
     with rig.default_site(*SERVERS) as site:
         name = built_graph(site, graph)
         refreshes = site.status(name)["engine"]["refreshes"]
-        wall, (cpu,), (status,) = drain(
+        wall, (cpu,), (status,) = rig.drain(
             site, site.workers, {name: rig.churn(graph, count)}, {name: count}
         )
-        site.workers[0].stop()
-        faust = peers.plain_faust_agent(SERVERS[0].address, site.input_topic(name), FAUST_MESSAGES)
     refreshes = status["engine"]["refreshes"] - refreshes
-    ours = count / wall, count / cpu
-    return record(
-        "service-edges",
-        [
-            rate_row(f"tidewalk, with {refreshes:.0f} refreshes in {wall:.0f} s", count, wall, cpu),
-            rate_row("a Faust agent that counts", FAUST_MESSAGES, *faust, ours),
-        ],
-    )
+    ours = {f"tidewalk, with {refreshes:.0f} refreshes in {wall:.0f} s": (count, wall, cpu)}
+    return record("service-edges", rate_rows(ours | {STREAMS: keyed_pings()[STREAMS]}))
 
 
 def edges_with_time():
@@ -151,7 +126,7 @@ def edges_with_time():
                 name = site.declare("graphs", "payments", options | {"default_op": "increment"})
                 site.create_topic(site.input_topic(name), partitions)
                 loads, counts = {name: rig.lines(payments)}, {name: len(payments)}
-                _, (cpu,), _ = drain(site, [site.start()], loads, counts, partitions)
+                _, (cpu,), _ = rig.drain(site, [site.start()], loads, counts, partitions)
             rates.append(len(payments) / cpu)
         rows.append(
             time_row(f"{partitions} partitions" if partitions > 1 else "1 partition", *rates)
@@ -251,7 +226,7 @@ def two_workers():
                 )
             )
             loads = {name: rig.car_pings(seconds) for name in names}
-            wall, used, _ = drain(site, started, loads, dict.fromkeys(names, count))
+            wall, used, _ = rig.drain(site, started, loads, dict.fromkeys(names, count))
             rates.append((workers, workers * count / wall, count / max(used)))
     rows = [
         {
@@ -310,7 +285,7 @@ def recovery():
     for cars in (10_000, 100_000):
         with rig.default_site(*SERVERS) as site:
             name = site.space()
-            drain(site, [site.start()], {name: rig.car_pings(30, cars)}, {name: 30 * cars})
+            rig.drain(site, [site.start()], {name: rig.car_pings(30, cars)}, {name: 30 * cars})
             rows.append({"network": f"{cars:,} cars"} | recoveries(site, name))
     for nodes in (10_000, 100_000):
         with rig.default_site(*SERVERS) as site:

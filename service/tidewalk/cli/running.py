@@ -1,9 +1,11 @@
 """What `serve` and `demo` share: logs, signals, and the worker with its web server."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
@@ -22,6 +24,8 @@ from tidewalk.web.guard import refuse_open_address
 from tidewalk.web.server import serving
 
 _SWITCH_SECONDS = 0.0005
+# glibc's M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX.
+_MALLOC_OPTIONS = {-1: 128 * 2**20, -3: 32 * 2**20, -8: 1}
 
 
 def start_logging(log_format: str, level: int = logging.INFO) -> None:
@@ -68,6 +72,13 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
     asyncio.run(guarded())
 
 
+def _keep_freed_memory() -> None:
+    """By default each step gives its buffers back to the system, and the next faults them in."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 @asynccontextmanager
 async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
     """Start a worker's web server, and yield the worker and its dashboard's address."""
@@ -75,6 +86,7 @@ async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
     # A query takes the GIL a dozen times, and by default waits 5 ms for a busy step each time.
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # a full collection stops every thread, so it should not search the libraries
+    _keep_freed_memory()
     agents = FaustAgents(kafka.settings)
     # BLAS's own threads would spin on the cores that the engines need.
     with threadpool_limits(1, "blas"):

@@ -4,9 +4,11 @@ import uuid
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import orjson
 from aiokafka import TopicPartition
 
+from tidewalk.core.byte_strings import ByteStrings, as_array
 from tidewalk.core.state import State, unpack
 from tidewalk.errors import Halt
 from tidewalk.events.encode import Messages
@@ -70,7 +72,8 @@ class Journal:
 
     def _parts(self, kind: Kind, number: int, body: bytes) -> Messages:
         size = min(PART_BYTES, max(self._publisher.room("journal") - _KEY_BYTES, _KEY_BYTES))
-        values = [body[at : at + size] for at in range(0, len(body) or 1, size)]
+        starts = np.arange(0, len(body) or 1, size)
+        values = ByteStrings(as_array(body), starts, np.minimum(len(body) - starts, size))
         label = {"format": FORMAT, "kind": kind, "owner": self._owner, "number": number}
         keys = [
             orjson.dumps(label | {"part": part, "parts": len(values)})

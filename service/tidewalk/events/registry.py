@@ -1,5 +1,6 @@
 """Reads messages that name their schema in a Confluent registry: Avro, JSON Schema or Protobuf."""
 
+import functools
 import io
 from collections.abc import Callable
 from decimal import Decimal
@@ -38,19 +39,29 @@ class Registry:
         self._client: Any = SchemaRegistryClient(options)
         self._client._rest_client.verify.verify_flags &= ~STRICTNESS
         self._readers: dict[bytes, Callable[[bytes], Any]] = {}  # by prefix
+        self._in_json: set[bytes] = set()  # the prefixes that JSON follows
 
     def to_json(self, value: bytes) -> bytes:
+        if (prefix := self._prefix(value)) in self._in_json:
+            return value[len(prefix) :]
         try:
-            return orjson.dumps(self.read(value), default=_as_json)
+            return orjson.dumps(self._read(prefix, value), default=_as_json)
         except TypeError as error:
             raise InputError(f"a field has no form in JSON: {error}") from None
 
     def read(self, value: bytes) -> Any:
         """Return the message as Python values."""
-        if not is_framed(value):
-            raise InputError("the message has no schema id, at its start or in a header")
-        if (prefix := value[: _PREFIX_BYTES[value[:1]]]) not in self._readers:
+        return self._read(self._prefix(value), value)
+
+    def _prefix(self, value: bytes) -> bytes:
+        """Return the bytes that name the message's schema, once that has a reader."""
+        if (prefix := value[: _PREFIX_BYTES.get(value[:1], 0)]) not in self._readers:
+            if not is_framed(value):
+                raise InputError("the message has no schema id, at its start or in a header")
             self._readers[prefix] = self._reader(prefix)
+        return prefix
+
+    def _read(self, prefix: bytes, value: bytes) -> Any:
         try:
             return self._readers[prefix](value)
         except Exception as error:  # the decoders fail in many ways on arbitrary bytes
@@ -58,22 +69,25 @@ class Registry:
             raise InputError(f"the message does not fit its schema: {cause}") from None
 
     def _reader(self, prefix: bytes) -> Callable[[bytes], Any]:
-        schema = self._fetch(prefix)
-        deserializer: Callable[[bytes], Any]
+        """The library's deserializers go through the whole schema again for each message."""
+        schema, start = self._fetch(prefix), len(prefix)
         if schema.schema_type == "PROTOBUF":
-            deserializer = _ProtobufReader(self._client, schema)
-        elif schema.schema_type == "JSON":
+            return _ProtobufReader(self._client, schema)
+        if schema.schema_type == "JSON":
             # The events are validated anyway, and a schema's `$ref` could lead to any address.
-            conf = {"validate": False, "subject.name.strategy": lambda *_: None}
-            module = _module_for("json-schema")
-            deserializer = module.JSONDeserializer(None, None, self._client, conf)
-        else:
-            deserializer = _module_for("avro").AvroDeserializer(self._client)
-        return deserializer
+            self._in_json.add(prefix)
+            return lambda value: orjson.loads(value[start:])
+        avro = _module_for("avro")
+        from fastavro import schemaless_reader
+
+        parsed = functools.cache(
+            functools.partial(avro.AvroDeserializer(self._client)._get_parsed_schema, schema)
+        )
+        return lambda value: schemaless_reader(io.BytesIO(value[start:]), parsed())
 
     def _fetch(self, prefix: bytes) -> Any:
         """Get a schema, and those that it refers to, into the client's cache."""
-        named = _schema_id("AVRO", prefix)
+        named, _ = _schema_id("AVRO", prefix)
         try:
             # That form is Protobuf's binary one, and no other kind of schema is changed by it.
             schemas = [
@@ -95,37 +109,41 @@ class Registry:
 
 
 class _ProtobufReader:
-    """The library wants each message's class, which only its schema tells."""
+    """A message's class follows from its schema, and from the indexes after the prefix."""
 
     def __init__(self, client: Any, schema: Any) -> None:
-        self._deserializer_class = _module_for("protobuf").ProtobufDeserializer
+        deserializer = _module_for("protobuf").ProtobufDeserializer
         from google.protobuf import empty_pb2, json_format, message_factory
 
-        self._as_dict, self._class_of = json_format.MessageToDict, message_factory.GetMessageClass
-        self._parser = self._deserializer_class(empty_pb2.Empty, None, client)
-        self._schema = schema
-        self._deserializers: dict[tuple[int, ...], Any] = {}  # by a message's place in the schema
-
-    def __call__(self, value: bytes) -> Any:
-        if (
-            place := tuple(_schema_id("PROTOBUF", value).message_indexes)
-        ) not in self._deserializers:
-            file, pool = self._parser._get_parsed_schema(self._schema)
-            found = self._parser._get_message_desc(pool, pool.FindFileByName(file.name), place)
-            self._deserializers[place] = self._deserializer_class(self._class_of(found))
-        return self._as_dict(
-            self._deserializers[place](value),
+        self._class_of = message_factory.GetMessageClass
+        self._as_dict = functools.partial(
+            json_format.MessageToDict,
             always_print_fields_with_no_presence=True,
             preserving_proto_field_name=True,
             unquote_int64_if_possible=True,
         )
+        self._parser, self._schema = deserializer(empty_pb2.Empty, None, client), schema
+        self._classes: dict[bytes, Any] = {}  # by all that precedes a message
+
+    def __call__(self, value: bytes) -> Any:
+        for framing, message_class in self._classes.items():
+            if value.startswith(framing):
+                return self._as_dict(message_class.FromString(value[len(framing) :]))
+        named, end = _schema_id("PROTOBUF", value)
+        file, pool = self._parser._get_parsed_schema(self._schema)
+        found = self._parser._get_message_desc(
+            pool, pool.FindFileByName(file.name), named.message_indexes
+        )
+        self._classes[value[:end]] = self._class_of(found)
+        return self(value)
 
 
-def _schema_id(kind: str, value: bytes) -> Any:
+def _schema_id(kind: str, value: bytes) -> tuple[Any, int]:
+    """Also return where it ends."""
     from confluent_kafka.schema_registry.serde import SchemaId
 
-    (named := SchemaId(kind)).from_bytes(io.BytesIO(value))
-    return named
+    (named := SchemaId(kind)).from_bytes(stream := io.BytesIO(value))
+    return named, stream.tell()
 
 
 def _module_for(format: str) -> Any:

@@ -112,11 +112,12 @@ def test_ids_stay_right_when_there_are_more_than_the_cache_holds(monkeypatch):
     ("name", "key"),
     [("contact_events", "ab"), ("component_events", ["component"]), ("centrality", ["node"])],
 )
-def test_a_tables_messages_are_what_polars_writes_of_it(name, key):
+@pytest.mark.parametrize("letters", ['a,]["\\n\n\x01é😀 ', 'a,["\\', 'a]["\\'])
+def test_a_tables_messages_are_what_polars_writes_of_it(name, key, letters):
     random, columns = Random(name), DETAILED.get(name, COLUMNS[name])
 
     def text():
-        return "".join(random.choices('a,]["\\n\n\x01é😀 ', k=random.randrange(1, 6)))
+        return "".join(random.choices(letters, k=random.randrange(1, 6)))
 
     def cell(column):
         if column.optional and (column.name == "x" or random.random() < 0.4):

@@ -1,6 +1,8 @@
 """The kernels that read and write Kafka's record batches, against aiokafka's own code."""
 
+import gc
 import struct
+import weakref
 from random import Random
 from types import SimpleNamespace
 
@@ -94,6 +96,23 @@ def test_a_partition_is_read_as_aiokafka_reads_it(seed):
     ours = consumed(log, aborted, offset, random, InColumns(FetchedBatches, Records.of))
     assert ours == consumed(log, aborted, offset, random, None)
     assert ours[0]
+
+
+def test_a_fetch_is_freed_once_it_is_read_without_waiting_for_a_collection(monkeypatch):
+    fetches, fetched = [], fetcher.MemoryRecords
+
+    def noted(data):
+        fetches.append(weakref.ref(records := fetched(data)))
+        return records
+
+    monkeypatch.setattr(fetcher, "MemoryRecords", noted)
+    log = [(batch(0, [(0, 5, None, b"value", [])]), 1)]
+    gc.disable()
+    try:
+        consumed(log, [], 0, Random(0), InColumns(FetchedBatches, Records.of))
+        assert [each() for each in fetches] == [None]
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("check_crcs", [True, False])

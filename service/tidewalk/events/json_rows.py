@@ -17,11 +17,11 @@ _SLACK = 32  # bytes past the end of each buffer, so that short copies can all h
 
 
 class JsonColumn(NamedTuple):
-    """A column's values in JSON, with commas between. They are scalars, or arrays of scalars."""
+    """A column's values in JSON, with commas between. All are scalars, or all arrays of those."""
 
     text: memoryview
     blank: int  # the first byte of the values that are to be left out
-    plain: bool  # whether no value holds a comma
+    last: int  # a byte that comes only at the end of each value, or after it; 0 if there is none
 
     @classmethod
     def of(cls, values: NDArray[Any], zero_is_blank: bool = False) -> "JsonColumn":
@@ -29,8 +29,10 @@ class JsonColumn(NamedTuple):
         numbers = values.dtype != object
         listed = np.ascontiguousarray(values) if numbers else values.tolist()
         text = memoryview(orjson.dumps(listed, option=orjson.OPT_SERIALIZE_NUMPY))[1:-1]
-        plain = numbers or np.count_nonzero(as_array(text) == _COMMA) < len(values)
-        return cls(text, _ZERO if zero_is_blank else _N, bool(plain))
+        last, count = (_CLOSING, len(values)) if text[0] == _OPENING else (_COMMA, len(values) - 1)
+        if not numbers and np.count_nonzero(as_array(text) == last) != count:
+            last = 0
+        return cls(text, _ZERO if zero_is_blank else _N, last)
 
 
 def json_rows(parts: Sequence[tuple[bytes, JsonColumn]], ending: bytes, count: int) -> ByteStrings:
@@ -38,7 +40,7 @@ def json_rows(parts: Sequence[tuple[bytes, JsonColumn]], ending: bytes, count: i
     pieces = [*(piece for label, column in parts for piece in (label, column.text, b",")), ending]
     source = as_array(b"".join([*pieces, bytes(_SLACK)]))
     starts = np.cumsum([0, *map(len, pieces)])
-    marks = np.array([(column.blank, column.plain) for _, column in parts], np.int64)
+    marks = np.array([(column.blank, column.last) for _, column in parts], np.int64)
     labels = sum(map(len, pieces[::3]))
     target, bounds = np.empty(len(source) + count * labels, np.uint8), np.zeros(count + 1, np.int64)
     _join(source, starts, starts[1:-1:3].copy(), marks, target, bounds)
@@ -53,8 +55,12 @@ def _join(
     at = widen(0)
     for row in range(1, len(bounds)):
         for column in range(len(cursors)):
-            start = cursors[column]
-            end = _next_comma(source, start) if marks[column, 1] else _end_of_value(source, start)
+            start, last = cursors[column], marks[column, 1]
+            end = (
+                _find(source, start, last) + (last == _CLOSING)
+                if last
+                else _end_of_value(source, start)
+            )
             if source[np.uint64(start)] != marks[column, 0]:
                 at = _append(target, at, source, starts[3 * column], starts[3 * column + 1])
                 at = _append(target, at, source, start, end)
@@ -71,11 +77,11 @@ def _append(target: Bytes, at: int, source: Bytes, start: int, stop: int) -> int
 
 
 @inlined_kernel
-def _next_comma(source: Bytes, at: int) -> int:
+def _find(source: Bytes, at: int, byte: int) -> int:
     while True:
-        commas = equal_to(word_at(source, at, at + 8), _COMMA)
-        if commas:
-            return at + widen(first_marked(commas))
+        found = equal_to(word_at(source, at, at + 8), byte)
+        if found:
+            return at + widen(first_marked(found))
         at += 8
 
 

@@ -72,9 +72,13 @@ class Events(NamedTuple):
         later = later._replace(message=later.message + messages_before)
         return Events(*map(np.concatenate, zip(self, later, strict=True)))
 
+    def are_messages(self, message_count: int) -> bool:
+        """Whether the rows are those messages, one for one."""
+        return len(self.message) == message_count and bool(self.item.max(initial=-1) < 0)
+
     def of_messages(self, chosen: NDArray[np.int64], message_count: int) -> "Events":
         """The events of these messages, which are numbered anew in the order given."""
-        if len(self.message) == message_count and (self.item < 0).all():
+        if self.are_messages(message_count):
             return self.take(chosen)._replace(message=np.arange(len(chosen)))
         counts = np.bincount(self.message, minlength=message_count)
         sizes, starts = counts[chosen], (np.cumsum(counts) - counts)[chosen]

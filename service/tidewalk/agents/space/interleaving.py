@@ -5,11 +5,12 @@ in its partition, and the one that is due first goes next. So the time at which 
 due is also the earliest time of all that stay. No clock has to be judged right or wrong for this.
 """
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tidewalk.core.jit import kernel
 
 
 class Interleaving(NamedTuple):
@@ -29,11 +30,8 @@ def interleave(
     A row with the time inf follows the one before it. The last `reserves[p]` rows of a partition
     may be due earlier than they seem, so unless it is `complete` the order ends where they begin.
     """
-    due = np.full(len(times), -np.inf)
-    for start, stop in pairwise([0, *stops.tolist()]):
-        own = times[start:stop]
-        earliest_left = np.minimum.accumulate(own[::-1])[::-1]
-        due[start:stop] = np.maximum.accumulate(np.where(own < np.inf, earliest_left, -np.inf))
+    due = np.empty(len(times))
+    _fill_due(times, stops, due)
     rows = np.argsort(due, kind="stable")
     places = np.empty_like(rows)
     places[rows] = np.arange(len(rows))
@@ -42,3 +40,17 @@ def interleave(
     limits[has_more] = places[(stops - reserves - 1)[has_more]] + 1
     rows = rows[: limits[~complete].min(initial=len(rows))]
     return Interleaving(rows, due[rows], int(limits.min()))
+
+
+@kernel
+def _fill_due(
+    times: NDArray[np.float64], stops: NDArray[np.int64], due: NDArray[np.float64]
+) -> None:
+    start = 0
+    for stop in stops:
+        earliest, previous = np.inf, -np.inf
+        for row in range(stop - 1, start - 1, -1):
+            due[row] = earliest = times[row] if times[row] < earliest else earliest
+        for row in range(start, stop):
+            due[row] = previous = due[row] if times[row] < np.inf else previous
+        start = stop

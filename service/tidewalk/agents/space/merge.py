@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from tidewalk.agents.space.events import AXES, FLUSH, Events
 from tidewalk.agents.space.interleaving import Interleaving, interleave
+from tidewalk.core.byte_strings import Indices
 from tidewalk.core.clock import Clock
 from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, Position
 from tidewalk.storage.kafka.records import NO_RECORDS, Records
@@ -69,23 +70,23 @@ class PartitionMerge:
         self._add(fetched.records, events)
         times, complete = self._awaited_times(watermark), read_to_end(fetched)
         grouped = np.argsort(self.held.partition, kind="stable")
-        counts = np.bincount(self.held.partition, minlength=partition_count)
-        reserves = self._reserves(counts, times >= clock.wall() - max_delay)
-        order = interleave(times[grouped], np.cumsum(counts), reserves, complete)
+        stops = self.held.partition[grouped].searchsorted(np.arange(partition_count), "right")
+        reserves = self._reserves(np.diff(stops, prepend=0), times >= clock.wall() - max_delay)
+        order = interleave(times[grouped], stops, reserves, complete)
         messages = grouped[order.rows]
         self._mark(fetched, messages[-_PACE_SAMPLE:], now := clock.monotonic())
         going = messages[: self._ready(order, messages, now, clock.wall())]
 
-        times[going], partitions = np.inf, self.held.partition[going]
-        self.floor = float(times.min(initial=math.inf))
-        records, events = self._take(going)
+        staying = np.delete(np.arange(len(self.held)), going)
+        self.floor = float(times[staying].min(initial=math.inf))
+        records, events = self._take(going, staying)
         lag = fetched.lag + len(self.held)
         batch = Batch(records, self._position(fetched.position), lag, fetched.ends)
         if lag:
             self.foremost = self._foremost(events, partition_count, max_delay)
             self._unchecked += len(events.kind)
             if self._unchecked >= PATIENCE:
-                usual = _usual_times(events, partitions, partition_count)
+                usual = _usual_times(events, records.partition, partition_count)
                 self._give_up_on_laggards(usual, max_delay)
         left = np.bincount(self.held.partition, minlength=partition_count)
         full = (self._sizes(left) >= _share(partition_count)) & (left > reserves)
@@ -99,14 +100,15 @@ class PartitionMerge:
 
     def _awaited_times(self, watermark: float) -> NDArray[np.float64]:
         """Each message's earliest ping or flush that is not late or given up, or else inf."""
-        events, times = self._events, np.full(len(self.held), np.inf)
-        since = np.maximum(self._given_up, watermark)[self.held.partition][events.message]
-        flushes = events.kind == FLUSH
-        own = events.time.copy()
-        own[flushes] = np.nextafter(own[flushes], np.inf)  # after the pings of the same instant
+        events, own = self._events, self._events.time
+        if (flushes := events.kind == FLUSH).any():  # they go after the pings of the same instant
+            own = np.where(flushes, np.nextafter(own, np.inf), own)
+        since = np.maximum(self._given_up, watermark)[self.held.partition[events.message]]
         awaited = ((events.kind <= max(AXES)) | flushes) & (own >= since)
-        messages = events.message[awaited]
-        np.minimum.at(times, messages, self._no_later_than_written(own[awaited], messages))
+        own = np.where(awaited, self._no_later_than_written(own, events.message), np.inf)
+        if events.are_messages(len(self.held)):
+            return own
+        np.minimum.at(times := np.full(len(self.held), np.inf), events.message, own)
         return times
 
     def _no_later_than_written(
@@ -126,6 +128,8 @@ class PartitionMerge:
 
     def _sizes(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
         """Each partition's events, or its count of messages if that is more."""
+        if self._events.are_messages(len(self.held)):
+            return counts
         events = np.bincount(self.held.partition[self._events.message], minlength=len(counts))
         return np.maximum(events, counts)
 
@@ -154,9 +158,8 @@ class PartitionMerge:
         by_device = dict(zip(pings.text, pings.time.tolist(), strict=True))
         return _lower_median(np.fromiter(by_device.values(), float))
 
-    def _take(self, going: NDArray[np.int64]) -> tuple[Records, Events]:
+    def _take(self, going: Indices, staying: Indices) -> tuple[Records, Events]:
         count = len(self.held)
-        staying = np.delete(np.arange(count), going)
         records, events = self.held.take(going), self._events.of_messages(going, count)
         self.held, self._events = self.held.take(staying), self._events.of_messages(staying, count)
         return records, events

@@ -10,6 +10,7 @@ from tidewalk.agents.space import migrations
 from tidewalk.agents.space.calls import Push, calls_of, to_entry
 from tidewalk.agents.space.events import Events
 from tidewalk.agents.space.format_1_clock import Format1Clock
+from tidewalk.agents.space.interleaving import interleave
 from tidewalk.agents.space.planner import Plan, Planner
 from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.report import Report
@@ -68,6 +69,7 @@ class SpaceProcessor(Processor):
     @classmethod
     def warm_up(cls, name: str, settings: Settings) -> None:
         warm_up(settings.spaces[name])
+        interleave(np.zeros(1), np.ones(1, np.int64), np.zeros(1, np.int64), np.ones(1, bool))
 
     @property
     def busy(self) -> bool:

@@ -1,11 +1,13 @@
 """Lets whole record batches pass through aiokafka's consumer and producer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from aiokafka import codec
 from aiokafka.consumer import fetcher
 from aiokafka.errors import UnsupportedCodecError
+from aiokafka.protocol import produce
+from aiokafka.protocol.types import Array, Bytes, Int32, Schema
 
 _CODECS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
 
@@ -44,6 +46,7 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
             return form.convert(super().getall(max_records))
         if not self.check_assignment(partition):
             return []
+        source._records_iterator = None  # a cycle, which would keep the data until a collection
         self._batches = batches = self._batches or form.batches(
             partition,
             data,
@@ -60,6 +63,25 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
 
 # Any other consumer behaves as it did.
 fetcher.MemoryRecords, fetcher.FetchResult = _MemoryRecords, _FetchResult
+
+
+def _pieces(field: Any, value: Any) -> Iterator[bytes]:
+    if isinstance(field, Schema):
+        for each in zip(field.fields, value, strict=True):
+            yield from _pieces(*each)
+    elif isinstance(field, Array):
+        yield Int32.encode(len(value))
+        for item in value:
+            yield from _pieces(field.array_of, item)
+    elif field is Bytes:
+        yield from (Int32.encode(len(value)), value)
+    else:
+        yield field.encode(value)
+
+
+# aiokafka would copy each batch once more for every level of the request's structure.
+_PRODUCE = produce.ProduceRequest_v3.SCHEMA
+_PRODUCE.encode = lambda values: b"".join(_pieces(_PRODUCE, values))
 
 
 class ReadyBatch:

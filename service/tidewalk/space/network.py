@@ -333,7 +333,7 @@ class ProximityNetwork(Relief):
         zones = ("include", "exclude")
         former = [stored.state.meta["options"].get(zone) for zone in zones]
         if self._rules and former != [getattr(self.options, zone) for zone in zones]:
-            self._rules.judge_again(tracks, self._geographic)
+            self._rules.judge_again(tracks.rule_out, self._geographic)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state to one file, whole or not at all."""

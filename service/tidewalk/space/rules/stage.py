@@ -1,7 +1,7 @@
 """Applies a space's rules to pings, and keeps count of those that they leave out."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from tidewalk.space.rules.condition import TEXT, condition_of
 from tidewalk.space.rules.labels import MAX_VALUE_LENGTH, Labels
 from tidewalk.space.rules.matching import FAILS, NO_CODES
 from tidewalk.space.rules.zones import Zone
-from tidewalk.space.tracks.stage import Tracks
 
 _ENOUGH_TO_TELL = 100  # pings, before it is worth saying that none has passed
 
@@ -87,9 +86,9 @@ class Rules:
             passes &= zone.holds(x, y) == (option == "include")
         return passes
 
-    def judge_again(self, tracks: Tracks, geographic: bool) -> None:
+    def judge_again(self, rule_out: Callable[..., Array], geographic: bool) -> None:
         """Hold new zones against the pings that wait, so that one can get a space past a crowd."""
-        failed = len(tracks.rule_out(lambda a, b: ~self.zones_allow(a, b, geographic)))
+        failed = len(rule_out(lambda a, b: ~self.zones_allow(a, b, geographic)))
         self._counts["ruled_out"] += failed
         self._counts["judged"] = max(self._counts["judged"], self.ruled_out)
 

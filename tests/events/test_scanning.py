@@ -10,7 +10,8 @@ import pytest
 
 from tests.events.rows import events_of
 from tidewalk.core.byte_strings import ByteStrings
-from tidewalk.events import decode, tokens
+from tidewalk.events import decode, kinds, tokens
+from tidewalk.events.dates import usual_dates
 from tidewalk.events.decode import Decoder
 from tidewalk.events.encode import json_lines, table_messages
 from tidewalk.events.inputs import SPACE_EVENTS, TIMED_GRAPH_EVENTS
@@ -96,6 +97,26 @@ def test_numbers_are_rounded_as_python_rounds_them():
     found, expected = cells.numbers[1], np.array(list(map(float, texts)))
     assert ((found == expected) | np.isnan(found)).all()
     assert np.isnan(found[::6]).mean() < 0.15
+
+
+def test_dates_are_read_as_pydantic_reads_them(monkeypatch):
+    random, times = Random(0), []
+    for _ in range(6000):
+        year = random.choice([1969, 1970, 2000, 2023, 2024, 2100, 2199, 2200])
+        parts = [random.randrange(limit) for limit in (14, 33, 25, 61, 61, 25, 61)]
+        text = "{}-{:02}-{:02}T{:02}:{:02}:{:02}".format(year, *parts)
+        text += f".{random.randrange(10**9):09}"[: random.randrange(10)]
+        text += random.choice(
+            ["", "Z", *(sign + "{:02}:{:02}".format(*parts[5:]) for sign in "+-")]
+        )
+        at = random.randrange(3 * len(text))
+        times.append(text[:at] + random.choice(["", *"0-:.TZ+ "]) * (at < 40) + text[at + 1 :])
+    messages = [json.dumps({"source": 1, "target": 2, "time": time}).encode() for time in times]
+    quick = outcome(Decoder(TIMED_GRAPH_EVENTS, {}, 1000).decode(messages))
+    read = []
+    monkeypatch.setattr(kinds, "usual_dates", lambda each: read.append(usual_dates(each)) or np.nan)
+    assert quick == outcome(Decoder(TIMED_GRAPH_EVENTS, {}, 1000).decode(messages))
+    assert np.isfinite(read[0]).sum() > 1000
 
 
 def test_ids_stay_right_when_there_are_more_than_the_cache_holds(monkeypatch):

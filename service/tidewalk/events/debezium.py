@@ -5,6 +5,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,6 +17,10 @@ from tidewalk.input_rules.edges import DELETED_FLAG, UNDOING, is_set
 Row = dict[str, Any]
 
 _FIELDS = ("source", "target", "weight", "time")
+_OWN_NAMES = {field: field for field in _FIELDS}
+_in_order = itemgetter(*_FIELDS)
+_PLAIN = {int, float, str, type(None)}
+_TRANSACTION_MARK = {"status", "event_count", "data_collections"}
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _MAX_SCALE = 400
 _OLD_ROW_NEEDED = (
@@ -51,13 +56,14 @@ def unwrap(message: Any) -> Change | None:
         raise InputError("a change event is a JSON object")
     source = message["source"] if isinstance(message.get("source"), dict) else {}
     if (
-        message.keys() == {"ts_ms"}
-        or {"status", "event_count", "data_collections"} <= message.keys()
+        (len(message) == 1 and "ts_ms" in message)
+        or ("status" in message and message.keys() >= _TRANSACTION_MARK)
         or (source and "ddl" in message)
     ):
         return None
     if "op" in message and (source or "before" in message or "after" in message):
-        before, after = (_row(message.get(key), _field(schema, key)) for key in ("before", "after"))
+        before = _row(message.get("before"), schema and _field(schema, "before"))
+        after = _row(message.get("after"), schema and _field(schema, "after"))
         change = Change(message["op"], before, after, source.get("ts_ms") or message.get("ts_ms"))
     else:
         row, time = _row(message, schema), message.get("__source_ts_ms") or message.get("__ts_ms")
@@ -84,7 +90,7 @@ def edge_events(change: Change, columns: Mapping[Any, str], default_op: str) -> 
     `columns` names the column for source, target, weight and time, where that differs. Under the
     `default_op` increment, several rows may add to one edge.
     """
-    adds_up, names = default_op == "increment", {end: end for end in _FIELDS} | dict(columns)
+    adds_up, names = default_op == "increment", {**_OWN_NAMES, **columns}
     old = new = None
     if change.after:
         _require(change.after, {"source": "source", "target": "target", **columns})
@@ -98,7 +104,7 @@ def edge_events(change: Change, columns: Mapping[Any, str], default_op: str) -> 
     if old and new and not adds_up and all(old[end] == new[end] for end in _FIELDS[:2]):
         old = None
     # An increment goes first, so that an edge that stays is never without weight.
-    return [event for event in ((new, old) if adds_up else (old, new)) if event]
+    return list(filter(None, (new, old) if adds_up else (old, new)))
 
 
 def _require(row: Row, columns: Mapping[Any, str]) -> None:
@@ -108,7 +114,10 @@ def _require(row: Row, columns: Mapping[Any, str]) -> None:
 
 
 def _edge(op: str, row: Row, change_time: Any, names: dict[str, str]) -> Row | None:
-    source, target, weight, time = (_plain(row.get(names[field])) for field in _FIELDS)
+    cells = list(map(row.get, _in_order(names)))
+    source, target, weight, time = (
+        cells if _PLAIN.issuperset(map(type, cells)) else map(_plain, cells)
+    )
     if source is None or target is None:
         return None
     weight = _weight(weight) if op != "delete" and names["weight"] in row else None
@@ -152,6 +161,8 @@ def _row(row: Any, schema: Any) -> Row | None:
         return None
     if not isinstance(row, dict):
         raise InputError("a row is a JSON object")
+    if not schema:
+        return row
     scaled: Row = dict(row)
     for field in _fields(schema):
         name, parameters = str(field.get("field")), field.get("parameters")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,14 @@ from pydantic_core import SchemaValidator, core_schema
 from typing_extensions import TypedDict
 
 from tidewalk.core.byte_strings import Bytes, ByteStrings, Indices
-from tidewalk.events.inputs import Attribute, Id
+from tidewalk.events.dates import usual_dates
+from tidewalk.events.inputs import Attribute, Id, Time
 from tidewalk.events.scanning import Cells, Path
 from tidewalk.events.tokens import TokenCache
 
 Mask = NDArray[np.bool_]
 
+_TIMES: Any = (Time, cast(Any, NotRequired)[cast(Any, Time) | None])
 _INVALID = frozenset[None]()  # no JSON gives this value
 
 
@@ -63,7 +65,7 @@ class EventKind:
         self.validate = adapter.validator.validate_json
         schema, annotations = adapter.core_schema["schema"], definition.__annotations__
         self.fields = [
-            EventField(name, field, schema["config"], is_id=annotations[name] == Id)
+            EventField(name, field, schema["config"], annotations[name])
             for name, field in schema["fields"].items()
         ]
         # With one cache, an id is one object at either end of an edge. See `RecurringIds`.
@@ -96,10 +98,11 @@ class EventKind:
 
 
 class EventField:
-    """Reads a field's scalars. pydantic judges each distinct one, but for floats within bounds."""
+    """Reads a field's scalars. pydantic judges each distinct one, bar usual floats and dates."""
 
-    def __init__(self, name: str, field: Any, config: Any, is_id: bool) -> None:
-        self.name, self.required, self.is_id = name, field["required"], is_id
+    def __init__(self, name: str, field: Any, config: Any, annotation: Any) -> None:
+        self.name, self.required, self.is_id = name, field["required"], annotation == Id
+        self._is_time = annotation in _TIMES
         self.has_column = field["schema"]["type"] != "none"
         self.paths = _paths(field.get("validation_alias", name))
         self._bounds = _float_bounds(field["schema"])
@@ -137,6 +140,8 @@ class EventField:
         """Return a column with the values that are present, and the rows of the invalid ones."""
         if self._bounds:
             values = np.where(present, numbers, np.nan)
+            if self._is_time and len(rows := np.flatnonzero(present & np.isnan(values))):
+                values[rows] = usual_dates(tokens.take(rows))
             present = present & ~((values >= self._bounds[0]) & (values <= self._bounds[1]))
         elif present.all():
             values, valid = self.tokens.values_of(tokens)

@@ -33,7 +33,8 @@ class ByteStrings:
     def of(cls, strings: "Strings") -> "ByteStrings":
         if isinstance(strings, ByteStrings):
             return strings
-        sizes = np.array([-1 if each is None else len(each) for each in strings], np.int64)
+        lengths = [-1 if each is None else len(each) for each in strings]
+        sizes = np.fromiter(lengths, np.int64, len(lengths))
         return cls.end_to_end(b"".join(filter(None, strings)), sizes)
 
     @classmethod
@@ -63,9 +64,10 @@ class ByteStrings:
         return None if size < 0 else self.data[start : start + size].tobytes()
 
     def __iter__(self) -> Iterator[bytes | None]:
-        view = self.data.data
-        for start, size in zip(self.starts.tolist(), self.sizes.tolist(), strict=True):
-            yield None if size < 0 else view[start : start + size].tobytes()
+        first = int(self.starts.min(initial=len(self.data)))
+        text = self.data[first : (self.starts + self.sizes).max(initial=0)].tobytes()
+        spans = zip((self.starts - first).tolist(), self.sizes.tolist(), strict=True)
+        return iter([None if size < 0 else text[start : start + size] for start, size in spans])
 
 
 Strings = ByteStrings | Sequence[bytes | None]

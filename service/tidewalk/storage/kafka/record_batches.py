@@ -7,6 +7,7 @@ worker does with it.
 import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import google_crc32c
@@ -58,7 +59,7 @@ class FetchedBatches:
         self._partition, self._first, self._check_crcs = partition, offset, check_crcs
         self._unpacked, self._unpacked_until = NO_RECORDS, offset
         self._batches = self._committed(data, deque(sorted(aborted, key=lambda each: each[1])))
-        self._at_end = False
+        self._data, self._at_end = as_array(data), False
 
     @staticmethod
     def can_read(data: bytes) -> bool:
@@ -82,7 +83,8 @@ class FetchedBatches:
 
     def _committed(
         self, data: bytes, aborted: deque[tuple[int, int]]
-    ) -> Iterator[tuple[_Header, bytes | memoryview]]:
+    ) -> Iterator[tuple[_Header, int, int]]:
+        """Yield each batch that holds committed messages, and where those start and stop."""
         view, stop, aborting = memoryview(data), 0, set()
         while (at := stop) + _HEADER.size <= len(data):
             header = _Header(*_HEADER.unpack_from(data, at))
@@ -100,24 +102,32 @@ class FetchedBatches:
             if header.attributes & _CONTROL:  # the marker that ends its producer's transaction
                 aborting.discard(header.producer_id)
             elif not (header.attributes & _TRANSACTIONAL and header.producer_id in aborting):
-                body, codec = view[at + _HEADER.size : stop], header.attributes & _CODEC
-                yield header, decompressed(codec, body) if codec else body
+                yield header, at + _HEADER.size, stop
 
     def _unpack(self, wanted: int) -> Records:
-        bodies, batches, count = [], [], 0
-        for header, body in self._batches:
-            if not 0 <= header.records * _LEAST_RECORD_BYTES <= len(body):
-                raise self._corrupt()
-            stamped = header.attributes & _APPEND_TIME
-            time = header.max_timestamp if stamped else header.base_timestamp
-            batches.append((len(body), header.records, header.base_offset, time, not stamped))
-            bodies.append(body)
-            if (count := count + header.records) + len(self._unpacked) > wanted:
+        """Read the next batches. Unless one is compressed, their messages stay where they are."""
+        data, headers, spans, count = self._data, [], [], 0
+        compressed = False
+        for header, start, stop in self._batches:
+            headers.append(header)
+            spans.append((start, stop))
+            compressed |= bool(header.attributes & _CODEC)
+            if (count := count + header.records) + len(self._unpacked) > wanted and compressed:
                 break
         else:
             self._at_end = True
-        data, columns = as_array(b"".join(bodies)), np.empty((4, count), np.int64)
-        if not _read_records(data, np.array(batches, np.int64).reshape(-1, 5), columns):
+        if compressed:
+            bodies = [
+                decompressed(header.attributes & _CODEC, data.data[start:stop])
+                for header, (start, stop) in zip(headers, spans, strict=True)
+            ]
+            data = as_array(b"".join(bodies))
+            spans = list(pairwise(accumulate(map(len, bodies), initial=0)))
+        batches = np.array(list(map(_summary, headers, spans)), np.int64).reshape(-1, 6)
+        counts, sizes = batches[:, 2], batches[:, 1] - batches[:, 0]
+        if ((counts < 0) | (counts * _LEAST_RECORD_BYTES > sizes)).any():
+            raise self._corrupt()
+        if not _read_records(data, batches, columns := np.empty((4, count), np.int64)):
             raise self._corrupt()
         (topic, partition), (offset, timestamp, starts, sizes) = self._partition, columns
         values = ByteStrings(data, starts, sizes)
@@ -130,6 +140,14 @@ class FetchedBatches:
             f"a batch in partition {partition} of {topic} is damaged"
         )
         return error
+
+
+def _summary(header: _Header, span: tuple[int, int]) -> tuple[int, ...]:
+    """Where a batch's records start and stop, their count, their base offset and timestamp, and
+    whether their own timestamps count."""
+    stamped = header.attributes & _APPEND_TIME
+    time = header.max_timestamp if stamped else header.base_timestamp
+    return *span, header.records, header.base_offset, time, not stamped
 
 
 class OutgoingBatch(NamedTuple):
@@ -187,13 +205,12 @@ def _read_varint(data: Bytes, at: int, stop: int) -> tuple[int, int]:
 def _read_records(data: Bytes, batches: Indices, columns: Indices) -> bool:
     """Fill in each record's offset, timestamp, and its value's start and size, if all are sound.
 
-    A row of `batches` has the size in bytes, the number of records, the base offset, the base
-    timestamp, and whether the records' own timestamps count.
+    `batches` has the `_summary` of each.
     """
-    at = row = 0
+    row = 0
     for batch in range(len(batches)):
-        batch_stop = at + batches[batch, 0]
-        for _ in range(batches[batch, 1]):
+        at, batch_stop = batches[batch, 0], batches[batch, 1]
+        for _ in range(batches[batch, 2]):
             size, at = _read_varint(data, at, batch_stop)
             if not 0 < size <= batch_stop - at:
                 return False
@@ -204,8 +221,8 @@ def _read_records(data: Bytes, batches: Indices, columns: Indices) -> bool:
             size, at = _read_varint(data, at + min(max(key_size, 0), size), stop)
             if max(size, 0) > stop - at:
                 return False
-            columns[0, row] = batches[batch, 2] + offset_delta
-            columns[1, row] = batches[batch, 3] + batches[batch, 4] * time_delta
+            columns[0, row] = batches[batch, 3] + offset_delta
+            columns[1, row] = batches[batch, 4] + batches[batch, 5] * time_delta
             columns[2, row], columns[3, row] = at, max(size, -1)
             at, row = stop, row + 1  # past the headers
         if at != batch_stop:

@@ -9,7 +9,13 @@ from aiokafka.errors import UnsupportedCodecError
 from aiokafka.protocol import produce
 from aiokafka.protocol.types import Array, Bytes, Int32, Schema
 
-_CODECS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
+_CODECS = {
+    0: bytes,
+    1: codec.gzip_decode,
+    2: codec.snappy_decode,
+    3: codec.lz4_decode,
+    4: codec.zstd_decode,
+}
 
 
 def decompressed(codec_number: int, body: memoryview) -> bytes:

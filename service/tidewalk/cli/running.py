@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+import uvloop
 from aiokafka.errors import KafkaError
 from pythonjsonlogger.json import JsonFormatter
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
@@ -69,7 +70,7 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
         sys.stdout.flush()
         os._exit(0)
 
-    asyncio.run(guarded())
+    uvloop.run(guarded())
 
 
 def _keep_freed_memory() -> None:

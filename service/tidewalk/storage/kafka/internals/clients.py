@@ -26,4 +26,6 @@ async def force_stop(client: Any) -> None:
         for task in filter(None, (stopping, sending)):
             task.cancel()
             task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-        await (client.client if is_producer else client._client).close()
+        # If `stop` was cancelled while it closed a connection, closing again raises CancelledError.
+        connections = client.client if is_producer else client._client
+        await asyncio.gather(connections.close(), return_exceptions=True)

@@ -5,6 +5,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from tidewalk.errors import InputError
+
 CASES = Path(__file__).parent / "cases"
 SMALL = ("--dimensions", 4, "--walks-per-node", 1, "--out", "v.parquet")
 
@@ -84,17 +86,43 @@ def test_xml_is_named_as_what_it_is(run):
 @pytest.mark.parametrize(
     ("form", "size", "flags", "graph"),
     [
-        ("general", "3 3", "", "3 nodes and 2 edges"),
-        ("general", "3 3", "--directed", "3 nodes and 2 edges"),
+        ("general", "3 3", "", "3 nodes and 3 edges"),
+        ("general", "3 3", "--no-directed", "3 nodes and 2 edges"),
+        ("general", "3 3", "--set directed=false", "3 nodes and 2 edges"),
+        ("symmetric", "3 3", "", "3 nodes and 2 edges"),
+        ("skew-symmetric", "3 3", "", "3 nodes and 2 edges"),
         ("symmetric", "3 3", "--directed", "3 nodes and 4 edges"),
-        ("general", "3 30", "", "4 nodes and 2 edges"),
+        ("general", "3 30", "", "5 nodes and 3 edges"),
     ],
 )
 def test_a_matrix_has_its_declared_symmetry_and_shape(run, save, form, size, flags, graph):
-    text = f"%%MatrixMarket matrix coordinate pattern {form}\n% note\n{size} 2\n2 1\n3 2\n"
+    text = f"%%MatrixMarket matrix coordinate pattern {form}\n% note\n{size} 3\n2 1\n3 2\n1 2\n"
     said = run("embed", save(text, "m.mtx"), *SMALL, *flags.split())
     assert graph in said
-    assert ("give --directed" in said) == (size == "3 3" and not flags)
+    assert ("edges are directed" in said) == ((form, size) == ("general", "3 3"))
+
+
+@pytest.mark.parametrize(("mark", "edges"), [("asym", 3), ("sym", 2)])
+def test_konect_s_mark_decides_the_direction(run, save, mark, edges):
+    assert f"{edges} edges" in run("embed", save(f"% {mark} positive\n1 2\n2 1\n2 3\n"), *SMALL)
+
+
+@pytest.mark.parametrize("mark", ["% sym positive\n", ""])
+def test_a_comma_in_every_row_of_a_spaced_list_belongs_to_a_number(read, mark):
+    expected = [("add", 1, 2, 0.5), ("add", 2, 3, 1.25)]
+    assert read("edges", mark + "1 2 0,5\n2 3 1,25\n").rows == expected
+    assert read("edges", mark + "2 3 1.25 1,200,000,009\n1 2 0.5 1,200,000,001\n").rows == expected
+
+
+@pytest.mark.parametrize(
+    "text", ["Our friends\n{}a b 2\nb c 3\n", "Saved,June 3\n{}a,b,2\nb,c,3\n"]
+)
+def test_a_title_of_two_cells_does_not_pass_for_an_edge_unremarked(read, text):
+    assert "line 1 ('" in read("edges", text.format("")).said
+    with pytest.raises(InputError, match=r"put '# ' before .*--fields source,target,weight if not"):
+        read("edges", apart := text.format("\n"))
+    assert read("edges", "# " + apart).rows == [("add", "a", "b", 2), ("add", "b", "c", 3)]
+    assert len(read("edges", apart, fields="source,target,weight").rows) == 3
 
 
 def test_neo4j_s_id_spaces_are_kinds(run, save):

@@ -61,7 +61,7 @@ def embed(
     with Outputs([*files, *changes]) as outputs:
         draft, page = outputs.draft(out), shared.draft_report(outputs, report, out.parent)
         needs_times = bool(every) or options.uses_time
-        first = Edges(files, reader, weights, options, needs_times, finds_kinds=not flags["kinds"])
+        first = Edges(files, reader, weights, options, needs_times, adapts=True)
         options = first.options
         stages = [
             first,

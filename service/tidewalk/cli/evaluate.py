@@ -44,8 +44,7 @@ def evaluate(
     options, rejected = graph_options(**flags), Path("rejected.csv")
     if split == "random" and options.uses_time:
         raise click.UsageError("--split random mixes up the times that expiry and fading need")
-    weights, finds_kinds = flags["weights"], not flags["kinds"]
-    edges = Edges(files, reader, weights, options, options.uses_time, finds_kinds=finds_kinds)
+    edges = Edges(files, reader, flags["weights"], options, options.uses_time, adapts=True)
     if not len(edges):
         raise InputError("there are no edges")
     if not edges.timed and split != "random":

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from tidewalk.graph.options import GraphOptions
 
 engine_flags = shared.options(
-    click.option("--directed", is_flag=True, help="Walks follow edges from source to target only."),
+    click.option(
+        "--directed/--no-directed",
+        default=None,
+        help="Walks follow edges from source to target only.  [default: if the file says so]",
+    ),
     click.option(
         "--kinds",
         metavar="SOURCE,TARGET",
@@ -56,5 +60,7 @@ def graph_options(weights: str, others: tuple[str, ...], **flags: Any) -> "Graph
     """Build the engine's options from the values of `engine_flags`."""
     from tidewalk.graph.options import GraphOptions
 
-    flags["kinds"] = None if flags["kinds"] == "none" else flags["kinds"]
-    return shared.engine_options(GraphOptions, others, weighted=weights != "ignore", **flags)
+    none = {"kinds": None} if flags["kinds"] == "none" else {}
+    flags |= none | {"weighted": weights != "ignore"}
+    # The copy records that the user chose no kinds, so that a file's marks give it none.
+    return shared.engine_options(GraphOptions, others, **flags).model_copy(update=none)

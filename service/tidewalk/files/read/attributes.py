@@ -2,16 +2,13 @@
 
 import polars as pl
 
-from tidewalk.files.read.numbers import BLANKS, parse_numbers
-
-_NUMBER = r"^[-−+]?\d[\d.,\s']*([eE][-+]?\d+)?$"
+from tidewalk.files.read.numbers import BLANKS, NUMBER, parse_numbers
+from tidewalk.files.read.values import mostly
 
 
 def is_numeric(sample: pl.Series) -> bool:
     """Whether most of a column's values are numbers, so that NA among them is a blank."""
-    filled = _stripped(sample.unique()).drop_nulls()
-    filled = filled.filter(~filled.is_in(BLANKS))
-    return 2 * filled.str.contains(_NUMBER).sum() > len(filled)
+    return mostly(_stripped(sample.unique()).replace(BLANKS, None).drop_nulls(), NUMBER)
 
 
 def parse_text(cells: pl.Series) -> pl.Series:
@@ -32,8 +29,5 @@ def parse_typed_numbers(cells: pl.Series) -> pl.Series:
 
 
 def _stripped(cells: pl.Series) -> pl.Series:
-    return (
-        (cells.fill_nan(None) if cells.dtype.is_float() else cells)
-        .cast(pl.String)
-        .str.strip_chars()
-    )
+    filled = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    return filled.cast(pl.String).str.strip_chars()

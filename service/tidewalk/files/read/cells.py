@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from functools import partial
 
 import polars as pl
+import polars.selectors as cs
 
 from tidewalk.errors import InputError
 from tidewalk.files.read import attributes, times
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.ids import IdParser
 from tidewalk.files.read.names import plain
-from tidewalk.files.read.numbers import BLANKS, decimal_mark, parse_numbers
+from tidewalk.files.read.numbers import BLANKS, decimal_mark, parse_numbers, refuse_rounded
 from tidewalk.files.read.options import ReadOptions
 from tidewalk.files.read.rejects import EMPTY, Rejects
 from tidewalk.files.read.schemas import ATTRIBUTE
+from tidewalk.files.read.values import mostly
 
 _NOUNS = {"id": "an id", "time": "a time", "number": "a number", "word": "a word"}
 
@@ -24,42 +26,29 @@ class CellParser:
     ) -> None:
         self._source, self._sources, self._options, schema = source, sources, options, source.schema
         self._kinds = {
-            field: kind
-            for field, (kind, *_) in schema.fields.items()
-            if field in sample.columns and field != "date"
+            f: kind for f, (kind, *_) in schema.fields.items() if f in sample and f != "date"
         }
-        self._needed = [field for field in self._kinds if field not in schema.optional]
-        self._unit_matters = not schema.times_only_order
-        self._notes: list[str] = []
+        self._notes = [source.layout.name]
         self._clocks = [field for field in self._fields("time") if _is_clock(sample[field])]
+        if self._clocks and "date" not in sample and not options.time_format:
+            raise InputError("has times of day without dates; name those with --fields date=COLUMN")
         sample = self._dated(sample)
         further = [ATTRIBUTE + name for name in schema.attributes]
-        numeric = [column for column in further if attributes.is_numeric(sample[column])]
-        self._mark = options.decimal or decimal_mark(
-            _stacked(sample, self._fields("number", "time") + numeric), source.separator
-        )
-        self._parsers = {field: self._parser(field, sample) for field in self._kinds}
-        self._parsers |= dict.fromkeys(further, attributes.parse_text)
-        self._parsers |= dict.fromkeys(
-            numeric, partial(attributes.parse_numeric_text, mark=self._mark)
-        )
-        if source.has_types:
-            typed = [column for column in further if source.holds_numbers(source.chosen[column])]
-            self._parsers |= dict.fromkeys(typed, attributes.parse_typed_numbers)
+        self._numeric = [field for field in further if attributes.is_numeric(sample[field])]
+        numbers = _stacked(sample, self._fields("number", "time") + self._numeric)
+        self._mark = options.decimal or decimal_mark(numbers, source.separator)
+        self._parsers = {field: self._parser(field, sample) for field in (*self._kinds, *further)}
 
     @property
     def description(self) -> str:
         """A line for the user that names the columns taken, and how they are read."""
-        layout = self._source.layout
-        own = {"id": "the folder's name" if layout.id_folder else "the file's name"}
-        taken = (own if "id" in self._source.schema.fields else {}) | self._source.taken
-        if not self._clocks:
-            taken.pop("date", None)
-        notes = [layout.name, *self._notes, "decimal commas" * (self._mark == ",")]
-        columns = ", ".join(
-            f"{field.removeprefix(ATTRIBUTE)} = {name}" for field, name in taken.items()
-        )
-        return "; ".join([columns, *filter(None, dict.fromkeys(notes))])
+        source = self._source
+        own = {"id": "the folder's name" if source.layout.id_folder else "the file's name"}
+        taken = (own if "id" in source.schema.fields else {}) | source.taken
+        shown = [field for field in taken if field != "date" or self._clocks]
+        columns = ", ".join(f"{field.removeprefix(ATTRIBUTE)} = {taken[field]}" for field in shown)
+        notes = [columns, *self._notes, "decimal commas" * (self._mark == ",")]
+        return "; ".join(filter(None, dict.fromkeys(notes)))
 
     def parse(self, cells: pl.DataFrame, rejects: Rejects) -> pl.DataFrame:
         """Return the usable rows. The others go to `rejects`."""
@@ -80,7 +69,13 @@ class CellParser:
             cell, unread = pl.col(field), pl.lit(rows[field]).is_null()
             blank = cell == "" if kind == "id" else cell.is_in(BLANKS)
             faults.append((unread & ~blank, f"{field} is not {_NOUNS[kind]}", cell.str.head(100)))
-            faults.append((unread & (field in self._needed), f"{field} is blank", faults[0][2]))
+            faults.append(
+                (
+                    unread & (field not in self._source.schema.optional),
+                    f"{field} is blank",
+                    faults[0][2],
+                )
+            )
         first = (pl.when(c).then(pl.struct(reason=pl.lit(why), value=v)) for c, why, v in faults)
         found = cells.with_columns(texts).select("origin", pl.coalesce(first).struct.unnest())
         return found.drop_nulls("reason")
@@ -89,30 +84,37 @@ class CellParser:
         return [field for field, kind in self._kinds.items() if kind in kinds]
 
     def _parser(self, field: str, sample: pl.DataFrame) -> times.Parser:
-        match self._kinds[field]:
+        source = self._source
+        match self._kinds.get(field):
             case "id":
                 ids = _stacked(sample, self._fields("id"))
-                return IdParser(ids, unescape=bool(self._source.separator))
-            case "number":
-                parse = parse_numbers if field in self._needed else _parse_optional_numbers
-                return partial(parse, mark=self._mark)
+                return IdParser(ids, unescape=bool(source.separator))
             case "time":
-                return self._time_parser(field, sample)
-        return _parse_words
+                return self._time_parser(
+                    source.taken[field], sample[field], sample.get_column("date", default=None)
+                )
+            case "number" if field in source.schema.optional:
+                return partial(_parse_optional_numbers, mark=self._mark)
+            case "number":
+                return partial(parse_numbers, mark=self._mark)
+            case "word":
+                return _parse_words
+        if source.chosen[field].index in source.typed_numbers:
+            return attributes.parse_typed_numbers
+        if field in self._numeric:
+            return partial(attributes.parse_numeric_text, mark=self._mark)
+        return attributes.parse_text
 
-    def _time_parser(self, field: str, sample: pl.DataFrame) -> times.Parser:
-        options, column, cells = self._options, self._source.taken[field], sample[field]
-        times.refuse_rounded(cells)
+    def _time_parser(self, column: str, cells: pl.Series, dates: pl.Series | None) -> times.Parser:
+        refuse_rounded(cells, times.ROUNDED_EPOCH, "time")
+        options = self._options
         parser = times.time_parser(cells, options, self._mark, self._day_first)
-        if self._unit_matters and not (options.time_format or options.frame_rate):
-            if plain(column).startswith("frame"):
-                raise InputError(f"the column {column!r} counts frames; give --frame-rate")
-            if parse_numbers(cells.head(10), self._mark).count():
-                seconds = parser(cells)
-                times.refuse_spreadsheet_days(seconds, column)
-                times.refuse_finer_unit(seconds, column)
-                if "date" in sample.columns:
-                    times.refuse_numbered_clocks(seconds, sample["date"], column)
+        if self._source.schema.times_only_order or options.time_format or options.frame_rate:
+            return parser
+        if plain(column).startswith("frame"):
+            raise InputError(f"the column {column!r} counts frames; give --frame-rate")
+        if parse_numbers(cells.head(10), self._mark).count() and (seconds := parser(cells)).count():
+            times.refuse_other_units(seconds, column, dates)
         return parser
 
     def _day_first(self) -> bool:
@@ -128,33 +130,20 @@ class CellParser:
                 yield _stacked(cells.filter(pl.col("flaw").is_null()), fields)
 
     def _dated(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """Joins times of day to the column of dates."""
-        if self._clocks and "date" not in cells.columns and not self._options.time_format:
-            raise InputError(
-                "has times of day without dates; name the dates with --fields date=COLUMN"
-            )
-        return cells.with_columns(
-            pl.concat_str(
-                pl.col("date", field).cast(pl.String).str.strip_chars(), separator=" "
-            ).alias(field)
-            for field in self._clocks
-            if "date" in cells.columns
-        )
+        """Join times of day to the column of dates."""
+        both = {f: pl.col("date", f).cast(pl.String).str.strip_chars() for f in self._clocks}
+        joined = (pl.concat_str(parts, separator=" ").alias(f) for f, parts in both.items())
+        return cells.with_columns(joined) if "date" in cells else cells
 
 
 def _is_clock(cells: pl.Series) -> bool:
-    head = cells.drop_nulls().head(100).cast(pl.String)
-    return 2 * head.str.contains(times.TIME_OF_DAY).sum() > len(head)
+    return mostly(cells.drop_nulls().head(100).cast(pl.String), times.TIME_OF_DAY)
 
 
 def _stacked(cells: pl.DataFrame, fields: list[str]) -> pl.Series:
     """Join the text and float cells of several columns into one column of text."""
-    columns = [cells[field].cast(pl.String) for field in fields if _is_loose(cells[field])]
-    return pl.concat([pl.Series(dtype=pl.String), *columns])
-
-
-def _is_loose(cells: pl.Series) -> bool:
-    return cells.dtype == pl.String or cells.dtype.is_float()
+    loose = cells.select(fields).select(cs.string() | cs.float()).cast(pl.String)
+    return pl.concat([pl.Series(dtype=pl.String), *loose])
 
 
 def _parse_optional_numbers(cells: pl.Series, mark: str) -> pl.Series:

@@ -1,7 +1,6 @@
 """Reads JSON Lines of Debezium's change events for a table, as changes to edges."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -9,7 +8,7 @@ import polars as pl
 
 from tidewalk.errors import InputError
 from tidewalk.events.debezium import Change, Row, edge_events, unwrap
-from tidewalk.files.read.columns import Columns
+from tidewalk.files.read.columns import Chooser
 from tidewalk.files.read.formats import Blocks, JsonLines, first_records
 from tidewalk.files.read.rejects import NO_CHANGE
 from tidewalk.files.read.text import File
@@ -32,24 +31,19 @@ def are_change_events(file: File) -> bool:
 class ChangeEvents(JsonLines):
     """The fields are columns of the table. A change has the time at which the database made it."""
 
-    def __init__(self, file: File, columns: Columns) -> None:
-        self._timed = False
-        super().__init__(file, columns)
-        self._columns = {field: self.taken[field] for field in _ROW_FIELDS if field in self.taken}
-        self.taken = dict(self._columns)
-        if "time" not in columns.given and self._timed:
-            self._columns.pop("time", None)
+    def __init__(self, file: File, chooser: Chooser) -> None:
+        changes: list[Change] = []
+        for message in first_records(file):
+            with contextlib.suppress(InputError):
+                changes += filter(None, [unwrap(message)])
+        super().__init__(file, chooser, (_columns_of(change.row) for change in changes))
+        self._names = {field: self.taken[field] for field in _ROW_FIELDS if field in self.taken}
+        self.taken = dict(self._names)
+        if "time" not in chooser.given and any(change.time for change in changes):
+            self._names.pop("time", None)
             self.taken["time"] = "the change's"
 
-    def _first_records(self) -> Iterator[Row]:
-        for message in first_records(self.file):
-            with contextlib.suppress(InputError):
-                if change := unwrap(message):
-                    self._timed |= bool(change.time)
-                    cells = (cell for cell in change.row.items() if not cell[0].startswith("__"))
-                    yield {name: 0 if isinstance(value, dict) else value for name, value in cells}
-
-    def sample(self, index: int, large: bool = False) -> pl.Series:
+    def _sample(self, index: int, large: bool) -> pl.Series:
         return pl.Series(list(map(str, self._first[self._paths[index]])), dtype=pl.String)
 
     def blocks(self) -> Blocks:
@@ -69,17 +63,22 @@ class ChangeEvents(JsonLines):
         if not (change := _change(line)):
             return []
         # A field that is not taken must not fall back on a column of its name.
-        untaken = {field for field in _ROW_FIELDS if field not in self._columns.values()}
+        untaken = {field for field in _ROW_FIELDS if field not in self._names.values()}
         before, after = (
             row and {name: value for name, value in row.items() if name not in untaken}
             for row in (change.before, change.after)
         )
         change = change._replace(before=before, after=after)
-        events = edge_events(change, self._columns, self.schema.default_op)
+        events = edge_events(change, self._names, self.schema.default_op)
         # Rows are sorted by time, and an old row's own would put its deletion in the past.
         if change.op in ("u", "d") and change.time:
             return [event | {"time": change.time} for event in events]
         return events
+
+
+def _columns_of(row: Row) -> Row:
+    """Leave out what Debezium adds. An object is a decimal, so a number stands in for it."""
+    return {k: 0 if isinstance(v, dict) else v for k, v in row.items() if not k.startswith("__")}
 
 
 def _change(line: bytes) -> Change | None:

@@ -21,7 +21,6 @@ from tidewalk.files.words import listing
 MAX_DOCUMENT_CHARACTERS = 250_000_000  # of JSON and GPX, which are read whole
 MAX_MEMBERS, MAX_RATIO, ANY_RATIO_BYTES = 100_000, 100, 50_000_000
 MAX_SHEET_ROWS, MAX_CELLS = 2**20, 50_000_000
-_AXES = ("lat", "lon")
 _TABLE = r"(?i)\.([ct]sv|parquet|pq|(geo|nd)?jsonl?|gpx|plt|xlsx|mtx|edgelist|edges|zip)$"
 _NO_DATA = r"(?i)(^|/)([._~]|(readme|licen[cs]e|meta)\b[^/]*$)"
 
@@ -100,24 +99,21 @@ def gpx_records(file: File, own_name: str) -> list[Any]:
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"is not well-formed GPX: {error}") from error
     points = [
-        (str(number), track.findtext("{*}name"), point.findtext("{*}time"), *map(point.get, _AXES))
+        {"track": str(number), "name": track.findtext("{*}name"), "time": point.findtext("{*}time")}
+        | point.attrib
         for number, track in enumerate(root.iterfind("{*}trk"))
         for point in track.iterfind(".//{*}trkpt")
     ]
     if not points:
         raise InputError("has no tracks; routes and waypoints say nothing of movement")
-    rows = pl.DataFrame(
-        points, dict.fromkeys(["track", "name", "time", *_AXES], pl.String), orient="row"
-    )
+    rows = pl.DataFrame(points, dict.fromkeys(["track", "name", "time", "lat", "lon"], pl.String))
     seconds = time_parser(rows["time"], ReadOptions(), ".", lambda: True)(rows["time"])
-    spans = rows.with_columns(time=seconds).drop_nulls("time").group_by("track", "name")
-    for_each = spans.agg(start=pl.min("time"), end=pl.max("time")).sort("start")
+    tracks = rows.with_columns(time=seconds).drop_nulls("time").group_by("track", "name")
+    spans = tracks.agg(start=pl.min("time"), end=pl.max("time")).sort("start")
     overlaps = pl.col("start") < pl.col("end").cum_max().shift()
-    if len(for_each.filter(overlaps.over("name"))):
+    if len(spans.filter(overlaps.over("name"))):
         raise InputError("has tracks that overlap in time; give each object's a name of its own")
-    name = (
-        pl.col("name").fill_null(own_name) if len(for_each.filter(overlaps)) else pl.lit(own_name)
-    )
+    name = pl.coalesce("name" if len(spans.filter(overlaps)) else None, pl.lit(own_name))
     return rows.with_columns(name=name).drop("track").to_dicts()
 
 

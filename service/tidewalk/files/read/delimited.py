@@ -2,32 +2,27 @@
 
 import polars as pl
 
-from tidewalk.files.read.columns import Columns
+from tidewalk.files.read.columns import Chooser
 from tidewalk.files.read.formats import NO_FLAW, Blocks, Source
 from tidewalk.files.read.header import COMMENT, REMARK, SPACES, find_header
 from tidewalk.files.read.layouts import layout_of
 from tidewalk.files.read.rejects import TITLES
-from tidewalk.files.read.values import fits
+from tidewalk.files.read.text import File
 
 _SINGLE_SPACES = ((REMARK, ""), (r"[^\S\n]{2,}|[^\S\n ]", " "), (r" \n ?|\n ", "\n"))
 _STRAY = "\uffff"  # no character, so it can stand in for a quote that is part of a cell's text
 
 
 class Delimited(Source):
-    has_types = False
-
-    def _open(self, columns: Columns) -> Columns:
-        self.layout = layout_of(head := self.file.head())
-        head = _respelt(head.encode(), self.layout.respellings).decode()
-        self._header = header = find_header(head, columns.following(self.layout), self.layout)
-        self.separator, self.names = header.separator, header.names
-        return columns.by_position(header.positions)
-
-    def holds_numbers(self, index: int) -> bool:
-        return fits("number", self, index, strictly=True)
+    def __init__(self, file: File, chooser: Chooser) -> None:
+        layout = layout_of(head := file.head())
+        head = _respelt(head.encode(), layout.respellings).decode()
+        self._header = header = find_header(head, chooser.following(layout), layout)
+        self.separator, self.doubt = header.separator, header.doubt
+        super().__init__(file, header.names, chooser.by_position(header.fields), layout)
 
     def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
-        header, width = self._header, len(self.names)
+        header, width = self._header, len(self.columns)
         cells = {key: pl.col(str(index)) for key, index in wanted.items()}
         respellings = self.layout.respellings + _SINGLE_SPACES * (self.separator == SPACES)
         for block in self.file.blocks(size):
@@ -54,7 +49,7 @@ class Delimited(Source):
 
     def _flaw(self, wanted: dict[str, int], has_marks: bool) -> pl.Expr:
         """Say why a line is no row. Without the marks of comments, the slow tests are spared."""
-        header, width = self._header, len(self.names)
+        header, width = self._header, len(self.columns)
         first, last, beyond = (pl.col(str(n)) for n in (0, header.least_width - 1, width))
         first = first if has_marks else pl.lit("")
         too_long = (beyond.str.strip_chars() != "").fill_null(False) & (not self.layout.long_rows)
@@ -69,7 +64,7 @@ class Delimited(Source):
             .then(pl.lit(f"more than {width} cells, so a separator is out of place"))
             .when(first.str.starts_with("# "))
             .then(pl.lit("starts like a comment"))
-            .when(pl.all_horizontal(pl.col(str(n)) == self.names[n] for n in wanted.values()))
+            .when(pl.all_horizontal(pl.col(str(n)) == header.names[n] for n in wanted.values()))
             .then(pl.lit("repeats the header"))
         )
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files.read.columns import fields_option
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.names import plain
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import EDGES, ENDS, TWO_KINDS
+from tidewalk.files.read.values import Column, fields_option
 from tidewalk.files.words import listing
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.options import GraphOptions
@@ -26,7 +26,12 @@ _MAKES_EDGE = ["add", "increment"]
 _DEFAULTS = GraphOptions()
 _SAMPLE_ROWS = 10_000
 _NO_WEIGHT = re.compile(r"(|index|unnamed: 0|(.*[\W_])?id|.*(?-i:I[dD]))", re.IGNORECASE)
-_OPTIONAL = {"source": pl.Int64, "target": pl.Int64, "node": pl.Int64, "weight": pl.Float64}
+_ABSENT = {  # what stands for a column that a file lacks
+    **dict.fromkeys(["source", "target", "node"], pl.lit(None, pl.Int64)),
+    **dict.fromkeys(["op", DELETED_FLAG], pl.lit(None, pl.String)),
+    "weight": pl.lit(None, pl.Float64),
+    "time": pl.lit(0.0),
+}
 
 
 class Edges(OrderedRows):
@@ -35,7 +40,7 @@ class Edges(OrderedRows):
     They come in time order if there are times, and otherwise as the files have them.
     `weights` is what to do about them: "strict", "positive", "absolute", "count" or "ignore".
     `also_called` gives a field one more name to look for, before the usual ones.
-    With `finds_kinds`, a file that is plainly two-sided sets the kinds in `self.options`.
+    With `adapts`, the files' marks set `kinds` and `directed` in `self.options`, unless given.
     """
 
     def __init__(
@@ -46,7 +51,7 @@ class Edges(OrderedRows):
         options: GraphOptions = _DEFAULTS,
         needs_times: bool = False,
         also_called: Mapping[str, str] | None = None,
-        finds_kinds: bool = False,
+        adapts: bool = False,
     ) -> None:
         self._reader, self._weights = reader, weights if options.weighted else "ignore"
         self.default_op = "increment" if weights == "count" else options.default_op
@@ -63,14 +68,7 @@ class Edges(OrderedRows):
             schema = replace(schema, hint="").preferring({"source": one, "target": other}, True)
         self._sources = reader.open(paths, schema)
         self._kinds, declared = _kinds(self._sources[0])
-        if declared and not options.kinds and finds_kinds:
-            options = options.model_copy(update={"kinds": self._kinds})
-            reader.tell(f"the ends are of two kinds, {listing(self._kinds)}; --kinds names others")
-        elif declared and not options.kinds:
-            reader.tell(
-                "warning: the file is two-sided, but without kinds an id on both is one node"
-            )
-        self.options = options
+        self.options = options = self._marked(options, declared, adapts)
         for rows in reader.rows(self._sources, self._check):
             self.add(rows)
             self._loops += int(rows["op"].is_in(_MAKES_EDGE).sum()) - count_edge_rows(rows, options)
@@ -78,16 +76,29 @@ class Edges(OrderedRows):
         if self._weights == "strict" and self._negative > max(10, len(self) / 100):
             raise InputError(_negative_weights(self._negative))
 
+    def _marked(self, options: GraphOptions, two_sided: bool, adapts: bool) -> GraphOptions:
+        """Follow what the files declare about their edges, or else warn that it is not followed."""
+        tell, directions = self._reader.tell, {each.layout.direction for each in self._sources}
+        if two_sided and not options.kinds:
+            if adapts and "kinds" not in options.model_fields_set:
+                tell(f"the ends are of two kinds, {listing(self._kinds)}; --kinds names others")
+                return options.model_copy(update={"kinds": self._kinds})
+            tell("warning: the file is two-sided, but without kinds an id on both is one node")
+        # From one kind to another, a directed walk would end after one step.
+        elif "directed" in directions and not (options.directed or options.has_two_kinds):
+            if adapts and "directed" not in options.model_fields_set:
+                tell("the file says that its edges are directed; --no-directed walks both ways")
+                return options.model_copy(update={"directed": True})
+            tell("warning: the file says that its edges are directed, but walks go both ways")
+        return options
+
     def tell_of_doubts(self) -> None:
         """Say what is left out, and which columns may have been meant in another way."""
         tell, source = self._reader.tell, self._sources[0]
         if self._loops:
             tell(f"edges from a node to itself, which walks do not follow: {self._loops:,}")
-        if source.layout.direction == "directed" and not (self.options.directed or self._kinds):
-            tell("the file says that its edges are directed; to walk them so, give --directed")
         if self._weights != "ignore" and (unused := _unused_numbers(source)):
-            names = listing((source.names[index] for index in unused), 5)
-            option = fields_option(source.names, {"weight": unused[0]})
+            names, option = listing((c.name for c in unused), 5), fields_option(weight=unused[0])
             tell(f"numbers not taken as the weight: {names}; to use them, add {option}")
         if self._ends_overlap and self._kinds:
             tell(
@@ -107,40 +118,24 @@ class Edges(OrderedRows):
                 "only some of the files have times; leave them out with --fields time="
             )
         self.timed = timed
-        absent = {"op": pl.String, **_OPTIONAL}
-        rows = rows.with_columns(
-            pl.lit(None, kind).alias(field) for field, kind in absent.items() if field not in rows
-        )
-        rows = rows.with_columns(pl.col("op").replace(dict(source.layout.ops)))
-        rows = self._with_ops(rows if timed else rows.with_columns(time=0.0))
-        node, nothing = pl.coalesce("node", "source"), pl.lit(None)
-        rows = rows.with_columns(
-            pl.when(_ON_NODE).then(node).otherwise(end).alias(end) for end in ("source", "target")
-        )
-        rows = self._reader.rejects.sift(
-            rows,
-            *(
-                (pl.col(f).is_null(), f"{f} is blank", nothing)
-                for f in ("source", "target", "time")
-            ),
-        )
+        rows = rows.with_columns(**{f: blank for f, blank in _ABSENT.items() if f not in rows})
+        rows = self._with_ops(rows, source)
+        node, ends = pl.coalesce("node", "source"), ("source", "target")
+        rows = rows.with_columns(pl.when(_ON_NODE).then(node).otherwise(e).alias(e) for e in ends)
+        blanks = ((pl.col(f).is_null(), f"{f} is blank", pl.lit(None)) for f in (*ends, "time"))
+        rows = self._reader.rejects.sift(rows, *blanks)
         rows = self._weighed(rows).select("op", "source", "target", "weight", "time", "origin")
         if source.layout.direction == "symmetric" and self.options.directed:
             back = rows.with_columns(source="target", target="source")
             rows = pl.concat([rows, back], how="vertical_relaxed").unique(maintain_order=True)
         return rows
 
-    def _with_ops(self, rows: pl.DataFrame) -> pl.DataFrame:
-        word = pl.col("op")
-        op = word.replace(OPS).fill_null(self.default_op).cast(_OP, strict=False)
-        if DELETED_FLAG in rows:
-            undoing = pl.lit(UNDOING[self.default_op], _OP)
-            op = pl.when(pl.col(DELETED_FLAG) == "true").then(undoing).otherwise(op)
+    def _with_ops(self, rows: pl.DataFrame, source: Source) -> pl.DataFrame:
+        word = pl.col("op").replace(dict(source.layout.ops)).replace(OPS).fill_null(self.default_op)
+        op = pl.when(pl.col(DELETED_FLAG) == "true").then(pl.lit(UNDOING[self.default_op], _OP))
+        rows = rows.with_columns(op=op.otherwise(word.cast(_OP, strict=False)), word="op")
         reason = f"op is none of {', '.join(_OP.categories)}"
-        rows = self._reader.rejects.sift(
-            rows.with_columns(known=op), (pl.col("known").is_null(), reason, word)
-        )
-        return rows.with_columns(op="known")
+        return self._reader.rejects.sift(rows, (pl.col("op").is_null(), reason, pl.col("word")))
 
     def _weighed(self, rows: pl.DataFrame) -> pl.DataFrame:
         weight = pl.col("weight")
@@ -204,15 +199,16 @@ def _kinds(source: Source) -> tuple[tuple[str, ...], bool]:
     return kinds, kinds in TWO_KINDS
 
 
-def _unused_numbers(source: Source) -> list[int]:
+def _unused_numbers(source: Source) -> list[Column]:
     """List the unused columns of numbers in a file without weights, but for ids and times."""
     return [
-        index
-        for index, name in enumerate(source.names[:50])
+        column
+        for column in source.columns[:50]
         if "weight" not in source.taken | source.given
-        and name not in source.taken.values()
-        and not (_NO_WEIGHT.fullmatch(name) or EDGES.field_called(plain(name)) == "time")
-        and source.holds_numbers(index)
+        and column not in source.chosen.values()
+        and not _NO_WEIGHT.fullmatch(column.name)
+        and EDGES.field_called(plain(column.name)) != "time"
+        and column.fits("number")
     ]
 
 

@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -12,54 +12,59 @@ import polars as pl
 import polars.selectors as cs
 
 from tidewalk.errors import InputError
-from tidewalk.files.read.columns import Columns
+from tidewalk.files.read.columns import Chooser
 from tidewalk.files.read.layouts import Layout, layout_of
 from tidewalk.files.read.text import BLOCK_CHARACTERS, HEAD_CHARACTERS, File
+from tidewalk.files.read.values import Column
 from tidewalk.input_rules.edges import DELETED_FLAG
 
 Blocks = Iterator[tuple[pl.DataFrame, float]]
 Keys = tuple[str | int, ...]
 
 _NESTED = r'^(\{(".*)?\}|\[([-\d"\[{].*)?\])$'
+_LATE_KEYS = (
+    "op",
+    "weight",
+    "node",
+    "source",
+    "target",
+    DELETED_FLAG,
+)  # may first turn up far down
 _ROW_CHARACTERS = 32  # turns the size of a block of text into that of a block of rows
 NO_FLAW = pl.lit(None, pl.String).alias("flaw")
 
 
 class Source(ABC):
-    """One input file. `taken` maps each field to the name of the column that holds it."""
+    """One input file. `chosen` has each field's column, and `taken` what to call it."""
 
-    names: list[str]
-    layout = Layout()
     separator = ""
     own_name = ""  # the id of its pings, if it has no column of ids
-    has_types = True  # whether the format itself tells a number from text
+    doubt = ""  # about how it is read, for a warning
+    typed_numbers: Container[int] = ()  # the columns that the format itself declares numbers
 
-    def __init__(self, file: File, columns: Columns) -> None:
-        self.file = file
-        columns = self._open(columns).following(self.layout)
-        self.schema, self.given, self.chosen = columns.schema, columns.given, columns.choose(self)
-        self.taken = {field: self.names[index] for field, index in self.chosen.items()}
-
-    @abstractmethod
-    def _open(self, columns: Columns) -> Columns:
-        """Set `names` and `layout`, and return what is to choose among the columns."""
+    def __init__(
+        self, file: File, names: list[str], chooser: Chooser, layout: Layout | None = None
+    ) -> None:
+        self.file, self.layout = file, layout or layout_of("\n".join(names))
+        chooser = chooser.following(self.layout)
+        self.schema, self.given = chooser.schema, chooser.given
+        self.columns = [Column(names, index, self._sample) for index in range(len(names))]
+        self.chosen = chooser.choose(self.columns)
+        self.taken = {field: column.name for field, column in self.chosen.items()}
+        self._wanted = {field: column.index for field, column in self.chosen.items()}
 
     @abstractmethod
     def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
         """Yield blocks of about `size` characters, with these columns under these keys."""
-
-    @abstractmethod
-    def holds_numbers(self, index: int) -> bool:
-        """Whether a column starts with numbers."""
 
     def blocks(self) -> Blocks:
         """Yield blocks of cells, each with the share of the file that has been read so far.
 
         Beside the fields are the columns `line`, and `flaw`: why a line is no row.
         """
-        return self._cells(self.chosen, None)
+        return self._cells(self._wanted, None)
 
-    def sample(self, index: int, large: bool = False) -> pl.Series:
+    def _sample(self, index: int, large: bool) -> pl.Series:
         """Return a column's first values as text, without blanks."""
         with suppress(pl.exceptions.PolarsError):  # lists and images have no text
             size = BLOCK_CHARACTERS if large else HEAD_CHARACTERS
@@ -70,33 +75,23 @@ class Source(ABC):
 
 
 class JsonLines(Source):
-    def _open(self, columns: Columns) -> Columns:
+    def __init__(self, file: File, chooser: Chooser, records: Iterable[Any] | None = None) -> None:
+        """The columns are the keys in `records`, which are the file's first unless given."""
         self._first: dict[Keys, list[Any]] = defaultdict(list)
-        for path, value in chain.from_iterable(map(_leaves, self._first_records())):
-            self._first[path] += [] if value is None or self._first[path][50:] else [value]
-        self._paths = list(self._first)
-        if not self._paths:
+        for path, value in chain.from_iterable(map(_leaves, records or first_records(file))):
+            self._first[path] += [] if value is None else [value]
+        if not self._first:
             raise InputError("has no JSON objects, whose keys would name the columns")
-        self.names = [".".join(map(str, path)) for path in self._paths]
-        self.layout = layout_of("\n".join(self.names))
-        # A key such as "op" may turn up for the first time far down the file.
-        later = {"op", "weight", "node", "source", "target", DELETED_FLAG} - columns.given.keys()
-        self._later = [field for field in columns.schema.optional if field in later]
-        return columns
-
-    def _first_records(self) -> Iterable[Any]:
-        return first_records(self.file)
-
-    def holds_numbers(self, index: int) -> bool:
-        types = {*map(type, self._first[self._paths[index]])}
-        return bool(types) and types <= {int, float}
-
-    def blocks(self) -> Blocks:
-        later = {field: len(self.names) + n for n, field in enumerate(self._later)}
-        return self._cells(later | self.chosen, None)
+        self._paths, types = list(self._first), ({*map(type, v)} for v in self._first.values())
+        self.typed_numbers = [n for n, each in enumerate(types) if each and each <= {int, float}]
+        super().__init__(file, [".".join(map(str, path)) for path in self._paths], chooser)
+        for field in self.schema.optional:
+            if field in _LATE_KEYS and field not in self.given | self.chosen:
+                self._wanted[field] = len(self._paths)
+                self._paths.append((field,))
 
     def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
-        paths, record = [*self._paths, *zip(self._later)], pl.col("record")
+        paths, record = self._paths, pl.col("record")
         cells = {key: record.str.json_path_match(_json_path(paths[n])) for key, n in wanted.items()}
         cell = pl.col(*cells)
         flaw = (
@@ -112,16 +107,13 @@ class JsonLines(Source):
 
 
 class Parquet(Source):
-    def _open(self, columns: Columns) -> Columns:
-        table = pl.scan_parquet(self.file.path.resolve(), glob=False, hive_partitioning=True)
-        while nested := cs.expand_selector(table, cs.struct()):
-            table = table.unnest(nested, separator=".")
-        self._table, self.names = table, table.collect_schema().names()
-        self.layout = layout_of("\n".join(self.names))
-        return columns
-
-    def holds_numbers(self, index: int) -> bool:
-        return self._table.collect_schema().dtypes()[index].is_numeric()
+    def __init__(self, file: File, chooser: Chooser) -> None:
+        self._table = pl.scan_parquet(file.path.resolve(), glob=False, hive_partitioning=True)
+        while nested := cs.expand_selector(self._table, cs.struct()):
+            self._table = self._table.unnest(nested, separator=".")
+        types = self._table.collect_schema()
+        self.typed_numbers = [n for n, each in enumerate(types.dtypes()) if each.is_numeric()]
+        super().__init__(file, types.names(), chooser)
 
     def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
         count = self._table.select(pl.len()).collect().item()

@@ -2,12 +2,13 @@
 
 import csv
 import re
-from itertools import dropwhile, permutations, takewhile
+from collections.abc import Iterable
+from itertools import dropwhile, takewhile
 from statistics import mode
 from typing import NamedTuple
 
 from tidewalk.errors import InputError
-from tidewalk.files.read.columns import Columns
+from tidewalk.files.read.columns import Chooser
 from tidewalk.files.read.layouts import Layout
 from tidewalk.files.words import listing
 
@@ -17,6 +18,8 @@ COMMENT = r"^\s*(#|%|```)"
 REMARK = r"[ \t]#[ \t].*"
 MAX_TITLE_LINES = 100
 _EPOCH = re.compile(r"1\d{9}(\d{3})?(\.\d*)?")  # seconds or milliseconds, 2001 to 2033
+_TIME = re.compile(r"\d{9,}(\.\d*)?|\d{1,3}(,\d{3}){3,}")
+_SPACED_IDS = re.compile(r"\s*(\d+(,\d{3})*( +|$)){2}")  # so that a comma belongs to a number
 _NUMERIC = re.compile(r"[-+.]?\d")
 
 
@@ -25,9 +28,10 @@ class Header(NamedTuple):
     names: list[str]  # "column 1" and so on where there is no header
     line: int  # of the names, counted from 1, or 0 for none
     first_line: int  # of the rows
-    positions: dict[str, int]  # of the fields that are known by their place alone
+    fields: tuple[str, ...] = ()  # of the first columns, where only their place tells
     may_tag: bool = True  # whether a row may start like a comment, as the id #rain does
     least_width: int = 2  # of such a row
+    doubt: str = ""
 
 
 class _Row(NamedTuple):
@@ -35,9 +39,10 @@ class _Row(NamedTuple):
     cells: list[str]
     text: str
     comment: bool
+    filled: int  # how many cells are not empty
 
 
-def find_header(head: str, columns: Columns, layout: Layout) -> Header:
+def find_header(head: str, chooser: Chooser, layout: Layout) -> Header:
     """Take the first line that names the fields as the header, trying each separator."""
     skipped = found[0].count("\n") if (found := re.match(layout.preamble, head)) else 0
     lines = list(enumerate(head.split("\n")[:1000], 1))[skipped:]
@@ -45,13 +50,22 @@ def find_header(head: str, columns: Columns, layout: Layout) -> Header:
     tables = {separator: _rows(lines, separator) for separator in present}
     for separator, rows in tables.items():
         for index, row in enumerate(rows[:MAX_TITLE_LINES]):
-            if _names_fields(row, rows[:index], rows[index + 1 :], columns, separator):
+            if _names_fields(row, rows[:index], rows[index + 1 :], chooser, separator):
                 may_tag = separator != SPACES or _may_tag(rows[index + 1 :])
-                return Header(separator, row.cells, row.line, row.line + 1, {}, may_tag)
+                return Header(separator, row.cells, row.line, row.line + 1, (), may_tag)
     for separator, rows in tables.items():
         body = _without_comments(rows)
-        if 2 * sum(len(row.cells) > 1 for row in body) > len(body):
-            return _unnamed(separator, body, columns, layout)
+        if separator == "," and _mostly(_SPACED_IDS.match(row.text) for row in body):
+            continue
+        if not _mostly(len(row.cells) > 1 for row in body):
+            continue
+        header = _unknown_header(body, chooser, separator) if not layout.header else None
+        if not header:
+            return _by_position(separator, body, chooser, layout)
+        # Two columns can only be an edge's ends, whatever they are called.
+        order = chooser.schema.by_position
+        ends = len(header.cells) == len(order) == 2 and not chooser.recognised(header.cells)
+        return Header(separator, header.cells, header.line, header.line + 1, order if ends else ())
     raise InputError("has no columns: no commas, semicolons, tabs or spaces separate its values")
 
 
@@ -61,8 +75,9 @@ def _rows(lines: list[tuple[int, str]], separator: str) -> list[_Row]:
         text = line.lstrip("#%")[:20_000]
         text = " ".join(re.sub(REMARK, "", text).split()) if separator == SPACES else text
         cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-        if any(cells := [cell.strip().strip('"').lstrip("#") for cell in cells]):
-            rows.append(_Row(number, cells, line, bool(re.match(COMMENT, line))))
+        cells = [cell.strip().strip('"').lstrip("#") for cell in cells]
+        if filled := sum(map(bool, cells)):
+            rows.append(_Row(number, cells, line, bool(re.match(COMMENT, line)), filled))
     return rows
 
 
@@ -70,9 +85,12 @@ def _usual_width(rows: list[_Row]) -> int:
     return mode([len(row.cells) for row in rows if not row.comment] or [0])
 
 
+def _mostly(truths: Iterable[object]) -> bool:
+    return sum(1 if truth else -1 for truth in truths) > 0
+
+
 def _may_tag(rows: list[_Row]) -> bool:
-    firsts = [row.cells[0] for row in rows if not row.comment]
-    return 2 * sum(map(str.isdecimal, firsts)) <= len(firsts)
+    return not _mostly(row.cells[0].isdecimal() for row in rows if not row.comment)
 
 
 def _without_comments(rows: list[_Row]) -> list[_Row]:
@@ -90,11 +108,12 @@ def _without_comments(rows: list[_Row]) -> list[_Row]:
 
 
 def _names_fields(
-    row: _Row, above: list[_Row], below: list[_Row], columns: Columns, separator: str
+    row: _Row, above: list[_Row], below: list[_Row], chooser: Chooser, separator: str
 ) -> bool:
+    by_place = any(map(str.isdecimal, chooser.given.values()))
     # Names that only have the right words are trusted only at the top of the table.
-    if (known := columns.recognised(row.cells)) < 2 and (
-        columns.by_place_only or re.search(r"\d", row.text) or _usual_width(above) == len(row.cells)
+    if (known := chooser.recognised(row.cells)) < 2 and (
+        by_place or re.search(r"\d", row.text) or _usual_width(above) == len(row.cells)
     ):
         return False
     # Prose such as "# links from A to B" has the right words, but not the table's width.
@@ -103,65 +122,27 @@ def _names_fields(
     # "a,b" is a header above numbers, but an edge among other edges of a, b and c.
     doubted = {cell for cell in row.cells if len(cell) == 1 or (cell and known < 2)}
     recurs = known <= 2 and any(doubted & {*r.cells[:2]} for r in below if r.cells != row.cells)
-    return not recurs and columns.are_among(row.cells)
+    return not recurs and chooser.has_fields(row.cells)
 
 
-def _unnamed(separator: str, rows: list[_Row], columns: Columns, layout: Layout) -> Header:
-    """Describe a table that has no header, or one whose names are not recognised."""
-    first, order = rows[0], columns.schema.by_position
+def _unknown_header(rows: list[_Row], chooser: Chooser, separator: str) -> _Row | None:
+    """Find a header whose names are not recognised: words above numbers, or that never recur."""
+    first, width = rows[0], _usual_width(rows)
     if first.cells == ["", *map(str, range(max(len(first.cells) - 1, 2)))]:
-        raise InputError(
-            "has pandas' numbers for its rows and columns; name the columns, and save it again"
-        )
-    by_name = any(column and not column.isdecimal() for column in columns.given.values())
-    header = None if layout.header else _odd_first_row(rows) or (first if by_name else None)
-    if not (header or columns.given or layout.header or separator == SPACES):
-        header = _wordy_first_row(rows, columns)
-    customary = {field: index for index, field in enumerate(order)}
-    if header:
-        # Two columns can only be an edge's ends, whatever they are called.
-        ends = len(header.cells) == len(order) == 2 and not columns.recognised(header.cells)
-        return Header(
-            separator, header.cells, header.line, header.line + 1, customary if ends else {}
-        )
-    width = max(len(row.cells) for row in rows)
-    names = [f"column {index + 1}" for index in range(width)]
-    if layout.header:
-        names, customary = (layout.header.split(",") + names)[:width], {}
-    elif not columns.by_position(customary).are_among(names):
-        raise InputError(
-            f"has no header that names its {width} columns ({listing(first.cells, 8)}); list them "
-            f"in order with --fields, from {listing(columns.schema.fields)} and _ for any other"
-            + columns.schema.hint
-        )
-    elif not columns.given:
-        _refuse_epochs_as_ids(rows, customary, columns)
-        customary |= _further_columns(rows, width) if "weight" in columns.schema.fields else {}
-    filled = (max(n for n, cell in enumerate(row.cells, 1) if cell) for row in rows)
-    return Header(separator, names, 0, first.line, customary, _may_tag(rows), mode(filled))
-
-
-def _odd_first_row(rows: list[_Row]) -> _Row | None:
-    """Return the fullest of the first rows if it looks like a header: words above numbers."""
-    width = _usual_width(rows)
-    full = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
+        raise InputError("has pandas' numbers for its rows and columns; name the columns in it")
+    full = [row for row in rows if len(row.cells) == width and row.filled > 1]
     wordy = list(takewhile(lambda row: not any(map(_NUMERIC.match, row.cells)), full[:10]))
     for _, *cells in zip(*(row.cells for row in full if wordy), strict=True):
-        if sum(bool(_NUMERIC.match(other)) for other in cells) > 0.8 * len(cells):
+        if sum(bool(_NUMERIC.match(cell)) for cell in cells) > 0.8 * len(cells):
             # "Exported,today" is as full as a header of two columns.
-            return wordy[-1] if width == 2 else max(wordy, key=lambda r: sum(map(bool, r.cells)))
-    return None
-
-
-def _wordy_first_row(rows: list[_Row], columns: Columns) -> _Row | None:
-    """Return the first row if it has only words that never recur, and so is a header."""
-    first = rows[0]
+            return wordy[-1] if width == 2 else max(wordy, key=lambda row: row.filled)
+    if chooser.given:
+        return first if any(re.search(r"\D", name) for name in chooser.given.values()) else None
     words = {cell for cell in first.cells if cell and not re.search(r"\d", cell)}
-    if not len(words) == len(first.cells) > 1 or any(words & {*row.cells} for row in rows[1:]):
+    if separator == SPACES or not len(words) == len(first.cells) > 1 or _recur(words, rows[1:]):
         return None
-    if len(words) == 2 == len(columns.schema.by_position) and not columns.recognised(
-        [word for word in words if len(word) > 1]
-    ):
+    names = [word for word in words if len(word) > 1]
+    if len(words) == 2 == len(chooser.schema.by_position) and not chooser.recognised(names):
         raise InputError(
             f"line {first.line} may be a header or a row; give --fields source={first.cells[0]},"
             f"target={first.cells[1]} if it is a header, or --fields source,target if not"
@@ -169,36 +150,59 @@ def _wordy_first_row(rows: list[_Row], columns: Columns) -> _Row | None:
     return first
 
 
-def _refuse_epochs_as_ids(rows: list[_Row], chosen: dict[str, int], columns: Columns) -> None:
-    """Refuse a list in which one end's ids look like epoch times and the other's do not.
+def _by_position(separator: str, rows: list[_Row], chooser: Chooser, layout: Layout) -> Header:
+    """Describe a table without a header."""
+    schema, width, doubt = chooser.schema, max(len(row.cells) for row in rows), ""
+    names, fields = [f"column {index + 1}" for index in range(width)], schema.by_position
+    in_order = f"name the columns in order with --fields, from {listing(schema.fields)}"
+    if layout.header:
+        names, fields = (layout.header.split(",") + names)[:width], ()
+    elif not chooser.by_position(fields).has_fields(names):
+        raise InputError(
+            f"has no header that names its {width} columns ({listing(rows[0].cells, 8)}); "
+            f"{in_order} and _ for any other{schema.hint}"
+        )
+    elif not chooser.given:
+        # Lists with times come as both `t i j` and `i j t`, so the customary order may be wrong.
+        ends = [index for index, field in enumerate(fields) if schema.fields[field].kind == "id"]
+        epochs = [{bool(_EPOCH.fullmatch(r.cells[n])) for r in rows if r.cells[2:]} for n in ends]
+        if {True} in epochs and {False} in epochs:
+            number = ends[epochs.index({True})] + 1
+            raise InputError(f"has no header, and column {number} looks like times; {in_order}")
+        if "weight" in schema.fields:
+            fields = _edge_fields(rows, width)
+            doubt = _doubt_about_title(rows, fields)
+    filled = mode(max(n for n, cell in enumerate(row.cells, 1) if cell) for row in rows)
+    return Header(separator, names, 0, rows[0].line, fields, _may_tag(rows), filled, doubt)
 
-    Lists with times come as both `t i j` and `i j t`, so the customary order may be wrong.
-    """
-    ends = [index for field, index in chosen.items() if columns.schema.fields[field].kind == "id"]
-    epochs = {
-        index: {bool(_EPOCH.fullmatch(row.cells[index])) for row in rows if len(row.cells) > 2}
-        for index in ends
-    }
-    for index, other in permutations(ends, 2):
-        if epochs[index] == {True} and epochs[other] == {False}:
-            raise InputError(
-                f"has no header, and column {index + 1} looks like times, not ids; name the "
-                f"columns in order with --fields, from {listing(columns.schema.fields)}"
-            )
 
-
-def _further_columns(rows: list[_Row], width: int) -> dict[str, int]:
+def _edge_fields(rows: list[_Row], width: int) -> tuple[str, ...]:
     """Find the weight or epoch time that SNAP and KONECT files put after an edge's two ends."""
-    found: dict[str, int] = {}
+    fields = ["source", "target"]
     for index in range(2, width):
-        if not (cells := [cell for row in rows for cell in row.cells[index : index + 1] if cell]):
-            continue
+        cells = [cell for row in rows for cell in row.cells[index : index + 1] if cell]
         numbers = sum(bool(re.fullmatch(r"[-+.,\deE]+", cell)) for cell in cells)
-        field = "time" if re.fullmatch(r"\d{9,}(\.\d*)?", cells[-1]) else "weight"
-        if numbers < 0.9 * len(cells) or field in found:
+        field = "_" if not cells else "time" if _TIME.fullmatch(cells[-1]) else "weight"
+        if cells and (numbers < 0.9 * len(cells) or field in fields):
             raise InputError(
                 f"has no header, and column {index + 1} ({cells[0]!r}) is no plain weight or "
-                f"time; to leave it out, give --fields {','.join(['source', 'target', *found])}"
+                f"time; to leave it out, give --fields {','.join(fields)}"
             )
-        found[field] = index
-    return found
+        fields.append(field)
+    return tuple(fields)
+
+
+def _doubt_about_title(rows: list[_Row], fields: tuple[str, ...]) -> str:
+    """Warn of a first edge that could be a title of two cells. Refuse one that is set apart."""
+    first, *others = [row for row in rows if row.filled > 1] or rows
+    if not others or _NUMERIC.match(first.cells[0]) or _recur(first.cells[:2], others):
+        return ""
+    doubt = f"line {first.line} ({first.text[:60]!r}) may be a title or an edge"
+    doubt += "; put '# ' before it if it is a title"
+    if others[0].line > first.line + 1:
+        raise InputError(f"{doubt}, or give --fields {','.join(fields)} if not")
+    return f"{doubt}, since it is read as an edge"
+
+
+def _recur(words: Iterable[str], rows: list[_Row]) -> bool:
+    return not {*words}.isdisjoint(cell for row in rows for cell in row.cells)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tidewalk.errors import InputError
+from tidewalk.files.read.numbers import refuse_rounded
 from tidewalk.files.write.escaping import FORMULA
 
 _WHOLE = r"^-?\d+(\.0*|\.\d+e\+\d\d)?$"
@@ -17,11 +17,9 @@ class IdParser:
     def __init__(self, sample: pl.Series, *, unescape: bool) -> None:
         self._unescape = unescape
         ids = sample.cast(pl.String).drop_nulls().unique().str.strip_chars()
-        ids = ids.filter(ids != "")
-        ids = ids.filter(~ids.str.to_lowercase().is_in(_PLACEHOLDERS))
+        ids = ids.filter(~ids.str.to_lowercase().is_in(["", *_PLACEHOLDERS]))
         # Among whole numbers, 7.0 is 7 after a trip through floats, and NA is a missing id.
-        whole = ids.str.contains(_WHOLE) | ids.str.contains(_GROUPED)
-        self._numbered = len(ids) > 0 and whole.all()
+        self._numbered = len(ids) > 0 and ids.str.contains(f"{_WHOLE}|{_GROUPED}").all()
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         if cells.dtype.is_integer() and cells.dtype != pl.UInt64:
@@ -30,11 +28,7 @@ class IdParser:
         distinct = cells.unique().drop_nulls()
         if _are_integers(distinct):
             return cells.cast(pl.Int64)
-        for name in distinct.filter(distinct.str.contains(_ROUNDED)).sort().head(1):
-            raise InputError(  # several ids would merge into one
-                f"the id {name!r} has been rounded by a spreadsheet; "
-                "export the file again with that column as text"
-            )
+        refuse_rounded(distinct, _ROUNDED, "id")
         cleaned = distinct.to_frame("id").select(self._cleaned(pl.col("id"))).to_series()
         if not cleaned.equals(distinct):
             cells = cells.replace_strict(distinct, cleaned, default=None)

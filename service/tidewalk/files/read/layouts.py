@@ -49,7 +49,7 @@ LAYOUTS = (
     Layout("", r"^%\s?bip\s", kinds=("left", "right")),
     Layout("dynamic", r"^%\s?\w{3,4}\sdynamic", header="source,target,op,time", ops=_SIGNS),
     Layout("Matrix Market", _MATRIX, preamble=_BEFORE_SIZE + r".*\n", direction="directed"),
-    Layout("symmetric", _MATRIX + r".*\s(symmetric|hermitian)", direction="symmetric"),
+    Layout("symmetric", _MATRIX + r".*\b(symmetric|hermitian)", direction="symmetric"),
     Layout("", _MATRIX + rf" {_BEFORE_SIZE}(\d+)\s+(?!\2\s)\d", kinds=("row", "column")),
     Layout("a dense Matrix Market array", _MATRIX + r".*\sarray", "save it in coordinate form"),
     Layout("XML or HTML", r"\A\s*<(\?xml|!doctype|!--|html|\w[^>]*>\s*<\w+\s)", "export it as CSV"),

@@ -5,6 +5,7 @@ import polars as pl
 from tidewalk.errors import InputError
 
 BLANKS = ["", "NA", "NaN", "nan", "null", "NULL"]
+NUMBER = r"^[-−+]?[.,]?\d[\d.,\s']*([eE][-+]?\d+)?$"  # with either decimal mark
 _EITHER = r"^[-−+]?[1-9]\d{0,2},\d{3}$"  # 1,234
 _THOUSANDS_COMMAS = r"^[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _DECIMAL_COMMA = r"^[-−+]?[\d.\s']*,\d+([eE][-+]?\d+)?$"
@@ -40,6 +41,15 @@ def parse_numbers(cells: pl.Series, mark: str) -> pl.Series:
         if len(untidy := (numbers.is_null() & cells.is_not_null()).arg_true()):
             numbers.scatter(untidy, _tidied(cells[untidy], ".", ","))
     return numbers.scatter((~numbers.is_finite()).arg_true(), None)
+
+
+def refuse_rounded(cells: pl.Series, pattern: str, noun: str) -> None:
+    """Refuse values like 3.67E+08, which merges several ids, or leaves a time hours off."""
+    if cells.dtype == pl.String and len(rounded := cells.filter(cells.str.contains(pattern))):
+        raise InputError(
+            f"the {noun} {rounded.min()!r} has been rounded by a spreadsheet; "
+            "export the file again with that column as text"
+        )
 
 
 def _tidied(cells: pl.Series, mark: str, thousands: str) -> pl.Series:

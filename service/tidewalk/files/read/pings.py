@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from tidewalk.errors import InputError
-from tidewalk.files.read.columns import fields_option
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import ATTRIBUTE, PINGS
+from tidewalk.files.read.values import Column, fields_option
 from tidewalk.input_rules.positions import (
     JUDGED_PINGS,
     is_in_range,
@@ -36,11 +36,10 @@ class Pings(OrderedRows):
         super().__init__("time", ids=("id",))
         self._judged: Source | None = None  # the last file whose coordinates were judged as a whole
         self.axes: tuple[str, ...] = ()
-        self._first, self.last = float("inf"), float("-inf")
+        self.last = float("-inf")
         sources = reader.open(paths, replace(PINGS, attributes=self._attributes))
         for rows in reader.rows(sources, self._check):
             self.add(rows)
-            self._first = rows["time"].to_numpy().min(initial=self._first)
             self.last = rows["time"].to_numpy().max(initial=self.last)
         if not len(self):
             raise InputError("there are no pings to read")
@@ -54,9 +53,9 @@ class Pings(OrderedRows):
         step = len(self) // 100_000 + 1
         times = np.concatenate([batch["time"].gather_every(step) for batch in self])
         low, high = np.quantile(times, [0.01, 0.99], method="nearest")
-        first = self._first if self._first >= 2 * low - high else times[times >= 2 * low - high][0]
-        last = self.last if self.last <= 2 * high - low else times[times <= 2 * high - low][-1]
-        return float(first), float(last)
+        times = np.append(times, self.last)
+        usual = times[(times >= 2 * low - high) & (times <= 2 * high - low)]
+        return float(usual[0]), float(usual[-1])
 
     def _check(self, rows: pl.DataFrame, source: Source) -> pl.DataFrame:
         axes = ("lat", "lon") if "lat" in rows.columns else ("x", "y")
@@ -71,7 +70,7 @@ class Pings(OrderedRows):
         if self._judged is not source and len(rows):
             self._judged = source
             if axes == ("lat", "lon"):
-                _refuse_impossible_degrees(rows, source)
+                _refuse_impossible_degrees(rows, source.chosen["lat"], source.chosen["lon"])
             elif not self._reader.options.metres:
                 _refuse_degrees_as_metres(rows.head(JUDGED_PINGS), source)
         return self._reader.rejects.sift(rows, *_impossible_pings(axes))
@@ -93,7 +92,7 @@ def _impossible_pings(axes: tuple[str, str]) -> Iterator[tuple[pl.Expr, str, pl.
     yield ~is_in_range(first, second, geographic), "position is out of range", place
 
 
-def _refuse_impossible_degrees(rows: pl.DataFrame, source: Source) -> None:
+def _refuse_impossible_degrees(rows: pl.DataFrame, north: Column, east: Column) -> None:
     rows = rows.filter(pl.col("lat") != 91)
     lat, lon = rows["lat"].abs(), rows["lon"].abs()
     swapped = rows.filter(lat.is_between(90, 180, closed="right") & (lon <= 90))
@@ -101,24 +100,22 @@ def _refuse_impossible_degrees(rows: pl.DataFrame, source: Source) -> None:
     if len(swapped) > min(len(rows) / 2, max(20, len(rows) / 100)) and not (lon > 90).any():
         raise InputError(
             f"latitude and longitude look swapped, with latitudes such as {swapped['lat'][0]}; "
-            f"give {_renamed(source, lat='lon', lon='lat')}"
+            f"give {fields_option(lat=east, lon=north)}"
         )
     if 2 * (lat > 360).sum() > len(rows):
         raise InputError(
             f"latitudes such as {rows.filter(lat > 360)['lat'][0]} are not degrees; "
-            f"if they are metres, give {_renamed(source, x='lon', y='lat')}; "
+            f"if they are metres, give {fields_option(x=east, y=north)}; "
             "if they are scaled degrees or NMEA's, convert them first"
         )
 
 
 def _refuse_degrees_as_metres(rows: pl.DataFrame, source: Source) -> None:
     if look_like_degrees(*map(np.asarray, (rows["id"].rank("dense"), *rows["time", "x", "y"]))):
-        lon, lat = "yx" if (rows["y"].abs() > 90).any() else "xy"
+        lon, lat = (
+            source.chosen[axis] for axis in ("yx" if (rows["y"].abs() > 90).any() else "xy")
+        )
         raise InputError(
             f"x and y look like degrees ({rows['x'][0]}, {rows['y'][0]}); give "
-            f"{_renamed(source, lon=lon, lat=lat)}, or --metres if they are metres"
+            f"{fields_option(lon=lon, lat=lat)}, or --metres if they are metres"
         )
-
-
-def _renamed(source: Source, **fields: str) -> str:
-    return fields_option(source.names, {new: source.chosen[old] for new, old in fields.items()})

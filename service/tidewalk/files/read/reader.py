@@ -16,7 +16,7 @@ from tidewalk.files.progress import progress
 from tidewalk.files.read import containers
 from tidewalk.files.read.cells import CellParser
 from tidewalk.files.read.change_events import ChangeEvents, are_change_events
-from tidewalk.files.read.columns import Columns
+from tidewalk.files.read.columns import Chooser
 from tidewalk.files.read.delimited import Delimited
 from tidewalk.files.read.formats import JsonLines, Parquet, Source
 from tidewalk.files.read.layouts import FOREIGN
@@ -47,18 +47,17 @@ class Reader:
 
     def open(self, paths: Sequence[Path], schema: Schema) -> list[Source]:
         """Choose the columns of these files, and of those in these folders and archives."""
-        schema = schema.without_id() if self.options.id_from_name else schema
-        columns = Columns(schema, self.options.fields)
-        if columns.counts_frames and not (self.options.frame_rate or self.options.time_format):
-            raise InputError("--fields names a column of frames; give --frame-rate")
-        files, sources = [File(path, path, self.options.encoding) for path in paths], []
+        chooser, sources = Chooser.of(schema, self.options), []
+        files = [File(path, path, self.options.encoding) for path in paths]
         files = self._members(files, Path.is_dir)
         files = self._members(files, lambda path: path.suffix.lower() == ".zip")
         stems = Counter(file.plain_name.stem for file in files)
         for file in files:
             name = file.plain_name.stem if len(stems) == len(files) else file.name.as_posix()
             with _blaming(file):
-                sources.append(source := self._source(file, columns, name))
+                sources.append(source := self._source(file, chooser, name))
+            if source.doubt:
+                self.tell(f"warning: {file.name}: {source.doubt}")
             levels = source.layout.id_folder
             source.own_name = file.name.absolute().parts[-levels - 1 :][0] if levels else name
         return sources
@@ -77,28 +76,26 @@ class Reader:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return Path(folder)
 
-    def _source(self, file: File, columns: Columns, name: str) -> Source:
+    def _source(self, file: File, chooser: Chooser, name: str) -> Source:
         suffix = file.plain_name.suffix.lower()
         if not file.path.is_file():
             raise InputError("is not a regular file; save the data to one first")
         for refusal in (words for endings, words in FOREIGN.items() if suffix in endings.split()):
             raise InputError(f"is {refusal}")
         if suffix in (".parquet", ".pq"):
-            return Parquet(file, columns)
+            return Parquet(file, chooser)
         if suffix in (".xlsx", ".xlsm"):
             file = containers.sheet_as_table(file, self.options.sheet, self._folder(), self.tell)
         elif suffix == ".gpx":
-            file = containers.as_json_lines(
-                file, containers.gpx_records(file, name), self._folder()
-            )
-            return JsonLines(file, columns)
+            points = containers.gpx_records(file, name)
+            return JsonLines(containers.as_json_lines(file, points, self._folder()), chooser)
         elif re.match(_JSON, head := file.head()) or "json" in suffix:
             by_line = suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[\s*\{", head)
             if not (by_line or re.search(_SEVERAL_LINES, head)):
                 file = containers.as_json_lines(file, containers.json_records(file), self._folder())
-            changes = "op" in columns.schema.fields and are_change_events(file)
-            return (ChangeEvents if changes else JsonLines)(file, columns)
-        return Delimited(file, columns)
+            changes = "op" in chooser.schema.fields and are_change_events(file)
+            return (ChangeEvents if changes else JsonLines)(file, chooser)
+        return Delimited(file, chooser)
 
     def rows(self, sources: list[Source], check: Check) -> Iterator[pl.DataFrame]:
         """Yield blocks of rows, with a column for each field found and the column `origin`.

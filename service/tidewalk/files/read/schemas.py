@@ -62,12 +62,10 @@ _ENDS = (
 )
 ENDS = [*(tuple(pair.split("-")) for pair in _ENDS.split()), *TWO_KINDS]
 """The words that tell an edge's two ends apart, in names that are otherwise alike."""
-NO_END = {
-    *str.split("type label port time date timestamp ts lat lon lng latitude longitude x y count")
-}
-NO_OBJECT = {
-    *str.split("route trip event message msg row record stop study zone type line point fix")
-}
+NO_END = str.split(
+    "type label port time date timestamp ts lat lon lng latitude longitude x y count"
+)
+NO_OBJECT = str.split("route trip event message msg row record stop study zone type line point fix")
 
 _TIME = _field(
     "time",

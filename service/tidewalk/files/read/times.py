@@ -23,8 +23,14 @@ _DATES = (
 )
 _CLOCKS = ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
 _ZONES = ("", "Z", "%#z", " UTC", " GMT")
+_RARE_ISO = {  # what topics take too, and its usual spelling
+    r"^(\d{4}-\d\d-\d\d)[t_]": "${1}T",
+    r"(\d)z$": "${1}Z",
+    r"(:\d\d:\d\d),(\d)": "${1}.${2}",
+    SPACED_OFFSET + "$": "$1",
+}
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_ROUNDED_EPOCH = r"^\s*\d[.,]\d{1,5}E\+(09|1\d)\s*$"
+ROUNDED_EPOCH = r"^\s*\d[.,]\d{1,5}E\+(09|1\d)\s*$"
 _EARLIEST = -30_000_000_000  # the year 1019: anything before is a two-digit year misread
 _SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050
 _SPREADSHEET_EPOCH = 25_569
@@ -93,86 +99,57 @@ def is_day_first(columns: Iterable[pl.Series]) -> bool:
     return True
 
 
-def refuse_spreadsheet_days(seconds: pl.Series, column: str) -> None:
-    """Refuse times such as 45292.5, which may be seconds or a spreadsheet's 1 January 2024."""
-    dated = "date" in column.lower() or (seconds * 1000 % 1).is_between(0.001, 0.999).any()
-    if dated and seconds.count() and seconds.is_between(*_SPREADSHEET_DAYS).all():
+def refuse_other_units(numbers: pl.Series, column: str, dates: pl.Series | None) -> None:
+    """Refuse numbers that would pass for seconds, but may well count something else."""
+    unit = re.search(r"[(\[_ ](ms|us|ns)[)\]]?$", column.lower())
+    if unit and (numbers < CALENDAR_FROM).any():
+        raise InputError(f"the column {column!r} counts no seconds; give --time-format {unit[1]}")
+    dated = "date" in column.lower() or (numbers * 1000 % 1).is_between(0.001, 0.999).any()
+    if dated and numbers.is_between(*_SPREADSHEET_DAYS).all():  # 45292.5 is 1 January 2024
         raise InputError(
-            f"the time {seconds.drop_nulls()[0]} may count a spreadsheet's days or seconds; "
+            f"the time {numbers.drop_nulls()[0]} may count a spreadsheet's days or seconds; "
             "give --time-format excel or --time-format seconds"
         )
-
-
-def refuse_finer_unit(seconds: pl.Series, column: str) -> None:
-    """Refuse small times in a column named like `time (ms)`, which would pass for seconds."""
-    named = re.search(r"[(\[_ ](ms|us|ns)[)\]]?$", column.lower())
-    if named and (seconds < CALENDAR_FROM).any():
-        raise InputError(f"the column {column!r} counts no seconds; give --time-format {named[1]}")
-
-
-def refuse_rounded(cells: pl.Series) -> None:
-    """Refuse times that a spreadsheet has rounded, as to 1.71975E+12, which is hours off."""
-    if cells.dtype == pl.String:
-        for cell in cells.filter(cells.str.contains(_ROUNDED_EPOCH)).head(1):
+    if dates is not None and numbers.is_between(0, 240_000).all():  # 115900 is 11:59:00
+        rows = pl.DataFrame({"time": numbers, "date": dates}).drop_nulls()
+        days = rows.group_by("date").agg(first=pl.min("time"), last=pl.max("time")).sort("first")
+        restarts = (days["first"] < days["last"].shift()).any()
+        if restarts or ((numbers >= 100).any() and (numbers % 100 < 60).all()):
             raise InputError(
-                f"the time {cell!r} has been rounded by a spreadsheet; "
-                "export the file again with that column as text"
+                f"the numbers in {column!r} look like times of day, beside a column of dates; "
+                "spell them like 11:59:00, or give --fields date= if they count seconds throughout"
             )
-
-
-def refuse_numbered_clocks(numbers: pl.Series, dates: pl.Series, column: str) -> None:
-    """Refuse numbers such as 115900 beside a column of dates: they are likely times of day."""
-    if not numbers.count() or not numbers.is_between(0, 240_000).all():
-        return
-    rows = pl.DataFrame({"time": numbers, "date": dates}).drop_nulls()
-    days = rows.group_by("date").agg(first=pl.min("time"), last=pl.max("time")).sort("first")
-    restarts = (days["first"] < days["last"].shift()).any()
-    if restarts or ((numbers >= 100).any() and (numbers % 100 < 60).all()):
-        raise InputError(
-            f"the numbers in {column!r} look like times of day, beside a column of dates; "
-            "spell them like 11:59:00, or give --fields date= if they count seconds throughout"
-        )
 
 
 class _Spellings:
     """Tries formats in turn on what is still unread, starting with the most usual so far."""
 
     def __init__(self, formats: list[str], zone: str) -> None:
-        self._formats = formats
-        self._zone = zone
+        self._formats, self._zone = formats, zone
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         cells = cells.cast(pl.String)
         seconds = self._parse(cells, self._formats[0])
         while True:
             unread = seconds.is_null().arg_true()
-            rest = _in_usual_iso(cells[unread].str.strip_chars())
-            spelling = self._fitting(rest.filter(rest.str.contains(r"\d")))
-            if spelling is None:
+            rest = cells[unread].str.strip_chars()
+            for pattern, usual in _RARE_ISO.items():
+                rest = rest.str.replace(pattern, usual)
+            probe = rest.filter(rest.str.contains(r"\d"))
+            probe = probe.gather_every(len(probe) // 200 + 1)
+            fitting = (each for each in self._formats if self._parse(probe, each).count())
+            if probe.is_empty() or not (spelling := next(fitting, None)):
                 return seconds
             parsed = self._parse(rest, spelling)
             seconds.scatter(unread, parsed)
             if 2 * parsed.count() > len(cells):
                 self._formats = [spelling, *(other for other in self._formats if other != spelling)]
 
-    def _fitting(self, cells: pl.Series) -> str | None:
-        probe = cells.gather_every(len(cells) // 200 + 1)
-        formats = self._formats if len(probe) else []
-        return next((each for each in formats if self._parse(probe, each).count()), None)
-
     def _parse(self, cells: pl.Series, spelling: str) -> pl.Series:
         moments = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
         in_utc = spelling.endswith(("Z", "UTC", "GMT", "%s"))
         seconds = _from_datetimes(moments, "UTC" if in_utc else self._zone)
         return seconds.scatter((seconds < _EARLIEST).arg_true(), None)
-
-
-def _in_usual_iso(cells: pl.Series) -> pl.Series:
-    """Respell what topics take too: t or `_` for T, z, a decimal comma and a spaced offset."""
-    cells = cells.str.replace(r"^(\d{4}-\d\d-\d\d)[t_]", "${1}T").str.replace(r"(\d)z$", "${1}Z")
-    return cells.str.replace(r"(:\d\d:\d\d),(\d)", "${1}.${2}").str.replace(
-        SPACED_OFFSET + "$", "$1"
-    )
 
 
 def _formats(dates: list[str]) -> list[str]:

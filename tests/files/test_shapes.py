@@ -179,6 +179,20 @@ def test_an_unnamed_third_column_is_a_weight_or_an_epoch_time(read):
     assert timed.rows == [("add", 3, 4, None), ("add", 1, 2, None)]
 
 
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [("", [(3, 6), (1, 5)]), ("weight=", [(3, None), (1, None)]), ("time=", [(1, 5), (3, 6)])],
+)
+@pytest.mark.parametrize("time", ["170000000{}", "2024-06-0{}T12:00:00Z"])
+def test_leaving_out_one_unnamed_column_keeps_the_other(read, time, fields, expected):
+    text = f"1 2 5 {time.format(9)}\n3 4 6 {time.format(1)}\n"
+    assert [row[1::2] for row in read("edges", text, fields=fields).rows] == expected
+
+
+def test_a_later_edge_between_letters_is_no_header(read):
+    assert len(read("edges", "c,d\nd,e\na,b\ne,c\n").rows) == 4
+
+
 def test_changes_come_in_time_order_and_ties_in_file_order(read):
     text = "source,target,time,op\n1,2,5,Remove\n1,2,5,add\n1,2,0,add\n9,,6,delete_node\n1,2,7,x\n"
     result = read("edges", text)

@@ -13,10 +13,11 @@ from tidewalk.files.read.ids import IdParser
 from tidewalk.files.read.names import plain
 from tidewalk.files.read.numbers import BLANKS, decimal_mark, parse_numbers, refuse_rounded
 from tidewalk.files.read.options import ReadOptions
-from tidewalk.files.read.rejects import EMPTY, Rejects
+from tidewalk.files.read.rejects import EMPTY, Fault, Rejects
 from tidewalk.files.read.schemas import ATTRIBUTE
 from tidewalk.files.read.values import mostly
 
+_TEXT = "text of "
 _NOUNS = {"id": "an id", "time": "a time", "number": "a number", "word": "a word"}
 
 
@@ -58,27 +59,19 @@ class CellParser:
         gaps = rows.select(pl.any_horizontal(pl.col(*self._kinds).is_null())).to_series()
         if not gaps.any():
             return rows
-        rejects.add(faults := self._faults(cells.filter(gaps), rows.filter(gaps)))
-        return rows.filter(~pl.col("origin").is_in(faults["origin"].implode()))
-
-    def _faults(self, cells: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-        """List the rows that have a fault, each with its first."""
         texts = pl.col(*self._kinds).cast(pl.String).str.strip_chars().fill_null("")
-        faults = [(pl.all_horizontal(pl.col(*self._kinds) == ""), EMPTY, pl.lit(None, pl.String))]
+        doubted = rows.filter(gaps).hstack(cells.filter(gaps).select(texts.name.prefix(_TEXT)))
+        kept = rejects.sift(doubted, *self._faults())["origin"]
+        return rows.filter(~gaps | pl.col("origin").is_in(kept.implode()))
+
+    def _faults(self) -> Iterator[Fault]:
+        yield pl.all_horizontal(cs.starts_with(_TEXT) == ""), EMPTY, None
         for field, kind in self._kinds.items():
-            cell, unread = pl.col(field), pl.lit(rows[field]).is_null()
-            blank = cell == "" if kind == "id" else cell.is_in(BLANKS)
-            faults.append((unread & ~blank, f"{field} is not {_NOUNS[kind]}", cell.str.head(100)))
-            faults.append(
-                (
-                    unread & (field not in self._source.schema.optional),
-                    f"{field} is blank",
-                    faults[0][2],
-                )
-            )
-        first = (pl.when(c).then(pl.struct(reason=pl.lit(why), value=v)) for c, why, v in faults)
-        found = cells.with_columns(texts).select("origin", pl.coalesce(first).struct.unnest())
-        return found.drop_nulls("reason")
+            text, unread = pl.col(_TEXT + field), pl.col(field).is_null()
+            blank = text == "" if kind == "id" else text.is_in(BLANKS)
+            yield unread & ~blank, f"{field} is not {_NOUNS[kind]}", text.str.head(100)
+            if field not in self._source.schema.optional:
+                yield unread, f"{field} is blank", None
 
     def _fields(self, *kinds: str) -> list[str]:
         return [field for field, kind in self._kinds.items() if kind in kinds]

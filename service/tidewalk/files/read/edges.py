@@ -122,7 +122,7 @@ class Edges(OrderedRows):
         rows = self._with_ops(rows, source)
         node, ends = pl.coalesce("node", "source"), ("source", "target")
         rows = rows.with_columns(pl.when(_ON_NODE).then(node).otherwise(e).alias(e) for e in ends)
-        blanks = ((pl.col(f).is_null(), f"{f} is blank", pl.lit(None)) for f in (*ends, "time"))
+        blanks = ((pl.col(f).is_null(), f"{f} is blank", None) for f in (*ends, "time"))
         rows = self._reader.rejects.sift(rows, *blanks)
         rows = self._weighed(rows).select("op", "source", "target", "weight", "time", "origin")
         if source.layout.direction == "symmetric" and self.options.directed:
@@ -149,7 +149,7 @@ class Edges(OrderedRows):
             raise InputError(_negative_weights(negative))
         return self._reader.rejects.sift(
             rows,
-            (weight.is_nan(), "weight is not a number", pl.lit(None)),
+            (weight.is_nan(), "weight is not a number", None),
             (is_bad_weight(weight), "weight is not positive", weight),
         )
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import dropwhile, takewhile
 from statistics import mode
 from typing import NamedTuple
@@ -18,7 +18,7 @@ COMMENT = r"^\s*(#|%|```)"
 REMARK = r"[ \t]#[ \t].*"
 MAX_TITLE_LINES = 100
 _EPOCH = re.compile(r"1\d{9}(\d{3})?(\.\d*)?")  # seconds or milliseconds, 2001 to 2033
-_TIME = re.compile(r"\d{9,}(\.\d*)?|\d{1,3}(,\d{3}){3,}")
+_TIME = re.compile(r"\d{9,}(\.\d*)?|\d{1,3}(,\d{3}){3,}|\d{4}-\d\d-\d\d.*")
 _SPACED_IDS = re.compile(r"\s*(\d+(,\d{3})*( +|$)){2}")  # so that a comma belongs to a number
 _NUMERIC = re.compile(r"[-+.]?\d")
 
@@ -119,6 +119,10 @@ def _names_fields(
     # Prose such as "# links from A to B" has the right words, but not the table's width.
     if (row.comment or separator == SPACES) and _usual_width(below) not in (0, len(row.cells)):
         return False
+    # Below other full rows, "a likes b" is one more of them.
+    lettered = not chooser.given and not chooser.recognised([c for c in row.cells if len(c) > 1])
+    if lettered and any(other.filled == row.filled and not other.comment for other in above):
+        return False
     # "a,b" is a header above numbers, but an edge among other edges of a, b and c.
     doubted = {cell for cell in row.cells if len(cell) == 1 or (cell and known < 2)}
     recurs = known <= 2 and any(doubted & {*r.cells[:2]} for r in below if r.cells != row.cells)
@@ -162,7 +166,7 @@ def _by_position(separator: str, rows: list[_Row], chooser: Chooser, layout: Lay
             f"has no header that names its {width} columns ({listing(rows[0].cells, 8)}); "
             f"{in_order} and _ for any other{schema.hint}"
         )
-    elif not chooser.given:
+    elif not any(chooser.given.values()):
         # Lists with times come as both `t i j` and `i j t`, so the customary order may be wrong.
         ends = [index for index, field in enumerate(fields) if schema.fields[field].kind == "id"]
         epochs = [{bool(_EPOCH.fullmatch(r.cells[n])) for r in rows if r.cells[2:]} for n in ends]
@@ -170,20 +174,20 @@ def _by_position(separator: str, rows: list[_Row], chooser: Chooser, layout: Lay
             number = ends[epochs.index({True})] + 1
             raise InputError(f"has no header, and column {number} looks like times; {in_order}")
         if "weight" in schema.fields:
-            fields = _edge_fields(rows, width)
+            fields = _edge_fields(rows, width, ignored=chooser.given)
             doubt = _doubt_about_title(rows, fields)
     filled = mode(max(n for n, cell in enumerate(row.cells, 1) if cell) for row in rows)
     return Header(separator, names, 0, rows[0].line, fields, _may_tag(rows), filled, doubt)
 
 
-def _edge_fields(rows: list[_Row], width: int) -> tuple[str, ...]:
+def _edge_fields(rows: list[_Row], width: int, ignored: Container[str]) -> tuple[str, ...]:
     """Find the weight or epoch time that SNAP and KONECT files put after an edge's two ends."""
     fields = ["source", "target"]
     for index in range(2, width):
         cells = [cell for row in rows for cell in row.cells[index : index + 1] if cell]
-        numbers = sum(bool(re.fullmatch(r"[-+.,\deE]+", cell)) for cell in cells)
+        numbers = sum(bool(re.fullmatch(r"[-+.,\deE]+", c) or _TIME.fullmatch(c)) for c in cells)
         field = "_" if not cells else "time" if _TIME.fullmatch(cells[-1]) else "weight"
-        if cells and (numbers < 0.9 * len(cells) or field in fields):
+        if field not in ignored and cells and (numbers < 0.9 * len(cells) or field in fields):
             raise InputError(
                 f"has no header, and column {index + 1} ({cells[0]!r}) is no plain weight or "
                 f"time; to leave it out, give --fields {','.join(fields)}"
@@ -197,11 +201,11 @@ def _doubt_about_title(rows: list[_Row], fields: tuple[str, ...]) -> str:
     first, *others = [row for row in rows if row.filled > 1] or rows
     if not others or _NUMERIC.match(first.cells[0]) or _recur(first.cells[:2], others):
         return ""
-    doubt = f"line {first.line} ({first.text[:60]!r}) may be a title or an edge"
-    doubt += "; put '# ' before it if it is a title"
+    doubt = f"line {first.line} ({first.text[:60]!r}) may be no edge"
+    remedy = "put '# ' before it if it is a title or header"
     if others[0].line > first.line + 1:
-        raise InputError(f"{doubt}, or give --fields {','.join(fields)} if not")
-    return f"{doubt}, since it is read as an edge"
+        raise InputError(f"{doubt}; {remedy}, or give --fields {','.join(fields)} if not")
+    return f"{doubt}, but is read as one; {remedy}"
 
 
 def _recur(words: Iterable[str], rows: list[_Row]) -> bool:

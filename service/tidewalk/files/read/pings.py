@@ -12,6 +12,7 @@ from tidewalk.errors import InputError
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.reader import Reader
+from tidewalk.files.read.rejects import Fault
 from tidewalk.files.read.schemas import ATTRIBUTE, PINGS
 from tidewalk.files.read.values import Column, fields_option
 from tidewalk.input_rules.positions import (
@@ -65,7 +66,7 @@ class Pings(OrderedRows):
         rows = rows if "id" in rows else rows.with_columns(id=pl.lit(source.own_name))
         if "valid" in rows:
             marked = pl.col("valid").is_in(["false", "f", "0", "no"])
-            check = marked, f"{source.taken['valid']} marks it as not valid", pl.lit(None)
+            check = marked, f"{source.taken['valid']} marks it as not valid", None
             rows = self._reader.rejects.sift(rows, check).drop("valid")
         if self._judged is not source and len(rows):
             self._judged = source
@@ -76,11 +77,8 @@ class Pings(OrderedRows):
         return self._reader.rejects.sift(rows, *_impossible_pings(axes))
 
 
-def _impossible_pings(axes: tuple[str, str]) -> Iterator[tuple[pl.Expr, str, pl.Expr]]:
-    """Yield the checks for `Rejects.sift`.
-
-    The engine would reject these pings too, but only after their times had become watermarks.
-    """
+def _impossible_pings(axes: tuple[str, str]) -> Iterator[Fault]:
+    """The engine would reject these too, but only after their times had become watermarks."""
     seconds, first, second = map(pl.col, ("time", *axes))
     place, geographic = pl.format("{} {}", *axes), "lat" in axes
     yield is_future(seconds, time.time()), "time is in the future", seconds

@@ -111,7 +111,7 @@ class Reader:
             with _blaming(source.file), progress(f"reading {name.name}") as report:
                 for cells, done in source.blocks():
                     origin = pl.col("line").cast(pl.Int64) + number * LINES_PER_FILE
-                    flaw = pl.col("flaw").is_not_null(), pl.col("flaw"), pl.lit(None)
+                    flaw = pl.col("flaw").is_not_null(), pl.col("flaw"), None
                     if not len(cells := self.rejects.sift(cells.with_columns(origin=origin), flaw)):
                         continue
                     if parser is None:

@@ -18,6 +18,9 @@ TITLES = "lines of titles and comments"
 EMPTY = "lines with no value in the columns taken"
 NO_CHANGE = "tombstones and other messages that change no edge"
 
+Fault = tuple[pl.Expr, str | pl.Expr, pl.Expr | None]
+"""The condition that makes a row wrong, the reason, and any value to show."""
+
 
 class Rejects:
     def __init__(self) -> None:
@@ -43,14 +46,9 @@ class Rejects:
             refused = batch.select(pl.col("origin").gather(rows), value=None)
             self.add(refused.with_columns(reason=pl.Series(reasons, dtype=pl.String)))
 
-    def sift(
-        self, rows: pl.DataFrame, *checks: tuple[pl.Expr, str | pl.Expr, pl.Expr]
-    ) -> pl.DataFrame:
-        """Reject the rows that fail a check, and return the others.
-
-        A check is the condition that makes a row wrong, the reason, and the value to show.
-        """
-        for wrong, reason, value in checks:
+    def sift(self, rows: pl.DataFrame, *faults: Fault) -> pl.DataFrame:
+        """Reject each row for its first fault, and return the others."""
+        for wrong, reason, value in faults:
             failed = rows.select(wrong.fill_null(False)).to_series()
             if failed.any():
                 why = pl.lit(reason) if isinstance(reason, str) else reason

@@ -133,6 +133,8 @@ def _search(grid: Grid, scale: GridScale, party: _Party, filing: bool, addresses
                     horizon = grid.links[block]["horizon"]
                     while horizon > since and count + LANES <= len(addresses):
                         link = grid.links[block]
+                        if link["behind"] > since:
+                            prefetch(grid.blocks, link["older"])
                         count = match_block(
                             grid.blocks, block, link["filled"], probe, addresses, count
                         )

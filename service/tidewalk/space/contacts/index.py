@@ -7,7 +7,6 @@ import numpy as np
 from tidewalk.core.lists import grown
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.grid import Grid, find_pairs
-from tidewalk.space.contacts.parties import SIMILAR_TIMES
 from tidewalk.space.contacts.pieces import PIECE, GridScale, cut, order_by_cell
 from tidewalk.space.contacts.segment_pairs import Lot
 from tidewalk.space.lanes import LANES
@@ -67,6 +66,6 @@ class SegmentIndex:
         order[count:] = 0
         if len(segments) - first >= _WORTH_SORTING:
             starts = np.zeros(2 * 4 ** ((count.bit_length() - 1) // 2), np.uint32)
-            late = pieces["start"][count // 2] - SIMILAR_TIMES / self.scale.slabs_per_second
+            late = pieces["start"][count // 2] - self.scale.party_seconds
             order_by_cell(pieces, self.scale, late, np.empty_like(order), starts, order)
         return pieces, order

@@ -24,7 +24,6 @@ from tidewalk.space.lanes import (
     transposed,
 )
 
-SIMILAR_TIMES = 1 / 16  # of a slab: the most by which the starts in a party differ from the first
 SINGLE_ERROR = 2.0**-23  # twice the rounding of a number to single precision
 
 
@@ -111,5 +110,5 @@ def _like_the_first(
         alike &= agree((metres * scale.cells_per_metre).floor()) | faces.equals(axis)
     for time in (start, end):
         alike &= agree((time * scale.slabs_per_second).floor())
-    apart = abs(start - start.picked([0] * LANES)) * scale.slabs_per_second
-    return alike & (apart <= SIMILAR_TIMES)
+    apart = abs(start - start.picked([0] * LANES))
+    return alike & (apart <= scale.party_seconds)

@@ -15,7 +15,8 @@ from tidewalk.space.tracks.segments import ONWARD, extent, point_along
 PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", half="f4", segment="u4")
 
 SLACK = 1.001  # covers all rounding
-_CELL_REACHES = 2.4  # a cell is this many times as wide as a piece can reach
+_PARTY = 1 / 16
+_CELL_REACHES = 3  # a cell is this many times as wide as a piece can reach
 
 
 class GridScale(NamedTuple):
@@ -26,6 +27,7 @@ class GridScale(NamedTuple):
     piece_metres: float
     cells_per_metre: float
     slabs_per_second: float
+    party_seconds: float  # the most by which the starts in a party differ from the first
     epoch: float  # times near this one lose least in single precision
 
     @classmethod
@@ -35,7 +37,7 @@ class GridScale(NamedTuple):
         """Unless `all_pairs` are wanted, a search leaves out those that stay well within."""
         cell = _CELL_REACHES * (radius + piece_metres)
         inner_radius = 0.0 if all_pairs else radius / SLACK
-        return cls(radius, inner_radius, piece_metres, 1 / cell, 1 / slab_seconds, epoch)
+        return cls(radius, inner_radius, piece_metres, 1 / cell, 1 / slab_seconds, slab_seconds * _PARTY, epoch)
 
     def most_pieces(self, segments: int, metres: float, seconds: float) -> int:
         """A bound on the pieces of segments with this total length and duration."""

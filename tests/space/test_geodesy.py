@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from pyproj import Geod
+from pyproj import Geod, Transformer
+
+from tidewalk.space.geodesy import to_points
 
 from .drive import assert_close, rows, run, wanderers
 
@@ -58,3 +60,10 @@ def test_a_long_span_follows_the_surface_and_meets_what_lies_on_the_way():
     assert_close(rows(results.contacts), [("buoy", "plane", 159.8, 160.2)], 0.002)
     place = results.places["lat"][0], results.places["lon"][0]
     assert place == pytest.approx(moved(start, 70, 39_975), abs=1e-5)
+
+
+def test_points_are_pyprojs_to_ten_nanometres_all_over_the_earth():
+    lat, lon = np.meshgrid(np.linspace(-90, 90, 145), np.linspace(-180, 180, 289))
+    lat, lon = lat.ravel(), lon.ravel()
+    expected = Transformer.from_crs("EPSG:4979", "EPSG:4978").transform(lat, lon, 0 * lat)
+    assert np.abs(to_points(lat, lon, geographic=True) - expected).max() < 1e-8

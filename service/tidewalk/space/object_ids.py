@@ -64,15 +64,15 @@ class ObjectIds(Ids):
         ordered: Array = slots[np.lexsort(self.sort_keys[slots].T[::-1])]
         return ordered
 
-    def in_order_within(self, groups: Array, slots: Array) -> Array:
-        """The slots in order of their groups, which are numbers under 2**31, and then by id."""
+    def ranks(self, slots: Array) -> tuple[Array, Array]:
+        """Numbers for these slots that sort as their ids do, and the slot of each number."""
         if self._ranked < self.admitted:
             if 8 * len(slots) < self.slot_count:
-                return slots[np.lexsort((*self.sort_keys[slots].T[::-1], groups))]
+                distinct, places = np.unique(slots, return_inverse=True)
+                in_order = self.in_id_order(distinct)
+                return np.argsort(in_order)[places], in_order
             self._rank()
-        packed = groups << 32 | self._ranks.take(slots)
-        packed.sort()
-        return self._by_id.take(packed & 0xFFFFFFFF)
+        return self._ranks.take(slots), self._by_id
 
     def _rank(self) -> None:
         # A stable sort is quick where little has changed since the last.

@@ -1,5 +1,6 @@
 """Helpers that join arrays of records, and hold them until their time comes."""
 
+import weakref
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
@@ -60,6 +61,27 @@ def is_among(keys: Array, sorted_keys: Array) -> Array:
     """The same as `np.isin` where the second array is sorted, many times as fast."""
     found: Array = sorted_keys.searchsorted(keys, "right") > sorted_keys.searchsorted(keys)
     return found
+
+
+class ReusedMemory:
+    """Gives out the same memory again once no view of it is left.
+
+    Large blocks that are freed go back to the system, which must clear each page for the next.
+    """
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._dtype, self._memory = dtype, np.empty(0, np.uint8)
+        self._given: weakref.ref[Array] | None = None
+
+    def records(self, least: int) -> Array:
+        """At least so many records, with any content."""
+        size = least * self._dtype.itemsize
+        if (self._given and self._given() is not None) or not size <= len(self._memory) <= 4 * size:
+            self._memory = np.empty((least + least // 8) * self._dtype.itemsize, np.uint8)
+        # Views of this keep it alive, where those of a plain view would keep only the memory.
+        records = np.frombuffer(self._memory.data, self._dtype)
+        self._given = weakref.ref(records)
+        return records
 
 
 class TimeQueue:

@@ -109,7 +109,8 @@ def _component_events(moves: Array, ids: ObjectIds) -> Table:
     begins, flow_of_run = _begin_flows(runs := runs.take(order)), np.empty_like(order)
     flow_of_run[order] = np.cumsum(begins) - 1
     lengths = np.diff(firsts, append=len(moves))
-    nodes = ids.in_order_within(np.repeat(flow_of_run, lengths), moves["node"])
+    ranks, in_order = ids.ranks(moves["node"])
+    nodes = in_order.take(np.sort(np.repeat(flow_of_run << 32, lengths) | ranks) & 0xFFFFFFFF)
 
     # A large flow takes several events.
     sizes, most = np.bincount(flow_of_run, lengths).astype(np.int64), _most_members(ids)

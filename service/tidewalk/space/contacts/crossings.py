@@ -14,6 +14,7 @@ from tidewalk.core.intrinsics import lowest_bit, unsigned
 from tidewalk.core.jit import Argument, Emitter, intrinsic, kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.contacts.segment_pairs import (
+    VECTORS,
     Lot,
     SegmentPairs,
     begin_vector,
@@ -58,18 +59,14 @@ def signal_pairs(
     lot: Lot, radius: float, hold: bool, codes: Array, scratch: Array, signals: Array
 ) -> int:
     """Write the signals, two at most, of each pair of a piece and a segment, and count them."""
-    solved, count, previous = scratch[0], 0, (np.nan, 0)
-    for first in range(0, lot.size, WIDE_LANES):
-        lanes = begin_vector(lot, first)
-        if hold:
-            due = _solve_held(lot, first, radius, solved)
-        else:
-            due = _solve_linear(lot, first, radius, solved)
-        due &= lanes << WIDE_LANES | lanes
+    count, previous = 0, (np.nan, 0)
+    for first in range(0, lot.size, VECTORS * WIDE_LANES):
+        due = _solve_vectors(lot, first, radius, hold, scratch)
         while due:
-            bit, due = lowest_bit(due), due & (due - 1)
-            lane, meets, time = unsigned(bit % WIDE_LANES), bit < WIDE_LANES, solved["time"][bit]
-            place = unsigned(first + bit % WIDE_LANES)
+            vector, bit = lowest_bit(due) >> 4, lowest_bit(due) & 15
+            due ^= 1 << lowest_bit(due)
+            solved, lane, meets = scratch[vector], bit & 7, bit < WIDE_LANES
+            time, place = solved["time"][bit], unsigned(first + vector * WIDE_LANES + lane)
             piece, other = lot.pieces[lot.pairs[0, place]], lot.segments[lot.pairs[1, place]]
             one = lot.segments[piece["segment"]]
             verdict = _cause_of_parting(one, other, time) * (not meets)
@@ -87,6 +84,21 @@ def signal_pairs(
             if (piece["start"] <= time) & (time <= piece["end"]) & fresh:
                 count, previous = count + 1, (time, key)
     return count
+
+
+@inner_kernel
+def _solve_vectors(lot: Lot, first: int, radius: float, hold: bool, scratch: Array) -> int:
+    """Fill the records of `scratch`, and return sixteen bits for each."""
+    due = 0
+    for vector in range(min(VECTORS, -((first - lot.size) // WIDE_LANES))):
+        place = first + vector * WIDE_LANES
+        lanes = begin_vector(lot, place)
+        if hold:
+            own = _solve_held(lot, place, radius, scratch[vector])
+        else:
+            own = _solve_linear(lot, place, radius, scratch[vector])
+        due |= (own & (lanes << WIDE_LANES | lanes)) << 16 * vector
+    return due
 
 
 @inner_kernel

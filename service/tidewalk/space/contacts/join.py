@@ -22,7 +22,7 @@ from tidewalk.space.contacts.crossings import (
 from tidewalk.space.contacts.crowds import TooManyContacts, least_contacts
 from tidewalk.space.contacts.index import SegmentIndex
 from tidewalk.space.contacts.pieces import GridScale
-from tidewalk.space.contacts.segment_pairs import Lot
+from tidewalk.space.contacts.segment_pairs import VECTORS, Lot
 from tidewalk.space.contacts.spans import MEASURED, SPAN, measure_pairs
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import copied, where
@@ -47,7 +47,7 @@ class Join:
 
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
-        self._solved, self._measured = np.zeros(1, SOLVED), np.zeros(1, MEASURED)
+        self._solved, self._measured = np.zeros(VECTORS, SOLVED), np.zeros(VECTORS, MEASURED)
         self._segments, self._count = np.zeros(0, SEGMENT), 0
         self._spare = np.zeros(0, SEGMENT)
         self._index, self._late_index = SegmentIndex(), SegmentIndex()
@@ -89,7 +89,8 @@ class Join:
             if options.tracks_details:
                 self._spans = grown(self._spans, span_count + lot.size)
                 spans = self._spans[span_count:]
-                span_count += measure_pairs(lot, radius, every_span, codes, self._measured, spans)
+                written, size = measure_pairs(lot, radius, every_span, codes, self._measured, spans)
+                span_count, lot = span_count + written, lot._replace(size=size)
             self._signals = grown(self._signals, count + 2 * lot.size)
             count += signal_pairs(lot, radius, hold, codes, self._solved, self._signals[count:])
         else:

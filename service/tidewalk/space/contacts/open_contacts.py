@@ -7,7 +7,7 @@ import numpy as np
 from tidewalk.core.hashing import first_cell
 from tidewalk.core.intrinsics import prefetch, unsigned
 from tidewalk.core.jit import kernel
-from tidewalk.core.restoring import StateReader
+from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts import pair_table
 from tidewalk.space.contacts.crossings import (
@@ -20,19 +20,28 @@ from tidewalk.space.contacts.crossings import (
 )
 from tidewalk.space.contacts.crowds import TooManyContacts
 from tidewalk.space.contacts.pair_table import FREE, SLOT_BITS, SLOT_MASK, find, vacate
+from tidewalk.space.lanes import aligned_zeros
 from tidewalk.space.object_ids import precedes
 from tidewalk.space.records import copied, layout
 from tidewalk.space.sorting import in_time_order
 from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.tracks.segments import strictly_after
 
-# A cell of a pair table. x, y and z are where the contact started.
-OPEN_CONTACT = layout(pair="i8", start="f8", x="f8", y="f8", z="f8")
+# When and where an open contact started. It lies apart, so that the cells keep to the cache.
+_BEGINNING = layout(start="f8", x="f8", y="f8", z="f8")
+_CELL = layout(pair="i8", row="i8")
+OPEN_CONTACT = np.dtype([("pair", "i8"), *_BEGINNING.descr], align=True)
 
 # A start, whose `end` is infinite, or an end.
 CONTACT = layout(start="f8", end="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
 
-_LOOK_AHEAD = 12
+_LOOK_AHEAD = 24
+
+
+class _Table(NamedTuple):
+    cells: Array
+    beginnings: Array
+    rows: Array  # of `beginnings`: those past the count of open contacts are free
 
 
 class _Output(NamedTuple):
@@ -51,18 +60,29 @@ class OpenContacts:
 
     def current(self) -> Array:
         """The open contacts in no particular order, each with its lower slot as `a`."""
-        return pair_table.with_slots(pair_table.entries_of(self._cells))
+        return pair_table.with_slots(self._entries())
+
+    def _entries(self) -> Array:
+        cells = pair_table.entries_of(self._table.cells)
+        entries = with_fields(self._table.beginnings.take(cells["row"]), OPEN_CONTACT)
+        entries["pair"] = cells["pair"]
+        return entries
 
     def restore(self, stored: StateReader, key: str, slot_count: int) -> None:
         self._fill(pair_table.read_entries(stored, key, OPEN_CONTACT, slot_count))
 
     def _fill(self, contacts: Array) -> None:
-        self.count, self._cells = len(contacts), pair_table.table_of(contacts)
+        entries = with_fields(contacts, _CELL)
+        self.count, entries["row"] = len(contacts), np.arange(len(contacts))
+        cells = pair_table.table_of(entries)
+        beginnings = aligned_zeros(len(cells) // 2, _BEGINNING)
+        beginnings[: self.count] = with_fields(contacts, _BEGINNING)
+        self._table = _Table(cells, beginnings, np.arange(len(cells) // 2, dtype=np.uint32))
 
     def signal_departures(self, left: Array) -> Array:
         """The signals that end the contacts of objects, given by slot when each left, or inf."""
         signals = np.empty(self.count, SIGNAL)
-        return signals[: _signal_departures(self._cells, left, signals)]
+        return signals[: _signal_departures(self._table.cells, left, signals)]
 
     def apply(
         self, signals: Array, sort_keys: Array, with_starts: bool
@@ -75,11 +95,10 @@ class OpenContacts:
         contacts, changes = np.empty(count, CONTACT), np.empty(count, CHANGE)
         output = _Output(contacts, verdicts := np.empty(count, np.uint8), changes, with_starts)
         while True:
-            room = min(len(self._cells) // 2, self._limit) - self.count
-            progress, opened = _apply(
-                self._cells, room, signals, order, sort_keys, output, progress
+            most = min(len(self._table.rows), self._limit)
+            progress, self.count = _apply(
+                self._table, self.count, most, signals, order, sort_keys, output, progress
             )
-            self.count += opened
             done, listed, changed = progress
             if done == count:
                 # The changes wait for long, and must not keep much more memory than they need.
@@ -89,32 +108,35 @@ class OpenContacts:
                 return contacts[:listed], verdicts[:listed], in_time_order(changes)
             if self.count >= self._limit:
                 raise TooManyContacts
-            self._fill(pair_table.entries_of(self._cells))
+            self._fill(self._entries())
 
 
 @kernel
 def _apply(
-    cells: Array,
-    room: int,
+    table: _Table,
+    count: int,
+    most: int,
     signals: Array,
     order: Array,
     sort_keys: Array,
     output: _Output,
     progress: tuple[int, int, int],
 ) -> tuple[tuple[int, int, int], int]:
-    """Go on while there is room. Returns the new `progress`, and the net count of those opened.
+    """Go on with `count` contacts open, up to the `most`. Returns the new `progress` and count.
 
     `progress` counts the signals done, and the contacts and the changes written.
     """
-    (first, listed, changed), opened, last = progress, 0, len(order) - 1
+    (first, listed, changed), cells, last = progress, table.cells, len(order) - 1
     for index in range(first, last + 1):
         prefetch(signals, order[unsigned(min(index + 2 * _LOOK_AHEAD, last))])
         ahead = signals[unsigned(order[unsigned(min(index + _LOOK_AHEAD, last))])]["key"]
         ahead >>= VERDICT_BITS
         prefetch(cells, first_cell(cells, ahead))
-        prefetch(cells, first_cell(cells, ahead) + 1)
+        prefetch(cells, first_cell(cells, ahead) + 2)
         prefetch(sort_keys, (ahead >> SLOT_BITS) * sort_keys.shape[1])
         prefetch(sort_keys, (ahead & SLOT_MASK) * sort_keys.shape[1])
+        soon = signals[unsigned(order[unsigned(min(index + _LOOK_AHEAD // 2, last))])]["key"]
+        prefetch(table.beginnings, cells[first_cell(cells, soon >> VERDICT_BITS)]["row"])
         signal = signals[unsigned(order[unsigned(index)])]
         pair, time = signal["key"] >> VERDICT_BITS, signal["time"]
         verdict = signal["key"] & VERDICT_MASK
@@ -123,27 +145,29 @@ def _apply(
         if starts == (cell["pair"] == pair):
             continue
         if starts:
-            if opened >= room:
-                return (index, listed, changed), opened
-            cell["pair"], cell["start"] = pair, time
-            cell["x"], cell["y"], cell["z"] = signal["x"], signal["y"], signal["z"]
+            if count >= most:
+                return (index, listed, changed), count
+            cell["pair"], cell["row"] = pair, table.rows[unsigned(count)]
+            began, end, count = table.beginnings[unsigned(cell["row"])], np.inf, count + 1
+            beginning = time, signal["x"], signal["y"], signal["z"]
+            began["start"], began["x"], began["y"], began["z"] = beginning
         else:
+            began, count = table.beginnings[unsigned(cell["row"])], count - 1
+            table.rows[unsigned(count)] = cell["row"]
+            vacate(cells, place)
+            beginning = began["start"], began["x"], began["y"], began["z"]
             # Rounding can put a start at the very instant at which one of the two leaves.
-            time = strictly_after(cell["start"], time)
+            end = time = strictly_after(began["start"], time)
         a, b = pair >> SLOT_BITS, pair & SLOT_MASK
         a, b = (a, b) if precedes(sort_keys, a, b) else (b, a)
         contact, change = output.contacts[unsigned(listed)], output.changes[unsigned(changed)]
-        contact["a"], contact["b"] = a, b
-        contact["start"], contact["end"] = cell["start"], np.inf if starts else time
-        contact["x"], contact["y"], contact["z"] = cell["x"], cell["y"], cell["z"]
+        contact["a"], contact["b"], contact["end"] = a, b, end
+        contact["start"], contact["x"], contact["y"], contact["z"] = beginning
         change["time"], change["a"], change["b"], change["starts"] = time, a, b, starts
         output.verdicts[unsigned(listed)] = verdict
         listed += output.with_starts | (not starts)
         changed += 1
-        opened += 1 if starts else -1
-        if not starts:
-            vacate(cells, place)
-    return (last + 1, listed, changed), opened
+    return (last + 1, listed, changed), count
 
 
 @kernel

@@ -15,7 +15,7 @@ from tidewalk.space.tracks.segments import ONWARD, extent, point_along
 PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", half="f4", segment="u4")
 
 SLACK = 1.001  # covers all rounding
-_PARTY = 1 / 16
+_PARTY_SLABS = 1 / 16
 _CELL_REACHES = 3  # a cell is this many times as wide as a piece can reach
 
 
@@ -37,7 +37,15 @@ class GridScale(NamedTuple):
         """Unless `all_pairs` are wanted, a search leaves out those that stay well within."""
         cell = _CELL_REACHES * (radius + piece_metres)
         inner_radius = 0.0 if all_pairs else radius / SLACK
-        return cls(radius, inner_radius, piece_metres, 1 / cell, 1 / slab_seconds, slab_seconds * _PARTY, epoch)
+        return cls(
+            radius,
+            inner_radius,
+            piece_metres,
+            1 / cell,
+            1 / slab_seconds,
+            slab_seconds * _PARTY_SLABS,
+            epoch,
+        )
 
     def most_pieces(self, segments: int, metres: float, seconds: float) -> int:
         """A bound on the pieces of segments with this total length and duration."""
@@ -52,21 +60,32 @@ def cut(segments: Array, first: int, scale: GridScale, pieces: Array) -> int:
     for index in range(first, len(segments)):
         segment = segments[unsigned(index)]
         metres, seconds = extent(segment)
-        parts, share, slab_halves = 1, 1.0, seconds * scale.slabs_per_second * 2
+        slab_halves = seconds * scale.slabs_per_second * 2
         # Most are not cut, and a branch spares them the wait for two divisions.
-        if metres >= scale.piece_metres or slab_halves >= 1:
+        if metres < scale.piece_metres and slab_halves < 1:
+            _write_piece(pieces[unsigned(count)], segment, index, metres, 0, 1.0)
+            count += 1
+        else:
             parts = int(max(metres / scale.piece_metres, slab_halves)) + 1
-            share = 1 / parts
-        for part in range(parts):
-            piece = pieces[unsigned(count + part)]
-            piece["start"] = segment["start"] + seconds * (part * share)
-            piece["end"] = segment["start"] + seconds * ((part + 1) * share)
-            piece["x"], piece["y"], piece["z"] = point_along(segment, (part + 0.5) * share)
-            piece["half"] = metres * share * (0.5 if segment["kind"] == ONWARD else -0.5)
-            piece["segment"] = index
-        count += parts
-        pieces[unsigned(count - 1)]["end"] = segment["end"] if seconds else segment["start"]
+            for part in range(parts):
+                _write_piece(
+                    pieces[unsigned(count + part)], segment, index, metres, part, 1 / parts
+                )
+            count += parts
+        pieces[unsigned(count - 1)]["end"] = segment["end"]
     return count
+
+
+@inner_kernel
+def _write_piece(
+    piece: Record, segment: Record, row: int, metres: float, part: int, share: float
+) -> None:
+    start, seconds = segment["start"], segment["end"] - segment["start"]
+    x, y, z = point_along(segment, (part + 0.5) * share)
+    piece["half"] = metres * share * (0.5 if segment["kind"] == ONWARD else -0.5)
+    piece["start"] = start + seconds * (part * share)
+    piece["end"] = start + seconds * ((part + 1) * share)
+    piece["x"], piece["y"], piece["z"], piece["segment"] = x, y, z, row
 
 
 @inner_kernel

@@ -2,12 +2,16 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tidewalk.core.intrinsics import prefetch, unsigned, widen
-from tidewalk.core.jit import Argument, Emitter
+from tidewalk.core.jit import Argument, Emitter, intrinsic
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.contacts.pair_table import SLOT_BITS
 from tidewalk.space.lanes import DOUBLE, LONG, WIDE_LANES, WORD, Lanes, transposed
 from tidewalk.space.tracks.segments import HELD
+
+VECTORS = 4  # so many are worked out before any is read, so that their divisions overlap
 
 _LOOK_AHEAD = 2 * WIDE_LANES
 
@@ -113,6 +117,19 @@ def begin_vector(lot: Lot, first: int) -> int:
         prefetch(lot.segments, pairs[1, place])
         prefetch(lot.segments, lot.pieces[pairs[0, place]]["segment"])
     return (1 << WIDE_LANES) - 1
+
+
+@intrinsic(np.int64, first=np.int64, bits=np.int32, kept=np.int64)
+def keep_pairs(
+    emitter: Emitter, pairs: Argument, first: Argument, bits: Argument, kept: Argument
+) -> Any:
+    """For kernels: move a vector's pairs that have a bit behind those kept, and count them all."""
+    lane_bits = Lanes.of(emitter, [WORD(1 << lane) for lane in range(WIDE_LANES)])
+    wanted = lane_bits & bits.value > 0
+    for row in map(LONG, (0, 1)):
+        numbers = Lanes.load(emitter, emitter.element(pairs, [row, first.value]), WIDE_LANES)
+        numbers.packed(wanted).store(emitter.element(pairs, [row, kept.value]))
+    return emitter.builder.add(kept.value, wanted.count())
 
 
 @inner_kernel

@@ -8,10 +8,12 @@ from tidewalk.core.intrinsics import lowest_bit, unsigned
 from tidewalk.core.jit import Argument, Emitter, intrinsic, kernel
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.segment_pairs import (
+    VECTORS,
     Lot,
     Points,
     SegmentPairs,
     begin_vector,
+    keep_pairs,
     pair_of,
 )
 from tidewalk.space.lanes import DOUBLE, WIDE_LANES, Lanes, strictly_after
@@ -30,17 +32,24 @@ MEASURED = layout(**dict.fromkeys(("time", "until", "squared"), ("f8", WIDE_LANE
 @kernel
 def measure_pairs(
     lot: Lot, radius: float, every_span: bool, codes: Array, scratch: Array, spans: Array
-) -> int:
-    """Write the span, if any, of each pair of a piece and a segment, and count them.
+) -> tuple[int, int]:
+    """Write the span, if any, of each pair of a piece and a segment.
 
-    Unless `every_span` is wanted, those are left out in which a contact gets no closer.
+    Unless `every_span` is wanted, those are left out in which a contact gets no closer. The lot
+    keeps only the pairs that may signal. Returns the count of spans, and of those pairs.
     """
-    measured, count = scratch[0], 0
-    for first in range(0, lot.size, WIDE_LANES):
-        wanted = begin_vector(lot, first) & _measure(lot, first, radius, every_span, measured)
+    count = kept = 0
+    for first in range(0, lot.size, VECTORS * WIDE_LANES):
+        vectors, wanted, eventful = min(VECTORS, -((first - lot.size) // WIDE_LANES)), 0, 0
+        for vector in range(vectors):
+            shift = vector * WIDE_LANES
+            lanes = begin_vector(lot, first + shift)
+            found = _measure(lot, first + shift, radius, every_span, scratch[vector])
+            wanted |= (found & lanes) << shift
+            eventful |= (found >> WIDE_LANES & lanes) << shift
         while wanted:
-            lane, wanted = lowest_bit(wanted), wanted & (wanted - 1)
-            place = unsigned(first + lane)
+            bit, wanted = lowest_bit(wanted), wanted & (wanted - 1)
+            measured, lane, place = scratch[bit >> 3], bit & 7, unsigned(first + bit)
             piece, other = lot.pieces[lot.pairs[0, place]], lot.segments[lot.pairs[1, place]]
             one = lot.segments[piece["segment"]]
             span, swapped = spans[unsigned(count)], one["slot"] > other["slot"]
@@ -50,7 +59,9 @@ def measure_pairs(
             span["label_low"] = labels[1] if swapped else labels[0]
             span["label_high"] = labels[0] if swapped else labels[1]
             count += (piece["start"] <= time) & (time <= piece["end"]) & may_meet(codes, *labels)
-    return count
+        for shift in range(0, vectors * WIDE_LANES, WIDE_LANES):
+            kept = keep_pairs(lot.pairs, first + shift, eventful >> shift, kept)
+    return count, kept
 
 
 @intrinsic(np.int64, first=np.int64, radius=np.float64, every_span=np.bool_)
@@ -62,7 +73,7 @@ def _measure(
     every_span: Argument,
     measured: Argument,
 ) -> Any:
-    """Fill a record of MEASURED, and return a bit for each span that is wanted."""
+    """Fill MEASURED, and return a bit for each span wanted, then each that may signal."""
     pairs = SegmentPairs.load(emitter, lot, first)
     one, other, start, end, before, after = pairs
     limit, after = start.alike(radius.value) * radius.value, before.where(one.are(HELD), after)
@@ -75,8 +86,12 @@ def _measure(
     until = end.where(after.dot(after) <= limit, time)
     for name, values in (("time", time), ("until", until), ("squared", _level_squared(gap, pairs))):
         values.store(emitter.field(measured, name, DOUBLE))
-    wanted = (closing > 0) | ~(one.kind | other.kind).equals(ONWARD) | every_span.value
-    return (wanted & (start < end) & pairs.distinct() & (gap.dot(gap) <= limit)).bits()
+    onward = (one.kind | other.kind).equals(ONWARD)
+    wanted = (closing > 0) | ~onward | every_span.value
+    wanted &= (start < end) & pairs.distinct() & (gap.dot(gap) <= limit)
+    inside = (before.dot(before) < limit) & (after.dot(after) < limit) & onward
+    eventful = ~((start < end) & (inside | (gap.dot(gap) > limit * 1.001)))
+    return wanted.picked(range(2 * WIDE_LANES), eventful).bits()
 
 
 def _level_squared(gap: Points, pairs: SegmentPairs) -> Lanes:

@@ -26,6 +26,7 @@ from tidewalk.space.encounters.ledger import (
     in_contact,
     length,
     microseconds,
+    prefetch_pairs,
 )
 from tidewalk.space.records import layout
 
@@ -60,6 +61,8 @@ class Outbox(NamedTuple):
 def apply_contacts(ledger: Ledger, threshold: Threshold, contacts: Array, outbox: Outbox) -> None:
     """Take starts and ends, of which each pair's are in time order."""
     for index in range(len(contacts)):
+        soon, later = _rows_ahead(index, len(contacts))
+        prefetch_pairs(ledger, pair_key(contacts[soon]), pair_key(contacts[later]))
         contact = contacts[index]
         row = admit_pair(ledger, pair_key(contact))
         pair = ledger.pairs[row]
@@ -84,9 +87,17 @@ def apply_contacts(ledger: Ledger, threshold: Threshold, contacts: Array, outbox
 def apply_spans(ledger: Ledger, spans: Array, outbox: Outbox) -> None:
     """Confirm the encounters whose open contacts are now known to last long enough."""
     for index in range(len(spans)):
+        soon, later = _rows_ahead(index, len(spans))
+        prefetch_pairs(ledger, spans[soon]["pair"], spans[later]["pair"])
         row = find_pair(ledger, spans[index]["pair"])
-        if row != NONE and in_contact(ledger, ledger.pairs[row]):
-            _confirm_by(ledger, row, spans[index]["until"], outbox)
+        due = row != NONE and _is_due(ledger.pairs[row], spans[index]["until"])
+        if due and in_contact(ledger, ledger.pairs[row]):
+            _start_encounter(ledger, row, outbox)
+
+
+@inner_kernel
+def _rows_ahead(row: int, count: int) -> tuple[int, int]:
+    return min(row + 8, count - 1), min(row + 16, count - 1)
 
 
 @kernel
@@ -159,9 +170,13 @@ def _plan_lapse(ledger: Ledger, threshold: Threshold, row: int, outbox: Outbox) 
 @inner_kernel
 def _confirm_by(ledger: Ledger, row: int, time: float, outbox: Outbox) -> None:
     """Start an encounter if the pair's open contact, which lasts until `time`, confirms one."""
-    pair = ledger.pairs[row]
-    if not pair["in_encounter"] and pair["due"] <= microseconds(time):
+    if _is_due(ledger.pairs[row], time):
         _start_encounter(ledger, row, outbox)
+
+
+@inner_kernel
+def _is_due(pair: Record, time: float) -> bool:
+    return bool((pair["in_encounter"] == 0) & (pair["due"] <= microseconds(time)))
 
 
 @helper_kernel

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tidewalk.core.hashing import first_cell
+from tidewalk.core.intrinsics import prefetch
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.contacts.details import DETAILED_CONTACT
@@ -74,6 +76,13 @@ def find_pair(ledger: Ledger, key: int) -> int:
     """The row of the pair with this key, or NONE."""
     cell = ledger.cells[find(ledger.cells, key)]
     return NONE if cell["pair"] == FREE else int(cell["row"])
+
+
+@inner_kernel
+def prefetch_pairs(ledger: Ledger, soon: int, later: int) -> None:
+    """Fetch what is kept for two keys. The one that comes `later` must be given as `soon` next."""
+    prefetch(ledger.cells, first_cell(ledger.cells, later))
+    prefetch(ledger.pairs, ledger.cells[first_cell(ledger.cells, soon)]["row"])
 
 
 @inner_kernel

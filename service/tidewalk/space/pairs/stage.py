@@ -11,9 +11,9 @@ from tidewalk.errors import LimitError
 from tidewalk.space.compiled import Array
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.pairs.presence import SPELL, both_present, merged_spells
+from tidewalk.space.pairs.presence import SPELL, LatestSpells, both_present, merged_spells
 from tidewalk.space.pairs.windows import Windows
-from tidewalk.space.records import Rows, copied, layout, where
+from tidewalk.space.records import Rows, copied, layout, pair_keys, where
 from tidewalk.space.sorting import order_by
 
 # `window` is a window's number, and `a` is the lower slot.
@@ -55,6 +55,7 @@ class Pairs:
     def __init__(self, every: float | str, time_zone: str, ids: ObjectIds) -> None:
         self._windows, self._ids = Windows(every, time_zone), ids
         self._totals, self._spells = _Pile(_TOTAL, _summed), _Pile(SPELL, merged_spells)
+        self._latest_spells = LatestSpells()
         self._settled = -math.inf  # the windows before this time have been given out
         self._next_border = -math.inf
 
@@ -68,8 +69,11 @@ class Pairs:
         for contacts in ended_contacts:
             self._divide(contacts, contacts["end"])
         if segments is not None:
-            spells = with_fields(segments, SPELL)
-            self._spells.add(where(spells, spells["start"] < spells["end"]))
+            self._spells.add(self._latest_spells.add(segments, self._ids.slot_count))
+
+    def _all_spells(self) -> Array:
+        self._spells.add(self._latest_spells.take_all())
+        return self._spells.condensed()
 
     def _divide(self, contacts: Array, end: Array) -> None:
         """Count what each window that is not settled has of these contacts, up to `end`."""
@@ -101,7 +105,7 @@ class Pairs:
             border, self._next_border = self._windows.starts(number + np.arange(2)).tolist()
             ongoing = open_contacts()
             self._divide(ongoing, np.full(len(ongoing), border))
-        totals, spells = self._totals.condensed(), self._spells.condensed()
+        totals, spells = self._totals.condensed(), self._all_spells()
         settled = self._windows.starts(totals["window"]) < border
         if settled.any():
             rows["pair_rows"].append(self._rows(where(totals, settled), spells))
@@ -113,20 +117,19 @@ class Pairs:
         rows, a, b = with_fields(totals, _ROW), totals["a"], totals["b"]
         start, end = (self._windows.starts(totals["window"] + step) for step in (0, 1))
         rows["window"], rows["both_present_seconds"] = start, both_present(spells, a, b, start, end)
-        slots, places = np.unique(np.concatenate([a, b]), return_inverse=True)
-        in_order = self._ids.in_id_order(slots)
-        low, high = np.sort(np.argsort(in_order)[places].reshape(2, -1), axis=0)
+        ranks, in_order = self._ids.ranks(np.concatenate([a, b]))
+        low, high = np.minimum(*ranks.reshape(2, -1)), np.maximum(*ranks.reshape(2, -1))
         rows["a"], rows["b"] = in_order[low], in_order[high]
-        return rows.take(order_by(start, low, high))
+        return rows.take(order_by(start, low * len(in_order) + high))
 
     def slots_in_use(self) -> Array:
         totals = self._totals.condensed()
-        return np.concatenate([totals["a"], totals["b"], self._spells.condensed()["slot"]])
+        return np.concatenate([totals["a"], totals["b"], self._all_spells()["slot"]])
 
     def state(self) -> dict[str, Array]:
         return {
             "pairs.totals": self._totals.condensed().copy(),
-            "pairs.spells": self._spells.condensed().copy(),
+            "pairs.spells": self._all_spells().copy(),
             "pairs.settled": np.array([self._settled]),
         }
 
@@ -147,7 +150,7 @@ def _summed(pieces: Array) -> Array:
 
     Each sum is taken in time order, so that it does not depend on when pieces were summed before.
     """
-    pieces = pieces.take(order_by(pieces["window"], pieces["a"], pieces["b"]))
+    pieces = pieces.take(order_by(pieces["window"], pair_keys(pieces["a"], pieces["b"])))
     begins = np.ones(len(pieces), bool)
     begins[1:] = np.any([np.diff(pieces[field]) != 0 for field in ("window", "a", "b")], axis=0)
     totals, groups = where(pieces, begins), np.cumsum(begins) - 1

@@ -55,12 +55,13 @@ class Condition:
             raise ValueError(f"{sql!r} takes time for text; {_NO_DATES}")
         if fault := _misleading_term(expression, pl.LazyFrame(schema=self.reading)):
             raise ValueError(f"{sql!r} {fault}")
-        self._expression = expression.fill_null(False)
+        self._expression = expression
 
     def holds(self, values: pl.DataFrame) -> NDArray[np.bool_]:
         """Whether each row passes. One that cannot be evaluated, as in a failed CAST, does not."""
         try:
-            return values.select(self._expression).to_series().to_numpy()
+            passes = values.select(self._expression).to_series()
+            return (passes.fill_null(False) if passes.has_nulls() else passes).to_numpy()
         except _FAILURES:
             if len(values) < 2:
                 return np.zeros(len(values), bool)

@@ -1,5 +1,6 @@
 """Numbers each combination of the values of `same` and `different`, for as long as it is in use."""
 
+import functools
 import json
 import math
 import secrets
@@ -58,13 +59,19 @@ class Labels:
         books = zip(self._code_books, self._parts(values), strict=True)
         self.codes[label] = [book.setdefault(part, len(book)) for book, part in books]
 
-    def of(self, columns: list[pl.Series], times: Array) -> Array:
-        """The label of each row, which is FAILS if a value is blank or too long."""
+    def give(self, pings: Array, columns: list[pl.Series]) -> int:
+        """Label each ping, with FAILS if a value is blank or too long. Returns how many fail."""
         # Only a row whose hash is new becomes text. The seed is secret, so that nobody can choose
         # values that collide, and by chance two of a million do so once in 30 million such sets.
-        hashes = np.zeros(len(times), np.uint64)
-        for place, column in enumerate(columns):
-            hashes += column.hash(self._seed + hash((place, column.dtype)) % 2**62).to_numpy()
+        hashes = functools.reduce(
+            np.add,
+            (
+                column.to_frame()
+                .hash_rows(self._seed + hash((place, column.dtype)) % 2**62)
+                .to_numpy()
+                for place, column in enumerate(columns)
+            ),
+        )
         known = len(self._hashes)
         slots = self._hashes.admit(hashes.view(np.int64))
         if len(self._hashes) > known:
@@ -74,9 +81,7 @@ class Labels:
             self._label_by_hash = grown(self._label_by_hash, len(self._hashes))
             new = list(map(self._label, zip(*values, strict=True)))
             self._label_by_hash[known : len(self._hashes)] = new
-        labels = self._label_by_hash.take(slots)
-        _note_times(labels, times, self._last_seen)
-        return labels
+        return _give(pings, slots, self._label_by_hash, self._last_seen)
 
     def _label(self, values: tuple[Any, ...]) -> int:
         if (label := self._numbers.get(values)) is not None:
@@ -136,7 +141,12 @@ class Labels:
 
 
 @kernel
-def _note_times(labels: Array, times: Array, last_seen: Array) -> None:
-    for row in range(len(labels)):
-        if labels[row] != FAILS and times[row] > last_seen[labels[row]]:
-            last_seen[labels[row]] = times[row]
+def _give(pings: Array, slots: Array, label_by_hash: Array, last_seen: Array) -> int:
+    failed = 0
+    for row in range(len(pings)):
+        label = pings[row]["label"] = label_by_hash[slots[row]]
+        if label == FAILS:
+            failed += 1
+        elif pings[row]["time"] > last_seen[label]:
+            last_seen[label] = pings[row]["time"]
+    return failed

@@ -1,7 +1,7 @@
 """Applies a space's rules to pings, and keeps count of those that they leave out."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from tidewalk.core.state import State
 from tidewalk.errors import InputError
 from tidewalk.space.compiled import Array
 from tidewalk.space.rules import values
-from tidewalk.space.rules.condition import TEXT, condition_of
+from tidewalk.space.rules.condition import NUMBER, TEXT, condition_of
 from tidewalk.space.rules.labels import MAX_VALUE_LENGTH, Labels
 from tidewalk.space.rules.matching import FAILS, NO_CODES
 from tidewalk.space.rules.zones import Zone
@@ -61,21 +61,17 @@ class Rules:
         }
 
     def label(self, pings: Array, columns: dict[str, pl.Series], geographic: bool) -> None:
-        """Set the `label` of pings, whose attributes are these columns."""
-        passes = self.zones_allow(pings["first"], pings["second"], geographic)
-        if self._condition:
-            reading = self._condition.reading.items()
-            frame = pl.DataFrame(
-                {name: self._read(name, columns[name], kind) for name, kind in reading}
-            )
-            passes &= self._condition.holds(frame)
-        labels = np.zeros(len(pings), np.uint32)
+        """Set the `label` of pings, which is 0 so far. Their attributes are these columns."""
+        ruled_out = 0
         if self.labels.names:
-            labels = self.labels.of([columns[name] for name in self.labels.names], pings["time"])
-            self._counts["unlabelled"] += int(np.count_nonzero(labels == FAILS))
-        pings["label"] = labels = labels | (~passes * np.uint32(FAILS))
+            ruled_out = self.labels.give(pings, [columns[name] for name in self.labels.names])
+            self._counts["unlabelled"] += ruled_out
+        for passes in self._tests(pings, columns, geographic):
+            if not passes.all():
+                pings["label"] |= ~passes * np.uint32(FAILS)
+                ruled_out = int(np.count_nonzero(pings["label"] == FAILS))
         self._counts["judged"] += len(pings)
-        self._counts["ruled_out"] += int(np.count_nonzero(labels == FAILS))
+        self._counts["ruled_out"] += ruled_out
         for name in [name for name, filled in self._filled.items() if not filled]:
             self._filled[name] = bool(values.texts(columns[name].unique()).count())
 
@@ -92,12 +88,25 @@ class Rules:
         self._counts["ruled_out"] += failed
         self._counts["judged"] = max(self._counts["judged"], self.ruled_out)
 
+    def _tests(
+        self, pings: Array, columns: dict[str, pl.Series], geographic: bool
+    ) -> Iterator[Array]:
+        """For the zones and for the condition, whether each ping passes."""
+        if self._zones:
+            yield self.zones_allow(pings["first"], pings["second"], geographic)
+        if self._condition:
+            reading = self._condition.reading.items()
+            first, *rest = (
+                self._read(name, columns[name], kind).alias(name) for name, kind in reading
+            )
+            yield self._condition.holds(first.to_frame().hstack(rest))
+
     def _read(self, name: str, column: pl.Series, kind: pl.DataType) -> pl.Series:
-        if kind == TEXT:
+        if kind is TEXT:
             return values.texts(column)
         numbers, unreadable = values.numbers(column)
         self._unreadable[name] += unreadable
-        return numbers.cast(kind)
+        return numbers if kind is NUMBER else numbers.cast(kind)
 
     def advice(self, geographic: bool) -> list[str]:
         """A line for each sign that a rule is not doing what was meant."""

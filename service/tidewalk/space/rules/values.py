@@ -42,13 +42,13 @@ def as_series(column: Any, name: str, count: int) -> pl.Series:
     if isinstance(getattr(column, "dtype", None), np.dtype) and column.dtype.kind in "biuf":
         column = pl.Series(np.asarray(column))
     if isinstance(column, pl.Series):
+        if type(column.dtype) in _TYPES.values():
+            return column
         if column.dtype == pl.Float32:  # through its digits, or else 0.1 would be above 0.1
             return column.cast(pl.String).cast(pl.Float64)
-        if column.dtype == pl.Boolean:
-            return column
         if column.dtype.is_numeric() and not column.dtype.is_decimal():
             return column
-        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if column.dtype in (pl.Categorical, pl.Enum):
             return column.cast(pl.String)
     elif hasattr(column, "isna"):  # pandas has several kinds of blank
         column = column.to_numpy(object, na_value=None)
@@ -68,9 +68,9 @@ def as_series(column: Any, name: str, count: int) -> pl.Series:
 
 def texts(values: pl.Series) -> pl.Series:
     """What `as_text` makes of each value."""
-    if values.dtype.is_integer():
-        return values.cast(pl.String)
-    if values.dtype != pl.String:
+    if not isinstance(values.dtype, pl.String):
+        if values.dtype.is_integer():
+            return values.cast(pl.String)
         return pl.Series(list(map(as_text, values.to_list())), dtype=pl.String)
     if not (values < "!").any():  # none begins with a space, which is much quicker to find out
         return values
@@ -82,7 +82,9 @@ def numbers(values: pl.Series) -> tuple[pl.Series, int]:
 
     True counts as 1, and false as 0.
     """
-    found = values.cast(pl.Float64, strict=False)
+    found = (
+        values if isinstance(values.dtype, pl.Float64) else values.cast(pl.Float64, strict=False)
+    )
     unreadable = 0
     if found.null_count() > values.null_count():
         words = values.str.strip_chars().str.to_lowercase()

@@ -10,23 +10,10 @@ from tidewalk.space.sweep import lone_change
 from tidewalk.space.sweep.components import Components, settle
 from tidewalk.space.sweep.groups import ALONE, Groups, cut_off, fresh_marks, part, unite
 from tidewalk.space.sweep.neighbours import common_of_few, index_of, prefetch_neighbours
+from tidewalk.space.sweep.tallies import Tallies, add_noted_triangles, count_contact, settle_degree
 
 # The start or the end of a contact between two slots.
 CHANGE = layout(time="f8", a="u4", b="u4", starts="i8")
-
-# A node's counts and integrals.
-# Each integral is complete up to its `since`. `degree` is as of the last instant.
-TALLY = layout(
-    triangles="i8",
-    triangles_since="f8",
-    triangle_seconds="f8",
-    degree="i8",
-    degree_since="f8",
-    contact_seconds="f8",
-    contacts="i8",
-)
-
-DEGREE_ROW = layout(node="i8", start="f8", end="f8", degree="i8")
 
 _NEAR_AHEAD, _FAR_AHEAD = 4, 9
 _FAR_BEYOND_CACHE = 50_000  # nodes; with fewer, fetching their neighbours does not pay
@@ -38,17 +25,16 @@ def apply_changes(
     instant: int,
     done: int,
     neighbours: Lists,
-    tallies: Array,
+    tallies: Tallies,
     state: Groups,
     components: Components,
-    degree_rows: Array,
 ) -> tuple[int, int, bool]:
     """Go on from the instant that begins at row `instant`, whose starts are in up to row `done`.
 
     Returns those two again when the outputs are full, or the neighbours' pool is (then with True).
     """
-    counts = state.counts[0]
-    while instant < len(changes) and _most_rows(counts) + len(tallies) < len(degree_rows):
+    counts, room = state.counts[0], len(tallies.degree_rows) - len(tallies.records)
+    while instant < len(changes) and _most_rows(counts) < room:
         time, following = changes[unsigned(instant)]["time"], unsigned(instant + 1)
         lone = instant + 1 == len(changes) or changes[following]["time"] != time
         # Starts go first, so that a link handed from one pair to another splits nothing.
@@ -58,6 +44,7 @@ def apply_changes(
             change = changes[unsigned(done)]
             if change["starts"]:
                 if not (_has_room(neighbours, change["a"]) and _has_room(neighbours, change["b"])):
+                    add_noted_triangles(tallies, counts)
                     return instant, done, True
                 _start(neighbours, tallies, state, components, change, lone)
             done += 1
@@ -66,11 +53,12 @@ def apply_changes(
                 _end(neighbours, tallies, state, components, changes[unsigned(row)], lone)
         for row in range(instant, done):
             change = changes[unsigned(row)]
-            _settle_degree(neighbours, tallies, counts, degree_rows, change["a"], time)
-            _settle_degree(neighbours, tallies, counts, degree_rows, change["b"], time)
+            for node in (change["a"], change["b"]):
+                settle_degree(tallies, counts, node, neighbours.spans[node]["size"], time)
         if counts["moved"]:
             settle(state, components, time)
         instant = done
+    add_noted_triangles(tallies, counts)
     return instant, done, False
 
 
@@ -79,7 +67,7 @@ def _look_ahead(
     changes: Array,
     row: int,
     neighbours: Lists,
-    tallies: Array,
+    tallies: Tallies,
     state: Groups,
     components: Components,
 ) -> None:
@@ -87,17 +75,16 @@ def _look_ahead(
     near, far = changes[unsigned(row + _NEAR_AHEAD)], changes[unsigned(row + _FAR_AHEAD)]
     for node in (far["a"], far["b"]):
         prefetch_neighbours(neighbours, node)
-        prefetch(tallies, node)
+        prefetch(tallies.records, node)
         prefetch(state.members, node)
     for node in (near["a"], near["b"]):
         member = state.members[node]
         prefetch(state.groups, member["group"])
         prefetch(components.records, member["component"])
-        if len(tallies) > _FAR_BEYOND_CACHE:
+        if len(tallies.records) > _FAR_BEYOND_CACHE:
             start, end = bounds(neighbours, widen(node))
             for other in neighbours.items[start : min(end, start + 8)]:
                 prefetch(state.marks, other)
-                prefetch(tallies, other)
                 prefetch_neighbours(neighbours, other)
 
 
@@ -116,7 +103,7 @@ def _has_room(neighbours: Lists, node: int) -> bool:
 @inner_kernel
 def _start(
     neighbours: Lists,
-    tallies: Array,
+    tallies: Tallies,
     state: Groups,
     components: Components,
     change: Record,
@@ -126,9 +113,9 @@ def _start(
     common = _common_neighbours(neighbours, state, a, b)
     neighbours.items[unsigned(extend(neighbours, a))] = b
     neighbours.items[unsigned(extend(neighbours, b))] = a
-    tallies[a]["contacts"] += 1
-    tallies[b]["contacts"] += 1
-    _count_triangles(tallies, state, a, b, common, time, 1)
+    tallies.records[a]["contacts"] += 1
+    tallies.records[b]["contacts"] += 1
+    count_contact(tallies, state.counts[0], a, b, state.queue[:common], time, 1)
     if common:
         return
     one, other = state.members[a]["group"], state.members[b]["group"]
@@ -141,7 +128,7 @@ def _start(
 @inner_kernel
 def _end(
     neighbours: Lists,
-    tallies: Array,
+    tallies: Tallies,
     state: Groups,
     components: Components,
     change: Record,
@@ -152,7 +139,7 @@ def _end(
     index_of_b, index_of_a = index_of(neighbours, a, b), index_of(neighbours, b, a)
     remove_at(neighbours, a, index_of_b)
     remove_at(neighbours, b, index_of_a)
-    _count_triangles(tallies, state, a, b, common, time, -1)
+    count_contact(tallies, state.counts[0], a, b, state.queue[:common], time, -1)
     if common:  # so the two are still connected
         return
     first, count = cut_off(state, neighbours, a, b)
@@ -174,38 +161,3 @@ def _common_neighbours(neighbours: Lists, state: Groups, a: int, b: int) -> int:
         node = state.queue[unsigned(common)] = neighbours.items[unsigned(index)]
         common += state.marks[node] == mark
     return common
-
-
-@inner_kernel
-def _count_triangles(
-    tallies: Array, state: Groups, a: int, b: int, common: int, time: float, sign: int
-) -> None:
-    """Add or take away a contact, and its triangles with the `common` nodes in the queue."""
-    for place in range(common):
-        _add_triangles(tallies[state.queue[place]], time, sign)
-    _add_triangles(tallies[a], time, sign * common)
-    _add_triangles(tallies[b], time, sign * common)
-    state.counts[0]["open_contacts"] += sign
-    state.counts[0]["open_triangles"] += sign * common
-
-
-@inner_kernel
-def _add_triangles(tally: Record, time: float, count: int) -> None:
-    tally["triangle_seconds"] += tally["triangles"] * (time - tally["triangles_since"])
-    tally["triangles_since"] = time
-    tally["triangles"] += count
-
-
-@inner_kernel
-def _settle_degree(
-    neighbours: Lists, tallies: Array, counts: Record, rows: Array, node: int, time: float
-) -> None:
-    tally, degree = tallies[node], neighbours.spans[node]["size"]
-    if degree == tally["degree"]:
-        return
-    row = rows[unsigned(counts["degree_rows"])]
-    counts["degree_rows"] += tally["degree"] > 0
-    row["node"], row["degree"] = node, tally["degree"]
-    row["start"], row["end"] = tally["degree_since"], time
-    tally["contact_seconds"] += tally["degree"] * (time - tally["degree_since"])
-    tally["degree"], tally["degree_since"] = degree, time

@@ -10,10 +10,11 @@ from tidewalk.core.intrinsics import unsigned, widen
 from tidewalk.core.lists import Lists
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout
-from tidewalk.space.sweep.neighbours import copy_neighbours
+from tidewalk.space.sweep.neighbours import copy_neighbours, prefetch_neighbours
 
 ALONE = 0  # the group and the component of a node that has none
 
+_LOOK_AHEAD = 6
 _LAST_MARK = 65_534  # marks have 16 bits, so that those of a million nodes keep to the cache
 
 # `next` and `previous` ring a group's members. `component` is the node's as of the last instant:
@@ -46,6 +47,7 @@ GROUP = layout(
 
 COUNTS = layout(
     stamp="i8",
+    notes="i8",
     moved="i8",
     touched="i8",
     groups="i8",
@@ -124,6 +126,7 @@ def _follow_edge(
     of the edges that are yet to be followed.
     """
     found, head, tail = side
+    prefetch_neighbours(neighbours, state.queue[unsigned(min(head + _LOOK_AHEAD, tail - 1))])
     node = state.queue[unsigned(found)] = state.queue[unsigned(head)]
     seen, state.marks[node] = state.marks[node], mark
     tail = copy_neighbours(neighbours, node, seen != mark, state.queue, tail)

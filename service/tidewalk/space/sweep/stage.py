@@ -9,9 +9,9 @@ from tidewalk.core.lists import empty_lists, flattened, from_flat, grown, item_i
 from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
 from tidewalk.space.lanes import LANES
-from tidewalk.space.records import Rows, TimeQueue, copied, ended
+from tidewalk.space.records import ReusedMemory, Rows, TimeQueue, copied, ended
 from tidewalk.space.sweep import stored as storage
-from tidewalk.space.sweep.changes import CHANGE, DEGREE_ROW, TALLY, apply_changes
+from tidewalk.space.sweep.changes import CHANGE, apply_changes
 from tidewalk.space.sweep.components import (
     COMPONENT,
     COMPONENT_ROW,
@@ -21,6 +21,7 @@ from tidewalk.space.sweep.components import (
 )
 from tidewalk.space.sweep.groups import COUNTS, GROUP, MEMBER, Groups
 from tidewalk.space.sweep.neighbours import laid_out
+from tidewalk.space.sweep.tallies import DEGREE_ROW, NOTE, TALLY, Tallies
 from tidewalk.space.sweep.triangles import Triangles
 
 _ROW_TYPES = {
@@ -29,6 +30,7 @@ _ROW_TYPES = {
     "membership_rows": MEMBERSHIP_ROW,
     "move_rows": MOVE_ROW,
 }
+_NOTES = 128
 _MOST_ROWS = 2**20
 _TOO_MANY_TO_COPY = 8192
 
@@ -41,7 +43,8 @@ class Sweep:
 
     def __init__(self, events: bool = False, max_triangles: int | None = None) -> None:
         self._events = events
-        self._written = [name for name in _ROW_TYPES if events or name != "move_rows"]
+        self._memories = {name: ReusedMemory(dtype) for name, dtype in _ROW_TYPES.items()}
+        self._notes = np.zeros(_NOTES, NOTE)
         self._triangles = None if max_triangles is None else Triangles(max_triangles)
         self._pending = TimeQueue(CHANGE)
         self._neighbours = empty_lists(np.uint32)
@@ -64,7 +67,6 @@ class Sweep:
         moved, touched = np.zeros((2, len(self._groups)), np.uint32)
         kept = self._members, self._groups, self._counts
         self._state = Groups(*kept, np.zeros(room, np.uint16), moved, touched, self._lay_out())
-        self._outputs = {name: np.empty(0, dtype) for name, dtype in _ROW_TYPES.items()}
 
     def _lay_out(self) -> Array:
         """Make room in the lists of neighbours, and return a queue that can search them."""
@@ -83,21 +85,36 @@ class Sweep:
         """Apply whole instants of changes, given in time order, and add their rows to `rows`."""
         instant = done = 0
         while instant < len(changes):
-            self._reserve_rows(len(changes) - instant)
-            degree_rows, *outputs = self._outputs.values()
-            components = Components(self._components, sort_keys, *outputs)
-            instant, done, pool_full = apply_changes(
-                changes, instant, done, self._neighbours, self._tallies, self._state, components,
-                degree_rows,
-            )  # fmt: skip
-            if pool_full:
-                self._state = self._state._replace(queue=self._lay_out())
-            for name in self._outputs:
-                if self._count(name):
-                    rows[name].append(self._take_rows(name))
+            instant, done = self._go_on(changes, instant, done, sort_keys, rows)
         if self._triangles:
             self._triangles.check(self.triangle_count)
             self._list_triangles(self._triangles, changes, sort_keys, rows)
+
+    def _go_on(
+        self, changes: Array, instant: int, done: int, sort_keys: Array, rows: Rows
+    ) -> tuple[int, int]:
+        """One call of `apply_changes`, with room for so many rows that it is usually the last."""
+        # An instant writes at most one row for each node to each output.
+        room = self._room + min(4 * (len(changes) - instant), _MOST_ROWS) + 1
+        outputs = {
+            name: memory.records(room if self._events or name != "move_rows" else 0)[:room]
+            for name, memory in self._memories.items()
+        }
+        degree_rows, *others = outputs.values()
+        tallies = Tallies(self._tallies, self._notes, degree_rows)
+        components = Components(self._components, sort_keys, *others)
+        instant, done, pool_full = apply_changes(
+            changes, instant, done, self._neighbours, tallies, self._state, components
+        )
+        if pool_full:
+            self._state = self._state._replace(queue=self._lay_out())
+        for name, output in outputs.items():
+            if count := self._count(name):
+                # Rows that are handed over in place keep the whole output's memory alive.
+                few = count < max(_TOO_MANY_TO_COPY, room // 8)
+                rows[name].append(copied(output[:count]) if few else output[:count])
+                self._counts[name] = 0
+        return instant, done
 
     def _list_triangles(
         self, listing: Triangles, changes: Array, sort_keys: Array, rows: Rows
@@ -135,23 +152,6 @@ class Sweep:
         changes["time"], changes["starts"] = time, starts
         changes["a"], changes["b"] = by_id[a], by_id[b]
         return changes
-
-    def _reserve_rows(self, change_count: int) -> None:
-        """Make room for the rows of so many changes, so that they seldom come in several parts."""
-        # An instant writes at most one row for each node to each output.
-        rows = self._room + min(3 * change_count, _MOST_ROWS) + 1
-        if min(len(self._outputs[name]) for name in self._written) < rows:
-            for name in self._written:
-                self._outputs[name] = np.empty(rows, _ROW_TYPES[name])
-
-    def _take_rows(self, name: str) -> Array:
-        output, count = self._outputs[name], self._count(name)
-        self._counts[name] = 0
-        # Rows that are handed over in place keep the whole output's memory alive.
-        if count < max(_TOO_MANY_TO_COPY, len(output) // 8):
-            return copied(output[:count])
-        self._outputs[name] = np.empty_like(output)
-        return output[:count]
 
     def _count(self, name: str) -> int:
         return int(self._counts[name][0])

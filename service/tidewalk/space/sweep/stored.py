@@ -6,9 +6,10 @@ from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
 from tidewalk.space.records import MAX_COUNT, MAX_TIME, copied, is_among, pair_keys, where
 from tidewalk.space.sorting import in_time_order, is_sorted
-from tidewalk.space.sweep.changes import CHANGE, TALLY
+from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.sweep.components import COMPONENT
 from tidewalk.space.sweep.groups import GROUP, MEMBER
+from tidewalk.space.sweep.tallies import TALLY
 
 # The order of a ring, by `next`, and the `member` at which it is entered, decide the order of rows.
 STORED_MEMBER = np.dtype(

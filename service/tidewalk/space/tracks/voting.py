@@ -14,7 +14,7 @@ import numpy as np
 from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.core.jit import kernel
 from tidewalk.input_rules.times import MAX_AHEAD
-from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.compiled import Array, Record, inner_kernel, most
 from tidewalk.space.records import layout
 from tidewalk.space.tracks.pings import LOOK_AHEAD
 
@@ -112,7 +112,7 @@ def count_votes(
     if len(pings):
         _note_written(reading, rules)
     _set_horizon(reading, rules)
-    began, front = reading["stream"], reading["front"]
+    began, front, latest = reading["stream"], reading["front"], -np.inf
     for row in range(len(pings)):
         prefetch(all_.votes, pings[unsigned(min(row + LOOK_AHEAD, len(pings) - 1))]["slot"])
         time, front = pings[row]["time"], front if rules.together else reading["front"]
@@ -122,7 +122,7 @@ def count_votes(
             EARLY if not rules.together and _is_early(reading, rules, time, verdict) else verdict
         )
         verdict = ticks.verdicts[row] = BEHIND if time < reading["watermark"] else verdict
-        lag = reading["time"] - time
+        lag, latest = reading["time"] - time, most(time, latest)
         _vote(reading, all_, rules, widen(np.uint32(pings[row]["slot"])), time, verdict == EARLY)
         reading["pings"] += 1
         if (row == len(pings) - 1 or not rules.together) and _census_is_due(reading, rules):
@@ -133,7 +133,7 @@ def count_votes(
         old = rules.dry and reading["median"] < rules.written - rules.max_delay - rules.max_gap
         reached = reading["backed"] if old else reading["median"]
         _move_clock(reading, rules, min(reached, rules.floor))
-    for row in range(len(pings) if rules.together else 0):
+    for row in range(len(pings) if rules.together and latest > reading["horizon"] else 0):
         if _is_early(reading, rules, pings[row]["time"], ticks.verdicts[row]):
             ticks.verdicts[row] = EARLY
 
@@ -216,8 +216,7 @@ def _vote(
 @inner_kernel
 def _quorum(rules: Rules, voters: int) -> int:
     """Two devices show that time passes. A set `lateness` counts from what more have reached."""
-    most = MAX_QUORUM if rules.protection >= 0 else 2
-    return min(max(voters // _DEVICES_PER_LEADER, 2), most)
+    return min(max(voters // _DEVICES_PER_LEADER, 2), MAX_QUORUM) if rules.protection >= 0 else 2
 
 
 @inner_kernel

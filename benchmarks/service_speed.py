@@ -23,7 +23,8 @@ from tests.site import TIDEWALK
 
 WARM_UP, PINGS, FAUST_MESSAGES = 2_000_000, 6_000_000, 100_000
 STREAMS = "Kafka Streams, which only parses and writes pings"
-FILL_SECONDS = 150  # enough to send and take the past of `contact_latency`
+WHEN_KNOWN = "from when both have reported 2 s past it"
+FILL_RATE = 20  # the seconds of the past that `live_delays` can send and take in one
 
 
 def rate_row(what, count, wall, cpu, ours=None):
@@ -164,23 +165,23 @@ def staleness():
     return record("service-staleness", rows)
 
 
-def contact_latency():
-    """The README's space on six partitions, where each car pings once a second with the wall time.
+def live_delays(partitions, past, seconds):
+    """The README's space, where each car pings once a second with the wall time.
 
-    The space has first taken half an hour of pings, so it is full, and settles results as it goes.
+    It first takes `past` seconds of pings. Returns several kinds of delay, by their names.
     """
-    past, seconds = 1800, 60
     with rig.default_site(*SERVERS) as site:
         name = site.space(max_gap=300)
-        site.create_topic(site.input_topic(name), 6)
+        site.create_topic(site.input_topic(name), partitions)
         site.start()
-        fleet, start = fleets.unsynchronised(rig.CARS), int(time.time()) + FILL_SECONDS
+        site.wait_status(name, phase="running")
+        fleet, start = fleets.unsynchronised(rig.CARS), int(time.time() + 15 + past / FILL_RATE)
         frames = (rig.ping_frame(batch, start - past) for batch in fleet)
         rig.send_as_arrays(site, name, itertools.islice(frames, past))
         site.wait_status(name, events=past * rig.CARS, busy=False)
         live = rig.pl.concat(itertools.islice(frames, seconds))
         timed = list(zip(live["time"], rig.lines(live), live["id"], strict=True))
-        assert time.time() < start - 2, "raise FILL_SECONDS"
+        assert time.time() < start - 2, "lower FILL_RATE"
         with (
             rig.arrivals(site, name, "contacts") as seen,
             rig.arrivals(site, name, "centrality") as rows,
@@ -204,13 +205,27 @@ def contact_latency():
     names = (
         "a start, from the contact itself",
         "from the later of the two pings that show it",
-        "from when both have reported 2 s past it",
+        WHEN_KNOWN,
     )
     figures = dict(zip(names, np.transpose(waits), strict=True))
     figures["the age of `now` on `centrality`, when it is replaced"] = ages
+    return figures
+
+
+def contact_latency():
+    """Half an hour of pings has filled the space, so it settles results as it goes."""
+    figures = live_delays(partitions=6, past=1800, seconds=60)
     record(
         "service-latency", [{"delay": what} | percentiles(each) for what, each in figures.items()]
     )
+
+
+def partitions():
+    rows = [
+        {"partitions": count} | percentiles(live_delays(count, past=20, seconds=30)[WHEN_KNOWN])
+        for count in (1, 6)
+    ]
+    record("service-partitions", rows)
 
 
 def two_workers():
@@ -340,6 +355,7 @@ if __name__ == "__main__":
             edges_with_time,
             staleness,
             contact_latency,
+            partitions,
             two_workers,
             life_cycle,
             recovery,

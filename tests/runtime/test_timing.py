@@ -5,9 +5,9 @@ from redis import RedisError
 from tests.runtime.rig import NAME, edge, graph, pair, space
 from tests.runtime.stand_ins import EPOCH, FakeClock
 from tidewalk.agents.graph.agent import update_graph
-from tidewalk.agents.graph.processor import BACKLOG_SECONDS, GraphProcessor
+from tidewalk.agents.graph.processor import BACKLOG_MESSAGES, BACKLOG_SECONDS, GraphProcessor
 from tidewalk.settings import Settings
-from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, Position
+from tidewalk.storage.kafka.reader import Batch, Position
 from tidewalk.storage.kafka.records import Records
 
 
@@ -72,16 +72,17 @@ def refresh_times(rig, lags):
         time.now, version = second, processor.engine.version
         rig.kafka.append("edges", None, json.dumps(edge(second, second + 1)).encode())
         records = Records.of(rig.kafka.logs["edges", 0][-1:])
-        update_graph(processor, Batch(records, Position("id", [second + 1]), lag))
-        if processor.engine.version > version:
+        result = update_graph(processor, Batch(records, Position("id", [second + 1]), lag))
+        assert bool(result.afterwards) == (processor.engine.version > version)  # ranks wait too
+        if result.afterwards:
             times.append(second)
     return times
 
 
 def test_a_backlog_holds_a_graphs_refresh_until_it_is_read(rig):
-    assert refresh_times(rig, [MAX_MESSAGES + 1] * 5 + [MAX_MESSAGES, 0]) == [5, 6]
+    assert refresh_times(rig, [BACKLOG_MESSAGES + 1] * 5 + [BACKLOG_MESSAGES, 0]) == [5, 6]
 
 
 def test_an_endless_backlog_holds_a_refresh_only_for_a_while(rig):
-    lags = [10 * MAX_MESSAGES] * (2 * BACKLOG_SECONDS + 5)
+    lags = [10 * BACKLOG_MESSAGES] * (2 * BACKLOG_SECONDS + 5)
     assert refresh_times(rig, lags) == [BACKLOG_SECONDS, 2 * BACKLOG_SECONDS]

@@ -79,10 +79,11 @@ def _members(
     opening: bytes, columns: Sequence[Column], texts: dict[str, JsonColumn], prefix: str = ""
 ) -> list[tuple[bytes, JsonColumn]]:
     names = [column.name for column in columns if prefix + column.name in texts]
-    return [
-        ((b"," if place else opening) + orjson.dumps(name) + b":", texts[prefix + name])
-        for place, name in enumerate(names)
-    ]
+    return list(zip(_labels(opening, names), [texts[prefix + name] for name in names], strict=True))
+
+
+def _labels(opening: bytes, names: list[str]) -> list[bytes]:
+    return [(b"," if at else opening) + orjson.dumps(name) + b":" for at, name in enumerate(names)]
 
 
 def embedding(
@@ -111,10 +112,9 @@ def embedding_messages(nodes: Any, model: str, version: int, *columns: Any) -> M
 
 
 def rank_messages(nodes: Any, degrees: Any, pageranks: Any) -> Messages:
-    values = [
-        orjson.dumps(GraphCentrality(node=node, degree=degree, pagerank=pagerank))
-        for node, degree, pagerank in zip(nodes, degrees.tolist(), pageranks.tolist(), strict=True)
-    ]
+    columns = map(JsonColumn.of, (np.array(nodes, object), degrees, pageranks))
+    labels = _labels(b"{", list(GraphCentrality.__annotations__))
+    values = json_rows(list(zip(labels, columns, strict=True)), b"}", len(nodes))
     return Messages("centrality", [node.encode() for node in nodes], values)
 
 

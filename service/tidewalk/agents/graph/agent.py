@@ -36,7 +36,7 @@ def update_graph(graph: GraphProcessor, batch: Batch) -> Result | None:
         graph.refresh_vectors()
 
     # 3. The vectors and ranks that moved are published after the entry and the rejects.
-    updates = graph.take_updates()
+    updates = graph.take_updates() if refreshing or not graph.in_backlog(batch.lag) else None
     if not (batch.records or entry.arrays or refreshing or updates):
         return None
     entry.meta["version"] = version = graph.engine.version

@@ -26,8 +26,9 @@ from tidewalk.graph.updates import Updates
 from tidewalk.input_rules.times import is_future
 from tidewalk.runtime.processor import Processor, Result, Transaction, pack_json, unpack_json
 from tidewalk.settings import GraphSettings, Settings
-from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, SkippableHalt
+from tidewalk.storage.kafka.reader import Batch, SkippableHalt
 
+BACKLOG_MESSAGES = 1000  # more that are unread make a backlog
 BACKLOG_SECONDS = 30  # the longest that a backlog puts off a refresh
 
 log = logging.getLogger(__name__)
@@ -127,9 +128,11 @@ class GraphProcessor(Processor):
         now = self.clock.monotonic()
         if not self.busy:
             self._fresh_at = now
-        # Vectors trained on part of a backlog would be stale before they were published.
-        backlog = lag > MAX_MESSAGES and now < self._fresh_at + BACKLOG_SECONDS
-        return self._just_recovered or (not backlog and self.engine.refresh_due(now))
+        return self._just_recovered or (not self.in_backlog(lag) and self.engine.refresh_due(now))
+
+    def in_backlog(self, lag: int) -> bool:
+        """Vectors and ranks from part of a backlog would be stale before they were published."""
+        return lag > BACKLOG_MESSAGES and self.clock.monotonic() < self._fresh_at + BACKLOG_SECONDS
 
     def repair_walks(self) -> None:
         """Draw again the parts of walks that the changes since the last repair have spoiled."""

@@ -161,6 +161,7 @@ def test_files_of_different_formats_merge_in_time_order(read, save):
         "# Links from A to B\n# FromNodeId\tToNodeId\n1\t2\n2\t3\n",
         "% sym unweighted\n 1   2\n# a remark\n2\t3  # another\n",
         "1 2 {}\n2 3 {}\n",
+        "1 2\t\n2 3\t\n",
     ],
 )
 def test_edge_lists_in_their_usual_forms_agree(read, text):

@@ -19,7 +19,8 @@ REMARK = r"[ \t]#[ \t].*"
 MAX_TITLE_LINES = 100
 _EPOCH = re.compile(r"1\d{9}(\d{3})?(\.\d*)?")  # seconds or milliseconds, 2001 to 2033
 _TIME = re.compile(r"\d{9,}(\.\d*)?|\d{1,3}(,\d{3}){3,}|\d{4}-\d\d-\d\d.*")
-_SPACED_IDS = re.compile(r"\s*(\d+(,\d{3})*( +|$)){2}")  # so that a comma belongs to a number
+# A row that starts with two ids apart by spaces, unless they are one number such as 1 234 567.
+_SPACED_IDS = re.compile(r"(?!\d{1,3}( \d{3})+[,\t]) *\d+(,\d{3})* +\d+(,\d{3})*([ \t]|$)")
 _NUMERIC = re.compile(r"[-+.]?\d")
 
 
@@ -55,7 +56,7 @@ def find_header(head: str, chooser: Chooser, layout: Layout) -> Header:
                 return Header(separator, row.cells, row.line, row.line + 1, (), may_tag)
     for separator, rows in tables.items():
         body = _without_comments(rows)
-        if separator == "," and _mostly(_SPACED_IDS.match(row.text) for row in body):
+        if separator in ",\t" and _mostly(_SPACED_IDS.match(row.text) for row in body):
             continue
         if not _mostly(len(row.cells) > 1 for row in body):
             continue

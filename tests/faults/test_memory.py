@@ -2,6 +2,7 @@
 
 import sys
 
+import psutil
 import pytest
 
 from tidewalk.runtime.memory import machine_limit
@@ -43,6 +44,22 @@ def test_a_batch_that_has_killed_three_workers_halts_its_network_alone(site, mon
     assert "of the 1 message in hand, 1 went to" in site.run("skip", name)
     site.send(name, [{"source": 1, "target": 2}])
     site.wait_status(name, phase="running", edges=1)
+
+
+def test_a_graph_that_outgrows_the_worker_halts_alone(site):
+    name, healthy = site.graph(dimensions=1024), site.graph("healthy")
+    worker = site.start()
+    site.wait_status(name, phase="running")
+    baseline = psutil.Process(worker.process.pid).memory_info().rss
+    worker.stop()
+    site.configure(max_memory=baseline + 300 * 2**20)
+    worker = site.start()
+    stars = [[{"source": hub, "target": f"{hub}-{n}"} for n in range(10_000)] for hub in range(5)]
+    site.send(name, stars)
+    assert "would take the worker past its" in site.wait_status(name, phase="halted")["reason"]
+    site.send(healthy, [{"source": 1, "target": 2}])
+    site.wait_status(healthy, phase="running", edges=1)
+    assert worker.process.poll() is None and site.read(name, "rejected") == []
 
 
 @pytest.mark.parametrize(

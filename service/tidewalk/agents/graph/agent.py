@@ -29,6 +29,7 @@ def update_graph(graph: GraphProcessor, batch: Batch) -> Result | None:
     # 1. The edges change at once, and those that are too old expire.
     edges = graph.decode(batch)
     entry = graph.apply_edges(edges, batch)
+    graph.require_memory_to_refresh()
 
     # 2. The walks that the changes cut are drawn again, and the vectors are trained on them.
     if refreshing := graph.refresh_due(batch.lag):

@@ -51,7 +51,7 @@ class GraphProcessor(Processor):
         self.published = Published(self.engine.options)
         self._just_recovered = self._lost_training = self._skipping = False
         self._fresh_at = clock.monotonic()  # when nothing was last waiting to be published
-        self._repair_seconds = 0.0
+        self._repair_seconds, self._refreshed_size = 0.0, 0
         self._progress = InputProgress(self._network.expire_after)
         self._unread_from: float | None = None  # as of the last step
 
@@ -79,6 +79,15 @@ class GraphProcessor(Processor):
     @property
     def busy(self) -> bool:
         return self.engine.has_updates or bool(self.engine.stats()["pending_changes"])
+
+    @property
+    def size(self) -> int:
+        return self.engine.bytes_needed()
+
+    def require_memory_to_refresh(self) -> None:
+        """A new node takes most of its memory only with its walks and its vector."""
+        if (more := self.size - self._refreshed_size) > 0:
+            self.require_memory(more)
 
     def apply_edges(self, decoded: Decoded, batch: Batch) -> State:
         """Change the graph, and return the journal entry from which `_reapply` does the same."""
@@ -143,6 +152,7 @@ class GraphProcessor(Processor):
     def refresh_vectors(self) -> None:
         """Train the vectors on the walks that were repaired since the last refresh."""
         self.engine.refresh()
+        self._refreshed_size = self.size
         self._just_recovered, self._fresh_at = False, self.clock.monotonic()
 
     def take_updates(self) -> Updates | None:
@@ -152,6 +162,10 @@ class GraphProcessor(Processor):
         self.published.model, self.published.version = self.engine.model, self.engine.version
         updates = self.engine.take_updates()
         return updates if len(updates.nodes) + len(updates.deleted) + len(updates.ranked) else None
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._refreshed_size = min(self.size, sum(array.nbytes for array in state.arrays.values()))
 
     def _redo(self, entry: State, written_in: int) -> None:
         if entry.arrays:

@@ -41,6 +41,20 @@ def test_a_crowd_past_the_limit_is_refused_and_halts_the_network(count):
 
 
 @pytest.mark.parametrize("motion", ["linear", "hold"])
+@pytest.mark.parametrize("lateness", [5, 0], ids=["half of it final", "all of it"])
+def test_4000_devices_at_one_place_are_refused_by_that_place_in_little_memory(motion, lateness):
+    park(2).finish()
+    space = ProximityNetwork(radius=50, max_gap=300, motion=motion, lateness=lateness)
+    times = np.concatenate([np.arange(4000) / 400 + start for start in (0, 10)])
+    tracemalloc.start()
+    with pytest.raises(LimitError, match=r"most densely at lat 43\.70000, lon -79\.40000"):
+        space.push(np.arange(8000) % 4000, times, lat=0 * times + 43.7, lon=0 * times - 79.4)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6
+
+
+@pytest.mark.parametrize("motion", ["linear", "hold"])
 @pytest.mark.parametrize("lattice", [False, True])
 def test_contacts_that_come_and_go_in_one_call_do_not_add_up_to_the_limit(
     monkeypatch, lattice, motion

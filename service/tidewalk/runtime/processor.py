@@ -51,7 +51,8 @@ class Transaction(NamedTuple):
 
     @property
     def outputs(self) -> list[Messages]:
-        values = [orjson.dumps(rejected) for rejected in self.rejected]
+        # Copied, since orjson leaves kilobytes to spare in each.
+        values = [bytes(memoryview(orjson.dumps(rejected))) for rejected in self.rejected]
         return [*self.result.outputs, Messages("rejected", [None] * len(values), values)]
 
 

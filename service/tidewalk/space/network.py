@@ -64,7 +64,7 @@ class ProximityNetwork(Relief):
         self._encounter_tables = EncounterTables(chosen, self._ids, values_of)
         self._columns = self._encounter_tables.columns | (DETAILED if chosen.details else {})
         self._tracks = Tracks(chosen)
-        self._contacts = Contacts(chosen, events)
+        self._contacts = Contacts(chosen, events, self._tracks.latest_pings)
         self._sweep = Sweep(events, chosen.max_triangles if chosen.triangles else None)
         self._encounters, self._pairs = Encounters.of(chosen), Pairs.of(chosen, self._ids)
         self._summaries = [stage for stage in (self._encounters, self._pairs) if stage]

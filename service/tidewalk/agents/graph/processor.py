@@ -85,9 +85,9 @@ class GraphProcessor(Processor):
         return self.engine.bytes_needed()
 
     def require_memory_to_refresh(self) -> None:
-        """A new node takes most of its memory only with its walks and its vector."""
+        """A new node takes most of its memory only with its walks, its vector and their copy."""
         if (more := self.size - self._refreshed_size) > 0:
-            self.require_memory(more)
+            self.require_memory(2 * more)
 
     def apply_edges(self, decoded: Decoded, batch: Batch) -> State:
         """Change the graph, and return the journal entry from which `_reapply` does the same."""

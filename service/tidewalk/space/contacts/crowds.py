@@ -6,6 +6,7 @@ from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.records import where
+from tidewalk.space.rules.matching import FAILS
 from tidewalk.space.tracks.segments import HELD, corners
 
 
@@ -41,7 +42,26 @@ def points_at(segments: Array, time: float) -> Array:
 def least_contacts(segments: Array, time: float, radius: float) -> int:
     """A lower bound on the contacts at this time: the pairs that share a small cell."""
     covering = where(segments, (segments["start"] <= time) & (time < segments["end"]))
-    _, counts = _cells(points_at(covering, time), radius / 2)
+    return _pairs_in_cells(points_at(covering, time), radius / 2)
+
+
+def foreseen_contacts(latest: Array, max_gap: float, geographic: bool, radius: float) -> int:
+    """Those of the devices that stood still between their `latest` two pings, final or not."""
+    bridged = (latest["time"] - max_gap <= latest["previous_time"]) & (latest["label"] != FAILS)
+    bridged &= latest["previous_time"] > -np.inf
+    latest = where(latest, bridged & (latest["previous_label"] != FAILS))
+    if not len(latest):
+        return 0
+    time = np.quantile(latest["previous_time"], 0.99, method="higher")
+    latest = where(latest, (latest["previous_time"] <= time) & (time < latest["time"]))
+    points = geodesy.to_points(latest["first"], latest["second"], geographic)
+    before = geodesy.to_points(latest["previous_first"], latest["previous_second"], geographic)
+    still = np.linalg.norm(points - before, axis=0) <= radius / 4
+    return _pairs_in_cells(points[:, still], radius / 4)
+
+
+def _pairs_in_cells(points: Array, side: float) -> int:
+    _, counts = _cells(points, side)
     return int((counts * (counts - 1) // 2).sum())
 
 

@@ -1,7 +1,7 @@
 """Joins each new segment with the earlier ones that overlap it in time and come near it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tidewalk.space.contacts.crossings import (
     VERDICT_MASK,
     signal_pairs,
 )
-from tidewalk.space.contacts.crowds import TooManyContacts, least_contacts
+from tidewalk.space.contacts.crowds import TooManyContacts, foreseen_contacts, least_contacts
 from tidewalk.space.contacts.index import SegmentIndex
 from tidewalk.space.contacts.pieces import GridScale
 from tidewalk.space.contacts.segment_pairs import VECTORS, Lot
@@ -45,8 +45,8 @@ class Join:
     archive's end is also joined with the archive.
     """
 
-    def __init__(self, options: SpaceOptions) -> None:
-        self._options = options
+    def __init__(self, options: SpaceOptions, latest_pings: Callable[[], Array] | None) -> None:
+        self._options, self._latest_pings = options, latest_pings
         self._solved, self._measured = np.zeros(VECTORS, SOLVED), np.zeros(VECTORS, MEASURED)
         self._segments, self._count = np.zeros(0, SEGMENT), 0
         self._spare = np.zeros(0, SEGMENT)
@@ -84,7 +84,7 @@ class Join:
             if max(count, span_count) > most:
                 break
             if unchecked and count > _SPARE_SIGNALS:
-                self._refuse_crowd(new)
+                self._refuse_crowd(new, geographic)
                 unchecked = False
             if options.tracks_details:
                 self._spans = grown(self._spans, span_count + lot.size)
@@ -106,12 +106,16 @@ class Join:
         for part in np.array_split(new, min(_PARTS, len(new))):
             yield from self.signals(part, frontier, geographic, codes)
 
-    def _refuse_crowd(self, new: Array) -> None:
-        """Raise if these segments are sure to pass the limit, before their signals pile up."""
+    def _refuse_crowd(self, new: Array, geographic: bool) -> None:
+        """Raise if the pings in hand are sure to pass the limit, before their signals pile up."""
         segments, radius = self._segments[: self._count], self._index.scale.radius
-        for time in np.quantile(new["start"], [0.5, 1]).tolist():
-            if least_contacts(segments, time, radius) > self._options.max_contacts:
-                raise TooManyContacts
+        times = np.quantile(new["start"], [0.5, 1]).tolist()
+        counts = [least_contacts(segments, time, radius) for time in times]
+        if self._latest_pings:
+            latest, max_gap = self._latest_pings(), self._options.max_gap
+            counts.append(foreseen_contacts(latest, max_gap, geographic, radius))
+        if max(counts) > self._options.max_contacts:
+            raise TooManyContacts
 
     def _pairs(self, first: int, extent: Extent) -> Iterator[Lot]:
         """The pairs of the segments from row `first` on, with each other and all before them."""

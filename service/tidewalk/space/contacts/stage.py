@@ -1,6 +1,7 @@
 """The contacts stage, which finds the instants at which pairs of objects meet and part."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -22,9 +23,11 @@ class Contacts:
     It keeps nothing by slot, so it has nothing to forget of an object that it no longer mentions.
     """
 
-    def __init__(self, options: SpaceOptions, events: bool) -> None:
+    def __init__(
+        self, options: SpaceOptions, events: bool, latest_pings: Callable[[], Array] | None = None
+    ) -> None:
         self._options, self._events = options, events
-        self._join = Join(options)
+        self._join = Join(options, latest_pings)
         self._open = OpenContacts(options.max_contacts)
         self._details = Details(options.radius) if options.tracks_details else None
         self._history = History(options)

@@ -254,6 +254,10 @@ class Tracks:
         labels = np.concatenate([*own, self._motion.labels()])
         stored.check((labels < label_count) | (labels == FAILS), "a ping's label is out of range")
 
+    def latest_pings(self) -> Array:
+        """Each device's latest two, by slot."""
+        return self._buffer.latest(self._slot_count)
+
     def latest_labels(self, slots: Array) -> Array:
         labels: Array = self._buffer.latest(self._slot_count)["label"][slots]
         return labels

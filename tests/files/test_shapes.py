@@ -109,7 +109,8 @@ def test_nested_json_lines_are_read_and_broken_lines_rejected(read):
     line = json.dumps({"id": "entity-1", "vehicle": vehicle})
     result = read("pings", f'{line}\n\n{{"id": \n[1]\n', "feed.jsonl")
     assert result.rows == [("007", NOON, 30.25, -97.5)]
-    assert result.rejects == [(3, "not a JSON event"), (4, "not a JSON event")]
+    reason = "not a JSON event, or one without any of the fields"
+    assert result.rejects == [(3, reason), (4, reason)]
 
 
 def test_a_json_object_is_no_id(read):

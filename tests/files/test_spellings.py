@@ -18,6 +18,9 @@ SEMICOLONS = CLEAN.replace(",", ";")
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "crlf": CLEAN.replace("\n", "\r\n"),
+    "a date and a time under other names": CLEAN.replace("time", "GMT Date,GMT Time")
+    .replace(" 15:", ",15:")
+    .replace(" 00:", ",00:"),
     "cr": CLEAN.replace("\n", "\r"),
     "no final line end": CLEAN.strip(),
     "decimal commas": SEMICOLONS.replace(".", ","),

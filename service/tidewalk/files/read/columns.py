@@ -75,6 +75,12 @@ class Chooser(NamedTuple):
         for field, wanted in self.given.items():
             if wanted and not ranks[field]:
                 raise InputError(f"--fields names a column {wanted!r}, but has {listing(names)}")
+        # As with GMT Date beside GMT Time, where both names fit a time.
+        times = ranks.get("time", {})
+        if "date" not in self.given and not ranks.get("date", True):
+            days = {column: rank for column, rank in times.items() if column.holds_days()}
+            if days and any(map(Column.holds_times_of_day, times)):
+                ranks |= {"date": days, "time": {c: times[c] for c in times if c not in days}}
         # A form with usual names goes before one whose names only have the right words.
         form = min(
             self._forms(),

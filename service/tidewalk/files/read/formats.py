@@ -96,7 +96,7 @@ class JsonLines(Source):
         cell = pl.col(*cells)
         flaw = (
             pl.when(pl.all_horizontal(cell.is_null()) & record.str.contains(r"\S"))
-            .then(pl.lit("not a JSON event"))
+            .then(pl.lit("not a JSON event, or one without any of the fields"))
             .when(pl.any_horizontal(cell.str.contains(_NESTED)))
             .then(pl.lit("an object or array stands for a value"))
         )

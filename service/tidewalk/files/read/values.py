@@ -56,6 +56,12 @@ class Column:
         steps = self.head.cast(pl.Int64, strict=False).diff()[1:]
         return len(self.head) >= 8 and steps.eq_missing(1).all()
 
+    def holds_days(self) -> bool:
+        return mostly(self.head, _DATE)
+
+    def holds_times_of_day(self) -> bool:
+        return mostly(self.head, r"^\d\d?:\d\d")
+
     def is_finer_time(self, other: "Column") -> bool:
         """Whether the other is only a day, or a second of the minute, beside these whole times."""
         coarse = not mostly(other.head, _MOMENT) and self.head.n_unique() > other.head.n_unique()

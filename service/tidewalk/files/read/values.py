@@ -8,6 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from tidewalk.files.read.numbers import NUMBER
+from tidewalk.files.read.times import TIME_OF_DAY
 
 _MOMENT = r"\d:\d\d|^1\d{9}(\d{3})*([.,]\d*)?$"  # a time of day, or an epoch from 2001 to 2033
 _DATE = r"^\d{1,4}[-/.]\d\d?[-/.]\d{2,4}$"
@@ -60,7 +61,7 @@ class Column:
         return mostly(self.head, _DATE)
 
     def holds_times_of_day(self) -> bool:
-        return mostly(self.head, r"^\d\d?:\d\d")
+        return mostly(self.head, TIME_OF_DAY)
 
     def is_finer_time(self, other: "Column") -> bool:
         """Whether the other is only a day, or a second of the minute, beside these whole times."""

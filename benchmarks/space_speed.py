@@ -52,7 +52,7 @@ class Drive:
 
 def snapshots():
     rows = []
-    for name, fleet, target in (("cars", fleets.cars(), 2), ("walkers", fleets.walkers(), 5)):
+    for name, fleet, target in (("cars", fleets.cars(), 4), ("walkers", fleets.walkers(), 10)):
         drive, ours, theirs = Drive(fleet), [], []
         for _ in range(ROUNDS):
             batches = drive.take(40)

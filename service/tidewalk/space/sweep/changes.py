@@ -15,7 +15,7 @@ from tidewalk.space.sweep.tallies import Tallies, add_noted_triangles, count_con
 # The start or the end of a contact between two slots.
 CHANGE = layout(time="f8", a="u4", b="u4", starts="i8")
 
-_NEAR_AHEAD, _FAR_AHEAD = 4, 9
+_NEAR_AHEAD, _FAR_AHEAD = 4, 12
 _FAR_BEYOND_CACHE = 50_000  # nodes; with fewer, fetching their neighbours does not pay
 
 
@@ -82,6 +82,8 @@ def _look_ahead(
         prefetch(state.groups, member["group"])
         prefetch(components.records, member["component"])
         if len(tallies.records) > _FAR_BEYOND_CACHE:
+            prefetch(state.members, member["next"])
+            prefetch(state.members, member["previous"])
             start, end = bounds(neighbours, widen(node))
             for other in neighbours.items[start : min(end, start + 8)]:
                 prefetch(state.marks, other)

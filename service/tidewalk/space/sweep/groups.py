@@ -6,7 +6,7 @@ that changes group is logged, so that `components.settle` can name the outcome o
 
 from typing import NamedTuple
 
-from tidewalk.core.intrinsics import unsigned, widen
+from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.core.lists import Lists
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout
@@ -126,7 +126,9 @@ def _follow_edge(
     of the edges that are yet to be followed.
     """
     found, head, tail = side
-    prefetch_neighbours(neighbours, state.queue[unsigned(min(head + _LOOK_AHEAD, tail - 1))])
+    coming = state.queue[unsigned(min(head + _LOOK_AHEAD, tail - 1))]
+    prefetch_neighbours(neighbours, coming)
+    prefetch(state.marks, coming)
     node = state.queue[unsigned(found)] = state.queue[unsigned(head)]
     seen, state.marks[node] = state.marks[node], mark
     tail = copy_neighbours(neighbours, node, seen != mark, state.queue, tail)

@@ -31,7 +31,7 @@ _ROW_TYPES = {
     "move_rows": MOVE_ROW,
 }
 _NOTES = 128
-_MOST_ROWS = 2**20
+_MOST_ROWS = 2**22
 _TOO_MANY_TO_COPY = 8192
 
 

@@ -96,7 +96,7 @@ class TimeQueue:
         self._firsts: list[float] = []
         self._blocks: dict[int, tuple[Array, str, Array]] = {}  # by the id of their run
         self._block_count = 0
-        self.count = 0
+        self.count, self.first_time = 0, np.inf
 
     def add(self, run: Array) -> None:
         """Take ownership of records that are in time order."""
@@ -108,12 +108,11 @@ class TimeQueue:
             run = in_time_order(joined([self._runs.pop(), run]))
         self._runs.append(run)
         self._firsts.append(float(run["time"][0]))
-
-    @property
-    def first_time(self) -> float:
-        return min(self._firsts, default=np.inf)
+        self.first_time = min(self.first_time, self._firsts[-1])
 
     def take_before(self, time: float) -> Array:
+        if time <= self.first_time:
+            return self._none
         due = [index for index, first in enumerate(self._firsts) if first < time]
         parts = []
         for index in reversed(due):
@@ -122,7 +121,8 @@ class TimeQueue:
             parts.append(run[:cut])
             self.count -= cut
             self._keep(index, run[cut:])
-        return in_time_order(joined(parts[::-1])) if parts else self._none
+        self.first_time = min(self._firsts, default=np.inf)
+        return in_time_order(joined(parts[::-1]))
 
     def _keep(self, index: int, rest: Array) -> None:
         """Put what is left of a run in its place."""

@@ -31,7 +31,7 @@ _ROW_TYPES = {
     "move_rows": MOVE_ROW,
 }
 _NOTES = 128
-_MOST_ROWS = 2**22
+_MANY_CHANGES = 2**18
 _TOO_MANY_TO_COPY = 8192
 
 
@@ -95,7 +95,8 @@ class Sweep:
     ) -> tuple[int, int]:
         """One call of `apply_changes`, with room for so many rows that it is usually the last."""
         # An instant writes at most one row for each node to each output.
-        room = self._room + min(4 * (len(changes) - instant), _MOST_ROWS) + 1
+        expected = 4 * min(len(changes) - instant, max(_MANY_CHANGES, self._room))
+        room = self._room + expected + 1
         outputs = {
             name: memory.records(room if self._events or name != "move_rows" else 0)[:room]
             for name, memory in self._memories.items()

@@ -83,7 +83,7 @@ def resident(field):
 
 
 def at_scale(nodes, edges_per_node):
-    """Build a graph, and change it until its history of movement is full."""
+    """Build a graph and change it. Up to 200,000 nodes, that fills its history of movement."""
     warm_up(GraphOptions())
     edges, graph = power_law_edges(nodes, edges_per_node), EvolvingGraph()
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far

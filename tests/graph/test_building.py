@@ -119,3 +119,14 @@ def test_the_contexts_follow_edges_that_surprise_and_not_those_that_come_back():
                 graph.refresh()
         turns.append(np.linalg.norm(graph.state().arrays["contexts"] - before))
     assert turns[1] > 5 * turns[0]
+
+
+def test_a_few_edges_among_isolated_nodes_do_not_start_a_build(communities):
+    graph = built(communities)
+    graph.delete_edges(communities)
+    graph.refresh()
+    before = graph.stats()["tokens_trained"]
+    graph.add_edges(np.arange(10).reshape(5, 2))
+    graph.refresh()
+    # Ten nodes earn 1,000 tokens each. The smallest build has 12,000.
+    assert graph.stats()["tokens_trained"] - before < 11_500

@@ -4,7 +4,7 @@ from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology.topology import Topology
 
 _NODE, _TEXT_ID, _WALK, _STEP = 300, 130, 16, 13
-_EDGE, _EDGE_WEIGHT, _EDGE_TIME = 70, 18, 8
+_EDGE, _EDGE_WEIGHT, _EDGE_TIME = 65, 18, 8
 
 
 def bytes_needed(options: GraphOptions, topology: Topology, movement_rows: int) -> int:

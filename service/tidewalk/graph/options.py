@@ -55,7 +55,7 @@ class GraphOptions(BaseModel):
     q: float = Field(
         1.0, ge=0.001, le=1000, description="node2vec's in-out bias: higher stays closer to home."
     )
-    walks_per_node: int = Field(4, ge=1, le=100_000, description="Stored walks from each node.")
+    walks_per_node: int = Field(3, ge=1, le=100_000, description="Stored walks from each node.")
     walk_length: int = Field(10, ge=2, le=1000, description="Nodes in a walk.")
 
     dimensions: int = Field(128, ge=1, le=4096, description="Length of a vector.")

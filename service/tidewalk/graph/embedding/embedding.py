@@ -1,4 +1,4 @@
-"""Holds the nodes' vectors, and trains them on the parts of the walks that have changed."""
+"""Holds the nodes' vectors, and trains them where the graph has changed."""
 
 import math
 import time
@@ -39,7 +39,7 @@ _SURPRISE = 2.0  # the strain that an edge adds by surprising, in shares of the 
 NOISE_POWER = 0.5
 _NOISE_PER_NODE = 8
 # Work goes in parts of this size, which bounds the memory for copies.
-_TOKENS_AT_A_TIME, _ROWS_AT_A_TIME = 40_000, 8192
+_TOKENS_AT_A_TIME, _ROWS_AT_A_TIME = 20_000, 4096
 _MIN_TIMED_TOKENS = 100_000
 
 
@@ -152,7 +152,7 @@ class Embedding:
         self.reserve(corpus.slot_count)
         self.movement.begin(now)
         graph, options = topology.graph, self.options
-        builds = corpus.changed_share > REBUILD_ABOVE and topology.count("edges") > 0
+        builds = self._is_mostly_new(corpus.changed_share, topology.count("edges"))
         new = self._start_vectors(topology, propagates=builds and not self._warm)
         if builds:
             degree = degrees(graph)
@@ -168,6 +168,12 @@ class Embedding:
         corpus.mark_trained()
         return moved
 
+    def _is_mostly_new(self, changed_share: float, edges: int) -> bool:
+        """A few edges among many isolated nodes are no new graph, however fast they turn over."""
+        if changed_share <= REBUILD_ABOVE:
+            return False
+        return bool(2 * changed_share * edges > REBUILD_ABOVE * np.count_nonzero(self.has_vector))
+
     def _start_vectors(self, topology: Topology, propagates: bool) -> Ints:
         """Give a starting vector to each node that has had an edge and has none."""
         if not self.new_nodes:
@@ -181,7 +187,7 @@ class Embedding:
             for slot, name in zip(slots, topology.ids.texts(slots), strict=True):
                 if name in self._warm:
                     self.vectors[slot], self.has_vector[slot] = self._warm[name], True
-                    self.contexts[slot] = 0
+                    self.model.contexts[slot] = usual[1]
         self.has_vector[slots] |= propagates
         others = slots[~self.has_vector[slots]]
         start_among_neighbours(topology.graph, others, self.has_vector, self.model, usual)

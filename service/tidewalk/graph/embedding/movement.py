@@ -43,7 +43,10 @@ class _Period:
         new = np.flatnonzero(self._rows[slots] == 0)
         first, self.used = self.used, self.used + len(new)
         self._rows[slots[new]] = np.arange(first, self.used)
-        self._directions = grown(self._directions, self.used)
+        if self.used > len(self._directions):
+            # Rows take no memory until they are written, so room for all slots spares later copies.
+            room = max(self.used + self.used // 2, len(self._rows) + 1)
+            self._directions = grown(self._directions[:first], room)
         largest = np.abs(vectors := vectors[new]).max(axis=1, keepdims=True, initial=1e-30)
         self._directions[first : self.used] = np.rint(vectors * (_SCALE / largest))
 

@@ -36,7 +36,7 @@ _BASE_SCORE, _POPULARITY = -3.0, 0.5  # skip-gram's score, and what a unit of lo
 _AHEAD = 6  # arcs whose vectors are on their way into the cache
 _ROWS_AT_A_TIME = 512
 _SAMPLE = 16_384  # rows that are enough to estimate a covariance
-_RIDGE = 1e-3  # keeps whitening finite where there are fewer nodes than dimensions
+_RIDGE = 1e-5  # keeps whitening finite where there are fewer nodes than dimensions
 
 
 def propagate(
@@ -80,7 +80,7 @@ def _whiten(matrix: Vectors, slots: Ints, dimensions: int) -> None:
     """Map these rows so that no two dimensions correlate. They stay about as long."""
     sample = matrix[_as_index(_sample(slots)), :dimensions]
     moments = sample.T @ sample * np.float32(dimensions / _LENGTH**2 / len(sample))
-    moments[np.diag_indices(dimensions)] += _RIDGE
+    moments[np.diag_indices(dimensions)] += _RIDGE * dimensions
     inverse, _ = lapack.strtri(linalg.cholesky(moments, check_finite=False))
     for rows in _blocks(slots):
         block = matrix[rows, :dimensions].T

@@ -14,12 +14,12 @@ NOVEL_TOKENS = 1000
 # The most that one refresh spends on fresh walks: so many for each node, or so many in all.
 MOST_PER_NODE, MOST_IN_A_SMALL_GRAPH = 40, 200_000
 # A fresh walk is there for the sake of its first node, which learns this much faster.
-START_BOOST = 12.0
+START_BOOST = 8.0
 # The contexts are the frame in which vectors have their meaning. While they fit the graph they
 # move at this share of the rate, so that a vector can follow its node without the others drifting.
 STEADY_CONTEXTS = 0.005
 # Weight decay keeps the norms bounded on any stream. It is stronger where only the vectors bear it.
-DECAY, DECAY_ALONE = 0.05, 0.15
+DECAY, DECAY_ALONE = 0.05, 0.09
 
 # After propagation, skip-gram only has to adjust the vectors.
 BUILD_PER_EDGE_END, BUILD_PER_NODE, BUILD_IN_A_SMALL_GRAPH = 0.7, 30, 12_000

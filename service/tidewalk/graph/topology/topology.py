@@ -21,6 +21,7 @@ from tidewalk.graph.topology.weighing import LIGHTEST, NO_MARKS
 from tidewalk.input_rules.edges import is_bad_weight
 from tidewalk.input_rules.times import EARLIEST, NANOSECONDS_UNTIL
 
+_LONG_LOG = 1_000_000
 _EDGE_FIELDS = ("source", "target", "weight")
 _COUNT_PLACES = {name: place for place, name in enumerate(adjacency.COUNT_NAMES)}
 _CREATES_NODES = SETS_EDGE | (np.arange(len(Op)) == Op.ADD_NODE)
@@ -118,7 +119,11 @@ class Topology:
 
     def clear_change_log(self) -> None:
         """Note that the walks have been repaired, which frees the slots of deleted nodes."""
-        if gone := adjacency.clear_change_log(self.graph):
+        logged, gone = self.count("changed_edges"), adjacency.clear_change_log(self.graph)
+        if logged > _LONG_LOG:  # new zeros take no memory until they are written
+            unused = np.zeros(len(self.graph.edges), np.int32)
+            self.graph = self.graph._replace(changed_edges=unused)
+        if gone:
             self.ids.release(self.graph.changed_nodes[:gone])
             if self._kinds:
                 self._kinds.release(self.graph.changed_nodes[:gone])
@@ -176,14 +181,14 @@ class Topology:
         lengths = [len(column) for column in changes if column is not None]
         if len(set(lengths)) > 1:
             raise InputError(f"the columns differ in length: {lengths}")
-        ops, weights = np.array(changes.op, np.uint8), np.array(changes.weight, np.float64)
+        ops, weights = np.array(changes.op, np.uint8), np.require(changes.weight, np.float64, "CWE")
         if ops.max(initial=0) >= len(Op):
             raise InputError(f"there is no op {ops.max()}")
         if not self._options.weighted:
             ops[ops == Op.INCREMENT] = Op.ADD
             ops[ops == Op.EXTEND] = Op.ADD
             ops[ops == Op.DECREMENT] = Op.DELETE
-            weights[:] = np.nan
+            weights = np.full(len(ops), np.nan)
         return ops, weights
 
     def _find_ends(self, changes: Changes) -> Ints:

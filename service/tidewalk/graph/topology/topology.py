@@ -181,7 +181,10 @@ class Topology:
         lengths = [len(column) for column in changes if column is not None]
         if len(set(lengths)) > 1:
             raise InputError(f"the columns differ in length: {lengths}")
-        ops, weights = np.array(changes.op, np.uint8), np.require(changes.weight, np.float64, "CWE")
+        ops, weights = (
+            np.array(changes.op, np.uint8),
+            np.require(changes.weight, np.float64, ["C", "W", "E"]),
+        )
         if ops.max(initial=0) >= len(Op):
             raise InputError(f"there is no op {ops.max()}")
         if not self._options.weighted:

@@ -15,7 +15,7 @@ def test_memory_redis_and_the_journal_stay_flat_as_things_come_and_go(site, long
     if not long_run:
         pytest.skip(f"takes {MINUTES} minutes; run it with --long")
     # What a network remembers up to a bound reaches that bound in the first third of the run.
-    names = graph, space = site.graph(), site.space(max_departed=2_000, max_history=100_000)
+    names = graph, space = site.graph(), site.space()
     site.configure(journal_bytes=4 * 2**20)
     samples = []
 
@@ -28,7 +28,11 @@ def test_memory_redis_and_the_journal_stay_flat_as_things_come_and_go(site, long
             "journal records": sum(records),
         }
 
-    with Load(site, [graph], [space], size=500, tick_seconds=0.1, partitions=1) as load:
+    # Only on one partition can the load delete nodes.
+    with (
+        Load(site, [graph], [], size=500, tick_seconds=0.1, partitions=1) as load,
+        Load(site, [], [space], size=100, tick_seconds=0.024, partitions=6),
+    ):
         worker = psutil.Process(site.start().process.pid)
         moments.wait_for_steps(site, names)
         deadline = time.monotonic() + MINUTES * 60
@@ -42,6 +46,8 @@ def test_memory_redis_and_the_journal_stay_flat_as_things_come_and_go(site, long
             f"{what}, 90th percentile: {middle:,.0f} in the middle third, {last:,.0f} in the last"
         )
         assert last < 1.1 * middle
-    wait_until_done(site, graph)
+    for name in names:
+        wait_until_done(site, name)
+    assert len(site.latest(space, "centrality")) < 30_000  # of 75,000 objects
     stop_workers(site)
     assert_topics_equal_graph(site, graph, load.plain)

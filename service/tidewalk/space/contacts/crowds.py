@@ -53,7 +53,7 @@ def foreseen_contacts(latest: Array, max_gap: float, geographic: bool, radius: f
     if not len(latest):
         return 0
     time = np.quantile(latest["previous_time"], 0.99, method="higher")
-    latest = where(latest, (latest["previous_time"] <= time) & (time < latest["time"]))
+    latest = where(latest, (latest["previous_time"] <= time) & (time <= latest["time"]))
     points = geodesy.to_points(latest["first"], latest["second"], geographic)
     before = geodesy.to_points(latest["previous_first"], latest["previous_second"], geographic)
     still = np.linalg.norm(points - before, axis=0) <= radius / 4

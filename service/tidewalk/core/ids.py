@@ -165,7 +165,7 @@ class Ids:
                 return slots
             distinct, rows = np.unique(column, return_inverse=True)
             return self._look_up_texts(list(map(str, distinct.tolist())))[rows]
-        if self.numeric:
+        if self.numeric and len(self):
             numbers = [as_integer(_text(name)) for name in column]
             slots = self._find(np.array([number or 0 for number in numbers], np.int64))
             slots[[number is None for number in numbers]] = -1

@@ -143,7 +143,7 @@ def pings():
     rows = [
         row("JSON, one event a message", rig.lines),
         row("the same, compressed with zstd", rig.lines, **{"compression.type": "zstd"}),
-        row("the same, in batches of ten", rig.lines, **{"batch.num.messages": 10}),
+        row("the same, in batches of 100", rig.lines, **{"batch.num.messages": 100}),
         row("arrays of 100", arrays),
         row("`fields` with dotted paths", nested, {"fields": NESTED}),
         row("times in ISO 8601", iso_times),

@@ -24,7 +24,7 @@ from tests.site import TIDEWALK
 WARM_UP, PINGS, FAUST_MESSAGES = 2_000_000, 6_000_000, 100_000
 STREAMS = "Kafka Streams, which only parses and writes pings"
 WHEN_KNOWN = "from when both have reported 2 s past it"
-FILL_RATE = 20  # the seconds of the past that `live_delays` can send and take in one
+FILL_RATE = 12  # the seconds of the past that `live_delays` can send and take in one
 
 
 def rate_row(what, count, wall, cpu, ours=None):
@@ -175,10 +175,10 @@ def live_delays(partitions, past, seconds):
         site.create_topic(site.input_topic(name), partitions)
         site.start()
         site.wait_status(name, phase="running")
-        fleet, start = fleets.unsynchronised(rig.CARS), int(time.time() + 15 + past / FILL_RATE)
+        fleet, start = fleets.unsynchronised(rig.CARS), int(time.time() + 10 + past / FILL_RATE)
         frames = (rig.ping_frame(batch, start - past) for batch in fleet)
         rig.send_as_arrays(site, name, itertools.islice(frames, past))
-        site.wait_status(name, events=past * rig.CARS, busy=False)
+        site.wait_status(name, events=past * rig.CARS)
         live = rig.pl.concat(itertools.islice(frames, seconds))
         timed = list(zip(live["time"], rig.lines(live), live["id"], strict=True))
         assert time.time() < start - 2, "lower FILL_RATE"
@@ -222,7 +222,7 @@ def contact_latency():
 
 def partitions():
     rows = [
-        {"partitions": count} | percentiles(live_delays(count, past=20, seconds=30)[WHEN_KNOWN])
+        {"partitions": count} | percentiles(live_delays(count, past=0, seconds=30)[WHEN_KNOWN])
         for count in (1, 6)
     ]
     record("service-partitions", rows)

@@ -34,8 +34,8 @@ class Cells(NamedTuple):
     sizes: Indices  # 0 where the path leads nowhere, or NOT_A_SCALAR
     numbers: NDArray[np.float64]  # NaN for a scalar that is not a number, or is a rare one
 
-    def take(self, rows: slice | Indices) -> "Cells":
-        return Cells._make(column[..., rows] for column in self)
+    def take(self, rows: Indices) -> "Cells":
+        return Cells._make(np.take(column, rows, axis=-1) for column in self)
 
 
 class _Tree(NamedTuple):
@@ -75,7 +75,7 @@ class Scanner:
         cells = Cells(message, item, starts, sizes, np.empty(shape))
         recognised, stack = np.zeros(len(messages), bool), np.empty((_MAX_DEPTH, 3), np.int64)
         count = _scan(*text, self._tree, stack, np.empty(_MAX_STEPS, _STEP), cells, recognised)
-        return cells.take(slice(count)), recognised
+        return Cells._make(column[..., :count] for column in cells), recognised
 
 
 @kernel

@@ -41,7 +41,7 @@ def test_a_batch_that_has_killed_three_workers_halts_its_network_alone(site, mon
     reason = site.wait_status(name, phase="halted")["reason"]
     assert reason.startswith("3 workers in a row have died on its next batch")
     site.wait_status(healthy, phase="running", edges=1)
-    assert "of the 1 message in hand, 1 went to" in site.run("skip", name)
+    assert "1 message went to" in site.run("skip", name)
     site.send(name, [{"source": 1, "target": 2}])
     site.wait_status(name, phase="running", edges=1)
 

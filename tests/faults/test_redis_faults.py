@@ -129,5 +129,5 @@ def test_a_worker_follows_a_failover_and_takes_orders_from_a_redis_without_getde
         site.redis = redis.Redis("127.0.0.1", new.port)
         site.send(name, [[{"source": 1, "target": 2}, {"source": 3, "target": 4}]])
         site.wait_status(name, phase="halted")
-        assert f"1 went to tidewalk.{name}.rejected" in site.run("skip", name)
+        assert f"1 message went to tidewalk.{name}.rejected" in site.run("skip", name)
         site.wait_status(name, phase="running")

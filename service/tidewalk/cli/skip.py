@@ -29,7 +29,9 @@ def skip(settings: "Settings", network: str) -> None:
     cause, counts = asyncio.run(commands.skip(settings, connect(settings), network, SYSTEM_CLOCK))
     click.echo(f"{network} goes on past this: {cause}")
     if counts["messages"] or counts["dropped"]:
-        in_hand, topic = counted(counts["messages"], "message"), topic_name(network, "rejected")
-        click.echo(f"of the {in_hand} in hand, {counts['rejected']:,} went to {topic}")
+        rejected, topic = counted(counts["rejected"], "message"), topic_name(network, "rejected")
+        click.echo(
+            f"{rejected} went to {topic}; the batch that halted it had {counts['messages']:,}"
+        )
     if counts["dropped"]:
         click.echo(f"{counted(counts['dropped'], 'earlier ping')}, not yet final, went there too")

@@ -59,7 +59,7 @@ class PlainHistory:
             other: vectors[node] @ contexts[other]
             + (contexts[node] + 3 * shift) @ unit(vectors[other])
             + 0.3 * np.log(degree[other])
-            + 0.75 * relevance * np.log(0.1 + self.level[other])
+            + 0.9 * relevance * np.log(0.1 + self.level[other])
             for other in degree
             if other != node and (node, other) not in arcs
         }

@@ -5,7 +5,7 @@ The score of candidate b for node a has four terms:
     vector(a) · context(b) + context(a) · direction(b)    walks often have them side by side
     + 3 × (latest(a) − direction(a)) · direction(b)       b is like those whom a linked to last
     + 0.3 × log(degree of b)                              b is popular; 0.1 between two kinds
-    + 0.75 × relevance × log(0.1 + activity of b)         b is gaining edges now
+    + 0.9 × relevance × log(0.1 + activity of b)          b is gaining edges now
 
 A direction is a vector at length 1, and latest(a) is the mean direction of a's latest neighbours.
 """
@@ -23,7 +23,7 @@ from tidewalk.graph.topology.adjacency import degrees, find_edges
 from tidewalk.graph.topology.topology import Topology
 
 # docs/benchmarks/graph.md says how these were chosen.
-_LATEST_WEIGHT, _DEGREE_WEIGHT, _ACTIVITY_WEIGHT = 3.0, 0.3, 0.75
+_LATEST_WEIGHT, _DEGREE_WEIGHT, _ACTIVITY_WEIGHT = 3.0, 0.3, 0.9
 # A graph of two kinds is trained for longer, so its contexts tell most of who is popular.
 _DEGREE_WEIGHT_OF_TWO_KINDS = 0.1
 _IDLE_ACTIVITY = 0.1  # a node that has been quiet for long is not ruled out

@@ -27,9 +27,13 @@ from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology.adjacency import Adjacency, degrees
 
 # docs/benchmarks/graph.md says how these were chosen.
-_WHITENINGS, _SPREADS = 4, 2  # each whitening stands between two runs of so many passes
+_SPREADS = 2  # each whitening stands between two runs of so many passes
+# In a larger graph a community is a smaller part of the random start, and takes longer to emerge.
+_NODES, _WHITENINGS = (12_500, 200_000), (4, 16)
 _OWN_SHARE = 0.25  # what a node keeps of its own vector, beside its neighbours' mean
-_HUB_DISCOUNT = 0.45  # a neighbour counts by its degree to minus this power
+# A neighbour counts by its degree to minus this power over the number of whitenings. Where those
+# are few, hubs would otherwise make all vectors alike.
+_HUB_DISCOUNT = 1.8
 _LENGTH = 2.0
 _BASE_SCORE, _POPULARITY = -3.0, 0.5  # skip-gram's score, and what a unit of log degree adds
 
@@ -65,11 +69,12 @@ def propagate(
 
 def _smooth(graph: Adjacency, slots: Ints, degree: Vectors, model: Model, dimensions: int) -> None:
     shares, total = np.zeros(len(graph.arcs.items), np.float32), aligned_rows(1, dimensions)
-    _weigh_arcs(graph, slots, degree ** np.float32(-_HUB_DISCOUNT), shares)
-    for whitenings in range(_WHITENINGS + 1):
+    rounds = round(float(np.interp(np.log(len(slots)), np.log(_NODES), _WHITENINGS)))
+    _weigh_arcs(graph, slots, degree ** np.float32(-_HUB_DISCOUNT / rounds), shares)
+    for whitenings in range(rounds + 1):
         if whitenings:
             _whiten(model.vectors, slots, dimensions)
-        if whitenings == _WHITENINGS:
+        if whitenings == rounds:
             for rows in _blocks(slots):
                 model.contexts[rows] = model.vectors[rows]
         for _ in range(_SPREADS):

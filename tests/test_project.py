@@ -1,4 +1,5 @@
 import ast
+import gc
 import re
 from pathlib import Path
 
@@ -73,6 +74,8 @@ def cycles(trees):
 
 @pytest.fixture(scope="module")
 def trees():
+    # Python 3.11's parser fails if an earlier test's garbage is finalised in the middle of it.
+    gc.collect()
     return {module_name(path): ast.parse(path.read_text()) for path in SOURCE.rglob("*.py")}
 
 

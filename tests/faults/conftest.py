@@ -27,4 +27,4 @@ def own_redis(local_programs, tmp_path):
 @pytest.fixture
 def load_on_own_redis(servers, own_redis, tmp_path):
     with Site(tmp_path, servers.kafka, own_redis.address) as site:
-        yield load_on(site, size=40, tick_seconds=0.02)
+        yield load_on(site)

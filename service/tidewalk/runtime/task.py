@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from operator import ge
 from typing import Any, NamedTuple
 
 from tidewalk.errors import Halt, LimitError
@@ -123,7 +122,7 @@ class Task:
         self._count_skipped()
 
     def _count_skipped(self) -> None:
-        if self._skipping and all(map(ge, self.status.offsets, self._skipping.halted_at.offsets)):
+        if self._skipping and self._skipping.halted_at.is_reached_by(self.status.offsets):
             (_, messages, rejected), self._skipping = self._skipping, None
             self.status.skipped = Skipped(
                 messages=messages, rejected=self.status.rejected - rejected, dropped=self._dropped

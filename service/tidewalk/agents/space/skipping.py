@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from operator import ge
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ class Refusal:
         # Medians, since some clocks are wrong.
         if len(refused):
             self.latest = float(np.median(events.time[refused]))
-        elif all(map(ge, batch.position.offsets, self._halted_at.offsets)):
+        elif self._halted_at.is_reached_by(batch.position.offsets):
             self.lapsed = bool(np.median(events.time[pings]) > self.latest + self._max_gap)
         return events.take(np.delete(np.arange(len(events.kind)), refused))
 

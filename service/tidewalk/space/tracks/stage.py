@@ -197,7 +197,7 @@ class Tracks:
     def present(self) -> tuple[float, Array]:
         """The latest time, and the objects that were heard within max_gap of it and passed."""
         time = self.known_until if self.finished else self._clock.present()
-        heard = self._buffer.latest(self._slot_count)["time"]
+        heard = self.latest_pings()["time"]
         slots = np.flatnonzero(heard > -math.inf)
         slots = slots[np.abs(time - heard[slots]) <= self._options.max_gap]
         gone = self._motion.has_left(slots) & (heard[slots] <= self.last_heard(slots))
@@ -205,7 +205,7 @@ class Tracks:
 
     def carried_forward(self, slots: Array, time: float, geographic: bool) -> Array:
         """Where these objects would be if they went on as before, as points of shape (3, n)."""
-        latest, options = self._buffer.latest(self._slot_count).take(slots), self._options
+        latest, options = self.latest_pings().take(slots), self._options
         points = geodesy.to_points(latest["first"], latest["second"], geographic)
         if options.motion == "hold":
             return points
@@ -249,7 +249,7 @@ class Tracks:
 
     def check_labels(self, stored: StateReader, label_count: int) -> None:
         """Refuse a restored state in which a ping has a label that there is not."""
-        devices = self._buffer.latest(self._slot_count)
+        devices = self.latest_pings()
         own = (devices["label"], devices["previous_label"], self.waiting()["label"])
         labels = np.concatenate([*own, self._motion.labels()])
         stored.check((labels < label_count) | (labels == FAILS), "a ping's label is out of range")
@@ -259,7 +259,7 @@ class Tracks:
         return self._buffer.latest(self._slot_count)
 
     def latest_labels(self, slots: Array) -> Array:
-        labels: Array = self._buffer.latest(self._slot_count)["label"][slots]
+        labels: Array = self.latest_pings()["label"][slots]
         return labels
 
     def waiting(self) -> Array:

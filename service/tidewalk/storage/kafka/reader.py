@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
+from operator import ge
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
@@ -27,6 +28,9 @@ class Position(NamedTuple):
 
     topic_id: str
     offsets: list[int]
+
+    def is_reached_by(self, offsets: Sequence[int]) -> bool:
+        return all(map(ge, offsets, self.offsets))
 
     def to_json(self) -> dict[str, Any]:
         return {"topic_id": self.topic_id, "offsets": self.offsets}

@@ -10,7 +10,9 @@ from tests.runtime.rig import NAME, edge, graph, pair, space, until
 from tests.runtime.stand_ins import EPOCH
 from tidewalk.agents.space.events import Events
 from tidewalk.agents.space.merge import QUIET_SECONDS
+from tidewalk.events import encode
 from tidewalk.settings import topic_name
+from tidewalk.space.tracks import segments
 
 INPUT = topic_name(NAME, "pings")
 START = EPOCH - 1000
@@ -66,8 +68,8 @@ async def test_one_skip_gets_a_space_past_a_limit(rig, limit, motion, partitions
     end = {"linear": 204, "hold": 214}[motion]
     assert last == [("start", "A", START + 200), ("end", "A", START + end)]
     assert all(each["reason"].startswith("skipped") for each in rig.read("rejected"))
-    if limit in ("max_contacts", "max_objects"):
-        assert {ping["x"] for ping in rejected_pings(rig)} == {900}
+    at_fault = {900} if limit in ("max_contacts", "max_objects") else set()
+    assert {ping["x"] for ping in rejected_pings(rig)} == at_fault
     async with rig.running(settings) as network:
         assert (network.status.phase, network.status.engine["open_contacts"]) == ("running", 0)
 
@@ -177,13 +179,96 @@ async def test_a_crowd_is_named_and_passed_without_harm_to_the_others(
         assert (ends, rig.read("rejected")) == ({("a", START, START + 7 + held)}, [])
 
 
-async def test_the_pings_that_a_skip_discards_are_on_rejected(rig):
-    async with rig.running(space(max_buffered_pings=100, lateness=50)) as network:
-        await rig.send(crowd(range(8), range(10)))
-        await rig.send(crowd(range(8), range(10, 20)))
+async def recovers_the_same(rig, settings):
+    before = rig.network.status.engine
+    for checkpoints in (rig.checkpoints.kept[:], []):
+        rig.checkpoints.kept = checkpoints
+        async with rig.running(settings) as network:
+            assert (network.status.phase, network.status.engine) == ("running", before)
+
+
+def spread(devices, seconds):
+    return [ping | {"x": 900 * ping["id"]} for ping in crowd(devices, seconds)]
+
+
+@pytest.mark.parametrize(
+    ("options", "first", "second", "rejected", "dropped"),
+    [
+        ({"lateness": 50}, spread(range(8), range(10)), spread(range(8), range(10, 40)), 0, 0),
+        ({}, spread(range(8), range(12)), spread(range(8), range(12, 22)), 0, 0),
+        ({"max_gap": 90}, spread(range(9), range(11)), spread(range(8), range(11, 41)), 0, 0),
+        ({}, spread(range(80), [0]), spread(range(80, 130), [0]), 30, 0),
+        (
+            {},
+            [*spread(range(8), range(3)), *spread([9], range(600, 670))],
+            spread(range(8), range(3, 9)),
+            0,
+            70,
+        ),
+    ],
+    ids=["waiting", "kept for late ones", "kept for a silent one", "one instant", "a fast clock"],
+)
+async def test_a_skip_past_max_buffered_pings_rejects_only_what_can_never_fit(
+    rig, options, first, second, rejected, dropped
+):
+    settings = space(max_buffered_pings=100, **options)
+    async with rig.running(settings) as network:
+        await rig.send(first)
+        await rig.send(second)
+        if network.status.phase == "running":  # what is kept counts against the next batch
+            await rig.send(second := spread(range(8), [22]))
+        assert "max_buffered_pings" in network.status.reason
         await skip(rig)
-        assert network.status.skipped == {"messages": 80, "rejected": 80, "dropped": 80}
-    assert pings_in(rejected_pings(rig)) == pings_in(crowd(range(8), range(20)))
+        counts = {"messages": len(second), "rejected": rejected, "dropped": dropped}
+        assert (network.status.phase, network.status.skipped) == ("running", counts)
+    at_fault = first[len(first) - dropped :] + second[len(second) - rejected :]
+    assert pings_in(rejected_pings(rig)) == pings_in(at_fault)
+    await recovers_the_same(rig, settings)
+
+
+async def test_a_skip_past_max_triangles_leaves_out_only_triangles_of_the_crowd(rig):
+    settings = space(triangles=True, max_triangles=1000)
+    trio = [ping | {"x": 0} for ping in crowd("abc", range(5, 30))]
+    async with rig.running(settings) as network:
+        await rig.send(sorted(trio + crowd(range(30), range(20)), key=lambda ping: ping["time"]))
+        await rig.send([{"watermark": START + 10}])
+        await skip(rig)
+        assert network.status.engine["triangles"] == 4060 + 1
+    await recovers_the_same(rig, settings)
+    async with rig.running(settings) as network:
+        await rig.send([{"watermark": START + 100}])
+        assert len(rig.read("contacts")) == 2 * (435 + 3) and not rig.read("rejected")
+        await rig.send([*crowd(range(30), [200, 201]), {"watermark": START + 300}])
+        assert "max_triangles" in network.status.reason  # the order has lapsed
+    starts, ends = (
+        sorted((e["a"], e["b"], e["c"]) for e in rig.read("triangles") if e["op"] == op)
+        for op in ("start", "end")
+    )
+    assert starts == ends and starts[-1] == ("a", "b", "c") and len(starts) < 1000
+
+
+async def test_the_pings_that_a_skip_discards_are_on_rejected(rig, monkeypatch):
+    def far(second, lon):
+        return [{"id": "a", "time": START + second, "lat": 10, "lon": lon}]
+
+    monkeypatch.setattr(segments, "MAX_CHORDS", 1)
+    async with rig.running(space(max_gap=900)) as network:
+        await rig.send(far(0, 10) + far(400, 11))
+        await rig.send(far(800, 12))
+        assert "chords" in network.status.reason
+        await skip(rig)
+        assert network.status.skipped == {"messages": 1, "rejected": 1, "dropped": 2}
+    assert pings_in(rejected_pings(rig)) == [("a", START + second) for second in (0, 400, 800)]
+
+
+async def test_a_long_table_of_events_is_sent_in_parts_and_in_order(rig, monkeypatch):
+    monkeypatch.setattr(encode, "_ROWS_AT_ONCE", 4)
+    async with rig.running(space()) as network:
+        later = [*crowd(range(5), [20, 21]), {"watermark": START + 50}]
+        await rig.send([*pair([0, 1]), {"watermark": START + 15}, *later])
+        assert network.status.published["contacts"] == 22
+    times = [event["time"] - START for event in rig.read("contacts")]
+    assert times == [0, 1, *[20] * 10, *[21] * 10]
 
 
 async def test_a_forgotten_object_gets_a_tombstone_after_its_totals(rig):

@@ -69,6 +69,35 @@ def test_contacts_that_come_and_go_in_one_call_do_not_add_up_to_the_limit(
     assert sorted_tables(run(pings, max_contacts=66, **options)) == sorted_tables(expected)
 
 
+@pytest.mark.parametrize("motion", ["linear", "hold"])
+def test_crowds_that_together_pass_the_limit_are_refused_in_memory_that_follows_it(
+    monkeypatch, motion
+):
+    park(2).finish()
+    monkeypatch.setattr(join, "_SPARE_SIGNALS", 50_000)  # all a twentieth of the defaults
+    space = ProximityNetwork(
+        radius=50, max_gap=60, motion=motion, max_contacts=250_000, events=True
+    )
+    ids = np.tile(np.arange(6000), 2)
+    space.push(ids, np.repeat([0, 10], 6000), x=ids % 60 * 1000 + ids % 31, y=ids % 37)
+    tracemalloc.start()
+    with pytest.raises(LimitError, match="more than 250,000 contacts"):
+        space.finish()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * 2**30 / 20
+
+
+def test_a_push_is_refused_while_too_much_is_kept_for_late_objects():
+    space = ProximityNetwork(radius=10, max_gap=50, lateness=0, max_buffered_pings=20)
+    with pytest.raises(LimitError, match="late or silent"):
+        for second in range(20):
+            push(space, [(name, second, 0, 0) for name in "ab"])
+    space.advance(second - 1)
+    push(space, [(name, 20, 0, 0) for name in "ab"])
+    assert rows(space.finish().contacts) == [("a", "b", 0, 20)]
+
+
 def test_listing_too_many_triangles_is_refused():
     with pytest.raises(LimitError, match="more than 1,000 triangles"):
         park(100, triangles=True, max_triangles=1000).finish()

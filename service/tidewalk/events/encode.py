@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MAX_VALUE_BYTES = 1_000_000
 _TRUNCATED_SHARE = 20  # escaping can make the original six times as long
 _TRUNCATED_REASONS = 100
+_ROWS_AT_ONCE = 100_000
 
 
 class Messages(NamedTuple):
@@ -29,6 +30,36 @@ class Messages(NamedTuple):
     suffix: str
     keys: Strings
     values: Strings
+
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
+
+class LongTable(NamedTuple):
+    """Messages that are encoded as they are sent, since a crowd's would not all fit in memory."""
+
+    suffix: str
+    table: Table
+    key: Sequence[str]
+
+    @property
+    def rows(self) -> int:
+        return self.table.rows
+
+    def parts(self) -> Iterator[Messages]:
+        for first in range(0, self.rows, _ROWS_AT_ONCE):
+            arrays = (array[first : first + _ROWS_AT_ONCE] for array in self.table.values())
+            part = Table(self.table.name, *arrays, columns=self.table.columns)
+            yield table_messages(self.suffix, part, self.key)
+
+
+Output = Messages | LongTable
+
+
+def table_output(suffix: str, table: Table, key: Sequence[str]) -> Output:
+    """`table_messages`, which is put off if the table is long."""
+    return (LongTable if table.rows > _ROWS_AT_ONCE else table_messages)(suffix, table, key)
 
 
 def json_lines(frame: "pl.DataFrame") -> list[bytes]:

@@ -14,7 +14,7 @@ from tidewalk.core.clock import Clock
 from tidewalk.core.migrations import StateFormat
 from tidewalk.core.state import State, pack
 from tidewalk.events.decoded import Decoded, Fault
-from tidewalk.events.encode import MAX_VALUE_BYTES, Messages, rejections
+from tidewalk.events.encode import MAX_VALUE_BYTES, Messages, Output, rejections
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.formats import decoder_for, prefix_header, require_right_registry
 from tidewalk.runtime.memory import MemoryGuard
@@ -34,7 +34,7 @@ class Result(NamedTuple):
     entry: State  # all that `_redo` needs to do the step again
     events: int = 0
     faults: Sequence[Fault] = ()
-    outputs: Sequence[Messages] = ()
+    outputs: Sequence[Output] = ()
     # For compacted topics, where a repeat does no harm: these follow in later transactions.
     afterwards: Iterable[Messages] = ()
     # For `rejected`: events of earlier batches that the engine has given up, and their number.
@@ -50,7 +50,7 @@ class Transaction(NamedTuple):
     rejected: list[Rejected]
 
     @property
-    def outputs(self) -> list[Messages]:
+    def outputs(self) -> list[Output]:
         # Copied, since orjson leaves kilobytes to spare in each.
         values = [bytes(memoryview(orjson.dumps(rejected))) for rejected in self.rejected]
         return [*self.result.outputs, Messages("rejected", [None] * len(values), values)]
@@ -151,7 +151,7 @@ class Processor(ABC):
         """Return the definitions of the events that the network takes."""
         return self.EVENTS
 
-    def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
+    def _prepare_to_skip(self, past_limit: bool) -> Sequence[Output]:
         """Drop whatever depends on input that is skipped, or would halt the network again."""
         return []
 

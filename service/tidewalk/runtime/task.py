@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tidewalk.errors import Halt, LimitError
-from tidewalk.events.encode import Messages
+from tidewalk.events.encode import Messages, Output
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.checkpointer import Checkpointer
 from tidewalk.runtime.processor import Processor, Result, Transaction
@@ -144,10 +144,10 @@ class Task:
         latest = [_without_original(each) for each in transaction.rejected[-_LATEST_REJECTS:]]
         status.latest_rejects = (status.latest_rejects + latest)[-_LATEST_REJECTS:]
 
-    def _count(self, outputs: Iterable[Messages]) -> None:
+    def _count(self, outputs: Iterable[Output]) -> None:
         published = self.status.published
         for messages in outputs:
-            published[messages.suffix] = published.get(messages.suffix, 0) + len(messages.values)
+            published[messages.suffix] = published.get(messages.suffix, 0) + messages.rows
 
     def _show(self, figures: dict[str, Any]) -> None:
         place = self.journal.place

@@ -8,6 +8,8 @@ import numpy as np
 from tidewalk.errors import LimitError
 from tidewalk.input_rules.times import MAX_AHEAD
 from tidewalk.space.compiled import Array
+from tidewalk.space.contacts.join import too_many_kept
+from tidewalk.space.contacts.stage import Contacts
 from tidewalk.space.intake import RowFilter
 from tidewalk.space.losses import REASONS, WRONG_CLOCK_SECONDS, Losses, Rejection
 from tidewalk.space.object_ids import ObjectIds
@@ -22,17 +24,22 @@ if TYPE_CHECKING:
     from tidewalk.space.rules.stage import Rules
 
 
+class TooManyPings(LimitError):
+    """More than `max_buffered_pings`. The push was refused whole."""
+
+
 class Admission:
     def __init__(
         self,
         options: SpaceOptions,
         ids: ObjectIds,
         tracks: Tracks,
+        contacts: Contacts,
         losses: Losses,
         rules: "Rules | None",
     ) -> None:
         self._options, self._ids, self._tracks, self._losses = options, ids, tracks, losses
-        self._rules = rules
+        self._contacts, self._rules = contacts, rules
         self.planar_sample = PlanarSample()
         self.counts = dict.fromkeys(("pings", "rejected", "late"), 0)
 
@@ -48,11 +55,7 @@ class Admission:
         tracks, options, ids = self._tracks, self._options, given["id"]
         given = given | {"time": pings["time"]}  # a rule sees seconds, whatever form they came in
         attributes = self._rules.columns(given, len(pings)) if self._rules else {}
-        if tracks.waiting_count + np.count_nonzero(row_filter.kept) > options.max_buffered_pings:
-            raise LimitError(
-                f"more than {options.max_buffered_pings:,} pings wait to become final; lower "
-                "lateness, send watermarks, or raise max_buffered_pings"
-            )
+        self._require_room(int(np.count_nonzero(row_filter.kept)))
         (slots,) = row_filter.admit(self._ids, ids, limit=options.max_objects)
         if len(slots) < len(pings):
             self._note_future(ids, pings["time"] - delivery.now)
@@ -73,6 +76,16 @@ class Admission:
         self.counts["pings"] += accepted
         self.counts["rejected"] += len(pings) - accepted
         return accepted
+
+    def _require_room(self, count: int) -> None:
+        limit = self._options.max_buffered_pings
+        if self._tracks.waiting_count + count > limit:
+            raise TooManyPings(
+                f"more than {limit:,} pings wait to become final; lower lateness, send "
+                "watermarks, or raise max_buffered_pings"
+            )
+        if count and self._contacts.overfull:
+            raise TooManyPings(too_many_kept(limit))
 
     def _note_future(self, ids: Any, ahead: Array) -> None:
         if len(rows := np.flatnonzero((ahead > MAX_AHEAD) & (ahead < math.inf))):

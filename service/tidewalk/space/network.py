@@ -74,7 +74,9 @@ class ProximityNetwork(Relief):
         self._updates = CentralityUpdates(self._ids, self._sweep)
         self._losses = Losses(chosen, self._ids, self._tracks)
         self._present = None
-        self._admission = Admission(chosen, self._ids, self._tracks, self._losses, self._rules)
+        self._admission = Admission(
+            chosen, self._ids, self._tracks, self._contacts, self._losses, self._rules
+        )
         self._halted: str | None = None
         self._sweep.make_room(0)
 
@@ -191,14 +193,14 @@ class ProximityNetwork(Relief):
                 if self._pairs:
                     self._pairs.add(rows["ended_contacts"][earlier:], segments)
                     self._pairs.settle(frontier, self._contacts.open_contacts, rows)
+                for name in tabulation.INTERVALS if self.only_events else ():
+                    rows.pop(name, None)
         except LimitError as error:
             self._halted = str(error)  # the stages no longer agree with each other
             raise
 
     def _results(self, rows: Rows, tables: dict[str, Table], evict_now: bool) -> Results:
         tables |= self._encounter_tables.of_rows(rows, self._events, self._geographic)
-        for name in tabulation.INTERVALS if self.only_events else ():
-            rows.pop(name, None)
         tables |= tabulation.tables_of(rows, self._ids, self._geographic, self.options.details)
         if self._rules and not self._tracks.finished:
             # No segment or snapshot reaches further from its pings than this.

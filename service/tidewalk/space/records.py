@@ -31,6 +31,19 @@ def joined(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else copied(*parts)
 
 
+def drained(parts: list[Array]) -> Array:
+    """`joined`, which empties the list, and so frees each part before it copies the next."""
+    if len(parts) == 1:
+        return parts.pop()
+    records = np.empty(sum(map(len, parts)), parts[0].dtype)
+    free = records.view(np.uint8)
+    while parts:
+        part = parts.pop().view(np.uint8)
+        free[len(free) - len(part) :] = part
+        free = free[: len(free) - len(part)]
+    return records
+
+
 def copied(*parts: Array) -> Array:
     # numpy copies records field by field, and bytes at the speed of memory.
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
@@ -48,7 +61,8 @@ def where(records: Array, wanted: Array) -> Array:
 
 def ended(intervals: Array) -> Array:
     """The rows that are ends, among starts and ends."""
-    return where(intervals, intervals["end"] < np.inf)
+    ends = intervals["end"] < np.inf
+    return intervals if ends.all() else where(intervals, ends)
 
 
 def pair_keys(a: Array, b: Array) -> Array:
@@ -122,7 +136,8 @@ class TimeQueue:
             self.count -= cut
             self._keep(index, run[cut:])
         self.first_time = min(self._firsts, default=np.inf)
-        return in_time_order(joined(parts[::-1]))
+        parts.reverse()
+        return in_time_order(drained(parts))
 
     def _keep(self, index: int, rest: Array) -> None:
         """Put what is left of a run in its place."""

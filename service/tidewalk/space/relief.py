@@ -40,6 +40,30 @@ class Relief(Health):
         beyond[beyond] = [each not in fitting for each in new]
         return beyond
 
+    @property
+    def room_for_pings(self) -> int:
+        """How many the next push may have."""
+        room = max(self.options.max_buffered_pings - self._tracks.waiting_count, 0)
+        return 0 if self.held_back_by_silence else room
+
+    @property
+    def held_back_by_silence(self) -> bool:
+        """Whether too many final pings are kept for late or silent objects."""
+        return self._contacts.overfull
+
+    @property
+    def usual_time(self) -> float:
+        """The clock, or before it has started, the middle of the devices' times."""
+        return self._tracks.latest_sent
+
+    def drop_early_flood(self) -> dict[str, Array]:
+        """If pings whose time has not come take over half the room, drop and return them."""
+        return self._as_columns(self._tracks.drop_early(self.options.max_buffered_pings // 2))
+
+    def thin_triangles(self) -> None:
+        """List only the triangles that fit `max_triangles`, until all do again."""
+        self._sweep.thin_triangles()
+
     def _as_columns(self, pings: Array) -> dict[str, Array]:
         first, second = ("lat", "lon") if self._geographic else ("x", "y")
         names = self._ids.names(pings["slot"])

@@ -5,7 +5,7 @@ import numpy as np
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
-from tidewalk.space.records import Rows, joined
+from tidewalk.space.records import Rows, drained
 from tidewalk.space.sorting import order_by
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import DETAILED, ENDED_BY, Table
@@ -30,9 +30,9 @@ _MAX_MEMBERS = 1000
 def tables_of(
     rows: Rows, ids: ObjectIds, geographic: bool, details: bool = False
 ) -> dict[str, Table]:
-    """The tables and event tables that have rows."""
+    """The tables and event tables that have rows. It empties `rows`."""
     names, tables, columns = ids.names, [], DETAILED if details else {}
-    records = {name: joined(parts) for name, parts in rows.items() if parts}
+    records = {name: drained(parts) for name, parts in rows.items() if parts}
     if (ended := records.get("ended_contacts")) is not None:
         arrays = [names(ended["a"]), names(ended["b"]), ended["start"], ended["end"]]
         tables.append(Table("places", *(places := place_of(ended, geographic))))
@@ -48,8 +48,7 @@ def tables_of(
     if (found := records.get("component_rows")) is not None:
         tables.append(Table("components", *(found[field] for field in found.dtype.names or ())))
     if (found := records.get("contact_changes")) is not None:
-        ends = found["end"] < np.inf
-        places = tuple(np.where(ends, np.nan, axis) for axis in place_of(found, geographic))
+        places = _places_of_starts(found, geographic)
         arrays = [*_starts_and_ends(found, "ab", ids), *places]
         arrays += closest_columns(found) if details else []
         tables.append(Table("contact_events", *arrays, columns=columns.get("contact_events")))
@@ -83,6 +82,15 @@ def closest_columns(intervals: Array) -> list[Array]:
 
 def place_of(contacts: Array, geographic: bool) -> tuple[Array, ...]:
     return place_columns(contacts["x"], contacts["y"], contacts["z"], geographic)
+
+
+def _places_of_starts(contacts: Array, geographic: bool) -> tuple[Array, ...]:
+    lat, lon, x, y = place_of(contacts, geographic)
+    ends = contacts["end"] < np.inf
+    if not geographic:
+        return lat, lon, np.where(ends, np.nan, x), np.where(ends, np.nan, y)
+    lat[ends] = lon[ends] = np.nan
+    return lat, lon, x, y
 
 
 def op_column(intervals: Array) -> Array:

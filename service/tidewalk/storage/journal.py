@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from tidewalk.core.byte_strings import ByteStrings, as_array
 from tidewalk.core.state import State, unpack
 from tidewalk.errors import Halt
-from tidewalk.events.encode import Messages
+from tidewalk.events.encode import Messages, Output
 from tidewalk.settings import topic_name
 from tidewalk.storage.kafka.publisher import Publisher
 
@@ -61,7 +61,7 @@ class Journal:
         """Mark the journal's end, and return its offset. What lies before it is settled."""
         return (await self._publisher.commit([self._parts("claim", 0, b"")]))["journal"][0]
 
-    async def append(self, kind: Kind, body: bytes, outputs: Iterable[Messages] = ()) -> int:
+    async def append(self, kind: Kind, body: bytes, outputs: Iterable[Output] = ()) -> int:
         """Commit an entry together with its results, and return the offset at which it starts."""
         number = 0 if kind == "reset" else self.place.number + 1
         parts = self._parts(kind, number, body)

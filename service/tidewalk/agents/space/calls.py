@@ -27,6 +27,19 @@ class Push(NamedTuple):
         """The call that lets real time pass."""
         return cls([], np.zeros(0), {}, Delivery(wall, wall, waited, "sequence"))
 
+    def part(self, first: int, stop: int) -> "Push":
+        """The call for these rows alone. The clock passes no merged ping that is left for later."""
+        rows, delivery = slice(first, stop), self.delivery
+        if delivery.order == "merged":
+            delivery = delivery._replace(floor=float(self.times[stop:].min(initial=delivery.floor)))
+        return Push(
+            self.ids[rows],  # type: ignore[arg-type]
+            self.times[rows],
+            {axis: column[rows] for axis, column in self.position.items()},
+            delivery._replace(waited=0.0) if first else delivery,
+            {name: column[rows] for name, column in self.attributes.items()},
+        )
+
     def make(self, engine: ProximityNetwork) -> Results:
         # A journal may hold times too large to be right, which must stay rejected.
         columns = {"id": self.ids, "time": Seconds(self.times), **self.position}

@@ -14,19 +14,21 @@ from tidewalk.agents.space.interleaving import interleave
 from tidewalk.agents.space.planner import Plan, Planner
 from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.report import Report
-from tidewalk.agents.space.skipping import Refusal, dropped_pings
+from tidewalk.agents.space.skipping import Refusal, Squeeze, dropped_pings
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
-from tidewalk.events.encode import Messages, table_messages, tombstones
+from tidewalk.events.encode import Messages, Output, table_messages, table_output, tombstones
 from tidewalk.events.inputs import SPACE_EVENTS
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.processor import Processor, Result, Transaction, skip_reason
 from tidewalk.settings import Settings
+from tidewalk.space.admission import TooManyPings
 from tidewalk.space.contacts.crowds import CrowdError
 from tidewalk.space.migrations import with_format_1_lateness
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.object_ids import TooManyObjects
 from tidewalk.space.options import SpaceOptions
+from tidewalk.space.sweep.triangles import TooManyTriangles
 from tidewalk.space.tables import Results
 from tidewalk.space.warm_up import warm_up
 from tidewalk.storage.kafka.reader import Batch, SkippableHalt
@@ -64,6 +66,7 @@ class SpaceProcessor(Processor):
         self._repeats = Repeats(self.passed_over) if polled else None
         self._attributes = settings.spaces[name].decoded_attributes
         self._planner = Planner(clock, self._attributes, self._repeats)
+        self._squeeze: Squeeze | None = None
         self._report, self._topic = Report(name, clock), settings.input_topic(name)
 
     @classmethod
@@ -97,12 +100,19 @@ class SpaceProcessor(Processor):
 
     def plan(self, batch: Batch) -> Plan:
         """Decide what a selected batch, and the time that has passed, ask of the engine."""
+        if (
+            self._squeeze
+            and self.position
+            and self._squeeze.halted_at.is_reached_by(self.position.offsets)
+        ):
+            self._squeeze = None
         return self._planner.plan(batch, self.engine)
 
-    def push(self, plan: Plan) -> list[Messages]:
+    def push(self, plan: Plan) -> list[Output]:
         """Make the plan's calls, add the refused pings to its faults, and encode the events."""
         outputs = []
-        for call, events in plan.calls:
+        squeezed = self._squeeze and self._squeeze.fit(plan.calls, plan.faults, self.engine)
+        for call, events in squeezed or plan.calls:
             results = call.make(self.engine)
             outputs += _event_messages(results)
             if events:
@@ -138,23 +148,37 @@ class SpaceProcessor(Processor):
         return self._report.figures(self.engine, self.busy)
 
     def skip(self, halt: SkippableHalt) -> Transaction:
-        """Past a crowd or too many objects, the batch is read again without the pings at fault."""
-        limit, entry = halt.limit, self.entry(Plan([], [], 0), centrality=False)
-        if not isinstance(limit, CrowdError | TooManyObjects):
-            return super().skip(halt)
-
-        def refuses(pings: Events) -> Any:
-            if isinstance(limit, CrowdError):
-                return self.engine.in_crowd(limit.point, pings.first, pings.second)
-            return self.engine.beyond_max_objects(pings.text)
-
-        max_gap, result = self.engine.options.max_gap, Result(entry)
-        refusal = Refusal(refuses, skip_reason(halt), halt.batch.position, max_gap)
-        if isinstance(limit, CrowdError):
-            entry.meta["crowd"], pings = limit.point, self.engine.rule_out_crowd(limit.point)
-            refusal.latest = float(np.median(pings["time"])) if len(pings["id"]) else -math.inf
-            result = Result(entry, 0, (), (), (), *self._record_of(pings, halt))
-        self._planner.refusal = refusal
+        """Past a limit, the batch is read again, and only what cannot be applied is rejected."""
+        engine, entry = self.engine, self.entry(Plan([], [], 0), centrality=False)
+        reason, halted_at, max_gap = skip_reason(halt), halt.batch.position, engine.options.max_gap
+        dropped = {"id": np.zeros(0)}
+        match halt.limit:
+            case CrowdError(point=point):
+                entry.meta["crowd"], dropped = point, engine.rule_out_crowd(point)
+                self._planner.refusal = Refusal(
+                    lambda pings: self.engine.in_crowd(point, pings.first, pings.second),
+                    reason,
+                    halted_at,
+                    max_gap,
+                    float(np.median(dropped["time"])) if len(dropped["id"]) else -math.inf,
+                )
+            case TooManyObjects():
+                self._planner.refusal = Refusal(
+                    lambda pings: self.engine.beyond_max_objects(pings.text),
+                    reason,
+                    halted_at,
+                    max_gap,
+                )
+            case TooManyPings():
+                entry.meta["early_flood"], dropped = True, engine.drop_early_flood()
+                self._squeeze = Squeeze(reason, halted_at)
+            case TooManyTriangles():
+                entry.meta["thin_triangles"] = True
+                engine.thin_triangles()
+            case _:
+                return super().skip(halt)
+        record, count = self._record_of(dropped, halt)
+        result = Result(entry, dropped=record, dropped_events=count)
         self._note_change()
         assert self.position
         return self._transaction(Batch(NO_RECORDS, self.position), result, {})
@@ -166,7 +190,7 @@ class SpaceProcessor(Processor):
         record = dropped_pings(pings, skip_reason(halt), self._topic, self.max_rejected_bytes)
         return list(record), len(pings["id"])
 
-    def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
+    def _prepare_to_skip(self, past_limit: bool) -> list[Output]:
         self._note_change()
         return _event_messages(self.engine.discard_unsettled()) if past_limit else []
 
@@ -192,6 +216,10 @@ class SpaceProcessor(Processor):
         self._leave_format_1()
         if crowd := entry.meta.get("crowd"):
             self.engine.rule_out_crowd(crowd)
+        if entry.meta.get("early_flood"):
+            self.engine.drop_early_flood()
+        if entry.meta.get("thin_triangles"):
+            self.engine.thin_triangles()
         for call in calls_of(entry):
             call.make(self.engine)
             if self._repeats and isinstance(call, Push):
@@ -235,5 +263,5 @@ def _for_events(engine: ProximityNetwork) -> ProximityNetwork:
     return engine
 
 
-def _event_messages(results: Results) -> list[Messages]:
-    return [table_messages(suffix, results[name], key) for suffix, (name, key) in _STREAMS.items()]
+def _event_messages(results: Results) -> list[Output]:
+    return [table_output(suffix, results[name], key) for suffix, (name, key) in _STREAMS.items()]

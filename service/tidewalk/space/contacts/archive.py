@@ -33,6 +33,11 @@ class Archive:
         self._blocks = [block for block in self._blocks if block.end >= frontier]
         self.count = sum(len(block.segments) for block in self._blocks)
 
+    def count_from(self, frontier: float) -> int:
+        """How many segments reach the frontier."""
+        begun = (block.segments for block in self._blocks if block.start < frontier)
+        return self.count - sum(int((segments["end"] < frontier).sum()) for segments in begun)
+
     def overlapping(self, start: float, end: float) -> Iterator[Array]:
         """Copies of the segments that have an instant in common with this span, block by block."""
         for block in self._blocks:

@@ -36,6 +36,8 @@ class History:
                 self._blocks.append(self._room)
                 self._room = np.empty(_BLOCK, PAST_CONTACT)
                 self._filling = self._room[:0]
+                if len(self._blocks) * _BLOCK > self._options.max_history:
+                    self.trim(-math.inf)
 
     def trim(self, now: float) -> None:
         cutoff, limit = now - self._options.history, self._options.max_history

@@ -12,13 +12,7 @@ from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.archive import Archive
-from tidewalk.space.contacts.crossings import (
-    SIGNAL,
-    SOLVED,
-    TOGETHER,
-    VERDICT_MASK,
-    signal_pairs,
-)
+from tidewalk.space.contacts.crossings import SIGNAL, SOLVED, signal_pairs
 from tidewalk.space.contacts.crowds import TooManyContacts, foreseen_contacts, least_contacts
 from tidewalk.space.contacts.index import SegmentIndex
 from tidewalk.space.contacts.pieces import GridScale
@@ -77,7 +71,8 @@ class Join:
         extent = Extent.of(new)
         first = self._append(new, extent, frontier, geographic)
         options, radius = self._options, self._index.scale.radius
-        most, count, span_count = 2 * options.max_contacts + _SPARE_SIGNALS, 0, 0
+        most = options.max_contacts // 2 + _SPARE_SIGNALS if len(new) > 1 else math.inf
+        count = span_count = 0
         hold, every_span = options.motion == "hold", options.min_duration is not None
         unchecked = not len(codes)  # with labels, a crowd's objects may be unable to meet
         for lot in self._pairs(first, extent):
@@ -95,12 +90,10 @@ class Join:
             count += signal_pairs(lot, radius, hold, codes, self._solved, self._signals[count:])
         else:
             yield self._signals[:count], self._spans[:span_count]
+            if max(count, span_count) > _SPARE_SIGNALS + 4 * len(new):  # far more than is usual
+                self._signals, self._spans = np.zeros(0, SIGNAL), np.zeros(0, SPAN)
             return
-        # Either a crowd is past the limit, or fewer contacts keep starting and ending. Under hold
-        # motion that does not show, as a pair signals again whenever one of the two moves.
-        starts = np.count_nonzero(self._signals["key"][:count] & VERDICT_MASK == TOGETHER)
-        if len(new) == 1 or (starts > 0.9 * max(count, most) and options.motion == "linear"):
-            raise TooManyContacts
+        # Too many to hold at once, so start again with fewer segments at a time.
         self._count = first
         self._rebuild(new, extent, frontier, geographic)
         for part in np.array_split(new, min(_PARTS, len(new))):
@@ -177,11 +170,18 @@ class Join:
         if count:
             self._archive.add(copied(stored[:count]), start, end)
         stored[: self._count].view(np.uint8)[:] = self._spare[: self._count].view(np.uint8)
-        if self._count + self._archive.count > self._options.max_buffered_pings:
-            raise LimitError(
-                f"more than {self._options.max_buffered_pings:,} pings wait for late or silent "
-                "objects; lower max_delay or max_gap, or raise max_buffered_pings"
-            )
+        # A push is refused at the limit itself. Only chords can take one call so far past it.
+        if (
+            self._count + self._archive.count
+            > 2 * self._options.max_buffered_pings + _SPARE_SEGMENTS
+        ):
+            raise LimitError(too_many_kept(self._options.max_buffered_pings))
+
+    def keeps_over(self, limit: int, frontier: float) -> bool:
+        """Whether more segments than this reach the frontier."""
+        if self._count + self._archive.count <= limit:
+            return False
+        return len(self._recent(frontier)) + self._archive.count_from(frontier) > limit
 
     def state(self, frontier: float) -> dict[str, Array]:
         self._archive.drop_before(frontier)
@@ -203,6 +203,13 @@ class Join:
         self._count = len(self._segments)
         check_segments(stored, self._segments, *rules, latest)
         return latest
+
+
+def too_many_kept(limit: int) -> str:
+    return (
+        f"more than {limit:,} pings wait for late or silent objects; lower max_delay or max_gap, "
+        "or raise max_buffered_pings"
+    )
 
 
 def _usual_start(segments: Array) -> float:

@@ -36,6 +36,7 @@ OPEN_CONTACT = np.dtype([("pair", "i8"), *_BEGINNING.descr], align=True)
 CONTACT = layout(start="f8", end="f8", x="f8", y="f8", z="f8", a="u4", b="u4")
 
 _LOOK_AHEAD = 24
+_WORTH_SHRINKING = 500_000  # free rows, which a crowd has left behind
 
 
 class _Table(NamedTuple):
@@ -63,9 +64,7 @@ class OpenContacts:
         return pair_table.with_slots(self._entries())
 
     def _entries(self) -> Array:
-        cells = pair_table.entries_of(self._table.cells)
-        entries = with_fields(self._table.beginnings.take(cells["row"]), OPEN_CONTACT)
-        entries["pair"] = cells["pair"]
+        _list_entries(self._table, entries := np.empty(self.count, OPEN_CONTACT))
         return entries
 
     def restore(self, stored: StateReader, key: str, slot_count: int) -> None:
@@ -76,8 +75,16 @@ class OpenContacts:
         self.count, entries["row"] = len(contacts), np.arange(len(contacts))
         cells = pair_table.table_of(entries)
         beginnings = aligned_zeros(len(cells) // 2, _BEGINNING)
-        beginnings[: self.count] = with_fields(contacts, _BEGINNING)
+        beginnings[: self.count] = contacts[["start", "x", "y", "z"]]
         self._table = _Table(cells, beginnings, np.arange(len(cells) // 2, dtype=np.uint32))
+
+    def _double(self) -> None:
+        """Call it when every row is in use. One array grows at a time, to keep the peak low."""
+        rows = np.arange(2 * self.count, dtype=np.uint32)
+        self._table = self._table._replace(cells=pair_table.doubled(self._table.cells), rows=rows)
+        beginnings = aligned_zeros(len(rows), _BEGINNING)
+        beginnings[: self.count].view(np.uint8)[:] = self._table.beginnings.view(np.uint8)
+        self._table = self._table._replace(beginnings=beginnings)
 
     def signal_departures(self, left: Array) -> Array:
         """The signals that end the contacts of objects, given by slot when each left, or inf."""
@@ -101,6 +108,8 @@ class OpenContacts:
             )
             done, listed, changed = progress
             if done == count:
+                if len(self._table.rows) > 8 * self.count + _WORTH_SHRINKING:
+                    self._fill(self._entries())
                 # The changes wait for long, and must not keep much more memory than they need.
                 changes = (
                     changes[:changed] if 4 * changed > 3 * count else copied(changes[:changed])
@@ -108,7 +117,7 @@ class OpenContacts:
                 return contacts[:listed], verdicts[:listed], in_time_order(changes)
             if self.count >= self._limit:
                 raise TooManyContacts
-            self._fill(self._entries())
+            self._double()
 
 
 @kernel
@@ -168,6 +177,17 @@ def _apply(
         listed += output.with_starts | (not starts)
         changed += 1
     return (last + 1, listed, changed), count
+
+
+@kernel
+def _list_entries(table: _Table, entries: Array) -> None:
+    count = 0
+    for cell in table.cells:
+        if cell["pair"] != FREE:
+            entry, began = entries[count], table.beginnings[cell["row"]]
+            entry["pair"], entry["start"] = cell["pair"], began["start"]
+            entry["x"], entry["y"], entry["z"] = began["x"], began["y"], began["z"]
+            count += 1
 
 
 @kernel

@@ -23,6 +23,13 @@ def table_of(entries: Array, spare: int = 0) -> Array:
     return cells
 
 
+def doubled(cells: Array) -> Array:
+    """The same entries in twice as many cells."""
+    larger = np.zeros(2 * len(cells), cells.dtype)
+    _insert_all(larger, cells)
+    return larger
+
+
 def entries_of(cells: Array) -> Array:
     return where(cells, cells["pair"] != FREE)
 
@@ -52,7 +59,8 @@ def _unpacked(dtype: np.dtype[Any]) -> np.dtype[Any]:
 @kernel
 def _insert_all(cells: Array, entries: Array) -> None:
     for index in range(len(entries)):
-        cells[find(cells, entries[index]["pair"])] = entries[index]
+        if entries[index]["pair"] != FREE:
+            cells[find(cells, entries[index]["pair"])] = entries[index]
 
 
 @inner_kernel

@@ -89,6 +89,11 @@ class Contacts:
         return self._open.count
 
     @property
+    def overfull(self) -> bool:
+        """Whether it keeps over `max_buffered_pings` segments for late or silent objects."""
+        return self._join.keeps_over(self._options.max_buffered_pings, self._frontier)
+
+    @property
     def history_from(self) -> float:
         """Every contact that ended after this time is still in the history."""
         return self._history.complete_from

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tidewalk.core.intrinsics import lowest_bit, prefetch
-from tidewalk.core.jit import Argument, Emitter, intrinsic
-from tidewalk.core.lists import Lists, bounds, flattened, grown, item_indices, sized_lists
+from tidewalk.core.jit import Argument, Emitter, intrinsic, kernel
+from tidewalk.core.lists import Lists, bounds, extend, grown, sized_lists
 from tidewalk.space.compiled import Array, inner_kernel
 from tidewalk.space.lanes import LANES, WORD, Lanes, aligned_zeros
 
@@ -26,9 +26,15 @@ def laid_out(neighbours: Lists, nodes: int) -> Lists:
         spans.take(np.arange(nodes) + nodes * (away > 0)),
         aligned_zeros(len(items), "u4"),
     )
-    spans["size"] = sizes
-    items[item_indices(spans)] = flattened(neighbours)
-    return Lists(spans, items, used)
+    _copy_lists(neighbours, laid := Lists(spans, items, used))
+    return laid
+
+
+@kernel
+def _copy_lists(source: Lists, target: Lists) -> None:
+    for node in range(len(source.spans)):
+        for index in range(*bounds(source, node)):
+            target.items[extend(target, node)] = source.items[index]
 
 
 @inner_kernel

@@ -117,6 +117,10 @@ class Sweep:
                 self._counts[name] = 0
         return instant, done
 
+    def thin_triangles(self) -> None:
+        if self._triangles:
+            self._triangles.thin(self.triangle_count)
+
     def _list_triangles(
         self, listing: Triangles, changes: Array, sort_keys: Array, rows: Rows
     ) -> None:

@@ -112,6 +112,10 @@ class Tracks:
         self._early.hold(early)
         return failed
 
+    def drop_early(self, over: int) -> Array:
+        """Drop the pings whose time has not come, if there are over so many, and return them."""
+        return self._early.take_before(math.inf if self._early.count > over else -math.inf)
+
     def _flush(
         self, watermark: float, until: float, geographic: bool, flush: int
     ) -> Iterator[Step]:

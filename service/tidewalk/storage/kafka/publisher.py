@@ -4,7 +4,7 @@ import asyncio
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from tidewalk.core.byte_strings import ByteStrings, Strings
 from tidewalk.errors import TidewalkError
-from tidewalk.events.encode import Messages
+from tidewalk.events.encode import LongTable, Messages, Output
 from tidewalk.settings import topic_name
 from tidewalk.storage.kafka.client import BATCH_BYTES, Kafka
 from tidewalk.storage.kafka.internals.records import ReadyBatch
@@ -60,16 +60,16 @@ class Publisher:
         """The most bytes that a key and a value together can have on the topic with this suffix."""
         return self._kafka.max_batch_bytes(topic_name(self._name, suffix)) - _FRAMING_BYTES
 
-    async def commit(self, outputs: Iterable[Messages]) -> dict[str, list[int]]:
+    async def commit(self, outputs: Iterable[Output]) -> dict[str, list[int]]:
         """Publish all of it or none, and return the batches' offsets by suffix.
 
         After an error the outcome is unknown, and only a new publisher can settle it.
         """
         async with asyncio.timeout(self._kafka.settings.transaction_seconds):
             await self._producer.begin_transaction()
-            by_suffix: dict[str, list[Messages]] = defaultdict(list)
+            by_suffix: dict[str, list[Output]] = defaultdict(list)
             for messages in outputs:
-                if messages.values:
+                if messages.rows:
                     by_suffix[messages.suffix].append(messages)
             # aiokafka would commit even after a failed send, so every delivery is awaited first.
             sending = [asyncio.create_task(self._send(*each)) for each in by_suffix.items()]
@@ -81,7 +81,10 @@ class Publisher:
             await self._producer.commit_transaction()
         return dict(zip(by_suffix, offsets, strict=True))
 
-    async def _send(self, suffix: str, outputs: list[Messages]) -> list[int]:
+    async def _send(self, suffix: str, outputs: list[Output]) -> list[int]:
+        return [offset for run in _runs(outputs) for offset in await self._send_run(suffix, run)]
+
+    async def _send_run(self, suffix: str, outputs: list[Messages]) -> list[int]:
         topic = topic_name(self._name, suffix)
         keys = _joined([each.keys for each in outputs])
         values = _joined([each.values for each in outputs])
@@ -100,6 +103,20 @@ class Publisher:
             rows = np.flatnonzero(partitions == partition)
             await send(partition, values.take(rows), keys.take(rows))
         return []
+
+
+def _runs(outputs: list[Output]) -> Iterator[list[Messages]]:
+    """The messages in order, in as few runs as memory allows."""
+    run: list[Messages] = []
+    for output in outputs:
+        if isinstance(output, LongTable):
+            for part in output.parts():
+                yield [*run, part]
+                run = []
+        else:
+            run.append(output)
+    if run:
+        yield run
 
 
 def _joined(parts: list[Strings]) -> ByteStrings:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import redis
@@ -19,15 +20,43 @@ from confluent_kafka.admin import AdminClient, NewTopic
 TIDEWALK = str(Path(sys.executable).with_name("tidewalk"))
 PATIENCE = 150  # seconds; a first worker may have to compile the engines
 SMALL_GRAPH = {"dimensions": 8, "walks_per_node": 4, "walk_length": 6, "refresh_seconds": 0.2}
+READER = {
+    "group.id": "tests",
+    "enable.auto.commit": False,
+    "auto.offset.reset": "earliest",
+    "isolation.level": "read_committed",
+    "enable.partition.eof": True,
+    "fetch.wait.max.ms": 10,
+}
 
 
 def eventually(probe, describe=lambda: "", seconds=PATIENCE):
     """The first true value of `probe()`."""
     deadline = time.monotonic() + seconds
-    while not (found := probe()):
+    while True:
+        asked = time.monotonic()
+        if found := probe():
+            return found
         assert time.monotonic() < deadline, f"waited in vain\n{describe()}"
-        time.sleep(0.1)
-    return found
+        # A costly probe is made less often.
+        time.sleep(min(0.05 + 2 * (time.monotonic() - asked), 0.5))
+
+
+def read_to_end(consumer, partitions):
+    """An open transaction gets half a second, since Kafka confirms a commit before it marks it."""
+    consumer.assign([TopicPartition(each.topic, each.partition, -2) for each in partitions])
+    ends, deadline = {}, time.monotonic() + 0.5
+
+    def is_read(each):
+        _, written = consumer.get_watermark_offsets(each, cached=True)
+        return ends[each.partition] >= written or time.monotonic() > deadline
+
+    while len(ends) < len(partitions) or not all(map(is_read, partitions)):
+        for record in consumer.consume(10_000, timeout=0.01):
+            if not record.error():
+                yield record
+            elif record.error().code() == KafkaError._PARTITION_EOF:
+                ends[record.partition()] = record.offset()
 
 
 class Worker:
@@ -65,7 +94,7 @@ class Site:
         self._tag = uuid.uuid4().hex[:8]
         self.client = {"bootstrap.servers": kafka, "log_level": 0}
         self.redis = redis.Redis.from_url(redis_url)
-        self.admin = AdminClient(self.client)
+        self.admin = AdminClient(self.client | {"allow.auto.create.topics": False})
         self.settings = {"kafka": kafka, "redis": redis_url, "kafka_group": self._tag}
         self.configure(http_port=0, session_seconds=3, graphs={}, spaces={})
 
@@ -141,8 +170,8 @@ class Site:
         self.wait(lambda: len(self.partitions(topic)) == partitions)
 
     def partitions(self, topic):
-        found = self.admin.list_topics(timeout=30).topics.get(topic)
-        return [TopicPartition(topic, index) for index in (found.partitions if found else ())]
+        found = self.admin.list_topics(topic, timeout=30).topics[topic]
+        return [TopicPartition(topic, index) for index in found.partitions]
 
     def producer(self, **config):
         limits = {"queue.buffering.max.messages": 0, "message.max.bytes": 4_000_000}
@@ -150,7 +179,8 @@ class Site:
 
     def send(self, name, events, partition=0):
         """Send events, or raw bytes, to a network's input."""
-        producer = self.producer()
+        # An idempotent producer would first wait half a second for its id.
+        producer = self.producer(**{"enable.idempotence": False, "max.in.flight": 1})
         for event in events:
             value = event if event is None or isinstance(event, bytes) else json.dumps(event)
             producer.produce(self.input_topic(name), value, partition=partition)
@@ -158,26 +188,12 @@ class Site:
 
     def records(self, name, suffix):
         """Every message that a topic holds now."""
-        partitions = self.partitions(f"tidewalk.{name}.{suffix}")
-        if not partitions:
+        if not self.partitions(topic := f"tidewalk.{name}.{suffix}"):
             return []
-        options = {
-            "group.id": "tests",
-            "enable.auto.commit": False,
-            "isolation.level": "read_committed",
-        }
-        options |= {"enable.partition.eof": True, "fetch.wait.max.ms": 10}
-        consumer = Consumer(self.client | options | {"auto.offset.reset": "earliest"})
-        consumer.assign([TopicPartition(each.topic, each.partition, -2) for each in partitions])
-        records, unfinished = [], {each.partition for each in partitions}
-        while unfinished:
-            for record in consumer.consume(10_000, timeout=0.02):
-                if not record.error():
-                    records.append(record)
-                elif record.error().code() == KafkaError._PARTITION_EOF:
-                    unfinished.discard(record.partition())
-        consumer.close()
-        return records
+        with closing(Consumer(self.client | READER)) as consumer:
+            # Unless it knows the leaders already, a consumer waits half a second to ask again.
+            consumer.list_topics(topic, timeout=30)
+            return list(read_to_end(consumer, self.partitions(topic)))
 
     def read(self, name, suffix):
         return [json.loads(each.value() or "null") for each in self.records(name, suffix)]

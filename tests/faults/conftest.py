@@ -8,9 +8,10 @@ from tests.site import Site
 EAGER = {"checkpoint_seconds": 0, "journal_bytes": 50_000}
 
 
-def load_on(site, **options):
+def load_on(site, space=None, burst=3, **options):
     site.configure(**EAGER)
-    return Load(site, [site.graph()], [site.space(history=0, triangles=True)], **options)
+    name = site.space(history=0, triangles=True, **space or {})
+    return Load(site, [site.graph()], [name], burst=burst, **options)
 
 
 @pytest.fixture
@@ -27,4 +28,5 @@ def own_redis(local_programs, tmp_path):
 @pytest.fixture
 def load_on_own_redis(servers, own_redis, tmp_path):
     with Site(tmp_path, servers.kafka, own_redis.address) as site:
-        yield load_on(site)
+        # A journal is trimmed when it has grown by twice the state, so that must stay small.
+        yield load_on(site, {"max_delay": 15}, size=40, ids=120, tick_seconds=0.015, burst=10)

@@ -11,6 +11,7 @@ import numpy as np
 
 START = 1_700_000_000
 CLOCK_TICKS = 125  # a space's clock has started by then, a little after max_delay + max_gap
+ENDLESS = 2**63
 
 
 class PlainGraph:
@@ -41,18 +42,18 @@ class PlainGraph:
         return {(a, b): weight for a, b, weight in pairs if a < b}
 
 
-def edge_ticks(nodes, rng):
+def edge_ticks(nodes, rng, ids=ENDLESS):
     """Each tick, the oldest of `nodes` nodes is deleted and a new one may be linked."""
     for first in itertools.count():
-        events = [{"op": "delete_node", "node": f"n{first - 1}"}]
+        events = [{"op": "delete_node", "node": f"n{(first - 1) % ids}"}]
         for _ in range(nodes // 5):
             a, b = rng.sample(range(first, first + nodes), 2)
             op = rng.choice(["add", "increment", "increment", "delete"])
-            events.append({"op": op, "source": f"n{a}", "target": f"n{b}"})
+            events.append({"op": op, "source": f"n{a % ids}", "target": f"n{b % ids}"})
         yield events
 
 
-def ping_ticks(objects, rng):
+def ping_ticks(objects, rng, ids=ENDLESS):
     """A ping a second from each object. Each tick, one of them is replaced by a new one."""
     side = 45 * objects**0.5
     places = np.array([[rng.uniform(0, side), rng.uniform(0, side)] for _ in range(objects)])
@@ -60,7 +61,7 @@ def ping_ticks(objects, rng):
     names = [f"o{index}" for index in range(objects)]
     for second in itertools.count():
         places = np.abs(side - np.abs(side - places - noise.normal(0, 5, places.shape)))
-        names[second % objects] = f"o{objects + second}"
+        names[second % objects] = f"o{(objects + second) % ids}"
         rows = zip(names, places.round(2).tolist(), strict=True)
         yield [{"id": name, "time": START + second, "x": x, "y": y} for name, (x, y) in rows]
 
@@ -76,16 +77,23 @@ class Load:
     """Feeds networks from a thread while the `with` block runs, and ends with a watermark.
 
     Events are keyed as the manual advises. Nodes are deleted only on a single partition, since on
-    several nothing orders a deletion against the node's edges. Only there is a device too slow,
-    since a merge would wait for it and keep as many of its pings as the timing allows.
+    several nothing orders a deletion against the node's edges: there it only loses its edges.
+    Only on one is a device too slow, since a merge would wait for it and keep as many of its pings
+    as the timing allows.
+
+    `burst` ticks are sent at once. A worker takes a step for whatever arrives, however little.
+    After `ids` nodes or objects, the earlier ones come back.
     """
 
-    def __init__(self, site, graphs, spaces, size=100, tick_seconds=0.05, partitions=3):
+    def __init__(
+        self, site, graphs, spaces, size=100, tick_seconds=0.05, partitions=3, burst=1, ids=ENDLESS
+    ):
         self.site, self.graphs, self.spaces = site, graphs, spaces
         self.partitions, self.has_slow_device = partitions, partitions == 1
         self.plain, self.ticks, self._tick_seconds = PlainGraph(), 0, tick_seconds
-        self._edges = edge_ticks(size, random.Random(1))
-        self._pings = ping_ticks(size, random.Random(2))
+        self._burst = burst
+        self._edges = edge_ticks(size, random.Random(1), ids)
+        self._pings = ping_ticks(size, random.Random(2), ids)
         self._producer = site.producer()
         self._stop = threading.Event()
 
@@ -109,10 +117,10 @@ class Load:
     def _run(self):
         started = time.monotonic()
         while (
-            not self._stop.wait(started + self.ticks * self._tick_seconds - time.monotonic())
+            not self._stop.wait(started + self._next_due() - time.monotonic())
             or self.ticks < CLOCK_TICKS + 20
         ):
-            edges, bad = next(self._edges)[self.partitions > 1 :], {"bad": self.ticks}
+            edges, bad = self._next_edges(), {"bad": self.ticks}
             for event in edges:
                 self.plain.apply(event)
             late = {"id": "slow", "time": START - 1000 + self.ticks % 900, "x": -900, "y": -900}
@@ -122,6 +130,16 @@ class Load:
                 self.spaces, [*next(self._pings), bad, future, *[late] * self.has_slow_device]
             )
             self.ticks += 1
+
+    def _next_due(self):
+        return (self.ticks - self.ticks % self._burst) * self._tick_seconds
+
+    def _next_edges(self):
+        deletion, *edges = next(self._edges)
+        if self.partitions == 1:
+            return [deletion, *edges]
+        others = self.plain.neighbours.get(node := deletion["node"], ())
+        return [*({"op": "delete", "source": node, "target": other} for other in others), *edges]
 
     def _send(self, names, events):
         for event in events:

@@ -51,7 +51,7 @@ def test_results_flow_while_a_broker_hangs_and_status_says_when_they_do_not(
         site.client |= IMPATIENT_CLIENT
         # The load's time runs 20 times as fast, so its producer's own failover takes many minutes.
         space = site.space(history=0, triangles=True, max_delay="1h")
-        with Load(site, [site.graph()], [space], size=40, partitions=6) as load:
+        with Load(site, [site.graph()], [space], size=40, partitions=6, burst=3) as load:
             names, worker = (*load.graphs, *load.spaces), site.start()
             for victim in (2, 3) if long_run else (2,):
                 site.wait(lambda: in_sync(site, site.input_topic(names[-1])))

@@ -106,7 +106,7 @@ def test_three_workers_share_twelve_networks_and_only_those_that_must_move(site)
 
         return site.wait(probe)
 
-    with Load(site, graphs, spaces, size=30, tick_seconds=0.25) as load:
+    with Load(site, graphs, spaces, size=30, tick_seconds=0.25, burst=2) as load:
         first, second = site.start(), site.start()
         before = shares([first, second])
         third = site.start()

@@ -17,8 +17,8 @@ class Trouble:
         self.redis = self.site.redis
 
     def wait_for_trim(self):
-        for name in self.names:
-            start = moments.journal_start(self.site, name)
+        starts = {name: moments.journal_start(self.site, name) for name in self.names}
+        for name, start in starts.items():
             self.site.wait(lambda n=name, s=start: moments.journal_start(self.site, n) > s)
 
     def wait_for_checkpoints(self):

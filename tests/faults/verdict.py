@@ -15,6 +15,7 @@ from tidewalk.storage.redis.checkpoints import Checkpoints
 def wait_until_done(site, name):
     """A load's last message on each partition is bad, so it shows on `rejected`."""
     partitions = len(site.partitions(site.input_topic(name)))
+    site.wait_status(name, lag=0, busy=False)  # which is far cheaper to ask than the topics
     site.wait(lambda: [each[-1] for each in rejects(site, name)].count('"the end"') >= partitions)
     if name in site.settings["spaces"]:
         site.wait(

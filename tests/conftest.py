@@ -2,14 +2,20 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 # numba reads this on import. Workers that the tests start inherit it.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 pytest_plugins = ["tests.servers"]
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],  # on a busy machine anything is
+)
 settings.load_profile("seeded")
 
 

@@ -15,6 +15,17 @@ class Servers(NamedTuple):
     redis: str
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"servers", "local_programs"} & set(item.fixturenames):
+            item.add_marker("servers")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "servers: runs on a real Kafka or Redis")
+
+
 def unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason)

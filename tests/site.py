@@ -140,6 +140,20 @@ class Site:
     def status(self, name):
         return json.loads(self.redis.get(f"tidewalk:{name}:status") or "{}")
 
+    def shard_statuses(self, name):
+        count = (self.settings["graphs"] | self.settings["spaces"])[name]["shards"]
+        return [self.status(f"{name}.{index}-of-{count}") for index in range(count)]
+
+    def wait_shards(self, name, messages):
+        """Until every shard runs and is at rest, and they have read so many messages in all."""
+
+        def probe():
+            statuses = self.shard_statuses(name)
+            resting = all(each.get("phase") == "running" and not each["busy"] for each in statuses)
+            return resting and sum(sum(each["offsets"]) for each in statuses) == messages
+
+        self.wait(probe)
+
     def wait(self, probe, seconds=PATIENCE):
         def while_no_worker_has_failed():
             for worker in self.workers:

@@ -1,5 +1,6 @@
 # A network's alerts leave out the worker, so that they hold when the network moves.
 # `namespace` keeps installations apart on Kubernetes, and is absent elsewhere.
+# `shard` keeps one shard's trouble from being hidden by the others.
 groups:
   - name: tidewalk
     rules:
@@ -11,7 +12,7 @@ groups:
           summary: No worker answers. Read the workers' logs, and check the scrape's token.
 
       - alert: TidewalkNetworkUnowned
-        expr: max by (namespace, network) (tidewalk_owned) == 0
+        expr: max by (namespace, network, shard) (tidewalk_owned) == 0
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -24,14 +25,14 @@ groups:
           summary: "{{ $labels.network }} is halted. `tidewalk status` gives the cause and the remedy."
 
       - alert: TidewalkNetworkStalled
-        expr: max by (namespace, network) (tidewalk_state{state=~"recovering|failing|stuck|overdue"}) == 1
+        expr: max by (namespace, network, shard) (tidewalk_state{state=~"recovering|failing|stuck|overdue"}) == 1
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.network }} gets nowhere. `tidewalk status` and /healthz say why."
 
       - alert: TidewalkRecoveringOften
-        expr: sum by (namespace, network) (increase(tidewalk_recoveries_total[15m])) > 5
+        expr: sum by (namespace, network, shard) (increase(tidewalk_recoveries_total[15m])) > 5
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.network }} keeps recovering. Its owner's log names the failures."
@@ -39,8 +40,8 @@ groups:
       # A backlog that shrinks needs nobody.
       - alert: TidewalkFallingBehind
         expr: |
-          max by (namespace, network) (tidewalk_lag_messages) > 10000
-          and max by (namespace, network) (deriv(tidewalk_lag_messages[10m])) > 0
+          max by (namespace, network, shard) (tidewalk_lag_messages) > 10000
+          and max by (namespace, network, shard) (deriv(tidewalk_lag_messages[10m])) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -70,7 +71,7 @@ groups:
           summary: The vectors of {{ $labels.network }} are over 10 minutes behind its edges.
 
       - alert: TidewalkGapsNotBridged
-        expr: max by (namespace, network) (tidewalk_space_bridged_ratio) < 0.8
+        expr: min by (namespace, network) (tidewalk_space_bridged_ratio) < 0.8
         for: 15m
         labels: { severity: warning }
         annotations:

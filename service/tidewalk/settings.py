@@ -29,6 +29,7 @@ from pydantic_settings import (
 
 from tidewalk.core.durations import Duration
 from tidewalk.core.options import cause_of
+from tidewalk.core.shards import MAX_SHARDS, Shard
 from tidewalk.errors import InputError
 from tidewalk.graph.options import GraphOptions
 from tidewalk.input_rules.feeds import FEED_FIELDS
@@ -81,7 +82,7 @@ def _token_url(url: str) -> str:
 
 
 class Source(BaseModel):
-    """Where a network's events come from, if not from its own topic in its own format."""
+    """Where a network's events come from, in which format, and how they are divided."""
 
     input_topic: str | None = Field(
         None, pattern=r"^[A-Za-z0-9._-]{1,249}$", description="An existing topic to read."
@@ -91,6 +92,15 @@ class Source(BaseModel):
         description="`avro`, `json-schema` and `protobuf` read through `schema_registry`, "
         "`debezium` a graph's edges from a table's change events, and "
         "`gtfs-realtime` a space's vehicle positions from whole feed messages.",
+    )
+    shards: int = Field(
+        1,
+        ge=1,
+        le=MAX_SHARDS,
+        description="Divides the network among so many tasks, by its input's partitions.",
+    )
+    check_keys: bool = Field(
+        True, description="With `shards`: halt if the messages' keys would part what may meet."
     )
 
     @property
@@ -275,6 +285,16 @@ class Settings(BaseModel):
                     f"{name} follows a space, so it takes no input_topic, fields, format, "
                     "kinds or directed"
                 )
+            if graph.shards > 1 and graph.follows:
+                raise ValueError(
+                    f"{name} follows a space, whose contacts are keyed by pair, so it cannot have "
+                    "shards; without them it follows all of that space's"
+                )
+            if graph.shards > 1 and graph.start_from:
+                raise ValueError(
+                    f"{name} has shards, and start_from has no keys to divide it by; "
+                    "send the file with `tidewalk replay --key`"
+                )
         return self
 
     @property
@@ -293,6 +313,13 @@ class Settings(BaseModel):
             raise InputError(f"no network is named {name!r} in the settings, which have: {known}")
         return self.networks[name]
 
+    def shards(self, name: str) -> list[Shard]:
+        return Shard.all_of(name, self.network(name).shards)
+
+    @property
+    def all_shards(self) -> list[Shard]:
+        return [shard for name in self.networks for shard in self.shards(name)]
+
     def followers(self, name: str) -> list[str]:
         """Return the networks whose input is this network's output."""
         return [graph for graph, options in self.graphs.items() if options.follows == name]
@@ -310,8 +337,9 @@ class Settings(BaseModel):
         return network.input_topic or topic_name(name, network.INPUT)
 
 
-def topic_name(network: str, suffix: str) -> str:
-    return f"tidewalk.{network}.{suffix}"
+def topic_name(name: str, suffix: str) -> str:
+    """`name` may be a shard's, which has its own journal and shares its network's other topics."""
+    return f"tidewalk.{name if suffix == 'journal' else name.partition('.')[0]}.{suffix}"
 
 
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:

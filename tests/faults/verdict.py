@@ -66,7 +66,7 @@ def totals(site, name):
         (node, field): value
         for node, row in site.latest(name, "centrality").items()
         for field, value in (row | {f"now.{key}": row["now"][key] for key in row["now"]}).items()
-        if field not in ("node", "time", "now", "now.time")
+        if field not in ("node", "time", "now", "now.time", "shard")
     }
 
 

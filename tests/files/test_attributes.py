@@ -59,7 +59,7 @@ def test_attributes_stay_with_their_pings_through_the_sort_on_disk(save, monkeyp
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("flor", "no column 'flor', which a rule names; the columns are id, time, x, y, a.k, b.k"),
+        ("flor", "column 'flor', which an option names; the columns are id, time, x, y, a.k, b.k"),
         ("k", "k may be any of a.k, b.k; choose with --fields k=a.k or"),
     ],
 )

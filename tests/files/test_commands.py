@@ -273,7 +273,7 @@ def sent(save, monkeypatch):
     save("[graphs.social]\n[spaces.fleet]\nradius = 5\nmax_gap = 30\n", "tidewalk.toml")
     messages = []
 
-    def send_events(settings, name, frames):
+    def send_events(settings, name, frames, partitioner):
         for row in (row for frame in frames for row in frame.to_dicts()):
             messages.append({field: value for field, value in row.items() if value is not None})
         return len(messages)

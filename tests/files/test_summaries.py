@@ -123,7 +123,10 @@ def test_attribute_values_stay_text_in_every_output(run, save):
     ("flags", "cause"),
     [
         (["--where", "sog <"], "where: 'sog <' is no condition"),
-        (["--where", "speed < 2"], "no column 'speed', which a rule names; the columns are id, t,"),
+        (
+            ["--where", "speed < 2"],
+            "no column 'speed', which an option names; the columns are id, t,",
+        ),
         (["--same", "sog", "--different", "sog"], "nobody could meet"),
         (["--exclude", "nowhere.geojson"], "nowhere.geojson"),
         (["--include", "data.csv"], "include: "),

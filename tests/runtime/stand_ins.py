@@ -54,13 +54,19 @@ class MemoryKafka:
     async def describe(self, topic):
         return TopicMetadata(f"id of {topic}", self.partition_counts[topic])
 
+    async def describe_shared(self, topic, max_age):
+        return await self.describe(topic)
+
     async def partitions(self, topic):
         return [(topic, index) for index in range(self.partition_counts[topic])]
+
+    async def input_partitions(self, name):
+        return await self.partitions(self.settings.input_topic(name))
 
     async def create_topics(self, name):
         """Every topic exists from the start."""
 
-    def holdup(self, topic, waited):
+    def holdup(self, shard, waited):
         return None
 
     def max_batch_bytes(self, topic):

@@ -18,9 +18,10 @@ SETTINGS = {
 class Follower:
     """Feeds contact events to a processor, and its journal entries to a successor."""
 
-    def __init__(self, **options):
+    def __init__(self, shards=1, **options):
         graphs = {"convoys": SETTINGS["graphs"]["convoys"] | options}
-        settings = Settings.model_validate(SETTINGS | {"graphs": graphs})
+        spaces = {"fleet": SETTINGS["spaces"]["fleet"] | {"shards": shards}}
+        settings = Settings.model_validate({"spaces": spaces, "graphs": graphs})
         self._both = [FollowerProcessor("convoys", settings, FakeClock().clock) for _ in range(2)]
 
     def take(self, *events):
@@ -93,3 +94,14 @@ def test_taking_back_never_takes_the_edge(options):
     follower.take(start, *contact("cd", 5000, 5001), *contact("cd", 5002, 5003))
     follower.take(end)
     assert follower.weight("a", "b") > 0
+
+
+def test_a_pair_that_changes_shard_may_start_a_contact_before_its_last_has_ended():
+    follower, (start, end), (next_start, next_end) = (
+        Follower(2),
+        contact("ab", 0, 70),
+        contact("ab", 100, 130),
+    )
+    for event in (start, next_start, end, next_end):
+        follower.take(event)
+    assert follower.weight("a", "b") == 100

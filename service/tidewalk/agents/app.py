@@ -53,8 +53,9 @@ class FaustAgents:
 
     def _add_agent(self, name: str, agent: Any, networks: Collection[str]) -> None:
         channel = self.app.channel(maxsize=2)
-        # A network has one batch in hand at a time, so none ever waits for another's.
-        self.app.agent(channel, name=name, concurrency=max(len(networks), 1))(agent)
+        tasks = sum(self._settings.network(each).shards for each in networks)
+        # A task has one batch in hand at a time, so none ever waits for another's.
+        self.app.agent(channel, name=name, concurrency=max(tasks, 1))(agent)
         self._channels |= dict.fromkeys(networks, channel)
 
     def processor_class(self, name: str) -> type[Processor]:

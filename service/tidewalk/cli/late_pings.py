@@ -6,8 +6,9 @@ from collections import Counter
 import polars as pl
 from aiokafka.errors import KafkaError
 
-from tidewalk.agents.space.horizon import Horizon, read_horizon
+from tidewalk.agents.space.horizon import Horizon, late_among, read_horizon
 from tidewalk.cli.file_options import say
+from tidewalk.cli.keys import Keys
 from tidewalk.errors import Halt, InputError
 from tidewalk.files.read.pings import Pings
 from tidewalk.files.words import counted
@@ -17,15 +18,17 @@ from tidewalk.space.losses import named_devices
 from tidewalk.storage.kafka.client import Kafka
 
 
-def check_for_late_pings(settings: Settings, name: str, pings: Pings, allow_late: bool) -> None:
+def check_for_late_pings(
+    settings: Settings, name: str, pings: Pings, allow_late: bool, keys: Keys
+) -> None:
     """Raise InputError if pings would be late, or only warn if `allow_late`."""
     try:
-        horizon = asyncio.run(_horizon(settings, name))
+        horizons, partitions = asyncio.run(_horizons(settings, name))
     except (KafkaError, TimeoutError, Halt) as error:
         cause = str(error) or "no answer"  # a producer may have no right to read
         say(f"warning: cannot tell whether {name} is past these pings: {cause}")
         return
-    late = horizon.late_among(pings).sort("id")
+    late = late_among(horizons, pings, lambda batch: keys.shards_of(batch, partitions)).sort("id")
     if late.is_empty():
         return
     count, first, last = late.select(pl.sum("pings"), pl.min("first"), pl.max("last")).row(0)
@@ -39,7 +42,7 @@ def check_for_late_pings(settings: Settings, name: str, pings: Pings, allow_late
     problem = f"{share} would be rejected as late, as {name} has been sent later ones"
     problem += f"\n  they are of {devices}, from {since} to {until}"
     # A device that was ahead of the rest, and has been set right, must not hold up their pings.
-    only_one_was_ahead = len(late) == 1 and not horizon.is_behind_most(first)
+    only_one_was_ahead = len(late) == 1 and not horizons[late["shard"][0]].is_behind_most(first)
     if allow_late or only_one_was_ahead:
         say(f"warning: {problem}")
         return
@@ -52,6 +55,10 @@ def check_for_late_pings(settings: Settings, name: str, pings: Pings, allow_late
     )
 
 
-async def _horizon(settings: Settings, name: str) -> Horizon:
+async def _horizons(settings: Settings, name: str) -> tuple[list[Horizon], int]:
+    """Each shard's, and the number of the input's partitions."""
+    shards = settings.shards(name)
     async with Kafka(settings) as kafka:
-        return await read_horizon(kafka, name)
+        horizons = await asyncio.gather(*(read_horizon(kafka, shard) for shard in shards))
+        metadata = await kafka.describe(settings.input_topic(name))
+        return horizons, metadata.partitions if metadata else len(shards)

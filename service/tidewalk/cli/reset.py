@@ -47,7 +47,7 @@ def reset(
     import asyncio
 
     from tidewalk.core.clock import SYSTEM_CLOCK
-    from tidewalk.runtime import commands
+    from tidewalk.runtime import resetting
     from tidewalk.storage.redis.client import connect
 
     if since is not None and from_now:
@@ -66,7 +66,7 @@ def reset(
     also = "".join(f" and {graph}, which follows it" for graph in settings.followers(network))
     if not yes:
         click.confirm(f"Forget all state of {network}{also}, and start again {start}?", abort=True)
-    unread = asyncio.run(commands.reset(settings, client, network, time, SYSTEM_CLOCK))
+    unread = asyncio.run(resetting.reset(settings, client, network, time, SYSTEM_CLOCK))
     count = f": about {counted(unread, 'message')} so far" if since is not None else ""
     click.echo(f"{network} is reset, and starts again {start}{count}")
 

@@ -12,8 +12,11 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("network")
+@click.option(
+    "--shard", type=int, metavar="NUMBER", help="Only this one, of those that are halted."
+)
 @with_settings
-def skip(settings: "Settings", network: str) -> None:
+def skip(settings: "Settings", network: str, shard: int | None) -> None:
     """Let a halted network go on past what stopped it.
 
     What it cannot take goes to the rejected topic.
@@ -22,11 +25,12 @@ def skip(settings: "Settings", network: str) -> None:
 
     from tidewalk.core.clock import SYSTEM_CLOCK
     from tidewalk.files.words import counted
-    from tidewalk.runtime import commands
+    from tidewalk.runtime import skipping
     from tidewalk.settings import topic_name
     from tidewalk.storage.redis.client import connect
 
-    cause, counts = asyncio.run(commands.skip(settings, connect(settings), network, SYSTEM_CLOCK))
+    client = connect(settings)
+    cause, counts = asyncio.run(skipping.skip(settings, client, network, SYSTEM_CLOCK, shard))
     click.echo(f"{network} goes on past this: {cause}")
     if counts["messages"] or counts["dropped"]:
         rejected, topic = counted(counts["rejected"], "message"), topic_name(network, "rejected")

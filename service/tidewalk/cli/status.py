@@ -1,6 +1,7 @@
 """`tidewalk status`."""
 
 import time
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import click
@@ -22,12 +23,15 @@ def status(settings: "Settings", as_json: bool) -> None:
     from pydantic import TypeAdapter
 
     from tidewalk.runtime.status import Status, read_statuses, require_room
+    from tidewalk.runtime.whole_status import whole_status
     from tidewalk.storage.redis.client import connect
 
     settings.require_networks()
-    kinds = {name: network.KIND for name, network in settings.networks.items()}
     require_room(client := connect(settings))
-    statuses = read_statuses(client, kinds)
+    statuses = [
+        whole_status(read_statuses(client, settings, settings.shards(name)))
+        for name in settings.networks
+    ]
     if as_json:
         click.echo(TypeAdapter(list[Status]).dump_json(statuses, indent=2))
     else:
@@ -35,7 +39,7 @@ def status(settings: "Settings", as_json: bool) -> None:
 
 
 def describe(status: "Status") -> list[str]:
-    if status.phase == "unowned":
+    if not status.owner:
         return [f"{status.name} ({status.kind}): no worker runs it; start `tidewalk serve`"]
     sizes = [(name, status.engine[name]) for name in _SIZES if name in status.engine]
     saved = status.checkpoint_at
@@ -45,9 +49,22 @@ def describe(status: "Status") -> list[str]:
         f"{status.events:,} events, {status.rejected:,} rejected, {status.lag:,} messages behind",
         passed_over and f"passed over: {passed_over}",
         f"checkpoint {time.time() - saved:.0f} s ago" if saved else "no checkpoint yet",
-        status.reason,
+        *(_shard_lines(status) if status.shards else [status.reason]),
         *(f"warning: {line}" for line in (status.advice or "").splitlines()),
         status.checkpoint_trouble,
     ]
-    heading = f"{status.name} ({status.kind}): {status.phase} on {status.owner}"
+    phases = Counter(each.phase for each in status.shards)
+    shards = ", ".join(f"{count} {phase}" for phase, count in phases.most_common())
+    state = f"shards: {shards}" if shards else f"{status.phase} on {status.owner}"
+    heading = f"{status.name} ({status.kind}): {state}"
     return [heading, *(f"  {detail}" for detail in details if detail)]
+
+
+def _shard_lines(status: "Status") -> list[str]:
+    return [
+        f"shard {each.shard}: {each.phase} on {each.owner}, {each.events:,} events, "
+        f"{each.lag:,} behind" + (f": {each.reason}" if each.reason else "")
+        if each.owner
+        else f"shard {each.shard}: no worker runs it"
+        for each in status.shards
+    ]

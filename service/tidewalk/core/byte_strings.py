@@ -56,6 +56,12 @@ class ByteStrings:
     def take(self, rows: Any) -> "ByteStrings":
         return ByteStrings(self.data, self.starts[rows], self.sizes[rows])
 
+    def hashes(self) -> NDArray[np.uint64]:
+        """Each row's FNV-1a hash."""
+        hashes = np.empty(len(self), np.uint64)
+        _hash(self.data, self.starts, self.sizes, hashes)
+        return hashes
+
     def __len__(self) -> int:
         return len(self.sizes)
 
@@ -99,3 +105,12 @@ def _gather(
         copy_bytes(target, at, data, starts[row], size)
         at += size
     return at
+
+
+@kernel
+def _hash(data: Bytes, starts: Indices, sizes: Indices, hashes: NDArray[np.uint64]) -> None:
+    for row in range(len(sizes)):
+        bits = np.uint64(0xCBF29CE484222325)
+        for at in range(starts[row], starts[row] + sizes[row]):
+            bits = (bits ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+        hashes[row] = bits

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from tidewalk.errors import TidewalkError
@@ -34,13 +34,17 @@ class InMemoryKafka(Kafka):
         for topic in own_topics(self.settings, name):
             await self.describe(topic)
 
+    async def existing(self, topics: Sequence[str]) -> set[str]:
+        """Return none, since this broker would create each that it is asked about."""
+        return set()
+
     async def learn_limit(self, topic: str) -> None:
         """Do nothing, since this broker has no settings."""
 
     async def trim(self, topic: str, before_offset: int) -> None:
         """Do nothing, since this broker drops old messages by itself."""
 
-    async def commit_offsets(self, group: str, topic: str, offsets: Sequence[int]) -> None:
+    async def commit_offsets(self, group: str, topic: str, offsets: Mapping[int, int]) -> None:
         """Do nothing, since no lag monitor watches this broker."""
 
 

@@ -42,6 +42,9 @@ class Decoder:
         self._to_json, self._takes_null = to_json, takes_null
 
     def decode(self, values: Strings) -> Decoded:
+        if not values:  # as in most steps of an idle network
+            none = np.zeros(0, np.int64)
+            return Decoded(self._definitions, none, none, none, {})
         faults: list[Fault] = []
         texts = self._as_json(ByteStrings.of(values), faults)
         parts, done = self._read_columns(texts)

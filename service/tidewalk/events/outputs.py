@@ -68,6 +68,8 @@ class Rejected(TypedDict):
     ]
 
 
+SHARD = Column("shard", "integer", "The shard that it is in, if the space has several.")
+
 _TYPES: dict[str, Any] = {
     "id": str,
     "ids": list[str],
@@ -118,7 +120,9 @@ TriangleEvent = _definition(
     "TriangleEvent", EVENTS["triangle_events"], "A triangle starts or ends."
 )
 SpaceCentrality = _definition(
-    "SpaceCentrality", EVENTS["centrality"], "An object's degree, triangles and component."
+    "SpaceCentrality",
+    (*EVENTS["centrality"], SHARD._replace(optional=True)),
+    "An object's degree, triangles and component.",
 )
 EncounterEvent = _definition(
     "EncounterEvent",

@@ -51,13 +51,15 @@ def require_right_registry(values: Strings, decoded: Decoded) -> None:
             )
 
 
-def warm_up_messages() -> None:
+def warm_up_messages(keyed: bool = False) -> None:
     """Compile the kernels that read and write messages, or load them from the cache."""
     texts = json_rows([(b'{"watermark":', JsonColumn.of(np.zeros(1)))], b"}", 1)
     (batch,) = outgoing_batches(texts, texts, 0, BATCH_BYTES)
     fetched = FetchedBatches(("", 0), bytes(batch.sealed(False, (-1, -1, 0))), 0, (), True)
     values = ByteStrings.joined([fetched.take(1).values, ByteStrings.of([b'{"watermark":"0"}'])])
     Decoder([Watermark], {}, BATCH_BYTES).decode(values)
+    if keyed:
+        values.hashes()
 
 
 def require_extras(settings: Settings) -> None:

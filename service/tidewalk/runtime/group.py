@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Calls `own` with this worker's networks after each rebalance.
+    """Calls `own` with the names of this worker's networks and shards after each rebalance.
 
     The group only hands out the work. It is fencing that keeps two owners from both publishing.
     """
@@ -26,7 +26,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, kafka: Kafka, own: Callable[[set[str]], None], clock: Clock) -> None:
         self._kafka, self._clock = kafka, clock
         self._own = own
-        self._names = {topic_name(name, "journal"): name for name in kafka.settings.networks}
+        names = (shard.name for shard in kafka.settings.all_shards)
+        self._names = {topic_name(name, "journal"): name for name in names}
         self.settled = asyncio.Event()
 
     async def take_part(self) -> None:

@@ -44,7 +44,7 @@ class MemoryGuard:
         """
         self._sizes[name] = size
         accountable = more > 0 or size == max(self._sizes.copy().values())
-        if size < _BLAMELESS_SHARE * self._limit or not accountable or self._has_room(more):
+        if self._is_blameless(name) or not accountable or self._has_room(more):
             return
         gc.collect()  # an engine that was discarded may not have been freed yet
         if not self._has_room(more):
@@ -56,6 +56,12 @@ class MemoryGuard:
 
     def release(self, name: str) -> None:
         self._sizes.pop(name, None)
+
+    def _is_blameless(self, name: str) -> bool:
+        """Small shards may fill a worker together."""
+        network, sizes = name.partition(".")[0], self._sizes.copy()
+        together = sum(size for each, size in sizes.items() if each.partition(".")[0] == network)
+        return together < _BLAMELESS_SHARE * self._limit
 
     def _has_room(self, more: int) -> bool:
         return bool(self._process.memory_info().rss + more <= _USABLE_SHARE * self._limit)

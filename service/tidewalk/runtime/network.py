@@ -1,4 +1,4 @@
-"""Supervises a network on the worker that owns it."""
+"""Supervises a network, or one shard of it, on the worker that owns it."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from aiokafka.errors import InvalidProducerIdMapping, KafkaError
 
+from tidewalk.core.shards import Shard
 from tidewalk.errors import Halt, TidewalkError
 from tidewalk.runtime.context import WorkerContext
 from tidewalk.runtime.lag import LagReporter
@@ -39,11 +40,11 @@ class Network:
     """Runs a task, starts a new one after a failure, and waits for an operator after a halt."""
 
     def __init__(self, name: str, context: WorkerContext) -> None:
-        self.name = name
+        self.name, self.shard = name, Shard.named(name)
         self._context, self._clock = context, context.clock
-        kind = context.kafka.settings.network(name).KIND
-        self._status = Status(name=name, kind=kind, phase="recovering", owner=context.owner)
-        self._lag = LagReporter(context.kafka, self._status, self._clock)
+        self._status = Status.of(self.shard, context.kafka.settings)
+        self._status.phase, self._status.owner = "recovering", context.owner
+        self._lag = LagReporter(context.kafka, self.shard, self._status, self._clock)
         # One thread, so that steps, copies and queries take turns at the engine.
         self._thread = ThreadPoolExecutor(1, f"tidewalk-{name}")
         self._task: Task | None = None
@@ -57,13 +58,13 @@ class Network:
 
     @property
     def status(self) -> Status:
-        status, now = self._status.model_copy(deep=True), self._clock.monotonic()
+        # The task replaces its lists and dicts, and never changes them.
+        status, now = self._status.model_copy(), self._clock.monotonic()
         status.reported_at = self._clock.wall()
         if self._step_started is not None:
             status.step_seconds = now - self._step_started
             status.waiting_seconds = max(now - max(self._step_started, self._worked_at), 0)
-            kafka = self._context.kafka
-            if cause := kafka.holdup(kafka.settings.input_topic(self.name), status.waiting_seconds):
+            if cause := self._context.kafka.holdup(self.shard, status.waiting_seconds):
                 status.phase, status.reason = "waiting", cause
         return status
 
@@ -124,7 +125,7 @@ class Network:
                 if deaths >= _DEATHS_IN_RECOVERY:
                     raise Halt(_deadly(deaths, "while it recovered"))
                 task = await stack.enter_async_context(
-                    take_over(self._context, status, self._in_thread)
+                    take_over(self._context, self.shard, status, self._in_thread)
                 )
             try:
                 # If the journal has moved on since the halt, that batch has been passed already.
@@ -166,7 +167,7 @@ class Network:
         """Hand a batch to the agent, and return once it is committed or raise what went wrong."""
         step: Step[Any] = Step(task, await task.fetch())
         finished = step.finished
-        await self._context.agents.submit(self.name, step)
+        await self._context.agents.submit(self.shard.network, step)
         await finished
 
     async def _wait_halted(self, halt: Halt) -> tuple[SkippableHalt, int] | None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -12,11 +13,13 @@ from pydantic import BaseModel
 
 from tidewalk.core.clock import Clock
 from tidewalk.core.migrations import StateFormat
+from tidewalk.core.shards import Shard
 from tidewalk.core.state import State, pack
 from tidewalk.events.decoded import Decoded, Fault
 from tidewalk.events.encode import MAX_VALUE_BYTES, Messages, Output, rejections
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.formats import decoder_for, prefix_header, require_right_registry
+from tidewalk.runtime.keying import KeyCheck, Members
 from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.migrations import upgrade_service_state
 from tidewalk.runtime.stored_settings import Configuration, StoredSettings
@@ -70,20 +73,22 @@ def skip_reason(error: Exception) -> str:
 
 
 class Processor(ABC):
-    """Holds one network's engine and its position in the input. Each kind has a subclass.
+    """Holds one shard's engine and its position in the input. Each kind of network has a subclass.
 
     Its methods block, so they run in the network's thread. After any exception its state is
     unknown, and it must be discarded.
     """
 
     EVENTS: ClassVar[tuple[type, ...]]
+    MEMBERS: ClassVar[Members]
     OPTIONS: ClassVar[type[BaseModel]]
     UNSTORED_OPTIONS: ClassVar[tuple[str, ...]] = ()
     STEP_FORMAT: ClassVar[StateFormat]
     STATE_FORMAT: ClassVar[StateFormat]
 
     def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
-        self.name, self.clock = name, clock
+        self.name, self.clock, self.shard = name, clock, Shard.named(name)
+        name = self.shard.network
         self.position: Position | None = None
         self.start: Position | None = None  # where a reset had it begin, if not at the oldest
         self._configuration = self._configure(name, settings)
@@ -93,6 +98,8 @@ class Processor(ABC):
         self.passed_over: Counter[str] = Counter()  # input that is neither used nor wrong, by cause
         self._decoder = decoder_for(self._events(), settings, name, self.passed_over)
         self._doubts_registry = bool(prefix_header(settings, name))  # until it has given an event
+        checks_keys = self.shard.is_part and self._network.check_keys
+        self.key_check = KeyCheck(self.MEMBERS, clock) if checks_keys else None
         self.memory: MemoryGuard | None = None
         self._state_bytes = 0  # of the last copy
         self.max_rejected_bytes = MAX_VALUE_BYTES  # of one message on that topic
@@ -191,6 +198,8 @@ class Processor(ABC):
         self._doubts_registry &= not decoded
         if self._doubts_registry:
             require_right_registry(batch.records.values, decoded)
+        if self.key_check and batch.records.keys:
+            return self.key_check.check(batch.records, decoded)
         return decoded
 
     def require_memory(self, more: int = 0) -> None:
@@ -212,20 +221,35 @@ class Processor(ABC):
         result = Result(State({}, {}), 0, faults, self._prepare_to_skip(past_limit), (), *dropped)
         return self._transaction(halt.batch, result, {"skipped": {"past_limit": past_limit}})
 
+    def skip_keys(self, halt: SkippableHalt) -> Transaction:
+        """Have the batch read again, and its wrongly keyed events rejected."""
+        assert self.position
+        if self.key_check:
+            self.key_check.forgive()
+        return self._transaction(Batch(NO_RECORDS, self.position), Result(State({}, {})), {})
+
     def _transaction(self, batch: Batch, result: Result, meta: dict[str, Any]) -> Transaction:
         self.position = batch.position
         meta = meta | {"position": batch.position.to_json(), "processor": result.entry.meta}
-        meta |= self._bookmark()
+        meta |= self._bookmark() | self._keying()
         if not self._settings_journalled:
             meta["settings"] = self._settings.to_json()
             self._settings_journalled = True
         entry = pack(State(meta, result.entry.arrays))
-        rejected = rejections(batch.records, list(result.faults), self.max_rejected_bytes)
+        records = replace(batch.records, partition=self.shard.partition(batch.records.partition))
+        rejected = rejections(records, list(result.faults), self.max_rejected_bytes)
         return Transaction(result, entry, [*result.dropped, *rejected])
 
     def _bookmark(self) -> dict[str, Any]:
         """Return what `read_bookmark` needs beside the position, in every step and base."""
         return {"start": self.start and self.start.to_json(), "watermark": self.watermark}
+
+    def _keying(self) -> dict[str, Any]:
+        return {"keys_have_groups": self.key_check.has_groups} if self.key_check else {}
+
+    def _restore_keying(self, meta: dict[str, Any]) -> None:
+        if self.key_check:
+            self.key_check.has_groups = meta.get("keys_have_groups", False)
 
     # Storing and recovering.
 
@@ -240,6 +264,7 @@ class Processor(ABC):
             "settings": self._settings.to_json(),
             "processor": own.meta,
             **self._bookmark(),
+            **self._keying(),
         }
         arrays = {_OWN_ARRAYS + name: array for name, array in own.arrays.items()}
         return State(engine.meta | {"service": service}, engine.arrays | arrays)
@@ -252,6 +277,7 @@ class Processor(ABC):
         self.start = (start := service.meta.get("start")) and Position.from_json(start)
         self.engine = self._restored_engine(state, self._configuration.changeable(self._settings))
         self._restore_own(State(service.meta["processor"], service.arrays))
+        self._restore_keying(service.meta)
         self._has_stored_state = True
 
     def replay(self, step: Entry) -> None:
@@ -260,6 +286,7 @@ class Processor(ABC):
         if "settings" in meta:
             self._switch_to(self._configuration.read(meta["settings"]))
         self.position, self._has_stored_state = Position.from_json(meta["position"]), True
+        self._restore_keying(meta)
         if "skipped" in meta:
             self._prepare_to_skip(meta["skipped"]["past_limit"])
         elif meta["processor"] or step.body.arrays:

@@ -27,7 +27,7 @@ class Recovered(NamedTuple):
     place: Place
     checkpointed: Place  # what Redis already has
     checkpoint_time: float | None
-    just_reset: bool
+    just_reset: bool  # and its compacted topics are still to be emptied
 
 
 async def recover(
@@ -41,7 +41,7 @@ async def recover(
     processor = await in_thread(new_processor)
     start = await reader.start()
     checkpointed, saved = await _restore(processor, reader, start, checkpoints, in_thread)
-    place, just_reset = checkpointed, False
+    place, just_reset, on_hold = checkpointed, False, False
     # A trimmed journal has nothing to build on until its first base or reset.
     grounded = saved is not None or start == 0
     async for stored in reader.entries(max(start, place.offset + 1)):
@@ -58,7 +58,10 @@ async def recover(
             await in_thread(processor.replay, entry)
         grounded = follows_on or entry.kind != "step"
         place = place.after(entry.kind, entry.owner, entry.number, entry.offset, entry.size)
-        just_reset = entry.kind == "reset"
+        just_reset = entry.kind == "reset" and not processor.shard.is_part
+        on_hold = entry.kind == "reset" and entry.body.meta.get("on_hold", False)
+    if on_hold:
+        raise TidewalkError("`tidewalk reset` is under way; if it was interrupted, run it again")
     if not grounded:
         raise Halt.until_reset("part of the journal was deleted, and no checkpoint covers it")
     await in_thread(processor.resume)

@@ -7,11 +7,14 @@ from pydantic import BaseModel, Field
 from redis.exceptions import OutOfMemoryError, ReadOnlyError
 from typing_extensions import TypedDict
 
+from tidewalk.core.shards import Shard
 from tidewalk.errors import TidewalkError
 from tidewalk.events.outputs import Rejected
+from tidewalk.settings import Settings
 from tidewalk.storage.redis.client import key
 
 LIFETIME_SECONDS = 6
+LATEST_REJECTS = 20
 _ORDER_SECONDS = 30
 
 Order = Literal["skip", "recover"]
@@ -41,11 +44,27 @@ class Skipped(TypedDict):
     dropped: Annotated[int, Field(description="Earlier pings that went there too.")]
 
 
+class ShardStatus(BaseModel):
+    """The main figures of one shard, with the meanings that they have for a network."""
+
+    shard: int
+    phase: Phase
+    owner: str | None
+    reason: str | None
+    skippable: bool
+    lag: int
+    events: int
+    rejected: int
+    model: str | None
+
+
 class Status(BaseModel):
     """Counters start from 0 when a worker takes the network. Times are epoch seconds."""
 
     name: str
     kind: str
+    shard: int | None = Field(None, description="Set only in what a shard's owner reports.")
+    shards: list[ShardStatus] = Field([], description="Empty unless the network has several.")
     phase: Phase = "unowned"
     owner: str | None = None
     reason: str | None = Field(None, description="Why it is halted, recovering or waiting.")
@@ -80,6 +99,12 @@ class Status(BaseModel):
     advice: str | None = Field(None, description="Of a space: its `losses` in words, a line each.")
     losses: list[LostPings] = Field([], description="Of a space, since it began or was reset.")
 
+    @classmethod
+    def of(cls, shard: Shard, settings: Settings) -> "Status":
+        """The status of a shard that no worker runs."""
+        kind = settings.network(shard.network).KIND
+        return cls(name=shard.network, kind=kind, shard=shard.index if shard.is_part else None)
+
 
 def take_orders(client: Any, names: Iterable[str]) -> dict[str, Order]:
     """Return the orders for these networks, each only once."""
@@ -92,10 +117,10 @@ def take_orders(client: Any, names: Iterable[str]) -> dict[str, Order]:
     }
 
 
-def report(client: Any, statuses: list[Status]) -> None:
+def report(client: Any, statuses: dict[str, Status]) -> None:
     pipeline = client.pipeline(transaction=False)
-    for status in statuses:
-        pipeline.set(key(status.name, "status"), status.model_dump_json(), ex=LIFETIME_SECONDS)
+    for name, status in statuses.items():
+        pipeline.set(key(name, "status"), status.model_dump_json(), ex=LIFETIME_SECONDS)
     try:
         pipeline.execute()
     except ReadOnlyError:
@@ -109,12 +134,11 @@ def withdraw(client: Any, names: Iterable[str]) -> None:
         client.delete(key(name, "status"))
 
 
-def read_statuses(client: Any, kinds: dict[str, str]) -> list[Status]:
-    """Return the status of each network, given by name with its kind."""
-    texts = client.mget([key(name, "status") for name in kinds]) if kinds else []
+def read_statuses(client: Any, settings: Settings, shards: list[Shard]) -> list[Status]:
+    texts = client.mget([key(shard.name, "status") for shard in shards]) if shards else []
     return [
-        Status.model_validate_json(text) if text else Status(name=name, kind=kind)
-        for (name, kind), text in zip(kinds.items(), texts, strict=True)
+        Status.model_validate_json(text) if text else Status.of(shard, settings)
+        for shard, text in zip(shards, texts, strict=True)
     ]
 
 

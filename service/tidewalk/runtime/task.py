@@ -3,22 +3,22 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tidewalk.errors import Halt, LimitError
 from tidewalk.events.encode import Messages, Output
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.checkpointer import Checkpointer
+from tidewalk.runtime.keying import WrongKeys
 from tidewalk.runtime.processor import Processor, Result, Transaction
 from tidewalk.runtime.recovery import InThread
-from tidewalk.runtime.status import Skipped, Status
+from tidewalk.runtime.status import LATEST_REJECTS, Skipped, Status
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.publisher import Publisher
 from tidewalk.storage.kafka.reader import Batch, InputReader, Position, SkippableHalt
 from tidewalk.storage.kafka.records import Records
 
-_LATEST_REJECTS = 20
 _PIECE_BYTES = 8 * 2**20
 _BUSY_POLL_SECONDS = 0.05
 _IDLE_POLL_SECONDS = 1.0
@@ -74,7 +74,8 @@ class Task:
 
         def in_hand() -> Batch:
             """All the messages that a skip would pass over."""
-            return selected or fetched._replace(records=Records.joined([held, fetched.records]))
+            batch = selected or fetched._replace(records=Records.joined([held, fetched.records]))
+            return batch._replace(records=replace(batch.records, keys=None))
 
         try:
             batch = selected = self.processor.select(fetched)
@@ -83,6 +84,8 @@ class Task:
                 self.processor.require_memory()
         except (ConnectionError, Halt):
             raise
+        except WrongKeys as error:
+            raise SkippableHalt(str(error), in_hand(), WrongKeys()) from None
         except LimitError as error:
             remedy = "then restart, or `tidewalk skip` rejects what caused it"
             error.__traceback__ = error.__context__ = None  # they hold the discarded engine
@@ -112,7 +115,10 @@ class Task:
         status, processor = self.status, self.processor
         processor.position = processor.position or self.reader.consumed
         self._skipping = _Skipping(halt.batch.position, len(halt.batch.records), status.rejected)
-        transaction = await self.in_thread(processor.skip, halt)
+        wrong_keys = isinstance(halt.limit, WrongKeys)
+        transaction = await self.in_thread(
+            processor.skip_keys if wrong_keys else processor.skip, halt
+        )
         await self._commit(transaction)
         self.reader.move_to(processor.position)
         status.offsets, self._dropped = (
@@ -141,11 +147,11 @@ class Task:
         status.stepped_at = self.processor.clock.wall()
         status.events += result.events
         status.rejected += len(transaction.rejected) - len(result.dropped)
-        latest = [_without_original(each) for each in transaction.rejected[-_LATEST_REJECTS:]]
-        status.latest_rejects = (status.latest_rejects + latest)[-_LATEST_REJECTS:]
+        latest = [_without_original(each) for each in transaction.rejected[-LATEST_REJECTS:]]
+        status.latest_rejects = (status.latest_rejects + latest)[-LATEST_REJECTS:]
 
     def _count(self, outputs: Iterable[Output]) -> None:
-        published = self.status.published
+        published = self.status.published = dict(self.status.published)
         for messages in outputs:
             published[messages.suffix] = published.get(messages.suffix, 0) + messages.rows
 

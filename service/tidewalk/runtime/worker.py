@@ -20,10 +20,13 @@ from tidewalk.runtime.formats import warm_up_messages
 from tidewalk.runtime.group import Group
 from tidewalk.runtime.memory import MemoryGuard, machine_limit
 from tidewalk.runtime.network import Network
+from tidewalk.runtime.sharding import require_same_count
 from tidewalk.runtime.status import Status
+from tidewalk.runtime.whole_status import whole_status
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
 from tidewalk.storage.redis.client import connect, why
+from tidewalk.storage.redis.key_owners import KeyOwners
 
 _SHUTDOWN_SECONDS = 20
 _REPORT_SECONDS = 1.0
@@ -38,13 +41,14 @@ class Worker:
         self.settings = kafka.settings
         self.redis = client  # blocking, so for use in threads
         self.name = f"{socket.gethostname()}:{os.getpid()}"
-        self.networks: dict[str, Network] = {}  # those owned here
+        self.networks: dict[str, Network] = {}  # those owned here, or their shards, by name
         self._agents, self._clock = agents, clock
         self._group = Group(kafka, self._own, clock)
         self._context = WorkerContext(
             owner=self.name,
             kafka=kafka,
             checkpoints_of=partial(Checkpoints, client),
+            key_owners_of=lambda shard: KeyOwners(client, shard, clock),
             agents=agents,
             clock=clock,
             group_settled=self._group.settled.wait,
@@ -58,13 +62,19 @@ class Worker:
 
     async def statuses(self) -> list[Status]:
         """Return every network's status. While Redis fails, other workers' show as unowned."""
-        kinds = {name: network.KIND for name, network in self.settings.networks.items()}
-        known = {name: Status(name=name, kind=kind) for name, kind in kinds.items()}
-        if elsewhere := {name: kind for name, kind in kinds.items() if name not in self.networks}:
+        settings, shards = self.settings, self.settings.all_shards
+        known = {shard.name: Status.of(shard, settings) for shard in shards}
+        if elsewhere := [shard for shard in shards if shard.name not in self.networks]:
             with suppress(RedisError):
-                found = await asyncio.to_thread(status.read_statuses, self.redis, elsewhere)
-                known |= {each.name: each for each in found}
-        return list((known | {name: each.status for name, each in self.networks.items()}).values())
+                found = await asyncio.to_thread(
+                    status.read_statuses, self.redis, settings, elsewhere
+                )
+                known |= {shard.name: each for shard, each in zip(elsewhere, found, strict=True)}
+        known |= {name: each.status for name, each in self.networks.items()}
+        return [
+            whole_status([known[shard.name] for shard in settings.shards(name)])
+            for name in settings.networks
+        ]
 
     async def run(self) -> None:
         """Run until cancelled, and then shut the networks down cleanly."""
@@ -80,7 +90,7 @@ class Worker:
                 await self._shut_down(duties)
 
     def _warm_up(self) -> None:
-        warm_up_messages()
+        warm_up_messages(keyed=any(shard.is_part for shard in self.settings.all_shards))
         for name in self.settings.networks:
             self._agents.processor_class(name).warm_up(name, self.settings)
 
@@ -116,7 +126,7 @@ class Worker:
         failure = None
         while True:
             await self._clock.sleep(_REPORT_SECONDS)
-            statuses = [network.status for network in self.networks.values()]
+            statuses = {name: network.status for name, network in self.networks.items()}
             try:
                 await asyncio.to_thread(status.report, self.redis, statuses)
                 orders = await asyncio.to_thread(status.take_orders, self.redis, [*self.networks])
@@ -139,8 +149,10 @@ async def connected_worker(kafka: Kafka, agents: Agents, clock: Clock) -> AsyncI
         with await asyncio.to_thread(connect, settings) as client:
             for name in settings.networks:
                 # A worker with wrong settings must not take networks from the healthy ones.
-                for manifest in Checkpoints(client, name).manifests()[:1]:
-                    agents.processor_class(name).check_settings(name, settings, manifest["meta"])
+                for shard in settings.shards(name):
+                    for stored in Checkpoints(client, shard.name).manifests()[:1]:
+                        agents.processor_class(name).check_settings(name, settings, stored["meta"])
+                await require_same_count(kafka, name)
                 # A network whose topics cannot be made just now says so, and tries again.
                 with suppress(KafkaError, TimeoutError):
                     await kafka.create_topics(name)

@@ -135,6 +135,11 @@ class Queries:
             "members": ids.names(ids.in_id_order(members)[:_LISTED]).tolist(),
         }
 
+    def last_ping(self, node: Any) -> float | None:
+        """The time of a node's latest ping that is final, if it has one."""
+        time = self._tracks.last_heard(np.array([self._ids.slot(node)])).item()
+        return time if math.isfinite(time) else None
+
     def leaders(self, measure: str = "degree", count: int = 10, settled: bool = False) -> Table:
         """The `count` nodes with the highest value of one of LEADER_MEASURES, if it is above 0."""
         if measure not in LEADER_MEASURES:

@@ -1,5 +1,6 @@
 """Routes each query to the worker that can answer it, and turns errors into HTTP statuses."""
 
+import asyncio
 import functools
 import logging
 import time
@@ -14,10 +15,11 @@ from tidewalk.core.options import cause_of
 from tidewalk.errors import InputError, LimitError, TidewalkError
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
-from tidewalk.web import graph_picture, space_picture
+from tidewalk.web import combining, graph_picture, space_picture
 from tidewalk.web import graph_questions as graph
 from tidewalk.web import space_history as history
 from tidewalk.web import space_questions as space
+from tidewalk.web.gathering import whole_reply
 from tidewalk.web.questions import Question, Subject, to_json
 from tidewalk.web.relay import Inquiry, Relay, Reply
 from tidewalk.web.walks import walks
@@ -29,21 +31,21 @@ QUESTIONS = {
         Question(graph.vector),
         Question(graph.similar),
         Question(graph.likely_links),
-        Question(graph.leaders),
+        Question(graph.leaders, combining.ranking, needs_every_shard=True),
         Question(graph.neighbours),
-        Question(graph.moved_most),
+        Question(graph.moved_most, combining.ranking, needs_every_shard=True),
         Question(walks, needs_owner=False),
-        Question(graph.centrality),
-        Question(graph_picture.picture),
+        Question(graph.centrality, combining.centrality, needs_every_shard=True),
+        Question(graph_picture.picture, combining.graph_picture),
     ],
     "space": [
-        Question(space.node),
-        Question(space.leaders),
-        Question(history.contacts),
-        Question(history.encounters),
-        Question(history.reachable),
-        Question(space.centrality),
-        Question(space_picture.picture),
+        Question(space.node, combining.standing),
+        Question(space.leaders, combining.ranking, needs_every_shard=True),
+        Question(history.contacts, combining.contacts),
+        Question(history.encounters, combining.encounters, needs_every_shard=True),
+        Question(history.reachable, combining.reachable),
+        Question(space.centrality, combining.centrality, needs_every_shard=True),
+        Question(space_picture.picture, combining.space_picture),
     ],
 }
 
@@ -68,7 +70,11 @@ def path_of(kind: str, question: Question) -> str:
 class Api:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._subjects = {name: Subject(worker, name) for name in worker.settings.networks}
+        measuring = {name: asyncio.Lock() for name in worker.settings.networks}
+        self._subjects = {
+            shard.name: Subject(worker, shard.name, measuring[shard.network])
+            for shard in worker.settings.all_shards
+        }
         self.relay = Relay(worker, lambda inquiry: _replied(self._answer_here(inquiry)))
 
     def routes(self) -> list[web.RouteDef]:
@@ -105,16 +111,29 @@ class Api:
         known = [name for name, network in networks.items() if kind == network.KIND]
         if inquiry.network not in known:
             raise KeyError(f"no {kind} is named {inquiry.network!r}; there are {known}")
+        asked = question.parameters.model_validate(inquiry.parameters)
+        shards = self._worker.settings.shards(inquiry.network)
+        if not (chosen := [each for each in shards if asked.shard in (None, each.index)]):
+            raise KeyError(f"{inquiry.network} has no shard {asked.shard}; they count from 0")
+        if len(shards) == 1:
+            return await self._ask_owner(question, inquiry)
+        asking: dict[int, Awaitable[Reply]] = {
+            each.index: _replied(self._ask_owner(question, inquiry._replace(network=each.name)))
+            for each in chosen
+        }
+        return await whole_reply(question, asked, asking)
+
+    async def _ask_owner(self, question: Question, inquiry: Inquiry) -> Reply:
         if inquiry.network in self._worker.networks or not question.needs_owner:
             return await self._answer_here(inquiry)
-        question.parameters.model_validate(inquiry.parameters)
         return await self.relay.ask(inquiry)
 
     async def _answer_here(self, inquiry: Inquiry) -> Reply:
-        kind = self._worker.settings.networks[inquiry.network].KIND
+        subject = self._subjects[inquiry.network]
+        kind = self._worker.settings.networks[subject.shard.network].KIND
         question = {each.name: each for each in QUESTIONS[kind]}[inquiry.question]
         asked = question.parameters.model_validate(inquiry.parameters)
-        answer = await question.function(self._subjects[inquiry.network], asked)
+        answer = await question.function(subject, asked)
         return Reply(200, answer if isinstance(answer, bytes) else to_json(answer))
 
 

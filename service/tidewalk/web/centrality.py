@@ -11,6 +11,7 @@ from pydantic import Field
 
 from tidewalk.core.centrality import Measure
 from tidewalk.core.ids import Ids
+from tidewalk.core.shards import Shard
 from tidewalk.core.state import State, pack, unpack
 from tidewalk.errors import LimitError
 from tidewalk.web import measuring
@@ -47,11 +48,18 @@ def check_size(size: float) -> None:
         )
 
 
-async def centrality_of(copy: Copy, asked: Measuring) -> Centrality:
+def no_such_node(node: str | None) -> KeyError:
+    return KeyError(f"there is no node {node!r} in the network that is measured")
+
+
+async def centrality_of(copy: Copy, asked: Measuring, shard: Shard) -> Centrality:
+    """A shard that lacks the node still gives its size, which scales the others' values."""
     wanted = None if asked.node is None else np.flatnonzero(copy.nodes == asked.node)
-    if wanted is not None and not len(wanted):
-        raise KeyError(f"there is no node {asked.node!r} in the network that is measured")
-    values = await _measure(await in_thread(_task, copy, asked.measure))
+    values = np.zeros(0)
+    if len(copy.nodes if wanted is None else wanted):
+        values = await _measure(await in_thread(_task, copy, asked.measure))
+    elif wanted is not None and not shard.is_part:
+        raise no_such_node(asked.node)
     if wanted is None:
         wanted = (await in_thread(lambda: np.argsort(-values, kind="stable")))[: asked.count]
     return {

@@ -7,7 +7,15 @@ from numpy.typing import NDArray
 
 from tidewalk.agents.graph.published import Published
 from tidewalk.web.graph_questions import published
-from tidewalk.web.pictures import LEADERS, MAX_SHARE, MAX_SHOWN, Meter, Picture, shared_picture
+from tidewalk.web.pictures import (
+    LEADERS,
+    MAX_SHARE,
+    MAX_SHOWN,
+    Meter,
+    Picture,
+    parts_of_picture,
+    shared_picture,
+)
 from tidewalk.web.questions import Parameters, Subject, in_thread, scores
 
 _LEAST_PAUSE = 1.0  # seconds between two pictures
@@ -18,27 +26,29 @@ _BLOCK = 500  # rows whose similarities to the landmarks fit in the cache
 
 async def picture(subject: Subject, asked: Parameters) -> Annotated[bytes, Picture]:
     """What the dashboard draws. Its form may change with any release."""
+    parts = parts_of_picture(subject, asked)
 
     async def draw(meter: Meter) -> Picture:
-        return await in_thread(meter.run, _draw_graph, published(subject))
+        return await in_thread(meter.run, _draw_graph, published(subject), parts)
 
-    return await shared_picture(subject, "graph", draw, _pause)
+    return await shared_picture(subject, "graph", parts, draw, _pause)
 
 
 def _pause(drawn: Picture, cost: float) -> float:
     return max(cost / MAX_SHARE, _LEAST_PAUSE)
 
 
-def _draw_graph(known: Published) -> Picture:
+def _draw_graph(known: Published, parts: int) -> Picture:
     """Describe a sample of the graph for the browser to lay out.
 
     It places the first nodes, the landmarks, and then puts each other node beside its nearest ones.
     """
-    sample = known.sample(MAX_SHOWN)
-    nearest, cosines = _nearest_landmarks(sample.directions)
+    sample = known.sample(MAX_SHOWN // parts)
+    landmarks = sample.directions[: max(_LANDMARKS // parts, _NEAREST_LANDMARKS + 1)]
+    nearest, cosines = _nearest_landmarks(sample.directions, landmarks)
     return {
         "nodes": sample.nodes,
-        "landmarks": min(len(sample.nodes), _LANDMARKS),
+        "landmarks": len(landmarks),
         "nearest": nearest,
         "cosines": cosines.round(2),
         "rank": (sample.pagerank * sample.out_of).round(2),
@@ -50,9 +60,10 @@ def _draw_graph(known: Published) -> Picture:
     }
 
 
-def _nearest_landmarks(directions: NDArray[np.float32]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _nearest_landmarks(
+    directions: NDArray[np.float32], landmarks: NDArray[np.float32]
+) -> tuple[NDArray[Any], NDArray[Any]]:
     """Find each node's most similar landmarks other than itself, and their cosines."""
-    landmarks = directions[:_LANDMARKS]
     shape = len(directions), min(_NEAREST_LANDMARKS, max(len(landmarks) - 1, 0))
     nearest, cosines = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     for start in range(0, len(directions), _BLOCK):

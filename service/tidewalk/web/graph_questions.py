@@ -95,7 +95,7 @@ async def centrality(subject: Subject, asked: Measuring) -> Centrality:
     Weights play no part. It is computed afresh, one request at a time, and may take minutes.
     """
     async with subject.measuring:
-        return await centrality_of(await subject.ask(_copy), asked)
+        return await centrality_of(await subject.ask(_copy), asked, subject.shard)
 
 
 def _copy(graph: EvolvingGraph) -> Copy:

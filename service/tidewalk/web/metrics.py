@@ -59,17 +59,22 @@ class Metric(NamedTuple):
         return self.name.endswith("_total")
 
     def family(self, statuses: Iterable[Status]) -> Family:
-        labels = ["network", "kind", *([self.label] if self.label else [])]
+        labels = ["network", "kind", *([self.label] if self.label else []), "shard"]
         make = CounterMetricFamily if self.is_counter else GaugeMetricFamily
         family = make(self.full_name, self.meaning, labels=labels)
         for status in statuses:
             value = self.read(status) if self.kind in (None, status.kind) else None
             if isinstance(value, Mapping):
                 for part, number in value.items():
-                    family.add_metric([status.name, status.kind, part], number)
+                    family.add_metric(_labels(status, part), number)
             elif value is not None:
-                family.add_metric([status.name, status.kind], value)
+                family.add_metric(_labels(status), value)
         return family
+
+
+def _labels(status: Status, *own: str) -> list[str]:
+    """The last, `shard`, is left out for a network that has only one."""
+    return [status.name, status.kind, *own, *([] if status.shard is None else [str(status.shard)])]
 
 
 def _graph(name: str, figure: str, meaning: str) -> Metric:
@@ -165,10 +170,13 @@ class _WorkerCollector(Collector):
     def collect(self) -> Iterator[Family]:
         yield InfoMetricFamily("tidewalk_build", "The version of tidewalk.", self._build)
         owned = GaugeMetricFamily(
-            "tidewalk_owned", "1 if this worker owns the network.", labels=["network", "kind"]
+            "tidewalk_owned",
+            "1 if this worker owns the network.",
+            labels=["network", "kind", "shard"],
         )
-        for name, network in self._worker.settings.networks.items():
-            owned.add_metric([name, network.KIND], name in self._worker.networks)
+        for shard in (settings := self._worker.settings).all_shards:
+            labels = _labels(Status.of(shard, settings))
+            owned.add_metric(labels, shard.name in self._worker.networks)
         yield owned
         statuses = [network.status for network in self._worker.networks.values()]
         yield from (metric.family(statuses) for metric in METRICS)

@@ -4,13 +4,18 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tidewalk.web.questions import Answer, Subject, in_thread, to_json
+from tidewalk.web.questions import Answer, Parameters, Subject, in_thread, to_json
 
 MAX_SHOWN = 10_000
 MAX_SHARE = 0.03  # of one core
 LEADERS = 10
 
 Picture = dict[str, Any]
+
+
+def parts_of_picture(subject: Subject, asked: Parameters) -> int:
+    """How many shards the picture is made of. They divide its nodes and its CPU time."""
+    return subject.shard.count if asked.shard is None else 1
 
 
 class Meter:
@@ -28,6 +33,7 @@ class Meter:
 async def shared_picture(
     subject: Subject,
     view: str,
+    parts: int,
     draw: Callable[[Meter], Awaitable[Picture]],
     pause: Callable[[Picture, float], float],
 ) -> bytes:
@@ -35,12 +41,13 @@ async def shared_picture(
 
     `pause` says for how long a picture is kept, given the CPU seconds that it cost.
     """
+    view = f"{view} of {parts}"
     async with subject.drawing:
         body, until = subject.pictures.get(view, (b"", 0.0))
         if time.monotonic() >= until:
             meter = Meter()
             drawn = await draw(meter)
             body = await in_thread(meter.run, to_json, drawn)
-            until = time.monotonic() + pause(drawn, meter.seconds)
+            until = time.monotonic() + pause(drawn, parts * meter.seconds)
             subject.pictures[view] = body, until
     return b'{"seconds":%.3f,"picture":%b}' % (max(until - time.monotonic(), 0), body)

@@ -10,6 +10,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
+from tidewalk.core.shards import Shard
 from tidewalk.events.inputs import MAX_ID_LENGTH
 from tidewalk.runtime.network import Network, NotRunning
 from tidewalk.runtime.worker import Worker
@@ -25,6 +26,8 @@ _THREADS = ThreadPoolExecutor(4, "tidewalk-web")
 
 class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    shard: int | None = Field(None, ge=0, description="Answer for this shard alone.")
 
 
 class AboutNode(Parameters):
@@ -61,11 +64,11 @@ async def in_thread(work: Callable[..., Answer], *arguments: Any) -> Answer:
 
 
 class Subject:
-    """The network that a question is about, as one worker sees it."""
+    """The network or the shard that a question is put to, as one worker sees it."""
 
-    def __init__(self, worker: Worker, name: str) -> None:
-        self.worker, self.name = worker, name
-        self.measuring = asyncio.Lock()
+    def __init__(self, worker: Worker, name: str, measuring: asyncio.Lock | None = None) -> None:
+        self.worker, self.name, self.shard = worker, name, Shard.named(name)
+        self.measuring = measuring or asyncio.Lock()  # which a network's shards share
         self.drawing = asyncio.Lock()
         self.pictures: dict[str, tuple[bytes, float]] = {}  # by view: the JSON, and its expiry
 
@@ -88,10 +91,13 @@ class Subject:
 class Question(NamedTuple):
     """One HTTP query. `function(subject, parameters)` returns its answer, or that as JSON bytes.
 
-    Its name gives the path, and its docstring and type hints the documentation.
+    Its name gives the path, and its docstring and type hints the documentation. `combine` makes one
+    answer of those of several shards. Without it, the first shard that has an answer gives it.
     """
 
     function: Callable[[Subject, Any], Awaitable[Any]]
+    combine: Callable[[list[Any], Any], Any] | None = None
+    needs_every_shard: bool = False
     needs_owner: bool = True
 
     @property

@@ -14,6 +14,7 @@ import orjson
 from redis import RedisError
 from redis.asyncio import Redis
 
+from tidewalk.core.shards import Shard
 from tidewalk.runtime import status
 from tidewalk.runtime.network import NotRunning
 from tidewalk.runtime.worker import Worker
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Inquiry(NamedTuple):
-    network: str
+    network: str  # or the name of one of its shards
     question: str
     parameters: dict[str, str]
 
@@ -71,8 +72,8 @@ class Relay:
             del self._awaited[ticket.encode()]
 
     async def _owner(self, name: str) -> str:
-        kinds = {name: self._worker.settings.networks[name].KIND}
-        (found,) = await in_thread(status.read_statuses, self._worker.redis, kinds)
+        client, settings = self._worker.redis, self._worker.settings
+        (found,) = await in_thread(status.read_statuses, client, settings, [Shard.named(name)])
         if not found.owner:
             raise NotRunning(f"no worker runs {name} now; a running one takes it within seconds")
         return found.owner
@@ -91,7 +92,7 @@ class Relay:
 
     async def _receive(self) -> None:
         worker = self._worker
-        channels = [_channel(name, worker.name) for name in worker.settings.networks]
+        channels = [_channel(each.name, worker.name) for each in worker.settings.all_shards]
         async with self._client.pubsub() as subscriber:
             await subscriber.subscribe(self._inbox, *channels)
             while True:

@@ -91,8 +91,8 @@ class Encounters(TypedDict):
 
 async def encounters(subject: Subject, asked: Latest) -> Encounters:
     """The latest encounters, open or ended, with the fields that they have on their topic."""
-    if subject.worker.settings.spaces[subject.name].min_duration is None:
-        raise InputError(f"{subject.name} looks for no encounters; give it a min_duration")
+    if subject.worker.settings.spaces[name := subject.shard.network].min_duration is None:
+        raise InputError(f"{name} looks for no encounters; give it a min_duration")
     found = await subject.ask(lambda space: space.encounters(asked.count))
     return {"encounters": list(map(orjson.loads, json_lines(found.to_polars())))}
 

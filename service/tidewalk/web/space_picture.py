@@ -2,12 +2,19 @@
 
 from typing import Annotated, get_args
 
-import numpy as np
-
+from tidewalk.core.shards import Shard
 from tidewalk.errors import LimitError
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.queries import Snapshot
-from tidewalk.web.pictures import LEADERS, MAX_SHARE, MAX_SHOWN, Meter, Picture, shared_picture
+from tidewalk.web.pictures import (
+    LEADERS,
+    MAX_SHARE,
+    MAX_SHOWN,
+    Meter,
+    Picture,
+    parts_of_picture,
+    shared_picture,
+)
 from tidewalk.web.questions import Subject, in_thread
 from tidewalk.web.space_questions import AtInstant, LeaderMeasure, table_scores
 
@@ -21,12 +28,13 @@ async def picture(subject: Subject, asked: AtInstant) -> Annotated[bytes, Pictur
 
     If the present has too many contacts, it shows the settled instant and says `crowded`.
     """
+    parts = parts_of_picture(subject, asked)
 
     async def draw(meter: Meter) -> Picture:
-        copied = await subject.ask(lambda space: meter.run(_copy, space, asked.settled))
-        return await in_thread(meter.run, _draw, *copied)
+        copied = await subject.ask(lambda space: meter.run(_copy, space, asked.settled, parts))
+        return await in_thread(meter.run, _draw, *copied, subject.shard)
 
-    return await shared_picture(subject, "settled" if asked.settled else "now", draw, _pause)
+    return await shared_picture(subject, "settled" if asked.settled else "now", parts, draw, _pause)
 
 
 def _pause(drawn: Picture, cost: float) -> float:
@@ -36,11 +44,11 @@ def _pause(drawn: Picture, cost: float) -> float:
     return min(pause, max(cost / _LIVE_SHARE, _LIVE_PAUSE))
 
 
-def _copy(space: ProximityNetwork, settled: bool) -> tuple[Snapshot, Picture]:
+def _copy(space: ProximityNetwork, settled: bool, parts: int) -> tuple[Snapshot, Picture]:
     try:
-        snapshot = space.snapshot(MAX_SHOWN, settled)
+        snapshot = space.snapshot(MAX_SHOWN // parts, settled)
     except LimitError:
-        snapshot = space.snapshot(MAX_SHOWN, settled=True)
+        snapshot = space.snapshot(MAX_SHOWN // parts, settled=True)
     measures = [each for each in get_args(LeaderMeasure) if each != "component_size"]
     return snapshot, {
         "time": space.instant(snapshot.settled),
@@ -56,7 +64,7 @@ def _copy(space: ProximityNetwork, settled: bool) -> tuple[Snapshot, Picture]:
     }
 
 
-def _draw(snapshot: Snapshot, rest: Picture) -> Picture:
+def _draw(snapshot: Snapshot, rest: Picture, shard: Shard) -> Picture:
     objects, nodes = snapshot.objects, snapshot.objects["node"].tolist()
     place_of = dict(zip(nodes, range(len(nodes)), strict=True))
     (x, y), digits = (("lon", "lat"), 7) if rest["geographic"] else (("x", "y"), 3)
@@ -64,7 +72,7 @@ def _draw(snapshot: Snapshot, rest: Picture) -> Picture:
         "nodes": nodes,
         "x": objects[x].round(digits),
         "y": objects[y].round(digits),
-        "component": np.ascontiguousarray(objects["component"]),
+        "component": shard.unique(objects["component"]),
         **{
             end: list(map(place_of.get, names.tolist())) for end, names in snapshot.contacts.items()
         },

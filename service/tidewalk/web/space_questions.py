@@ -63,6 +63,7 @@ class Standing(Dated):
     settled_time: Annotated[
         float | None, Field(description="The instant up to which `contacts` and the seconds count.")
     ]
+    last_ping: Annotated[float | None, Field(description="The time of its latest final ping.")]
     degree: int
     triangles: int
     component: Annotated[
@@ -86,7 +87,11 @@ class Standing(Dated):
 
 async def node(subject: Subject, asked: Describing) -> Standing:
     """An object's neighbours, triangles and component, and its settled totals."""
-    standing: Standing = await subject.ask(lambda space: space.describe(asked.node, asked.settled))
+    name = asked.node
+    standing: Standing = await subject.ask(
+        lambda space: space.describe(name, asked.settled) | {"last_ping": space.last_ping(name)}
+    )
+    standing["component"] = subject.shard.unique(standing["component"] or 0) or None
     return standing
 
 
@@ -111,7 +116,8 @@ async def centrality(subject: Subject, asked: MeasuringSpace) -> SpaceCentrality
         copy, time = await subject.ask(
             lambda space: (_copy(space, asked.settled), space.instant(asked.settled))
         )
-        return {"time": time, "settled": asked.settled, **await centrality_of(copy, asked)}
+        values = await centrality_of(copy, asked, subject.shard)
+        return {"time": time, "settled": asked.settled, **values}
 
 
 def _copy(space: ProximityNetwork, settled: bool) -> Copy:

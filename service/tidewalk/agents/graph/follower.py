@@ -26,6 +26,8 @@ FIRST_SECONDS = 1.0
 # The time is that of the middle one among so many latest events, since some clocks are fast.
 _WITNESSES = 33
 
+# A pair, and with shards the contact's start: one shard may start it before another ends the last.
+Contact = tuple[Any, ...]
 Refusals = dict[tuple[str, str], str]  # the reason, by pair
 
 
@@ -43,7 +45,8 @@ class FollowerProcessor(GraphProcessor):
         # A contact's end may be published this long after later events of other pairs.
         self._delay, self._interval = space.max_gap + space.allowed_delay, space.max_gap
         self._recent: deque[float] = deque(maxlen=_WITNESSES)
-        self._counted_until: dict[tuple[str, str], float] = {}
+        self._sharded = space.shards > 1
+        self._counted_until: dict[Contact, float] = {}
         self._all_counted_until = -math.inf
 
     def _events(self) -> tuple[type, ...]:
@@ -57,16 +60,17 @@ class FollowerProcessor(GraphProcessor):
             arrays["pace"] = np.array([times.max(initial=-math.inf), unread_from])
         if not (decoded or self._may_expire_further(arrays)):
             return State({}, {})
-        fields = [*map(decoded.objects, ("op", "a", "b")), decoded.numbers("time")]
+        starts = np.fmin(decoded.numbers("start"), decoded.numbers("time"))
+        fields = [*map(decoded.objects, ("op", "a", "b")), *[starts] * self._sharded]
+        fields.append(decoded.numbers("time"))
         events = list(zip(*(column.tolist() for column in fields), strict=True))
         self._recent.extend(time for *_, time in events[-_WITNESSES:])
         certain = statistics.median_high(self._recent or [-math.inf]) - self._delay
         until = certain if certain > self._all_counted_until + self._interval else None
-        starts = np.fmin(decoded.numbers("start"), decoded.numbers("time")).tolist()
-        excess, pace = list(self._excess(events, starts)), self._pace(arrays)
+        excess, pace = list(self._excess(events, starts.tolist())), self._pace(arrays)
         self._take_back(excess)
         if refused := self._count(events, until, pace):
-            for row, (_, a, b, _) in enumerate(events):
+            for row, (_, a, b, *_) in enumerate(events):
                 if (a, b) in refused:
                     decoded.refuse(row, refused[a, b])
         arrays |= {"events": pack_json(events)} | ({"excess": pack_json(excess)} if excess else {})
@@ -79,41 +83,44 @@ class FollowerProcessor(GraphProcessor):
             unpack_json(entry.arrays["events"]), entry.meta["until"], self._pace(entry.arrays)
         )
 
-    def _excess(self, events: list[Any], starts: list[float]) -> Iterator[tuple[str, str, float]]:
+    def _excess(self, events: list[Any], starts: list[float]) -> Iterator[tuple[Any, ...]]:
         """Yield the seconds by which open contacts prove to have been counted past their ends."""
         rows = zip(events[::-1], starts[::-1], strict=True)
-        first_ends = {(a, b): (start, end) for (op, a, b, end), start in rows if op == "end"}
-        for pair, (start, end) in first_ends.items():
+        first_ends = {(*key,): (start, end) for (op, *key, end), start in rows if op == "end"}
+        for contact, (start, end) in first_ends.items():
             due = max(end, start + FIRST_SECONDS)
-            if (seconds := self._counted_until.get(pair, due) - due) > 0:
-                yield *pair, seconds
+            if (seconds := self._counted_until.get(contact, due) - due) > 0:
+                yield *contact, seconds
 
     def _take_back(self, excess: list[Any]) -> None:
         if excess and self.engine.options.weighted:
             counted = self._counted_until
-            rows = [(Op.DECREMENT, a, b, over, counted[a, b] - over) for a, b, over in excess]
+            rows = [(Op.DECREMENT, *key[:2], over, counted[*key] - over) for *key, over in excess]
             self._apply(rows, Pace(unread_from=-math.inf))
 
     def _count(self, events: list[Any], until: float | None, pace: Pace) -> Refusals:
         """Add the events' seconds to the edges, and those of open contacts up to `until`."""
         counted = self._counted_until
-        spent = []
-        for op, a, b, time in events:
+        spent: list[tuple[Any, ...]] = []
+        for op, *key, time in events:
+            a, b, *_ = contact = tuple(key)
             if op == "start":
-                counted[a, b] = time + FIRST_SECONDS
+                counted[contact] = time + FIRST_SECONDS
                 spent.append((Op.INCREMENT, a, b, FIRST_SECONDS, time))
             else:
-                spent.append((Op.EXTEND, a, b, time - counted.pop((a, b), time), time))
+                spent.append((Op.EXTEND, a, b, time - counted.pop(contact, time), time))
         if until is not None:
-            spent += [(Op.EXTEND, a, b, until - since, until) for (a, b), since in counted.items()]
-            self._counted_until = {pair: max(since, until) for pair, since in counted.items()}
+            spent += [(Op.EXTEND, *key[:2], until - since, until) for key, since in counted.items()]
+            self._counted_until = {key: max(since, until) for key, since in counted.items()}
             self._all_counted_until = until
         refused = self._apply([row for row in spent if row[3] > 0], pace)
-        for pair in refused:
-            self._counted_until.pop(pair, None)
+        if refused:
+            counted = self._counted_until
+            self._counted_until = {key: counted[key] for key in counted if key[:2] not in refused}
         return refused
 
-    def _apply(self, rows: list[tuple[Op, str, str, float, float]], pace: Pace) -> Refusals:
+    def _apply(self, rows: list[tuple[Any, ...]], pace: Pace) -> Refusals:
+        """Each row is an op, the pair, seconds and a time."""
         ops, sources, targets, seconds, times = ([row[at] for row in rows] for at in range(5))
         latest = max(pace.reached, -math.inf if self.engine.clock is None else self.engine.clock)
         changes = Changes(
@@ -125,18 +132,19 @@ class FollowerProcessor(GraphProcessor):
     def _are_open(self, sources: NDArray[Any], targets: NDArray[Any]) -> list[bool]:
         """An edge lasts for as long as its contact does, although that has no events meanwhile."""
         pairs = zip(map(str, sources), map(str, targets), strict=True)
-        return [(a, b) in self._counted_until or (b, a) in self._counted_until for a, b in pairs]
+        known = {key[:2] for key in self._counted_until} if self._sharded else self._counted_until
+        return [(a, b) in known or (b, a) in known for a, b in pairs]
 
     def _prepare_to_skip(self, past_limit: bool) -> list[Messages]:
         self._counted_until = {}  # their ends may be among what is skipped
         return []
 
     def _own_state(self) -> State:
-        contacts = [(*pair, since) for pair, since in self._counted_until.items()]
+        contacts = [(*key, since) for key, since in self._counted_until.items()]
         meta = {"counted_until": self._all_counted_until}
         return State(meta, {"contacts": pack_json(contacts)})
 
     def _restore_own(self, state: State) -> None:
         contacts = unpack_json(state.arrays["contacts"])
-        self._counted_until = {(a, b): since for a, b, since in contacts}
+        self._counted_until = {(*key,): since for *key, since in contacts}
         self._all_counted_until = state.meta["counted_until"]

@@ -24,6 +24,7 @@ from tidewalk.graph.stored import without_walks
 from tidewalk.graph.topology.timeline import Pace
 from tidewalk.graph.updates import Updates
 from tidewalk.input_rules.times import is_future
+from tidewalk.runtime.keying import Members
 from tidewalk.runtime.processor import Processor, Result, Transaction, pack_json, unpack_json
 from tidewalk.settings import GraphSettings, Settings
 from tidewalk.storage.kafka.reader import Batch, SkippableHalt
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 class GraphProcessor(Processor):
     """Holds one graph. A replay gives the same edges but other vectors, so it publishes all."""
 
+    MEMBERS = Members(("source", "target", "node"), "node or pair", "shards would share nodes", 20)
     OPTIONS = GraphOptions
     # A file's path may differ from worker to worker, and no replay depends on it.
     UNSTORED_OPTIONS = ("warm_start",)

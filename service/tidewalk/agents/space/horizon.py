@@ -6,13 +6,14 @@ Its journal has the watermark so far. What it has yet to read is judged from sam
 import asyncio
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from tidewalk.agents.space.events import AXES, FLUSH, WATERMARK, Events
+from tidewalk.core.shards import Shard
 from tidewalk.events.decode import Decoder
 from tidewalk.events.inputs import SPACE_EVENTS
 from tidewalk.input_rules.times import is_future
@@ -39,38 +40,53 @@ class Horizon(NamedTuple):
         ahead = int((self.devices["final"] > seconds).sum())
         return seconds < self.watermark or 2 * ahead > len(self.devices)
 
-    def late_among(self, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
-        """For each `id` with late pings: their number `pings`, and the `first` and `last` time.
 
-        The batches come in time order.
-        """
-        safe_from = float(self.devices["final"].to_numpy().max(initial=self.watermark))
-        counts = []
-        for batch in batches:
-            early = batch.filter(safe_from > _TIME).select(pl.col("id").cast(pl.String), "time")
-            known = early.join(self.devices, "id", "left")
-            late = known.filter(pl.max_horizontal("final", self.watermark) > _TIME).group_by("id")
-            counts.append(late.agg(pings=pl.len(), first=_TIME.min(), last=_TIME.max()))
-            if len(early) < len(batch):
-                break
-        by_id = pl.concat(counts).group_by("id")
-        return by_id.agg(pl.sum("pings"), pl.min("first"), pl.max("last"))
+def late_among(
+    horizons: list[Horizon],
+    batches: Iterable[pl.DataFrame],
+    shards_of: Callable[[pl.DataFrame], pl.Series],
+) -> pl.DataFrame:
+    """For each `id` with late pings: their number `pings`, `first` and `last` time, and a `shard`.
+
+    There is a horizon for each shard, and the batches come in time order.
+    """
+    numbered = (each.devices.with_columns(shard=index) for index, each in enumerate(horizons))
+    devices, watermarks = pl.concat(numbered), pl.Series([each.watermark for each in horizons])
+    safe_from = float(np.append(devices["final"], watermarks).max())
+    counts = []
+    for batch in batches:
+        early = batch.filter(safe_from > _TIME)
+        shards = shards_of(early).cast(pl.Int32)
+        known = early.select(
+            pl.col("id").cast(pl.String), "time", shard=shards, watermark=watermarks[shards]
+        ).join(devices, ["id", "shard"], "left")
+        late = known.filter(pl.max_horizontal("final", "watermark") > _TIME).group_by("id")
+        counts.append(
+            late.agg(pl.min("shard"), pings=pl.len(), first=_TIME.min(), last=_TIME.max())
+        )
+        if len(early) < len(batch):
+            break
+    by_id = pl.concat(counts).group_by("id")
+    return by_id.agg(pl.min("shard"), pl.sum("pings"), pl.min("first"), pl.max("last"))
 
 
-async def read_horizon(kafka: Kafka, name: str) -> Horizon:
-    """Look at a space's journal and input. No worker need run."""
-    settings, space = kafka.settings, kafka.settings.spaces[name]
+async def read_horizon(kafka: Kafka, shard: Shard) -> Horizon:
+    """Look at a shard's journal and input. No worker need run."""
+    settings, space = kafka.settings, kafka.settings.spaces[shard.network]
     async with asyncio.timeout(_PATIENCE_SECONDS):
-        bookmark = await read_bookmark(kafka, name)
+        bookmark = await read_bookmark(kafka, shard.name)
         stretches: list[list[Any]] = [[]]
         unread = False
-        if await kafka.describe(topic := settings.input_topic(name)):
+        metadata = await kafka.describe(topic := settings.input_topic(shard.network))
+        if metadata and shard.partitions(metadata.partitions):
             async with brief_consumer(kafka) as consumer:
-                oldest = await edge_position(kafka, consumer, topic)
-                ends = (await edge_position(kafka, consumer, topic, end=True)).offsets
+                oldest = await edge_position(kafka, consumer, topic, shard=shard)
+                ends = (await edge_position(kafka, consumer, topic, True, shard)).offsets
             starts, positions = (_offsets(each, oldest) for each in bookmark[:2])
             unread = any(position < end for position, end in zip(positions, ends, strict=False))
-            stretches = await read_stretches(kafka, topic, _stretches(starts, positions, ends))
+            stretches = await read_stretches(
+                kafka, topic, shard, _stretches(starts, positions, ends)
+            )
     samples = [_events(records, settings) for records in stretches]
     pings = [each.filter(pl.col("kind").is_in(list(AXES))) for each in samples]
     watermark = -math.inf if bookmark.watermark is None else bookmark.watermark

@@ -11,15 +11,17 @@ from tidewalk.agents.space.calls import Push, calls_of, to_entry
 from tidewalk.agents.space.events import Events
 from tidewalk.agents.space.format_1_clock import Format1Clock
 from tidewalk.agents.space.interleaving import interleave
+from tidewalk.agents.space.outputs import centrality_messages, event_messages
 from tidewalk.agents.space.planner import Plan, Planner
 from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.report import Report
 from tidewalk.agents.space.skipping import Refusal, Squeeze, dropped_pings
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
-from tidewalk.events.encode import Messages, Output, table_messages, table_output, tombstones
+from tidewalk.events.encode import Messages, Output, tombstones
 from tidewalk.events.inputs import SPACE_EVENTS
 from tidewalk.events.outputs import Rejected
+from tidewalk.runtime.keying import Members
 from tidewalk.runtime.processor import Processor, Result, Transaction, skip_reason
 from tidewalk.settings import Settings
 from tidewalk.space.admission import TooManyPings
@@ -29,19 +31,9 @@ from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.object_ids import TooManyObjects
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.sweep.triangles import TooManyTriangles
-from tidewalk.space.tables import Results
 from tidewalk.space.warm_up import warm_up
 from tidewalk.storage.kafka.reader import Batch, SkippableHalt
 from tidewalk.storage.kafka.records import NO_RECORDS, Records
-
-# For each topic: the engine's table, and the columns of the key.
-_STREAMS = {
-    "contacts": ("contact_events", ("a", "b")),
-    "components": ("component_events", ("component",)),
-    "triangles": ("triangle_events", ("a", "b", "c")),
-    "encounters": ("encounter_events", ("a", "b")),
-    "pairs": ("pairs", ("a", "b")),
-}
 
 # The present takes a pass over all objects, so it gets only this share of the time.
 _PRESENT_SHARE = 0.1
@@ -51,6 +43,7 @@ class SpaceProcessor(Processor):
     """Holds one space. Its entries list the calls made on the engine, so a replay is exact."""
 
     EVENTS = SPACE_EVENTS
+    MEMBERS = Members(("id",), "device", "contacts between shards would be missed", 3)
     OPTIONS = SpaceOptions
     STEP_FORMAT = migrations.STEP_FORMAT
     STATE_FORMAT = migrations.STATE_FORMAT
@@ -60,14 +53,15 @@ class SpaceProcessor(Processor):
     def __init__(self, name: str, settings: Settings, clock: Clock) -> None:
         self._format_1: Format1Clock | None = None
         super().__init__(name, settings, clock)
-        self._centrality_seconds = settings.spaces[name].centrality_seconds
+        space = settings.spaces[self.shard.network]
+        self._centrality_seconds = space.centrality_seconds
         self._next_centrality, self._centrality_changed = -math.inf, False
         polled = self._network.format == "gtfs-realtime"
         self._repeats = Repeats(self.passed_over) if polled else None
-        self._attributes = settings.spaces[name].decoded_attributes
+        self._attributes = space.decoded_attributes
         self._planner = Planner(clock, self._attributes, self._repeats)
         self._squeeze: Squeeze | None = None
-        self._report, self._topic = Report(name, clock), settings.input_topic(name)
+        self._report, self._topic = Report(name, clock), settings.input_topic(self.shard.network)
 
     @classmethod
     def warm_up(cls, name: str, settings: Settings) -> None:
@@ -114,7 +108,7 @@ class SpaceProcessor(Processor):
         squeezed = self._squeeze and self._squeeze.fit(plan.calls, plan.faults, self.engine)
         for call, events in squeezed or plan.calls:
             results = call.make(self.engine)
-            outputs += _event_messages(results)
+            outputs += event_messages(results, self.shard)
             if events:
                 plan.faults.extend(events.faults(*results.rejected.values()))
             self._note_change()
@@ -137,7 +131,7 @@ class SpaceProcessor(Processor):
         cost = self.clock.monotonic() - started
         self._next_centrality = started + max(self._centrality_seconds, cost / _PRESENT_SHARE)
         gone = [node.encode() for node in self.engine.take_forgotten()]
-        return [table_messages("centrality", rows, ("node",)), tombstones("centrality", gone)]
+        return [centrality_messages(rows, self.shard), tombstones("centrality", gone)]
 
     def entry(self, plan: Plan, centrality: bool) -> State:
         """Return the journal entry of a step that made these calls, and perhaps took centrality."""
@@ -192,7 +186,7 @@ class SpaceProcessor(Processor):
 
     def _prepare_to_skip(self, past_limit: bool) -> list[Output]:
         self._note_change()
-        return _event_messages(self.engine.discard_unsettled()) if past_limit else []
+        return event_messages(self.engine.discard_unsettled(), self.shard) if past_limit else []
 
     # Storing and recovering.
 
@@ -261,7 +255,3 @@ class SpaceProcessor(Processor):
 def _for_events(engine: ProximityNetwork) -> ProximityNetwork:
     engine.only_events = True
     return engine
-
-
-def _event_messages(results: Results) -> list[Output]:
-    return [table_output(suffix, results[name], key) for suffix, (name, key) in _STREAMS.items()]

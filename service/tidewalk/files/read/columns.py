@@ -207,7 +207,7 @@ class Chooser(NamedTuple):
         )
         if not matches:
             raise InputError(
-                f"has no column {given or name!r}, which a rule names; "
+                f"has no column {given or name!r}, which an option names; "
                 f"the columns are {listing(names)}"
             )
         return _only(name, matches)

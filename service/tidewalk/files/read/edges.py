@@ -12,7 +12,7 @@ from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.names import plain
 from tidewalk.files.read.reader import Reader
-from tidewalk.files.read.schemas import EDGES, ENDS, TWO_KINDS
+from tidewalk.files.read.schemas import ATTRIBUTE, EDGES, ENDS, TWO_KINDS
 from tidewalk.files.read.values import Column, fields_option
 from tidewalk.files.words import listing
 from tidewalk.graph.changes import Changes, Op
@@ -38,6 +38,7 @@ class Edges(OrderedRows):
     """Iterates over batches of `op`, `source`, `target`, `weight`, `time` and `origin`.
 
     They come in time order if there are times, and otherwise as the files have them.
+    The columns named in `attributes` come too, as text, with ATTRIBUTE before their names.
     `weights` is what to do about them: "strict", "positive", "absolute", "count" or "ignore".
     `also_called` gives a field one more name to look for, before the usual ones.
     With `adapts`, the files' marks set `kinds` and `directed` in `self.options`, unless given.
@@ -52,6 +53,7 @@ class Edges(OrderedRows):
         needs_times: bool = False,
         also_called: Mapping[str, str] | None = None,
         adapts: bool = False,
+        attributes: Sequence[str] = (),
     ) -> None:
         self._reader, self._weights = reader, weights if options.weighted else "ignore"
         self.default_op = "increment" if weights == "count" else options.default_op
@@ -62,6 +64,8 @@ class Edges(OrderedRows):
         self._ends_overlap = False
         in_order = not (needs_times or options.uses_time)
         schema = replace(EDGES, default_op=self.default_op, times_only_order=in_order)
+        schema = replace(schema, attributes=tuple(attributes))
+        self._attributes = [ATTRIBUTE + name for name in attributes]
         schema = schema.preferring({key: plain(name) for key, name in (also_called or {}).items()})
         if options.kinds and options.has_two_kinds:  # a column may be named after its kind
             one, other = (f"{kind}id {kind}" for kind in map(plain, options.kinds))
@@ -124,7 +128,8 @@ class Edges(OrderedRows):
         rows = rows.with_columns(pl.when(_ON_NODE).then(node).otherwise(e).alias(e) for e in ends)
         blanks = ((pl.col(f).is_null(), f"{f} is blank", None) for f in (*ends, "time"))
         rows = self._reader.rejects.sift(rows, *blanks)
-        rows = self._weighed(rows).select("op", "source", "target", "weight", "time", "origin")
+        kept = "op", "source", "target", "weight", "time", "origin", *self._attributes
+        rows = self._weighed(rows).select(kept)
         if source.layout.direction == "symmetric" and self.options.directed:
             back = rows.with_columns(source="target", target="source")
             rows = pl.concat([rows, back], how="vertical_relaxed").unique(maintain_order=True)

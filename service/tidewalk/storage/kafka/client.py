@@ -4,13 +4,16 @@ import asyncio
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 
+from tidewalk.core.shards import Shard
 from tidewalk.errors import TidewalkError
 from tidewalk.settings import Settings
 from tidewalk.storage.kafka.internals import admin
@@ -39,6 +42,8 @@ class Kafka:
         self.cluster = Cluster(settings.kafka, self._options)
         self._limits: dict[str, int] = {}
         self._warnings: set[str] = set()
+        self._described: dict[str, tuple[float, TopicMetadata | None]] = {}  # and when it was asked
+        self._describing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def __aenter__(self) -> Self:
         try:
@@ -53,9 +58,10 @@ class Kafka:
     async def __aexit__(self, *_: object) -> None:
         await self.cluster.close()
 
-    def holdup(self, topic: str, waited: float) -> str | None:
-        """Say what keeps a reader of this topic waiting, whose step has waited for so long."""
-        silent, cut_off = self.cluster.silent, self.cluster.unreachable_partitions(topic)
+    def holdup(self, shard: Shard, waited: float) -> str | None:
+        """Say what keeps a shard waiting, whose step has waited for so long."""
+        silent, topic = self.cluster.silent, self.settings.input_topic(shard.network)
+        cut_off = self.cluster.unreachable_partitions(topic, shard)
         if silent and (cut_off or waited > _BRIEF_WAIT_SECONDS):
             return f"Kafka does not answer at {', '.join(silent)}"
         if cut_off:
@@ -100,13 +106,37 @@ class Kafka:
     async def describe(self, topic: str) -> TopicMetadata | None:
         return await self.cluster.describe(topic)
 
+    async def describe_shared(self, topic: str, max_age: float) -> TopicMetadata | None:
+        """Describe a topic as it was at most so long ago, so that one answer serves many shards."""
+        earliest = time.monotonic() - max_age
+        async with self._describing[topic]:
+            if topic not in self._described or self._described[topic][0] < earliest:
+                self._described[topic] = time.monotonic(), await self.describe(topic)
+        return self._described[topic][1]
+
+    async def existing(self, topics: Sequence[str]) -> set[str]:
+        return await self.cluster.existing(topics)
+
+    async def delete_topics(self, topics: Sequence[str]) -> None:
+        await admin.delete_topics(self.cluster, topics)
+
     async def partitions(self, topic: str) -> list[Any]:
         if not (metadata := await self.describe(topic)):
             raise TidewalkError(f"the topic {topic} does not exist")
         return [TopicPartition(topic, index) for index in range(metadata.partitions)]
 
+    async def input_partitions(self, name: str) -> list[Any]:
+        """Raises TidewalkError unless the network's input has a partition for each shard."""
+        topic, shards = self.settings.input_topic(name), self.settings.network(name).shards
+        if len(partitions := await self.partitions(topic)) < shards:
+            raise TidewalkError(
+                f"{name} has {shards} shards, so {topic} needs as many partitions, and has "
+                f"{len(partitions)}; add some before sending to it, or lower `shards`"
+            )
+        return partitions
+
     async def create_topics(self, name: str) -> None:
-        """Create a network's topics, correct those that exist, and learn their limits."""
+        """Create a network's or a shard's topics, correct those that exist, and learn limits."""
         needs = own_topics(self.settings, name)
         self._limits |= await prepare_topics(self.cluster, needs, self._warnings)
 
@@ -123,7 +153,7 @@ class Kafka:
     async def end_offsets(self, topic: str) -> dict[int, int]:
         return await admin.end_offsets(self.cluster, topic)
 
-    async def commit_offsets(self, group: str, topic: str, offsets: Sequence[int]) -> None:
+    async def commit_offsets(self, group: str, topic: str, offsets: Mapping[int, int]) -> None:
         await admin.commit_offsets(self.cluster, group, topic, offsets)
 
 

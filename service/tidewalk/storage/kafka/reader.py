@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import partial
 from operator import ge
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from tidewalk.core.clock import Clock
+from tidewalk.core.shards import WHOLE, Shard
 from tidewalk.errors import Halt, LimitError, TidewalkError
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.internals.metadata import TopicMetadata
@@ -21,10 +23,11 @@ from tidewalk.storage.kafka.records import NO_RECORDS, Records
 MAX_MESSAGES = 50_000
 _LEAST_SHARE = 256
 _PATIENCE_SECONDS = 20
+_IDLE_METADATA_SECONDS = 1.0
 
 
 class Position(NamedTuple):
-    """The next offset of each partition, in the topic with this id."""
+    """The next offset of each of a shard's partitions, in the topic with this id."""
 
     topic_id: str
     offsets: list[int]
@@ -68,33 +71,38 @@ class SkippableHalt(Halt):
         self.limit = limit  # if one was passed
 
 
-async def edge_position(kafka: Kafka, consumer: Any, topic: str, end: bool = False) -> Position:
+async def edge_position(
+    kafka: Kafka, consumer: Any, topic: str, end: bool = False, shard: Shard = WHOLE
+) -> Position:
     """Return the position of a topic's oldest messages, or the one after its newest."""
     if not (metadata := await kafka.describe(topic)):
         raise TidewalkError(f"the input topic {topic} does not exist")
-    partitions = [TopicPartition(topic, index) for index in range(metadata.partitions)]
+    partitions = [TopicPartition(topic, index) for index in shard.partitions(metadata.partitions)]
     offsets = await (consumer.end_offsets if end else consumer.beginning_offsets)(partitions)
     return Position(metadata.id, [offsets[partition] for partition in partitions])
 
 
-def input_consumer(kafka: Kafka, header: str | None = None) -> AbstractAsyncContextManager[Any]:
+def input_consumer(
+    kafka: Kafka, header: str | None, keyed: bool
+) -> AbstractAsyncContextManager[Any]:
     """Start a consumer whose `getmany` gives `Records`, as `InputReader` needs.
 
-    If a message has this `header`, that is put before its value.
+    If a message has this `header`, that is put before its value. Keys come only if `keyed`.
     """
-    form = InColumns(None if header else FetchedBatches, partial(Records.of, header=header))
+    convert = partial(Records.of, header=header, keyed=keyed)
+    form = InColumns(None if header else FetchedBatches, convert, keyed)
     return kafka.consumer(value_deserializer=form)
 
 
 class InputReader:
-    """Fetches batches from all partitions of one topic, starting at a position."""
+    """Fetches batches from a shard's partitions, which it numbers from 0, from a position on."""
 
     def __init__(
-        self, kafka: Kafka, consumer: Any, topic: str, position: Position, clock: Clock
+        self, kafka: Kafka, consumer: Any, shard: Shard, position: Position, clock: Clock
     ) -> None:
         self._kafka, self._clock = kafka, clock
-        self._consumer = consumer
-        self._topic = topic
+        self._consumer, self._shard = consumer, shard
+        self._topic = kafka.settings.input_topic(shard.network)
         self.move_to(position)
 
     def move_to(self, position: Position) -> None:
@@ -104,7 +112,8 @@ class InputReader:
 
     def _seek(self, position: Position) -> None:
         self._topic_id, self._offsets = _, offsets = position
-        self._partitions = [TopicPartition(self._topic, index) for index in range(len(offsets))]
+        numbers = map(self._shard.partition, range(len(offsets)))
+        self._partitions = [TopicPartition(self._topic, number) for number in numbers]
         self._consumer.assign(self._partitions)
         for partition, offset in zip(self._partitions, offsets, strict=True):
             self._consumer.seek(partition, offset)
@@ -114,20 +123,25 @@ class InputReader:
 
         Raises Halt if messages expired unread, or the topic is no longer the same one.
         """
-        wanted = [each for each in self._partitions if each.partition not in paused]
+        wanted = [each for index, each in enumerate(self._partitions) if index not in paused]
         try:
             records = await self._fetch_evenly(wanted, seconds)
         except OffsetOutOfRangeError:
             raise await self._halt() from None
         # Taken at once, before the next fetch moves the ends on.
-        self._offsets = [await self._consumer.position(each) for each in self._partitions]
+        offsets = [await self._consumer.position(each) for each in self._partitions]
+        self._offsets, moved = offsets, offsets != self._offsets
         ends, lag = list(map(self._end, self._partitions)), self._lag()
         # Asked after the fetch, the id vouches for what was fetched.
-        metadata = await self._metadata()
+        metadata = await self._metadata(0 if moved else _IDLE_METADATA_SECONDS)
+        if metadata.id != self._topic_id:
+            metadata = await self._metadata(0)  # the older answer may be from before the position
         if metadata.id != self._topic_id:
             raise await self._halt()
-        if added := max(metadata.partitions - len(self._offsets), 0):
+        if added := max(len(self._shard.partitions(metadata.partitions)) - len(offsets), 0):
             self._seek(Position(self._topic_id, self._offsets + [0] * added))
+        if self._shard.is_part:
+            records = replace(records, partition=records.partition // self._shard.count)
         position = Position(self._topic_id, self._offsets)
         return Batch(records, position, lag, ends + [_UNKNOWN_END] * added)
 
@@ -150,12 +164,12 @@ class InputReader:
             return _UNKNOWN_END
         return End(offset, self._clock.wall() - answered / 1000)
 
-    async def _metadata(self) -> TopicMetadata:
+    async def _metadata(self, max_age: float) -> TopicMetadata:
         """Describe the topic. Wait out a broker's restart, since a failure costs a recovery."""
         deadline = self._clock.monotonic() + _PATIENCE_SECONDS
         while True:
             try:
-                metadata = await self._kafka.describe(self._topic)
+                metadata = await self._kafka.describe_shared(self._topic, max_age)
                 break
             except KafkaError:
                 if self._clock.monotonic() > deadline:
@@ -170,8 +184,8 @@ class InputReader:
         return sum(max(end - offset, 0) for end, offset in zip(ends, self._offsets, strict=True))
 
     async def _halt(self) -> Exception:
-        first = await edge_position(self._kafka, self._consumer, self._topic)
-        last = await edge_position(self._kafka, self._consumer, self._topic, end=True)
+        edge = partial(edge_position, self._kafka, self._consumer, self._topic, shard=self._shard)
+        first, last = await edge(), await edge(end=True)
         if first.topic_id != self._topic_id:
             cause, resume = f"{self._topic} was deleted and created again", first
         else:

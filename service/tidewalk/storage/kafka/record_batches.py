@@ -55,7 +55,9 @@ class FetchedBatches:
         offset: int,
         aborted: Iterable[tuple[int, int]],
         check_crcs: bool,
+        keyed: bool = False,
     ) -> None:
+        self._keyed = keyed
         self._partition, self._first, self._check_crcs = partition, offset, check_crcs
         self._unpacked, self._unpacked_until = NO_RECORDS, offset
         self._batches = self._committed(data, deque(sorted(aborted, key=lambda each: each[1])))
@@ -127,11 +129,14 @@ class FetchedBatches:
         counts, sizes = batches[:, 2], batches[:, 1] - batches[:, 0]
         if ((counts < 0) | (counts * _LEAST_RECORD_BYTES > sizes)).any():
             raise self._corrupt()
-        if not _read_records(data, batches, columns := np.empty((4, count), np.int64)):
+        if not _read_records(data, batches, columns := np.empty((6, count), np.int64)):
             raise self._corrupt()
-        (topic, partition), (offset, timestamp, starts, sizes) = self._partition, columns
-        values = ByteStrings(data, starts, sizes)
-        records = Records(topic, np.full(count, partition), offset, timestamp, values)
+        (topic, partition), (offset, timestamp) = self._partition, columns[:2]
+        values, keys = ByteStrings(data, *columns[2:4]), ByteStrings(data, *columns[4:])
+        partitions = np.full(count, partition)
+        records = Records(
+            topic, partitions, offset, timestamp, values, keys if self._keyed else None
+        )
         return records.take(slice(offset.searchsorted(self._first), None))
 
     def _corrupt(self) -> Exception:
@@ -203,9 +208,9 @@ def _read_varint(data: Bytes, at: int, stop: int) -> tuple[int, int]:
 
 @kernel
 def _read_records(data: Bytes, batches: Indices, columns: Indices) -> bool:
-    """Fill in each record's offset, timestamp, and its value's start and size, if all are sound.
+    """Fill in each record's offset and timestamp, and the start and size of its value and its key.
 
-    `batches` has the `_summary` of each.
+    `batches` has the `_summary` of each. Returns whether all are sound.
     """
     row = 0
     for batch in range(len(batches)):
@@ -218,6 +223,7 @@ def _read_records(data: Bytes, batches: Indices, columns: Indices) -> bool:
             time_delta, at = _read_varint(data, at + 1, stop)
             offset_delta, at = _read_varint(data, at, stop)
             key_size, at = _read_varint(data, at, stop)
+            columns[4, row], columns[5, row] = at, max(key_size, -1)
             size, at = _read_varint(data, at + min(max(key_size, 0), size), stop)
             if max(size, 0) > stop - at:
                 return False

@@ -21,40 +21,47 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """Messages without their keys, which no network reads."""
+    """Messages, with their keys only if a reader has asked for those."""
 
     topic: str
     partition: Indices
     offset: Indices
     timestamp: Indices  # in epoch milliseconds, or -1
     values: ByteStrings
+    keys: ByteStrings | None = None
 
     @classmethod
-    def of(cls, records: Sequence[Any], header: str | None = None) -> "Records":
+    def of(
+        cls, records: Sequence[Any], header: str | None = None, keyed: bool = False
+    ) -> "Records":
         """Convert an ordinary consumer's records, with that header's value before their own."""
         rows = [(each.partition, each.offset, each.timestamp or -1) for each in records]
         partition, offset, timestamp = np.array(rows, np.int64).reshape(-1, 3).T
         values = ByteStrings.of(
             [_prefixed(each, header) if header else each.value for each in records]
         )
-        return cls(records[0].topic if records else "", partition, offset, timestamp, values)
+        keys = ByteStrings.of([each.key for each in records]) if keyed else None
+        return cls(records[0].topic if records else "", partition, offset, timestamp, values, keys)
 
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> "Records":
         parts = [part for part in parts if len(part)]
         if len(parts) < 2:
             return parts[0] if parts else NO_RECORDS
+        keys = [part.keys for part in parts if part.keys]
         return cls(
             parts[0].topic,
             np.concatenate([part.partition for part in parts]),
             np.concatenate([part.offset for part in parts]),
             np.concatenate([part.timestamp for part in parts]),
             ByteStrings.joined([part.values for part in parts]),
+            ByteStrings.joined(keys) if len(keys) == len(parts) else None,
         )
 
     def take(self, rows: Any) -> "Records":
         partition, offset, timestamp = self.partition[rows], self.offset[rows], self.timestamp[rows]
-        return Records(self.topic, partition, offset, timestamp, self.values.take(rows))
+        keys = self.keys.take(rows) if self.keys else None
+        return Records(self.topic, partition, offset, timestamp, self.values.take(rows), keys)
 
     def __len__(self) -> int:
         return len(self.offset)

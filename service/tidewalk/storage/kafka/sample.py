@@ -6,6 +6,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
+from tidewalk.core.shards import Shard
 from tidewalk.storage.kafka.client import BATCH_BYTES, Kafka
 
 
@@ -20,14 +21,16 @@ def brief_consumer(kafka: Kafka) -> AbstractAsyncContextManager[Any]:
 
 
 async def read_stretches(
-    kafka: Kafka, topic: str, stretches: Sequence[Sequence[range]]
+    kafka: Kafka, topic: str, shard: Shard, stretches: Sequence[Sequence[range]]
 ) -> list[list[Any]]:
     """Return the committed records of each stretch, which has a range of offsets a partition."""
     found: list[list[Any]] = [[] for _ in stretches]
     async with brief_consumer(kafka) as consumer:
         for records, stretch in zip(found, stretches, strict=True):
             wanted = {
-                TopicPartition(topic, index): each for index, each in enumerate(stretch) if each
+                TopicPartition(topic, shard.partition(index)): each
+                for index, each in enumerate(stretch)
+                if each
             }
             consumer.assign(list(wanted))
             for partition, offsets in wanted.items():

@@ -1,20 +1,23 @@
 """Sends events to a network's input topic."""
 
 import asyncio
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import zlib
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
 
+import polars as pl
 from aiokafka.errors import KafkaError
 
 from tidewalk.errors import InputError, TidewalkError
 from tidewalk.events.encode import json_lines
 from tidewalk.settings import Settings
 from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.internals.clients import java_hash
 from tidewalk.storage.kafka.publisher import batch_bytes, deliver
 
-if TYPE_CHECKING:
-    import polars as pl
-
+KEY = "@"  # the column that has the messages' keys, which is the name of no field
+_HASHES: dict[str, Callable[[bytes], int]] = {"murmur2": cache(java_hash), "crc32": zlib.crc32}
 _ROWS_AT_ONCE = 50_000
 _DELIVERY_SECONDS = 60
 
@@ -24,29 +27,60 @@ def require_own_format(settings: Settings, name: str) -> None:
         raise InputError(f"{name} reads messages of another form, so no file can be sent to it")
 
 
-def send_events(settings: Settings, name: str, frames: Iterable["pl.DataFrame"]) -> int:
-    """Send each row as one message, in order, and return their number."""
+def partitions_of(keys: pl.Series, partitioner: str, count: int) -> pl.Series:
+    """Return each key's partition among so many."""
+    distinct = keys.unique()
+    numbers = [_HASHES[partitioner](key.encode()) % count for key in distinct]
+    return keys.replace_strict(distinct, numbers).cast(pl.Int64)
+
+
+def send_events(
+    settings: Settings, name: str, frames: Iterable[pl.DataFrame], partitioner: str | None = None
+) -> int:
+    """Send each row as one message, in order, and return their number.
+
+    With a partitioner rows go by their KEY, and a frame without one goes to each shard that has had
+    rows. Otherwise all go to one partition, since only that keeps a file's order.
+    """
     require_own_format(settings, name)
-    return asyncio.run(_send(settings, name, frames))
+    return asyncio.run(_send(settings, name, frames, partitioner))
 
 
-async def _send(settings: Settings, name: str, frames: Iterable["pl.DataFrame"]) -> int:
-    topic, sent = settings.input_topic(name), 0
+async def _send(
+    settings: Settings, name: str, frames: Iterable[pl.DataFrame], partitioner: str | None
+) -> int:
+    topic, shards, sent = settings.input_topic(name), settings.network(name).shards, 0
+    used: dict[int, int] = {}  # a partition of each shard that has had rows
     async with Kafka(settings) as kafka:
         try:
             if not await kafka.describe(topic):
                 await kafka.create_topics(name)
-            await kafka.partitions(topic)
+            count = len(await kafka.input_partitions(name))
             await kafka.learn_limit(topic)
             async with kafka.producer() as producer:
                 for rows in (rows for frame in frames for rows in frame.iter_slices(_ROWS_AT_ONCE)):
-                    # Only one partition keeps a file's order.
-                    sending = deliver(
-                        producer, topic, 0, json_lines(rows), None, batch_bytes(kafka, topic)
-                    )
-                    await asyncio.wait_for(sending, _DELIVERY_SECONDS)
+                    if partitioner and KEY in rows:
+                        parts = _by_partition(rows, partitions_of(rows[KEY], partitioner, count))
+                        used |= {partition % shards: partition for partition in parts}
+                    else:
+                        parts = dict.fromkeys(used.values() or [0], rows)
+                    sending = (_deliver(kafka, producer, topic, *each) for each in parts.items())
+                    await asyncio.wait_for(asyncio.gather(*sending), _DELIVERY_SECONDS)
                     sent += len(rows)
         except (KafkaError, TimeoutError) as error:
             cause = str(error) or "no answer"
             raise TidewalkError(f"Kafka failed after at least {sent:,} events: {cause}") from None
     return sent
+
+
+def _by_partition(rows: pl.DataFrame, partitions: pl.Series) -> dict[int, pl.DataFrame]:
+    groups = rows.group_by(partitions.alias(KEY + KEY))
+    return {partition: group for (partition,), group in groups}
+
+
+async def _deliver(
+    kafka: Kafka, producer: Any, topic: str, partition: int, rows: pl.DataFrame
+) -> None:
+    keys = rows[KEY].cast(pl.Binary).to_list() if KEY in rows else None
+    values = json_lines(rows.drop(KEY, KEY + KEY, strict=False))
+    await deliver(producer, topic, partition, values, keys, batch_bytes(kafka, topic))

@@ -3,17 +3,24 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from aiokafka.errors import InvalidReplicationFactorError, KafkaError, TopicAlreadyExistsError
 
+from tidewalk.core.shards import Shard
 from tidewalk.errors import TidewalkError
 from tidewalk.settings import COMPACTED, Settings, topic_name
 from tidewalk.storage.kafka.internals import admin
 from tidewalk.storage.kafka.internals.admin import TopicSettings
 from tidewalk.storage.kafka.internals.cluster import REQUEST_SECONDS, Cluster
 
-Needs = Mapping[str, Mapping[str, str]]
-"""For each topic, the settings without which it would lose what it holds."""
+
+class Need(NamedTuple):
+    settings: Mapping[str, str]  # without which a topic would lose what it holds
+    partitions: int = 1  # if it has to be created
+
+
+Needs = Mapping[str, Need]
 
 _REPLICAS = 3
 _NEEDED = {suffix: {"cleanup.policy": "compact"} for suffix in COMPACTED} | {
@@ -26,11 +33,15 @@ log = logging.getLogger(__name__)
 
 
 def own_topics(settings: Settings, name: str) -> Needs:
-    network = settings.network(name)
-    suffixes = [*network.outputs, "journal"]
-    if settings.input_topic(name) == topic_name(name, network.INPUT):
-        suffixes.append(network.INPUT)
-    return {topic_name(name, suffix): _NEEDED.get(suffix, {}) for suffix in suffixes}
+    """Those of a network, or those that one of its shards uses."""
+    shard = Shard.named(name)
+    network = settings.network(shard.network)
+    needs = {topic_name(name, suffix): Need(_NEEDED.get(suffix, {})) for suffix in network.outputs}
+    for each in [shard] if shard.is_part else settings.shards(name):
+        needs[topic_name(each.name, "journal")] = Need(_NEEDED["journal"])
+    if (topic := settings.input_topic(shard.network)) == topic_name(name, network.INPUT):
+        needs[topic] = Need({}, network.shards)
+    return needs
 
 
 async def prepare_topics(cluster: Cluster, needs: Needs, told: set[str]) -> dict[str, int]:
@@ -38,11 +49,13 @@ async def prepare_topics(cluster: Cluster, needs: Needs, told: set[str]) -> dict
 
     `told` has the warnings that need not be logged again.
     """
-    if missing := {topic: needs[topic] for topic in needs if not await cluster.describe(topic)}:
+    unseen = sorted(needs.keys() - await cluster.existing(list(needs)))
+    if missing := {topic: needs[topic] for topic in unseen if not await cluster.describe(topic)}:
         await _create(cluster, missing)
     settings = await admin.read_settings(cluster, list(needs))
     for topic, found in settings.items():
-        if (warning := await _correct(cluster, topic, needs[topic], found)) and warning not in told:
+        warning = await _correct(cluster, topic, needs[topic].settings, found)
+        if warning and warning not in told:
             told.add(warning)
             log.warning("%s", warning)
     return limits_in(settings)
@@ -57,7 +70,10 @@ async def _create(cluster: Cluster, needs: Needs) -> None:
     # Only Kafka knows how many brokers are away for the moment, so it is asked for the most first.
     replicas, optional, left = _REPLICAS, _OPTIONAL, needs
     while True:
-        wanted = {topic: needed and {**needed, **optional} for topic, needed in left.items()}
+        wanted = {
+            topic: (partitions, needed and {**needed, **optional})
+            for topic, (needed, partitions) in left.items()
+        }
         refusals = await admin.create_topics(cluster, wanted, replicas)
         left = {
             topic: needs[topic]
@@ -70,7 +86,7 @@ async def _create(cluster: Cluster, needs: Needs) -> None:
         too_many = error is InvalidReplicationFactorError
         if too_many and replicas > await _least_replicas(cluster):
             replicas -= 1
-        elif optional and needs[topic] and not too_many:
+        elif optional and needs[topic].settings and not too_many:
             log.info("%s is tried without %s: %s", topic, *optional, explanation)
             optional = {}
         else:

@@ -63,8 +63,8 @@ export function useQuestion(network, question, parameters) {
 }
 
 /** The network's picture, at the pace that its owner allows. */
-export function usePicture(network, parameters) {
-  const url = questionUrl(network, "picture", parameters);
+export function usePicture(network, shard, parameters) {
+  const url = questionUrl(network, "picture", { ...parameters, ...(shard && { shard }) });
   const { answer, error, status } = usePoll(url, (answer) => 1000 * answer.seconds);
   return { picture: answer?.picture, pause: answer?.seconds, failure: status ? error : undefined };
 }

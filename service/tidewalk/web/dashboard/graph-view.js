@@ -3,6 +3,7 @@ import { cosine, counted, share, whole } from "./format.js";
 import { GraphScene } from "./graph-scene.js";
 import { levels, rates } from "./history.js";
 import { Chips, Details, Leaders, Ranking, Search } from "./parts.js";
+import { runs, ShardChoice } from "./shards.js";
 import { Stage } from "./stage.js";
 import { Trend } from "./trend.js";
 import { html } from "./vendor/libraries.js";
@@ -20,8 +21,8 @@ const TRENDS = [
 
 const names = (scores) => scores?.map(({ node }) => node) ?? [];
 
-export function GraphView({ network, node }) {
-  const { picture, failure } = usePicture(network);
+export function GraphView({ network, view, shard, node }) {
+  const { picture, failure } = usePicture(network, shard);
   const { answer: similar, error } = useQuestion(network, "similar", { node, count: 8 });
   const { answer: linked } = useQuestion(network, "neighbours", { node, count: 24 });
   const focus = { node, related: names(similar?.nodes) };
@@ -29,13 +30,14 @@ export function GraphView({ network, node }) {
     picture?.nodes.length < picture?.node_count &&
     `A sample: ${whole(picture.nodes.length)} of ${whole(picture.node_count)} vectors. Search finds any node.`;
   const trend = ([title, kind, read]) =>
-    html`<${Trend} title=${title} live=${network.phase === "running"} series=${kind(network, read)} />`;
+    html`<${Trend} title=${title} live=${runs(network)} series=${kind(network, read)} />`;
   return html`
     <div class="network">
-      <${Stage} network=${network} picture=${picture} failure=${failure} focus=${focus} sampled=${sampled}
+      <${Stage} network=${network} view=${view} picture=${picture} failure=${failure} focus=${focus} sampled=${sampled}
         newScene=${(aspect) => new GraphScene(aspect)} caption=${caption(network)}
         legend="Similar vectors lie together, joined by lines. Size is PageRank." />
       <aside class="panel">
+        <${ShardChoice} network=${network} shard=${shard} />
         <${Search} network=${network} nodes=${picture?.nodes} noun="a node" />
         ${
           node

@@ -1,5 +1,7 @@
 // The statuses and pictures seen since the page was opened, as series for the charts.
 
+import { runs } from "./shards.js";
+
 const KEPT_SECONDS = 300;
 const RATE_SECONDS = 4; // rates are means over this long, since a step's counts come in lumps
 const BREAK_SECONDS = 10;
@@ -10,7 +12,7 @@ const counts = new Map();
 export function remember(networks) {
   for (const network of networks) {
     const seen = statuses.get(network.name) ?? [];
-    if (network.phase !== "running" || network.reported_at <= seen.at(-1)?.reported_at) continue;
+    if (!runs(network) || network.reported_at <= seen.at(-1)?.reported_at) continue;
     const recent = seen.filter((each) => each.reported_at > network.reported_at - KEPT_SECONDS);
     statuses.set(network.name, [...recent, network]);
   }
@@ -20,9 +22,9 @@ export function remember(networks) {
  * Notes the counts `names` of a picture that has just come, and is kept for `pause` seconds.
  * Returns `[times, values]` for each. The present and the settled instant are kept apart.
  */
-export function rememberCounts(network, picture, pause, names) {
+export function rememberCounts(view, picture, pause, names) {
   if (!picture) return names.map(() => [[], []]);
-  const key = `${picture.settled} ${network.name}`;
+  const key = `${picture.settled} ${view}`;
   const at = Date.now() / 1000;
   const seen = (counts.get(key) ?? []).filter((each) => each.at > at - KEPT_SECONDS);
   const due = seen.at(-1)?.due;

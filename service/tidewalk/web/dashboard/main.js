@@ -6,6 +6,7 @@ import { remember } from "./history.js";
 import { Losses } from "./losses.js";
 import { OperationsView } from "./operations-view.js";
 import { Badge, Banner, linkTo } from "./parts.js";
+import { MissingShards } from "./shards.js";
 import { SpaceView } from "./space-view.js";
 import { html, render, useEffect, useMemo, useState } from "./vendor/libraries.js";
 
@@ -36,6 +37,8 @@ function Page() {
   const network = address.has("operations")
     ? undefined
     : (networks.find(({ name }) => name === address.get("network")) ?? networks[0]);
+  const shard = address.get("shard");
+  const view = `${network?.name} ${shard}`; // each has a scene and charts of its own
   const title = `${network?.name ?? "Operations"} · tidewalk`;
   useEffect(() => void (overview && (document.title = title)), [title, !overview]);
   const tab = (each) => html`
@@ -54,11 +57,12 @@ function Page() {
       <${Badge} state=${error ? "disconnected" : overview ? "live" : "connecting"} />
     </header>
     ${error && html`<${Banner} tone="disconnected" title="Disconnected." text=${status ? error : DISCONNECTED} />`}
+    ${network && html`<${MissingShards} network=${network} />`}
     ${network && html`<${Losses} network=${network} />`}
     <main class=${error ? "stale" : ""}>
       ${
         network
-          ? html`<${VIEWS[network.kind]} key=${network.name} network=${network}
+          ? html`<${VIEWS[network.kind]} key=${view} view=${view} network=${network} shard=${shard}
               node=${address.get("node")} settled=${address.has("settled")} />`
           : overview && html`<${OperationsView} overview=${{ ...overview, networks }} />`
       }

@@ -2,6 +2,7 @@
 
 import { counted, instant } from "./format.js";
 import { Badge, Message } from "./parts.js";
+import { runs } from "./shards.js";
 import { html } from "./vendor/libraries.js";
 
 export const CROWDED = "The present has too many contacts to work out, so this is the settled instant.";
@@ -78,7 +79,10 @@ function emptiness({ name, kind, follows, input_topic, events, rejected, engine 
 export function Notice({ network, picture, failure }) {
   const empty = picture ? !picture.nodes.length : !network.engine.objects && !network.engine.edges;
   const failed = failure && { title: "No picture", text: sentence(failure) };
-  const notice = trouble(network) ?? (empty ? emptiness(network, picture) : failed);
+  const stopped = runs(network) ? undefined : trouble(network);
+  // A shard that is chosen may fail while the others run.
+  const lacking = empty ? emptiness(network, picture) : failed;
+  const notice = stopped ?? (network.shards.length && failed ? failed : lacking);
   if (!notice && picture) return null;
   const waiting = { title: "Drawing", text: "The picture comes when the step in hand ends." };
   const { title, text, samples = [] } = notice || waiting;

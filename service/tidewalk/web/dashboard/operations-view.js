@@ -3,6 +3,7 @@ import { levels, rates } from "./history.js";
 import { Losses } from "./losses.js";
 import { trouble } from "./notices.js";
 import { Badge, Banner, Figures, linkTo } from "./parts.js";
+import { runs, ShardTable } from "./shards.js";
 import { Trend } from "./trend.js";
 import { html } from "./vendor/libraries.js";
 
@@ -23,8 +24,8 @@ export function OperationsView({ overview }) {
 
 function Health({ network, now }) {
   const { name, kind, phase, checkpoint_trouble } = network;
-  const problem = trouble(network);
-  const live = phase === "running";
+  const problem = !runs(network) && trouble(network);
+  const live = runs(network);
   return html`
     <section class="card health">
       <div class="facts">
@@ -33,11 +34,12 @@ function Health({ network, now }) {
           <${Badge} state=${phase} />
           <span class="note">${kind} · reads ${network.input_topic}</span>
         </div>
-        ${phase !== "unowned" && html`<${Figures} rows=${figures(network, now)} />`}
+        ${network.owner && html`<${Figures} rows=${figures(network, now)} />`}
       </div>
       <${Trend} title="Events / s" card=${false} live=${live} series=${rates(network, (status) => status.events)} />
       <${Trend} title="Messages behind" card=${false} live=${live} series=${levels(network, (status) => status.lag)} />
       ${problem && html`<${Banner} tone=${phase} title="${problem.title}." text=${problem.text} />`}
+      <${ShardTable} network=${network} />
       <${Losses} network=${network} />
       ${checkpoint_trouble && html`<${Banner} tone="advice" title="Checkpoints:" text=${checkpoint_trouble} />`}
     </section>
@@ -75,7 +77,10 @@ function figures(network, now) {
 }
 
 function Workers({ overview }) {
-  const owned = overview.networks.filter(({ owner }) => owner);
+  const parts = ({ name, shards }) => shards.map((each) => ({ ...each, name: `${name} (${each.shard})` }));
+  const owned = overview.networks
+    .flatMap((network) => (network.shards.length ? parts(network) : [network]))
+    .filter(({ owner }) => owner);
   const owners = [...new Set([overview.worker, ...owned.map(({ owner }) => owner)])].sort();
   const row = (worker) => html`
     <tr>

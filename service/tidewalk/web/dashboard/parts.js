@@ -6,12 +6,17 @@ import { html, useState } from "./vendor/libraries.js";
 const SUGGESTIONS = 12;
 const CHIPS = 24;
 
-const showsSettled = () => new URLSearchParams(location.hash.slice(1)).has("settled");
+const shown = () => new URLSearchParams(location.hash.slice(1));
 
-/** A link to a space stays with the instant that is chosen, unless `settled` says otherwise. */
-export function linkTo(network, node, settled = network.kind === "space" && showsSettled()) {
-  const address = { network: network.name, ...(node && { node }), ...(settled && { settled }) };
-  return `#${new URLSearchParams(address)}`;
+/** A link stays with the instant and the shard that are chosen, unless it is given others. */
+export function linkTo(
+  network,
+  node,
+  settled = network.kind === "space" && shown().has("settled"),
+  shard = shown().get("network") === network.name && shown().get("shard"),
+) {
+  const given = Object.entries({ network: network.name, node, settled, shard });
+  return `#${new URLSearchParams(given.filter(([, value]) => value))}`;
 }
 
 export const Badge = ({ state }) =>
@@ -50,13 +55,13 @@ export function Ranking({ network, scores, format }) {
 }
 
 export function Chips({ network, title, nodes, total = nodes.length }) {
-  const shown = nodes.slice(0, CHIPS);
+  const listed = nodes.slice(0, CHIPS);
   return html`
     <div>
       <h3>${title}<span class="note">${whole(total)}</span></h3>
       <div class="chips">
-        ${shown.map((node) => html`<a class="id" href=${linkTo(network, node)} title=${node}>${node}</a>`)}
-        ${total > shown.length && html`<span class="note">and ${whole(total - shown.length)} more</span>`}
+        ${listed.map((node) => html`<a class="id" href=${linkTo(network, node)} title=${node}>${node}</a>`)}
+        ${total > listed.length && html`<span class="note">and ${whole(total - listed.length)} more</span>`}
       </div>
     </div>
   `;

@@ -3,6 +3,7 @@ import { counted, distance, duration, instant, whole } from "./format.js";
 import { rememberCounts } from "./history.js";
 import { CROWDED } from "./notices.js";
 import { Chips, Details, Figures, Leaders, linkTo, Search } from "./parts.js";
+import { runs, ShardChoice } from "./shards.js";
 import { SpaceScene } from "./space-scene.js";
 import { Stage } from "./stage.js";
 import { Trend } from "./trend.js";
@@ -40,27 +41,28 @@ function measures({ settled, settled_time } = {}) {
   };
 }
 
-export function SpaceView({ network, node, settled }) {
-  const { picture, pause, failure } = usePicture(network, { settled });
+export function SpaceView({ network, view, shard, node, settled }) {
+  const { picture, pause, failure } = usePicture(network, shard, { settled });
   const { answer: standing, error } = useQuestion(network, "node", {
     node,
     settled: picture?.settled ?? settled,
   });
   const focus = { node, related: standing?.neighbours ?? [] };
   const series = useMemo(
-    () => rememberCounts(network, picture, pause, Object.keys(COUNTS)),
+    () => rememberCounts(view, picture, pause, Object.keys(COUNTS)),
     [picture],
   );
   const trend = (title, index) =>
-    html`<${Trend} title=${title} live=${network.phase === "running"} series=${series[index]} />`;
+    html`<${Trend} title=${title} live=${runs(network)} series=${series[index]} />`;
   return html`
     <div class="network">
-      <${Stage} network=${network} picture=${picture} failure=${failure} focus=${focus} inMetres
+      <${Stage} network=${network} view=${view} picture=${picture} failure=${failure} focus=${focus} inMetres
         newScene=${() => new SpaceScene()}
         caption=${picture && caption(picture)} sampled=${picture && sampling(picture)}
         warning=${picture?.crowded && CROWDED}
         legend="Lines are contacts, and colours components." />
       <aside class="panel">
+        <${ShardChoice} network=${network} shard=${shard} />
         <${InstantSwitch} network=${network} node=${node} settled=${settled} />
         <${Search} network=${network} nodes=${picture?.nodes} noun="an object" />
         ${

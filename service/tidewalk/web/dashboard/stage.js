@@ -14,6 +14,7 @@ const scenes = new Map();
 /** `newScene(aspect)` makes the scene. `focus` is `{node, related}`. */
 export function Stage({
   network,
+  view,
   picture,
   failure,
   newScene,
@@ -29,8 +30,8 @@ export function Stage({
   const [scale, setScale] = useState(null);
   useEffect(() => {
     const { clientWidth, clientHeight } = canvas.current;
-    if (!scenes.has(network.name)) scenes.set(network.name, newScene(clientWidth / clientHeight));
-    camera.current = new Camera(canvas.current, scenes.get(network.name), {
+    if (!scenes.has(view)) scenes.set(view, newScene(clientWidth / clientHeight));
+    camera.current = new Camera(canvas.current, scenes.get(view), {
       onPick: (node) => (location.hash = linkTo(network, node)),
       onScale: inMetres ? setScale : () => {},
     });

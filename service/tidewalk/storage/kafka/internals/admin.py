@@ -13,6 +13,7 @@ from aiokafka.protocol.admin import (
     AlterConfigsRequest,
     CreateTopicsRequest,
     DeleteRecordsRequest,
+    DeleteTopicsRequest,
     DescribeConfigsRequest,
 )
 from aiokafka.protocol.commit import OffsetCommitRequest
@@ -53,12 +54,22 @@ def _raise_for(code: int) -> None:
 
 
 async def create_topics(
-    cluster: Cluster, topics: Mapping[str, Mapping[str, str]], replicas: int
+    cluster: Cluster, topics: Mapping[str, tuple[int, Mapping[str, str]]], replicas: int
 ) -> dict[str, Refusal]:
-    """Create topics of one partition with these settings, and return the refusals."""
-    new = [(topic, 1, replicas, (), list(settings.items())) for topic, settings in topics.items()]
+    """Create topics with so many partitions and these settings, and return the refusals."""
+    new = [
+        (topic, partitions, replicas, (), list(settings.items()))
+        for topic, (partitions, settings) in topics.items()
+    ]
     response = await cluster.ask_controller(CreateTopicsRequest(new, _TIMEOUT_MS, False))
     return {topic: _refusal(code, words) for topic, code, words in response.topic_errors if code}
+
+
+async def delete_topics(cluster: Cluster, topics: Sequence[str]) -> None:
+    response = await cluster.ask_controller(DeleteTopicsRequest(list(topics), _TIMEOUT_MS))
+    for _, code in response.topic_error_codes:
+        if code != UnknownTopicOrPartitionError.errno:
+            _raise_for(code)
 
 
 async def read_settings(cluster: Cluster, topics: Sequence[str]) -> dict[str, TopicSettings]:
@@ -106,11 +117,13 @@ async def end_offsets(cluster: Cluster, topic: str) -> dict[int, int]:
     return ends
 
 
-async def commit_offsets(cluster: Cluster, group: str, topic: str, offsets: Sequence[int]) -> None:
+async def commit_offsets(
+    cluster: Cluster, group: str, topic: str, offsets: Mapping[int, int]
+) -> None:
     """Commit each partition's next offset to a consumer group that has no members."""
     found = await cluster.ask_any(FindCoordinatorRequest(group, _GROUP))
     _raise_for(found.error_code)
-    partitions = [(partition, offset, "") for partition, offset in enumerate(offsets)]
+    partitions = [(partition, offset, "") for partition, offset in offsets.items()]
     retention = OffsetCommitRequest.DEFAULT_RETENTION_TIME
     request = OffsetCommitRequest(group, *_NO_MEMBER, retention, [(topic, partitions)])
     for _, code in (await cluster.ask_broker(found.coordinator_id, request)).topics[0][1]:

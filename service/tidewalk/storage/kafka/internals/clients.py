@@ -6,10 +6,16 @@ from typing import Any
 
 import aiokafka.client
 from aiokafka import AIOKafkaProducer
+from aiokafka.partitioner import murmur2
 from aiokafka.protocol.metadata import MetadataRequest
 
 # aiokafka would have the broker create any topic that it misses, and has no option against that.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+
+
+def java_hash(key: bytes) -> int:
+    """What Kafka's own producer divides by the number of partitions."""
+    return int(murmur2(key)) & 0x7FFFFFFF
 
 
 async def force_stop(client: Any) -> None:

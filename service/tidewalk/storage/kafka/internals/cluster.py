@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPartitionError, for_code
 
+from tidewalk.core.shards import Shard
 from tidewalk.storage.kafka.internals.connections import Address, admit, shun
 from tidewalk.storage.kafka.internals.metadata import MetadataRequest, TopicMetadata
 
@@ -57,14 +58,15 @@ class Cluster:
         """The addresses of the brokers that have stopped answering."""
         return [_spelled(each) for each in self._brokers.values() if self._is_silent(each)]
 
-    def unreachable_partitions(self, topic: str) -> list[int]:
+    def unreachable_partitions(self, topic: str, shard: Shard) -> list[int]:
         """Those without a leader that answers, as of when the topic was last described."""
-        leaders = map(self._brokers.get, self._leaders.get(topic, ()))
-        return [index for index, at in enumerate(leaders) if not at or self._is_silent(at)]
+        leaders = self._leaders.get(topic, ())
+        own = {index: self._brokers.get(leaders[index]) for index in shard.partitions(len(leaders))}
+        return [index for index, at in own.items() if not at or self._is_silent(at)]
 
     async def describe(self, topic: str, create: bool = False) -> TopicMetadata | None:
         """Ask about a topic, bypassing any cache. Returns None if it does not exist."""
-        response = await self.ask_any(MetadataRequest(topic, create))
+        response = await self.ask_any(MetadataRequest(topic, create=create))
         self._note_brokers(response)
         ((error, _, topic_id, _, partitions, *_),) = response.topics
         if error == UnknownTopicOrPartitionError.errno:
@@ -75,6 +77,11 @@ class Cluster:
         self._leaders[topic] = tuple(leaders[index] for index in sorted(leaders))
         replicas = max((len(each[4]) for each in partitions), default=1)
         return TopicMetadata(topic_id.hex(), len(partitions), self._leaders[topic], replicas)
+
+    async def existing(self, topics: Sequence[str]) -> set[str]:
+        """Return those of these topics that exist, and that this client may look at."""
+        response = await self.ask_any(MetadataRequest(*topics))
+        return {name for error, name, *_ in response.topics if not error}
 
     async def ask_controller(self, request: Any) -> Any:
         """Without ZooKeeper any broker passes the request on, and Kafka names one at random."""

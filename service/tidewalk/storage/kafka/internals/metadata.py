@@ -78,13 +78,13 @@ class _MetadataRequestStruct(RequestStruct):  # type: ignore[misc]
 
 
 class MetadataRequest(Request[_MetadataRequestStruct]):  # type: ignore[misc]
-    """For the brokers and at most one topic. An older broker raises NotImplementedError."""
+    """For the brokers and these topics. An older broker raises NotImplementedError."""
 
     API_KEY = 3
 
-    def __init__(self, topic: str | None = None, create: bool = False) -> None:
-        topics: list[Any] = [(bytes(16), topic, {})] if topic else []
-        self._struct = _MetadataRequestStruct(topics, create, False, False, {})
+    def __init__(self, *topics: str, create: bool = False) -> None:
+        named: list[Any] = [(bytes(16), topic, {}) for topic in topics]
+        self._struct = _MetadataRequestStruct(named, create, False, False, {})
 
     def build(self, _: type) -> _MetadataRequestStruct:
         return self._struct

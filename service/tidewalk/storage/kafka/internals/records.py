@@ -29,6 +29,7 @@ class InColumns(NamedTuple):
 
     batches: Any  # `record_batches.FetchedBatches`, or None to convert all records
     convert: Callable[[list[Any]], Any]  # for the records of an older message format
+    keyed: bool = False  # whether the batches are to give their keys too
 
     def __call__(self, value: bytes | None) -> bytes | None:
         return value
@@ -59,6 +60,7 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
             source.next_fetch_offset,
             source._aborted_transactions,
             source._check_crcs,
+            form.keyed,
         )
         records, source.next_fetch_offset = batches.take(max_records), batches.next_offset
         self._update_position()

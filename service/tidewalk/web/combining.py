@@ -1,0 +1,133 @@
+"""Puts the answers of a network's shards together into the answer for the whole network."""
+
+from collections.abc import Callable, Iterable
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+from tidewalk.web.centrality import no_such_node
+from tidewalk.web.pictures import LEADERS
+
+Answer = dict[str, Any]
+
+
+def _known(pick: Callable[..., Any], values: Iterable[Any]) -> Any:
+    return pick((value for value in values if value is not None), default=None)
+
+
+def _rows(answers: list[Answer], name: str) -> list[Any]:
+    return list(chain.from_iterable(each[name] for each in answers))
+
+
+def highest(scores: list[Any], count: int) -> list[Any]:
+    """An object that has changed shard is listed once, with its highest value."""
+    ranked = sorted(scores, key=lambda score: (-score["value"], score["node"]))
+    best = {score["node"]: score for score in reversed(ranked)}
+    return [score for score in ranked if best[score["node"]] is score][:count]
+
+
+def instant(answers: list[Answer]) -> Answer:
+    """The present is the latest shard's, and the settled instant the earliest's."""
+    if "settled" not in answers[0]:
+        return {}
+    settled = all(each["settled"] for each in answers)
+    time = _known(min if settled else max, (each["time"] for each in answers))
+    return {"time": time, "settled": settled}
+
+
+def ranking(answers: list[Answer], asked: Any) -> Answer:
+    return instant(answers) | {"nodes": highest(_rows(answers, "nodes"), asked.count)}
+
+
+def centrality(answers: list[Answer], asked: Any) -> Answer:
+    """No path leaves a shard, so the whole network's values differ only in their scale."""
+    counts = {name: sum(each[name] for each in answers) for name in ("node_count", "edge_count")}
+
+    def scale(nodes: int) -> int:
+        others = max(nodes - 1, 1)
+        by_measure = {"betweenness": others * max(nodes - 2, 1), "eigenvector": 1}
+        return by_measure.get(asked.measure, others)
+
+    for each in answers:
+        for score in each["nodes"]:
+            score["value"] *= scale(each["node_count"]) / scale(counts["node_count"])
+    whole = ranking(answers, asked) | counts
+    if asked.node is not None and not whole["nodes"]:
+        raise no_such_node(asked.node)
+    return whole
+
+
+def standing(answers: list[Answer], asked: Any) -> Answer:
+    """An object that has changed shard is described by the one that heard from it last."""
+    return max(answers, key=lambda each: (each["last_ping"] is not None, each["last_ping"]))
+
+
+def encounters(answers: list[Answer], asked: Any) -> Answer:
+    latest = sorted(_rows(answers, "encounters"), key=itemgetter("confirmed"), reverse=True)
+    return {"encounters": latest[: asked.count]}
+
+
+def contacts(answers: list[Answer], asked: Any) -> Answer:
+    latest = sorted(_rows(answers, "contacts"), key=itemgetter("start"), reverse=True)
+    return {"contacts": latest[: asked.count]} | _extent(answers)
+
+
+def reachable(answers: list[Answer], asked: Any) -> Answer:
+    arrivals = sorted(_rows(answers, "nodes"), key=itemgetter("time"))
+    first = {each["node"]: each for each in reversed(arrivals)}
+    earliest = [each for each in arrivals if first[each["node"]] is each]
+    extent = _extent(answers)
+    extent["total"] -= len(arrivals) - len(earliest)
+    return {"nodes": earliest[: asked.count]} | extent
+
+
+def _extent(answers: list[Answer]) -> Answer:
+    """If one shard has dropped old contacts, the answer is whole only from there on."""
+    windows = [each["window"] for each in answers]
+    cut = [window for window in windows if window["truncated"]]
+    window = {
+        "since": _known(max if cut else min, (window["since"] for window in cut or windows)),
+        "until": _known(max, (window["until"] for window in windows)),
+        "settled_time": _known(min, (window["settled_time"] for window in windows)),
+        "truncated": bool(cut),
+    }
+    return {"total": sum(each["total"] for each in answers), "window": window}
+
+
+def space_picture(answers: list[Answer], asked: Any) -> Answer:
+    pictures = [each["picture"] for each in answers]
+    whole = _common(pictures, ("contact_count", "triangle_count", "component_count"))
+    whole |= instant(pictures) | {name: _rows(pictures, name) for name in ("nodes", "x", "y")}
+    whole |= {name: any(each[name] for each in pictures) for name in ("crowded", "geographic")}
+    whole |= {"settled_time": _known(min, (each["settled_time"] for each in pictures))}
+    whole |= {"radius": pictures[0]["radius"], "a": [], "b": []}
+    whole["component"], first = _rows(pictures, "component"), 0
+    for each in pictures:
+        for end in "ab":
+            whole[end] += [first + place for place in each[end]]
+        first += len(each["nodes"])
+    return _timed(whole, answers)
+
+
+def graph_picture(answers: list[Answer], asked: Any) -> Answer:
+    """All shards' landmarks go first. Each node stays beside those of its own shard."""
+    pictures = [each["picture"] for each in answers]
+    whole, first = _common(pictures, ("landmarks",)), 0
+    for each in pictures:
+        each["nearest"] = [[first + place for place in places] for places in each["nearest"]]
+        first += each["landmarks"]
+    for name in ("nodes", "nearest", "cosines", "rank"):
+        whole[name] = [row for each in pictures for row in each[name][: each["landmarks"]]]
+        whole[name] += [row for each in pictures for row in each[name][each["landmarks"] :]]
+    return _timed(whole, answers)
+
+
+def _common(pictures: list[Answer], counts: tuple[str, ...]) -> Answer:
+    leaders = [each["leaders"] for each in pictures]
+    return {name: sum(each[name] for each in pictures) for name in ("node_count", *counts)} | {
+        "leaders": {measure: highest(_rows(leaders, measure), LEADERS) for measure in leaders[0]}
+    }
+
+
+def _timed(picture: Answer, answers: list[Answer]) -> Answer:
+    return {"seconds": max(each["seconds"] for each in answers), "picture": picture}

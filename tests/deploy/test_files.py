@@ -47,6 +47,14 @@ def test_the_chart_holds_valid_settings_for_this_version():
     assert pod_of(objects)["spec"]["containers"][0]["image"] == f"tidewalk:{version}"
 
 
+def test_a_rollout_is_not_called_failed_while_the_startup_probe_still_waits():
+    deployment = (objects := rendered())["Deployment", "tidewalk"]["spec"]
+    probe = pod_of(objects)["spec"]["containers"][0]["startupProbe"]
+    waits = probe.get("initialDelaySeconds", 0) + probe["periodSeconds"] * probe["failureThreshold"]
+    pulling_the_image = 300
+    assert deployment["progressDeadlineSeconds"] >= waits + pulling_the_image
+
+
 def test_each_install_draws_its_own_token():
     secrets = (rendered()["Secret", "tidewalk"]["data"] for _ in range(2))
     first, second = (base64.b64decode(each["TIDEWALK_HTTP_TOKEN"]) for each in secrets)

@@ -3,19 +3,12 @@
 uv run --group benchmarks python benchmarks/service_formats.py [PART ...] [--record]
 """
 
-import io
 import itertools
-import json
 import resource
-import threading
 import time
-from contextlib import contextmanager
-from http.server import ThreadingHTTPServer
 
-import fastavro
 import orjson
 import polars as pl
-from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -24,9 +17,9 @@ import service_rig as rig
 from harness import record, run
 from payments import payment_stream
 from tests.feeds import bus, feed
-from tests.service.test_registry import BY_TOPIC, Registry
+from tests.registry import BY_TOPIC, running_registry
 
-SMALL, LARGE = 100_000, 1_000_000
+SMALL, LARGE = 50_000, 500_000
 TYPES = {"id": "string", "time": "double", "lat": "double", "lon": "double"}
 NESTED = {"id": "vehicle.id", "lon": "place.coordinates.0", "lat": "place.coordinates.1"}
 
@@ -51,26 +44,14 @@ def gtfs(frame):
     return [feed(part["time"][0], *itertools.starmap(bus, part.iter_rows())) for part in rows]
 
 
-def registered(registry, schema, **described):
-    """Return the start of each message that has this schema."""
-    registry.schemas.append({"schema": json.dumps(schema), **described})
-    return b"\0" + len(registry.schemas).to_bytes(4)
-
-
 def avro_writer(registry):
     fields = [{"name": name, "type": kind} for name, kind in TYPES.items()]
-    schema = {"type": "record", "name": "Ping", "fields": fields}
-    prefix, parsed = registered(registry, schema), fastavro.parse_schema(schema)
-
-    def framed(row):
-        fastavro.schemaless_writer(body := io.BytesIO(), parsed, row)
-        return prefix + body.getvalue()
-
-    return lambda frame: list(map(framed, frame.to_dicts()))
+    write = registry.avro_writer({"type": "record", "name": "Ping", "fields": fields})
+    return lambda frame: list(map(write, frame.to_dicts()))
 
 
 def json_schema_writer(registry):
-    prefix = registered(registry, {"type": "object"}, schemaType="JSON")
+    prefix = registry.prefix({"type": "object"}, schemaType="JSON")
     return lambda frame: [prefix + line for line in rig.lines(frame)]
 
 
@@ -84,7 +65,7 @@ def protobuf_writer(registry):
         descriptor_pb2.FileDescriptorProto(name="p.proto", syntax="proto3", message_type=types)
     )
     ping = message_factory.GetMessageClass(pool.FindMessageTypeByName("Ping"))
-    serialize = ProtobufSerializer(ping, SchemaRegistryClient({"url": registry.url}), BY_TOPIC)
+    serialize = ProtobufSerializer(ping, registry.client, BY_TOPIC)
     prefix = serialize(ping(), SerializationContext("pings", MessageField.VALUE))
     return lambda frame: [prefix + ping(**row).SerializeToString() for row in frame.to_dicts()]
 
@@ -106,15 +87,6 @@ def change_events(frame):
         )
         for key, row in enumerate(frame.drop("time").to_dicts(), 1_700_000_000_000)
     ]
-
-
-@contextmanager
-def schema_registry():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.schemas, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def rates(what, table, options, encode, frames, registry=None, **producer):
@@ -149,7 +121,7 @@ def pings():
         row("times in ISO 8601", iso_times),
         row("GTFS Realtime, 1,000 vehicles a feed", gtfs, {"format": "gtfs-realtime"}),
     ]
-    with schema_registry() as registry:
+    with running_registry() as registry:
         for what, format, writer in (
             ("Avro", "avro", avro_writer),
             ("JSON Schema", "json-schema", json_schema_writer),

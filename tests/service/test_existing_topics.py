@@ -1,11 +1,5 @@
-import io
 import json
-import threading
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import fastavro
-import pytest
 
 from tests.faults.load import START
 
@@ -23,40 +17,8 @@ SCHEMA = {
 FIELDS = {"id": "plate", "time": "at", "lat": "position.latitude", "lon": "position.longitude"}
 
 
-class Registry(BaseHTTPRequestHandler):
-    """The one call of a Confluent schema registry that a reader makes."""
-
-    def do_GET(self):
-        if self.server.failing:
-            status, body = 401, {"error_code": 401, "message": "Unauthorized"}
-        elif self.path.partition("?")[0] == "/schemas/ids/1":
-            status, body = 200, {"schema": json.dumps(self.server.schema)}
-        else:
-            status, body = 404, {"error_code": 40403, "message": "Schema not found"}
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def registry():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.failing, server.schema = True, SCHEMA
-        threading.Thread(target=server.serve_forever).start()
-        yield server
-        server.shutdown()
-
-
-def framed(record, schema_id=1, schema=SCHEMA):
-    body = io.BytesIO()
-    fastavro.schemaless_writer(body, schema, record)
-    return b"\0" + schema_id.to_bytes(4) + body.getvalue()
-
-
 def test_json_and_avro_topics_are_read_under_their_own_field_names(site, registry):
+    framed, registry.failing = registry.avro_writer(SCHEMA), True
     site.configure(schema_registry=f"http://user:hunter2@127.0.0.1:{registry.server_port}")
     topic = f"vehicles-{site.settings['kafka_group']}"
     options = {"fields": FIELDS, "same": ["line"], "where": "position.latitude > 40"}
@@ -78,7 +40,8 @@ def test_json_and_avro_topics_are_read_under_their_own_field_names(site, registr
         site.create_topic(site.input_topic(name))
     site.send(plain, [json.dumps(each, default=str).encode() for each in vehicles])
     good = framed(vehicles[0])
-    bad = [framed(vehicles[0], 2), good[:-3], b'{"json": 1}', framed(vehicles[0] | {"plate": None})]
+    unknown = b"\0\0\0\0\2" + good[5:]
+    bad = [unknown, good[:-3], b'{"json": 1}', framed(vehicles[0] | {"plate": None})]
     site.send(avro, [*bad, *map(framed, vehicles)])
 
     # A registry that fails says nothing about the messages, so none may be rejected for it.

@@ -12,10 +12,7 @@ import pytest
 
 from tests.events.test_debezium import FIELDS, edges_in, envelope, table_history
 from tests.recipes import block
-from tests.service.test_existing_topics import framed, registry
 from tests.web.client import get, ranking
-
-__all__ = ["registry"]
 
 ROOT = Path(__file__).parents[2]
 DECIMAL = {"type": "bytes", "logicalType": "decimal", "precision": 10, "scale": 2}
@@ -76,8 +73,8 @@ def test_the_sliding_window_in_python_prints_what_its_page_shows(capsys):
 
 
 def test_windows_tables_and_files_come_through_a_kill(site, registry, ratings):
-    registry.failing, registry.schema = False, ENVELOPE
-    site.configure(schema_registry=f"http://127.0.0.1:{registry.server_port}")
+    framed = registry.avro_writer(ENVELOPE)
+    site.configure(schema_registry=registry.url)
     payments = declare_recipe(site, "sliding-window.md")
     follows = declare_recipe(site, "database-table.md")
     otc = site.graph("otc", directed=True, expire_after="30d", default_op="increment")
@@ -95,7 +92,7 @@ def test_windows_tables_and_files_come_through_a_kill(site, registry, ratings):
     rows = []
     for op, before, after in changes:
         key = (after or before)["id"]
-        rows += [(key, framed(envelope(op, before, after), schema=ENVELOPE))]
+        rows += [(key, framed(envelope(op, before, after)))]
         rows += [(key, None)] * (op == "d")
     send_by_key(site, otc, messages[:30_000])
     send_by_key(site, avro, rows[:100])

@@ -1,17 +1,14 @@
 """Messages as confluent-kafka's own serializers write them, read through a registry."""
 
+import base64
 import functools
 import json
-import threading
-import uuid
 from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
 
 import pytest
-from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
+from confluent_kafka.schema_registry import header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
@@ -19,13 +16,15 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from tests.registry import BY_TOPIC
+from tidewalk.errors import InputError
 from tidewalk.events import columns
 from tidewalk.events.inputs import SPACE_EVENTS
+from tidewalk.events.registry import Registry
 from tidewalk.runtime.formats import decoder_for
 from tidewalk.settings import Settings
 
 START = 1_700_000_000
-BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
 PROTO = """
 name: "fleet.proto" package: "fleet" syntax: "proto3" dependency: "google/protobuf/timestamp.proto"
 message_type { name: "Other" }
@@ -37,47 +36,6 @@ message_type {
   field { name: "y" number: 4 type: TYPE_DOUBLE }
 }
 """
-
-
-class Registry(BaseHTTPRequestHandler):
-    """Registers schemas, and gives them back by id or GUID."""
-
-    def do_POST(self):
-        given = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        schemas = self.server.schemas
-        if given not in schemas:
-            schemas.append(given)
-        self.answer(200, self.described(schemas.index(given) + 1))
-
-    def do_GET(self):
-        name = urlsplit(self.path).path.rpartition("/")[2]
-        number = int(name) if name.isdigit() else uuid.UUID(name).int
-        if number <= len(self.server.schemas):
-            self.answer(200, self.described(number))
-        else:
-            self.answer(404, {"error_code": 40403, "message": "Schema not found"})
-
-    def described(self, number):
-        names = {"id": number, "guid": str(uuid.UUID(int=number)), "subject": "any", "version": 1}
-        return self.server.schemas[number - 1] | names
-
-    def answer(self, status, body):
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def registry():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.schemas, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        server.client = SchemaRegistryClient({"url": server.url})
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
 
 
 def avro_schema(time="double", x="double"):
@@ -134,6 +92,40 @@ def test_avro_decimals_are_numbers_and_times_have_any_unit(registry, unit, time)
     assert decoded.faults == []
     assert columns.times(decoded, "time").tolist() == pytest.approx([START + 0.25], abs=1e-6)
     assert decoded.numbers("x").tolist() == [-1.25e-7]
+
+
+def test_an_avro_schema_may_refer_to_others(registry):
+    place = {"type": "record", "name": "Place", "fields": [{"name": "x", "type": "long"}]}
+    ping = {"type": "record", "name": "Ping", "fields": [{"name": "at", "type": "Place"}]}
+    registry.prefix(place)
+    prefix = registry.prefix(ping, references=[{"name": "Place", "subject": "any", "version": 1}])
+    assert Registry(registry.url, "avro").read(prefix + b"\6") == {"at": {"x": 3}}
+
+
+def test_a_protobuf_message_may_be_nested_and_import_types(registry):
+    def register(text, **described):
+        file = text_format.Parse(f'syntax: "proto3" {text}', descriptor_pb2.FileDescriptorProto())
+        schema = base64.b64encode(file.SerializeToString()).decode()
+        return registry.register({"schema": schema, "schemaType": "PROTOBUF", **described})
+
+    def holding(name, kind):
+        return f'field {{ name: "{name}" number: 1 type: TYPE_MESSAGE type_name: ".{kind}" }}'
+
+    place = register(f"""dependency: "google/type/latlng.proto"
+        message_type {{ name: "Place" {holding("point", "google.type.LatLng")} }}""")
+    number = register(
+        f"""package: "a.b" dependency: "place.proto"
+        message_type {{ name: "Outer" nested_type {{ name: "Ping" {holding("at", "Place")} }} }}""",
+        references=[{"name": "place.proto", "subject": "any", "version": place}],
+    )
+    prefix, read = b"\0" + number.to_bytes(4), Registry(registry.url, "protobuf").read
+    point = {"latitude": 0, "longitude": 0}
+    # The indexes are a count and then as many numbers, all doubled. A lone 0 is the first message.
+    assert read(prefix + b"\4\0\0" + b"\n\2\n\0") == {"at": {"point": point}}
+    assert read(prefix + b"\0") == {}
+    for rest, cause in ((b"\2\2", "no message number 1"), (b"\4\0\0\n\7", ""), (b"", "EOF")):
+        with pytest.raises(InputError, match=f"does not fit its schema: .*{cause}"):
+            read(prefix + rest)
 
 
 def test_each_format_is_read_with_its_id_in_front_or_in_a_header_from_the_right_registry(

@@ -4,6 +4,7 @@ import itertools
 import json
 import ssl
 import subprocess
+import sys
 import threading
 import time
 import urllib.request
@@ -12,8 +13,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from scripts import brokers
+from tests.registry import running_registry
 from tests.site import Site
 from tidewalk.errors import TidewalkError
+from tidewalk.events.registry import Registry
 from tidewalk.settings import Settings
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.client import connect
@@ -137,20 +140,47 @@ async def connect_to_both(site):
         connect(settings).close()
 
 
-@pytest.mark.parametrize("server", ["kafka", "redis"])
-def test_a_plain_authority_serves_under_python_3_13_and_the_host_is_still_checked(
-    secure_site, monkeypatch, server
-):
-    def as_in_3_13(*arguments, usual=ssl.create_default_context, **options):
+@pytest.fixture
+def python_3_13(monkeypatch):
+    """Its defaults for TLS, on any Python."""
+
+    def create(*arguments, usual=ssl.create_default_context, **options):
         context = usual(*arguments, **options)
         context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
         return context
 
-    monkeypatch.setattr(ssl, "create_default_context", as_in_3_13)
+    if sys.version_info < (3, 13):
+        monkeypatch.setattr(ssl, "create_default_context", create)
+
+
+@pytest.fixture
+def server_context(guarded):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(guarded[0] / "both.pem")
+    return context
+
+
+@pytest.mark.parametrize("server", ["kafka", "redis"])
+def test_a_plain_authority_serves_under_python_3_13_and_the_host_is_still_checked(
+    secure_site, python_3_13, server
+):
     asyncio.run(connect_to_both(secure_site))
     secure_site.settings[server] = secure_site.settings[server].replace("127.0.0.1", "localhost")
     with pytest.raises(TidewalkError, match="Hostname mismatch"):
         asyncio.run(connect_to_both(secure_site))
+
+
+def test_a_plain_authority_serves_for_a_schema_registry_too(
+    guarded, server_context, python_3_13, monkeypatch
+):
+    with running_registry(server_context) as registry:
+        message = registry.avro_writer("long")(7)
+        with pytest.raises(ConnectionError, match="certificate verify failed"):
+            Registry(registry.url, "avro").read(message)
+        monkeypatch.setenv("SSL_CERT_FILE", str(guarded[0] / "ca.pem"))
+        assert Registry(registry.url, "avro").read(message) == 7
+        with pytest.raises(ConnectionError, match="Hostname mismatch"):
+            Registry(registry.url.replace("127.0.0.1", "localhost"), "avro").read(message)
 
 
 def unsigned_token(seconds=60):
@@ -183,11 +213,10 @@ class TokenEndpoint(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def token_server(guarded):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(guarded[0] / "both.pem")
+def token_server(server_context):
     with ThreadingHTTPServer(("127.0.0.1", 0), TokenEndpoint) as server:
-        server.socket, server.grants = context.wrap_socket(server.socket, server_side=True), 0
+        server.socket = server_context.wrap_socket(server.socket, server_side=True)
+        server.grants = 0
         threading.Thread(target=server.serve_forever).start()
         yield server
         server.shutdown()

@@ -1,12 +1,11 @@
 """Reads messages that name their schema in a Confluent registry: Avro, JSON Schema or Protobuf."""
 
-import functools
-import io
 from collections.abc import Callable
 from decimal import Decimal
 from importlib import import_module
 from typing import Any
 from urllib.parse import unquote, urlsplit
+from uuid import UUID
 
 import orjson
 
@@ -37,6 +36,7 @@ class Registry:
         if parts.username:
             options["basic.auth.user.info"] = unquote(f"{parts.username}:{parts.password or ''}")
         self._client: Any = SchemaRegistryClient(options)
+        # The client has no option for this, and takes no TLS context.
         self._client._rest_client.verify.verify_flags &= ~STRICTNESS
         self._readers: dict[bytes, Callable[[bytes], Any]] = {}  # by prefix
         self._in_json: set[bytes] = set()  # the prefixes that JSON follows
@@ -69,81 +69,41 @@ class Registry:
             raise InputError(f"the message does not fit its schema: {cause}") from None
 
     def _reader(self, prefix: bytes) -> Callable[[bytes], Any]:
-        """The library's deserializers go through the whole schema again for each message."""
-        schema, start = self._fetch(prefix), len(prefix)
+        schema, references = self._fetch(prefix)
         if schema.schema_type == "PROTOBUF":
-            return _ProtobufReader(self._client, schema)
+            _module_for("protobuf")
+            from tidewalk.events.protobuf import ProtobufReader
+
+            return ProtobufReader(schema, references)
         if schema.schema_type == "JSON":
-            # The events are validated anyway, and a schema's `$ref` could lead to any address.
+            # The library's deserializer would add only a check against the schema, whose `$ref`
+            # could lead to any address. The events are validated anyway.
             self._in_json.add(prefix)
-            return lambda value: orjson.loads(value[start:])
-        avro = _module_for("avro")
-        from fastavro import schemaless_reader
+            return lambda value: orjson.loads(value[len(prefix) :])
+        deserializer: Callable[[bytes], Any] = _module_for("avro").AvroDeserializer(self._client)
+        return deserializer
 
-        parsed = functools.cache(
-            functools.partial(avro.AvroDeserializer(self._client)._get_parsed_schema, schema)
-        )
-        return lambda value: schemaless_reader(io.BytesIO(value[start:]), parsed())
-
-    def _fetch(self, prefix: bytes) -> Any:
-        """Get a schema, and those that it refers to, into the client's cache."""
-        named, _ = _schema_id("AVRO", prefix)
+    def _fetch(self, prefix: bytes) -> tuple[Any, dict[str, Any]]:
+        """Return a schema, and those that it refers to by their names. The client keeps them."""
+        number, form = prefix[1:], "serialized"  # Protobuf's binary form; other kinds have but one
         try:
-            # That form is Protobuf's binary one, and no other kind of schema is changed by it.
-            schemas = [
-                self._client.get_schema_by_guid(str(named.guid), "serialized")
-                if named.guid
-                else self._client.get_schema(named.id, None, "serialized")
-            ]
-            for schema in schemas:
-                for needed in schema.references or ():
-                    version = needed.subject, needed.version, True, "serialized"
-                    schemas.append(self._client.get_version(*version).schema)
+            if len(number) == 4:
+                schema = self._client.get_schema(int.from_bytes(number), None, form)
+            else:
+                schema = self._client.get_schema_by_guid(str(UUID(bytes=number)), form)
+            references, needed = {}, list(schema.references or ())
+            for each in needed:
+                if each.name not in references:
+                    found = self._client.get_version(each.subject, each.version, True, form).schema
+                    references[each.name] = found
+                    needed += found.references or ()
         except Exception as error:
             if getattr(error, "error_code", None) == _NO_SUCH_SCHEMA:
                 raise InputError("the registry does not know this message's schema") from None
             status = getattr(error, "http_status_code", None)
             cause = f"answers with status {status}" if status else f"fails: {error}"
             raise ConnectionError(f"the schema registry {cause}") from None
-        return schemas[0]
-
-
-class _ProtobufReader:
-    """A message's class follows from its schema, and from the indexes after the prefix."""
-
-    def __init__(self, client: Any, schema: Any) -> None:
-        deserializer = _module_for("protobuf").ProtobufDeserializer
-        from google.protobuf import empty_pb2, json_format, message_factory
-
-        self._class_of = message_factory.GetMessageClass
-        self._as_dict = functools.partial(
-            json_format.MessageToDict,
-            always_print_fields_with_no_presence=True,
-            preserving_proto_field_name=True,
-            unquote_int64_if_possible=True,
-        )
-        self._parser, self._schema = deserializer(empty_pb2.Empty, None, client), schema
-        self._classes: dict[bytes, Any] = {}  # by all that precedes a message
-
-    def __call__(self, value: bytes) -> Any:
-        for framing, message_class in self._classes.items():
-            if value.startswith(framing):
-                return self._as_dict(message_class.FromString(value[len(framing) :]))
-        named, end = _schema_id("PROTOBUF", value)
-        file, pool = self._parser._get_parsed_schema(self._schema)
-        found = self._parser._get_message_desc(
-            pool, pool.FindFileByName(file.name), named.message_indexes
-        )
-        self._classes[value[:end]] = self._class_of(found)
-        return self(value)
-
-
-def _schema_id(kind: str, value: bytes) -> tuple[Any, int]:
-    """Also return where it ends."""
-    from confluent_kafka.schema_registry.serde import SchemaId
-
-    (named := SchemaId(kind)).from_bytes(stream := io.BytesIO(value))
-    return named, stream.tell()
+        return schema, references
 
 
 def _module_for(format: str) -> Any:

@@ -22,6 +22,7 @@ from tidewalk.storage.kafka.records import Records
 
 PARTITION = TopicPartition("in", 3)
 APPEND_TIME, CONTROL = 0x08, 0x20
+NAMES = ["name", "name", "nave", "names", ""]
 
 
 def some_bytes(random):
@@ -56,7 +57,7 @@ def random_log(random):
             continue
         begun |= {producer: begun.get(producer, offset)} if producer >= 0 else {}
         deltas = sorted(random.sample(range(200), random.randrange(1, 6)))  # as if compacted
-        headers = [("name", some_bytes(random))] * random.randrange(2)
+        headers = [(random.choice(NAMES), some_bytes(random)) for _ in range(random.randrange(4))]
         messages = [
             (delta, random.randrange(1, 2**41), some_bytes(random), some_bytes(random), headers)
             for delta in deltas
@@ -67,7 +68,13 @@ def random_log(random):
     return log, aborted
 
 
-def consumed(log, aborted, offset, random, deserializer):
+def prefixed(record, header):
+    if header and record.value is not None:
+        record.value = (dict(record.headers).get(header) or b"") + record.value
+    return record
+
+
+def consumed(log, aborted, offset, random, deserializer, header=""):
     """Play the broker and the consumer around aiokafka's fetch results."""
     state, found = SimpleNamespace(paused=False, position=offset), []
     state.consumed_to = lambda position: setattr(state, "position", position)
@@ -85,7 +92,7 @@ def consumed(log, aborted, offset, random, deserializer):
         while result.has_more() and random.random() < 0.9:  # or else a successor reads on
             taken = result.getall(most := random.randrange(1, 9))
             assert len(taken) == most or not result.has_more()
-            found += taken if deserializer else Records.of(taken)
+            found += taken if deserializer else Records.of([prefixed(r, header) for r in taken])
     return found, state.position
 
 
@@ -93,8 +100,9 @@ def consumed(log, aborted, offset, random, deserializer):
 def test_a_partition_is_read_as_aiokafka_reads_it(seed):
     log, aborted = random_log(random := Random(seed))
     offset = random.choice([0, random.randrange(300)])
-    ours = consumed(log, aborted, offset, random, InColumns(FetchedBatches, Records.of))
-    assert ours == consumed(log, aborted, offset, random, None)
+    form = InColumns(FetchedBatches, Records.of, prefix_header=["", "name"][seed % 2])
+    ours = consumed(log, aborted, offset, random, form)
+    assert ours == consumed(log, aborted, offset, random, None, form.prefix_header)
     assert ours[0]
 
 
@@ -115,16 +123,17 @@ def test_a_fetch_is_freed_once_it_is_read_without_waiting_for_a_collection(monke
         gc.enable()
 
 
-@pytest.mark.parametrize("check_crcs", [True, False])
-def test_a_damaged_batch_is_refused_or_at_least_read_within_its_bytes(check_crcs):
+@pytest.mark.parametrize(("check_crcs", "header"), [(True, ""), (False, ""), (False, "name")])
+def test_a_damaged_batch_is_refused_or_at_least_read_within_its_bytes(check_crcs, header):
     random, refused = Random(0), 0
-    whole = batch(0, [(delta, 5, b"key", b"value", []) for delta in range(5)])
+    whole = batch(0, [(delta, 5, b"key", b"value", [("name", b"1")]) for delta in range(5)])
     for _ in range(2000):
         damaged, at = bytearray(whole), random.randrange(57, len(whole))
         damaged[at] ^= random.randrange(1, 256)
         damaged[at + 1 : at + 10] = random.choice([damaged[at + 1 : at + 10], b"\xff" * 9])
         try:
-            values = FetchedBatches(PARTITION, bytes(damaged), 0, (), check_crcs).take(9).values
+            fetched = FetchedBatches(PARTITION, bytes(damaged), 0, (), check_crcs, False, header)
+            values = fetched.take(9).values
         except CorruptRecordException:
             refused += 1
         else:

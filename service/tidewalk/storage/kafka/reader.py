@@ -89,8 +89,7 @@ def input_consumer(
 
     If a message has this `header`, that is put before its value. Keys come only if `keyed`.
     """
-    convert = partial(Records.of, header=header, keyed=keyed)
-    form = InColumns(None if header else FetchedBatches, convert, keyed)
+    form = InColumns(FetchedBatches, partial(Records.of, keyed=keyed), keyed, header or "")
     return kafka.consumer(value_deserializer=form)
 
 

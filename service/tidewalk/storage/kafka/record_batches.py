@@ -46,6 +46,7 @@ class FetchedBatches:
     """The committed messages from `offset` on, in what a broker has sent for one partition.
 
     `aborted` has the producer's id and the first offset of each transaction that was rolled back.
+    If a message has the header `prefix_header`, that is put before its value.
     """
 
     def __init__(
@@ -56,8 +57,9 @@ class FetchedBatches:
         aborted: Iterable[tuple[int, int]],
         check_crcs: bool,
         keyed: bool = False,
+        prefix_header: str = "",
     ) -> None:
-        self._keyed = keyed
+        self._keyed, self._prefix_header = keyed, as_array(prefix_header.encode())
         self._partition, self._first, self._check_crcs = partition, offset, check_crcs
         self._unpacked, self._unpacked_until = NO_RECORDS, offset
         self._batches = self._committed(data, deque(sorted(aborted, key=lambda each: each[1])))
@@ -129,10 +131,13 @@ class FetchedBatches:
         counts, sizes = batches[:, 2], batches[:, 1] - batches[:, 0]
         if ((counts < 0) | (counts * _LEAST_RECORD_BYTES > sizes)).any():
             raise self._corrupt()
-        if not _read_records(data, batches, columns := np.empty((6, count), np.int64)):
+        columns = np.empty((8, count), np.int64)
+        if not _read_records(data, batches, self._prefix_header, columns):
             raise self._corrupt()
         (topic, partition), (offset, timestamp) = self._partition, columns[:2]
-        values, keys = ByteStrings(data, *columns[2:4]), ByteStrings(data, *columns[4:])
+        values, keys = ByteStrings(data, *columns[2:4]), ByteStrings(data, *columns[4:6])
+        if len(self._prefix_header) and columns[7].any():
+            values = _prefixed(ByteStrings(data, *columns[6:]), values)
         partitions = np.full(count, partition)
         records = Records(
             topic, partitions, offset, timestamp, values, keys if self._keyed else None
@@ -145,6 +150,15 @@ class FetchedBatches:
             f"a batch in partition {partition} of {topic} is damaged"
         )
         return error
+
+
+def _prefixed(prefixes: ByteStrings, values: ByteStrings) -> ByteStrings:
+    """Join the rows of two columns that share their data. A null value stays null."""
+    starts = np.column_stack([prefixes.starts, values.starts]).ravel()
+    sizes = np.column_stack([prefixes.sizes, values.sizes]).ravel()
+    both = ByteStrings.joined([ByteStrings(values.data, starts, sizes)])
+    sizes = np.where(values.sizes < 0, -1, prefixes.sizes + values.sizes)
+    return ByteStrings(both.data, both.starts[::2].copy(), sizes)
 
 
 def _summary(header: _Header, span: tuple[int, int]) -> tuple[int, ...]:
@@ -206,9 +220,37 @@ def _read_varint(data: Bytes, at: int, stop: int) -> tuple[int, int]:
     return 0, stop + 1
 
 
+@inlined_kernel
+def _starts_with(data: Bytes, at: int, text: Bytes) -> bool:
+    same = 0
+    while same < len(text) and data[at + same] == text[same]:
+        same += 1
+    return same == len(text)
+
+
+@inlined_kernel
+def _find_header(data: Bytes, at: int, stop: int, name: Bytes) -> tuple[int, int]:
+    """Return the start and size of the last value under that name. Damage gives the size -1."""
+    found, found_size = at, 0
+    count, at = _read_varint(data, at, stop)
+    for _ in range(count):
+        name_size, name_at = _read_varint(data, at, stop)
+        if not 0 <= name_size <= stop - name_at:
+            return at, -1
+        size, at = _read_varint(data, name_at + name_size, stop)
+        value_size = max(size, 0)
+        if value_size > stop - at:
+            return at, -1
+        if name_size == len(name) and _starts_with(data, name_at, name):
+            found, found_size = at, value_size
+        at += value_size
+    return found, found_size
+
+
 @kernel
-def _read_records(data: Bytes, batches: Indices, columns: Indices) -> bool:
-    """Fill in each record's offset and timestamp, and the start and size of its value and its key.
+def _read_records(data: Bytes, batches: Indices, header: Bytes, columns: Indices) -> bool:
+    """Fill in each record's offset and timestamp, and the start and size of its value, of its key
+    and, if a `header` is named, of that one's value.
 
     `batches` has the `_summary` of each. Returns whether all are sound.
     """
@@ -230,7 +272,12 @@ def _read_records(data: Bytes, batches: Indices, columns: Indices) -> bool:
             columns[0, row] = batches[batch, 3] + offset_delta
             columns[1, row] = batches[batch, 4] + batches[batch, 5] * time_delta
             columns[2, row], columns[3, row] = at, max(size, -1)
-            at, row = stop, row + 1  # past the headers
+            if len(header):
+                start, size = _find_header(data, at + max(size, 0), stop, header)
+                if size < 0:
+                    return False
+                columns[6, row], columns[7, row] = start, size
+            at, row = stop, row + 1
         if at != batch_stop:
             return False
     return True

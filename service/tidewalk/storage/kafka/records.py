@@ -31,15 +31,11 @@ class Records:
     keys: ByteStrings | None = None
 
     @classmethod
-    def of(
-        cls, records: Sequence[Any], header: str | None = None, keyed: bool = False
-    ) -> "Records":
-        """Convert an ordinary consumer's records, with that header's value before their own."""
+    def of(cls, records: Sequence[Any], keyed: bool = False) -> "Records":
+        """Convert an ordinary consumer's records."""
         rows = [(each.partition, each.offset, each.timestamp or -1) for each in records]
         partition, offset, timestamp = np.array(rows, np.int64).reshape(-1, 3).T
-        values = ByteStrings.of(
-            [_prefixed(each, header) if header else each.value for each in records]
-        )
+        values = ByteStrings.of([each.value for each in records])
         keys = ByteStrings.of([each.key for each in records]) if keyed else None
         return cls(records[0].topic if records else "", partition, offset, timestamp, values, keys)
 
@@ -72,12 +68,6 @@ class Records:
 
     def __iter__(self) -> Iterator[Record]:
         return map(self.__getitem__, range(len(self)))
-
-
-def _prefixed(record: Any, header: str) -> bytes | None:
-    prefix, value = dict(record.headers).get(header), record.value
-    whole: bytes | None = prefix + value if prefix and value is not None else value
-    return whole
 
 
 NO_RECORDS = Records.of([])

@@ -27,9 +27,10 @@ def decompressed(codec_number: int, body: memoryview) -> bytes:
 class InColumns(NamedTuple):
     """As a consumer's `value_deserializer`, this makes `getmany` return columns and not lists."""
 
-    batches: Any  # `record_batches.FetchedBatches`, or None to convert all records
+    batches: Any  # `record_batches.FetchedBatches`
     convert: Callable[[list[Any]], Any]  # for the records of an older message format
     keyed: bool = False  # whether the batches are to give their keys too
+    prefix_header: str = ""  # the header, if any, that they are to put before each value
 
     def __call__(self, value: bytes | None) -> bytes | None:
         return value
@@ -49,7 +50,7 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
         partition, source = self._topic_partition, self._partition_records
         if not (source and isinstance(form := source._value_deserializer, InColumns)):
             return super().getall(max_records)
-        if not form.batches or not form.batches.can_read(data := source._records.data):
+        if not form.batches.can_read(data := source._records.data):
             return form.convert(super().getall(max_records))
         if not self.check_assignment(partition):
             return []
@@ -61,6 +62,7 @@ class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
             source._aborted_transactions,
             source._check_crcs,
             form.keyed,
+            form.prefix_header,
         )
         records, source.next_fetch_offset = batches.take(max_records), batches.next_offset
         self._update_position()

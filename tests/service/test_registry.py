@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+import math
 from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -13,13 +14,20 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    json_format,
+    message_factory,
+    text_format,
+)
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from tests.registry import BY_TOPIC
 from tidewalk.errors import InputError
 from tidewalk.events import columns
-from tidewalk.events.inputs import SPACE_EVENTS
+from tidewalk.events.inputs import GRAPH_EVENTS, SPACE_EVENTS
+from tidewalk.events.protobuf import dict_maker
 from tidewalk.events.registry import Registry
 from tidewalk.runtime.formats import decoder_for
 from tidewalk.settings import Settings
@@ -94,6 +102,20 @@ def test_avro_decimals_are_numbers_and_times_have_any_unit(registry, unit, time)
     assert decoded.numbers("x").tolist() == [-1.25e-7]
 
 
+def test_a_weight_that_is_no_number_does_not_pass_for_none(registry):
+    types = {"source": "long", "target": "long", "weight": ["null", "double"]}
+    fields = [{"name": name, "type": kind} for name, kind in types.items()]
+    write = registry.avro_writer({"type": "record", "name": "Edge", "fields": fields})
+    weights = None, math.nan, math.inf, 2.0
+    values = [write({"source": 1, "target": 2, "weight": each}) for each in weights]
+    settings = Settings(schema_registry=registry.url, graphs={"social": {"format": "avro"}})
+    decoded = decoder_for(GRAPH_EVENTS, settings, "social", Counter()).decode(values)
+    assert [(each.message, each.reason[:6]) for each in decoded.faults] == [
+        (1, "weight"),
+        (2, "weight"),
+    ]
+
+
 def test_an_avro_schema_may_refer_to_others(registry):
     place = {"type": "record", "name": "Place", "fields": [{"name": "x", "type": "long"}]}
     ping = {"type": "record", "name": "Ping", "fields": [{"name": "at", "type": "Place"}]}
@@ -126,6 +148,31 @@ def test_a_protobuf_message_may_be_nested_and_import_types(registry):
     for rest, cause in ((b"\2\2", "no message number 1"), (b"\4\0\0\n\7", ""), (b"", "EOF")):
         with pytest.raises(InputError, match=f"does not fit its schema: .*{cause}"):
             read(prefix + rest)
+
+
+@pytest.mark.parametrize("syntax", ["proto2", "proto3"])
+@pytest.mark.parametrize("extra", ["TYPE_SINT32", "TYPE_FLOAT", "TYPE_BYTES"])
+def test_protobuf_messages_become_what_the_library_makes_of_them(syntax, extra):
+    kinds = {"id": "TYPE_STRING", "count": "TYPE_UINT64", "x": "TYPE_DOUBLE", "on": "TYPE_BOOL"}
+    fields = [{"name": name, "type": kind} for name, kind in (kinds | {"extra": extra}).items()]
+    for name, kind in (("time", ".google.protobuf.Timestamp"), ("next", ".Ping")):
+        fields.append({"name": name, "type": "TYPE_MESSAGE", "type_name": kind})
+    fields = [field | {"number": number} for number, field in enumerate(fields, 1)]
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile((imported := Timestamp.DESCRIPTOR.file).serialized_pb)
+    types = [{"name": "Ping", "field": fields}]
+    pool.Add(
+        descriptor_pb2.FileDescriptorProto(
+            name="ping", syntax=syntax, dependency=[imported.name], message_type=types
+        )
+    )
+    ping = message_factory.GetMessageClass(pool.FindMessageTypeByName("Ping"))
+    full = {"id": "é", "count": 2**50, "x": -0.1, "on": True, "time": {"seconds": START}}
+    full["extra"] = {"TYPE_SINT32": -3, "TYPE_FLOAT": 43.7, "TYPE_BYTES": b"\xff"}[extra]
+    for message in (ping(), ping(x=0, next={}), ping(**full, next=full | {"next": full})):
+        assert dict_maker(ping.DESCRIPTOR)(message) == json_format.MessageToDict(
+            message, always_print_fields_with_no_presence=True, unquote_int64_if_possible=True
+        )
 
 
 def test_each_format_is_read_with_its_id_in_front_or_in_a_header_from_the_right_registry(

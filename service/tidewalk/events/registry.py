@@ -1,5 +1,6 @@
 """Reads messages that name their schema in a Confluent registry: Avro, JSON Schema or Protobuf."""
 
+import math
 from collections.abc import Callable
 from decimal import Decimal
 from importlib import import_module
@@ -45,7 +46,9 @@ class Registry:
         if (prefix := self._prefix(value)) in self._in_json:
             return value[len(prefix) :]
         try:
-            return orjson.dumps(self._read(prefix, value), default=_as_json)
+            text = orjson.dumps(record := self._read(prefix, value), default=_as_json)
+            # orjson writes null for NaN and infinity, which would pass for a value left out.
+            return orjson.dumps(_spelled(record), default=_as_json) if b"null" in text else text
         except TypeError as error:
             raise InputError(f"a field has no form in JSON: {error}") from None
 
@@ -111,6 +114,15 @@ def _module_for(format: str) -> Any:
         return import_module(f"confluent_kafka.schema_registry.{REGISTRY_FORMATS[format]}")
     except ImportError as error:
         raise TidewalkError(f"the format {format} needs its extra: tidewalk[{format}]") from error
+
+
+def _spelled(value: Any) -> Any:
+    """Replace each number that JSON lacks by its name."""
+    if isinstance(value, dict):
+        return {name: _spelled(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_spelled, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _as_json(value: Any) -> Any:

@@ -12,7 +12,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 
 from tests.faults import moments
 from tests.faults.load import ping_ticks
-from tests.faults.verdict import published, stop_workers, stored_graph, totals
+from tests.faults.verdict import stop_workers, stored_graph, totals
 
 CITIES, PARTITIONS, SHARDS = 24, 12, 8
 
@@ -84,8 +84,8 @@ def test_eight_shards_on_one_two_and_three_workers_with_kills_give_the_unsharded
     site.wait_shards(name, cities.sent)
     site.wait_status(whole, messages=cities.sent, busy=False, open_contacts=0)
 
-    assert published(site, name, "contacts") == published(site, whole, "contacts")
-    assert len(published(site, name, "contacts")) > 1000
+    assert contacts(site, name) == contacts(site, whole)
+    assert len(contacts(site, name)) > 1000
     assert site.read(name, "rejected") == site.read(whole, "rejected") != []
     assert totals(site, name) == pytest.approx(totals(site, whole))
     assert lives_of_components(site, name) == lives_of_components(site, whole)
@@ -101,6 +101,10 @@ def test_eight_shards_on_one_two_and_three_workers_with_kills_give_the_unsharded
         site.wait_status(graph, offsets=[end], busy=False)
     stop_workers(site)
     assert weights(site, follower) == pytest.approx(weights(site, whole_follower), abs=1e-4)
+
+
+def contacts(site, name):
+    return Counter(json.dumps(each | {"shard": None}) for each in site.read(name, "contacts"))
 
 
 def lives_of_components(site, name):

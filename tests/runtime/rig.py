@@ -60,7 +60,7 @@ class Rig:
             owner="here",
             kafka=self.kafka,
             checkpoints_of=lambda _: self.checkpoints,
-            key_owners_of=None,
+            claims_of=None,
             agents=self.agents,
             clock=self.time.clock,
             group_settled=lambda: asyncio.sleep(0),

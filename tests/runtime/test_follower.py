@@ -96,12 +96,19 @@ def test_taking_back_never_takes_the_edge(options):
     assert follower.weight("a", "b") > 0
 
 
+def in_shard(shard, *arguments):
+    return [event | {"shard": shard} for event in contact(*arguments)]
+
+
 def test_a_pair_that_changes_shard_may_start_a_contact_before_its_last_has_ended():
-    follower, (start, end), (next_start, next_end) = (
-        Follower(2),
-        contact("ab", 0, 70),
-        contact("ab", 100, 130),
-    )
-    for event in (start, next_start, end, next_end):
+    follower, earlier, later = Follower(2), in_shard(0, "ab", 0, 70), in_shard(1, "ab", 100, 130)
+    for event in (earlier[0], later[0], earlier[1], later[1]):
         follower.take(event)
     assert follower.weight("a", "b") == 100
+
+
+def test_open_contacts_are_counted_by_their_own_shards_time():
+    follower = Follower(2)
+    follower.take(in_shard(0, "ab", 0, 10)[0], in_shard(1, "xy", 0, 9000)[0])
+    follower.take(*in_shard(1, "cd", 5000, 5001))
+    assert (follower.weight("a", "b"), follower.weight("x", "y")) == (1, 5000 - 1200)

@@ -2,23 +2,43 @@
 
 import json
 import random
+import zlib
 from types import SimpleNamespace
 
 import pytest
 
 from tests.runtime.stand_ins import FakeClock
-from tidewalk.agents.graph.processor import GraphProcessor
-from tidewalk.agents.space.processor import SpaceProcessor
+from tidewalk.agents.graph.keying import NodeKeyCheck
+from tidewalk.agents.space.keying import DeviceKeyCheck
+from tidewalk.core.shards import Shard
 from tidewalk.events.decode import Decoder
 from tidewalk.events.inputs import GRAPH_EVENTS, SPACE_EVENTS
-from tidewalk.runtime.keying import KeyCheck, WrongKeys
+from tidewalk.runtime.keying import Skips, WrongKeys
 from tidewalk.storage.kafka.records import Records
 
 
+class MemoryClaims(dict):
+    def holders(self, kind, claims, how):
+        for name, holder in claims.items():
+            if how == "take" or (how == "claim" and (kind, name) not in self):
+                self[kind, name] = holder
+        return {name: self[kind, name] for name in claims if (kind, name) in self}
+
+
 class Checked:
-    def __init__(self, processor=SpaceProcessor, events=SPACE_EVENTS):
-        self.time, self.decoder = FakeClock(), Decoder(events, {}, 2**20)
-        self.check = KeyCheck(processor.MEMBERS, self.time.clock)
+    def __init__(self, kind=DeviceKeyCheck, shard=0, claims=None):
+        self.time, self.skips = FakeClock(), Skips()
+        self.decoder = Decoder(SPACE_EVENTS if kind is DeviceKeyCheck else GRAPH_EVENTS, {}, 2**20)
+        self._made_of = kind, Shard("net", shard, 2), MemoryClaims() if claims is None else claims
+        self.skip(None)
+
+    def skip(self, halt):
+        """Go on as the task after a skip does."""
+        kind, shard, claims = self._made_of
+        if halt:
+            self.skips.add(halt.value, self.time.now)
+        self.check = kind(shard, self.time.clock)
+        self.check.claims, self.check.skips = claims, self.skips
 
     def take(self, messages, at_once=10**6):
         """Returns the reasons for the events that were rejected."""
@@ -37,7 +57,7 @@ class Checked:
         for start in range(0, len(rows), at_once):
             records = Records.of(rows[start : start + at_once], keyed=True)
             decoded = self.decoder.decode(records.values)
-            kept = self.check.check(records, decoded)
+            kept = self.check.check(records.keys, decoded)
             assert len(kept) + len(kept.faults) == len(decoded)
             reasons += [fault.reason for fault in kept.faults]
         return reasons
@@ -53,7 +73,7 @@ def pings(key_of, devices=range(40), rounds=5):
 
 BY_DEVICE = {
     "as it is": str,
-    "with a prefix": "bus:{}".format,
+    "with a prefix": "bus{}".format,
     "in JSON": '{{"id":{}}}'.format,
     "as a binary number": lambda device: (device + 1).to_bytes(8),
     "a new key each time": lambda _: random.random(),
@@ -63,12 +83,12 @@ BY_DEVICE = {
 @pytest.mark.parametrize("at_once", [1, 1000])
 @pytest.mark.parametrize("key_of", BY_DEVICE.values(), ids=BY_DEVICE)
 def test_keys_that_stand_for_devices_halt(key_of, at_once):
-    with pytest.raises(WrongKeys, match=r"keyed by device.*contacts between shards"):
+    with pytest.raises(WrongKeys, match=r"keyed by their device.*contacts between shards"):
         Checked().take(pings(key_of), at_once)
 
 
 def test_a_single_device_with_its_own_key_halts():
-    with pytest.raises(WrongKeys, match="as 'bus-7' is"):
+    with pytest.raises(WrongKeys, match="under 'bus-7'"):
         Checked().take(pings(str, ["bus-7"]), at_once=1)
 
 
@@ -87,42 +107,74 @@ def test_one_ping_without_a_key_halts_but_a_watermark_needs_none(key):
         lambda device: device % 8,  # a site has the number of its first device
         lambda device: "shared" if device > 37 else f"flat-{device + 100}",  # most have one device
         lambda device: "oslo",
+        lambda device: "site-0" if device < 39 else "site-39",
     ],
 )
 def test_keys_that_hold_several_devices_pass(key_of, at_once):
     assert Checked().take(pings(key_of), at_once) == []
 
 
-def test_a_second_producer_that_keys_by_device_halts_and_a_skip_rejects_only_its_pings():
-    good, bad = pings(lambda _: "oslo"), pings(str, range(100, 105))
+def test_a_site_may_begin_with_one_device_that_has_its_number():
+    assert Checked().take(pings("site-{}".format, [1]), at_once=1) == []
+
+
+@pytest.mark.parametrize(("key_of", "count"), [(str, 5), (lambda device: 10**14 + device, 120)])
+def test_a_second_producer_that_keys_by_device_halts_and_a_skip_rejects_only_its_pings(
+    key_of, count
+):
+    good, bad = pings(lambda _: "oslo"), pings(key_of, range(100, 100 + count))
     checked = Checked()
     checked.take(good)
-    with pytest.raises(WrongKeys):
-        checked.take(good + bad)
-    checked = Checked()
-    checked.check.forgive()
-    reasons = checked.take(good + bad + pings(lambda _: None, [3]))
-    assert sorted(each.rpartition(" message ")[2] for each in reasons) == (
-        ["has no key"] * 5 + ["is keyed by device"] * 25
-    )
-    checked.time.now += 61
+    with pytest.raises(WrongKeys) as halt:
+        checked.take(good + bad, at_once=40)
+    checked.skip(halt)
     assert checked.take(good) == []
-    with pytest.raises(WrongKeys):
-        checked.take(bad)
+    rejected = [len(checked.take([ping])) for ping in bad[:count]]
+    assert sum(rejected) >= min(count, 20)  # from their first ping on, if they were in that batch
+    with pytest.raises(WrongKeys, match="no key"):
+        checked.take(pings(lambda _: None, [3]))
 
 
-def edges(key_of):
-    chance = random.Random(0)
-    pairs = [chance.sample(range(30), 2) for _ in range(1000)]
-    return [(key_of(a, b), {"source": a, "target": b}) for a, b in pairs]
+def test_a_key_in_two_shards_halts_and_a_skip_lets_keys_move_for_a_while():
+    first, second = (
+        Checked(DeviceKeyCheck, shard, claims) for claims in [MemoryClaims()] for shard in (0, 1)
+    )
+    first.take([ping for city in "abc" for ping in pings(lambda _, city=city: city)])
+    with pytest.raises(WrongKeys, match="the key 'a' has come to shard 0 too") as halt:
+        second.take(pings(lambda _: "a"))
+    second.skip(halt)
+    assert second.take(pings(lambda _: "a") + pings(lambda _: "b")) == []
+    second.time.now += 601
+    with pytest.raises(WrongKeys, match="the key 'c'"):
+        second.take(pings(lambda _: "c"))
 
 
-@pytest.mark.parametrize("key_of", ["{0}", "{1}", "{0}-{1}", "row9{0:02}{1:02}"])
-def test_edges_that_are_keyed_by_a_node_or_by_their_pair_halt(key_of):
-    with pytest.raises(WrongKeys, match="shards would share nodes"):
-        Checked(GraphProcessor, GRAPH_EVENTS).take(edges(key_of.format), at_once=50)
+def graph_shards():
+    claims = MemoryClaims()
+    return [Checked(NodeKeyCheck, shard, claims) for shard in (0, 1)]
 
 
-def test_a_tenant_may_begin_with_a_star_around_a_node_of_its_own_name():
-    star = [(1, {"source": 1, "target": leaf}) for leaf in range(2, 12)]
-    assert Checked(GraphProcessor, GRAPH_EVENTS).take(star + edges(lambda *_: 1)[:50], 1) == []
+@pytest.mark.parametrize("key_of", ["{0}", "{0}-{1}", "row{2}"])
+def test_a_sparse_graph_that_is_keyed_by_node_pair_or_row_halts(key_of):
+    chance, shards, inputs = random.Random(0), graph_shards(), ([], [])
+    for row in range(2000):
+        a, b = chance.sample(range(4000), 2)
+        key = key_of.format(a, b, row)
+        inputs[zlib.crc32(key.encode()) % 2].append((key, {"source": a, "target": b}))
+    shards[0].take(inputs[0])
+    with pytest.raises(WrongKeys, match="has come to shard 0 too") as halt:
+        shards[1].take(inputs[1], at_once=100)
+    shards[1].skip(halt)
+    taken = {end for _, edge in inputs[0] for end in edge.values()}
+    shared = [edge for _, edge in inputs[1] if taken & {*edge.values()}]
+    assert len(shards[1].take(inputs[1], at_once=100)) == len(shared)
+
+
+def test_a_tenant_may_be_a_star_around_its_own_name_and_takes_its_nodes_when_it_moves():
+    star = [("acme", {"source": "acme", "target": leaf}) for leaf in range(50)]
+    first, second = graph_shards()
+    assert first.take(star, at_once=1) == []
+    with pytest.raises(WrongKeys, match="the key 'acme'") as halt:
+        second.take(star)
+    second.skip(halt)
+    assert second.take(star) == []

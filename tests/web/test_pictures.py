@@ -9,7 +9,6 @@ import pytest
 from tidewalk import ProximityNetwork
 from tidewalk.web import pictures, space_picture
 from tidewalk.web.questions import Subject
-from tidewalk.web.space_questions import AtInstant
 
 
 @pytest.fixture
@@ -32,7 +31,7 @@ def viewer(clock, space):
 
     subject = Subject(SimpleNamespace(networks={"fleet": SimpleNamespace(ask=ask)}), "fleet")
     return lambda **asked: json.loads(
-        asyncio.run(space_picture.picture(subject, AtInstant(**asked)))
+        asyncio.run(space_picture.picture(subject, space_picture.DrawingSpace(**asked)))
     )
 
 

@@ -145,7 +145,7 @@ def test_each_shard_of_a_graph_has_its_own_model_and_queries_find_any_node(shard
         assert ask("vector", node=node).json == vectors[node]
         assert ranking(ask("neighbours", node=node, count=99).json).keys() == set(whole[node])
         assert site.wait(lambda node=node: ask("walks", node=node).json.get("total"))
-    assert ask("similar", node="nobody").status == 404
+    assert ask("similar", node="nobody").status == ask("walks", node="nobody").status == 404
     assert ranking(ask("leaders", measure="degree", count=999).json) == dict(whole.degree)
     closeness = ranking(ask("centrality", measure="closeness", count=999).json)
     assert closeness == pytest.approx(nx.closeness_centrality(whole))
@@ -192,6 +192,8 @@ def test_unkeyed_pings_halt_their_shard_alone_and_the_page_shows_the_others(shar
     elsewhere = [city for city in CITIES if shard_of(city) != 1]
     present = sum(20 + 4 * CITIES.index(city) for city in elsewhere)
     expect(figure(page, "Objects")).to_have_text(str(present))
+    known = get(url, f"/api/spaces/{space}/node", node=f"{elsewhere[0]}-3").json
+    assert known["missing_shards"] == [1]
     search(page, f"{elsewhere[0]}-3")
     expect(page.locator(".details")).to_contain_text("Degree")
     page.get_by_label("Shard").select_option("1")
@@ -227,10 +229,11 @@ def test_reset_empties_every_shard_and_is_the_way_to_another_number_of_them(shar
     assert site.latest(graph, "embeddings") == site.latest(graph, "centrality") == {}
     site.wait(lambda: all(each["engine"]["nodes"] == 0 for each in site.shard_statuses(graph)))
 
-    for worker in site.workers:
-        worker.stop()
     site.configure(spaces={})
     site.graph(shards=1)
+    assert "with shards = 3, and these settings have 1" in site.run("reset", graph, "-y", ok=False)
+    for worker in site.workers:
+        worker.stop()
     assert "has stored state with shards = 3, which cannot become 1" in site.run("serve", ok=False)
     site.run("reset", graph, "--yes")
     site.start()

@@ -110,8 +110,8 @@ _WITH_ATTRIBUTES = ConfigDict(
 
 ContactEvent = _definition(
     "ContactEvent",
-    (*EVENTS["contact_events"], *CLOSEST),
-    "A contact starts or ends. With `details`, an end has the last three fields.",
+    (*EVENTS["contact_events"], *CLOSEST, SHARD._replace(optional=True)),
+    "A contact starts or ends. With `details`, an end has the closest approach and `ended_by`.",
 )
 ComponentEvent = _definition(
     "ComponentEvent", EVENTS["component_events"], "A component's members change."

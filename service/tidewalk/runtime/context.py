@@ -5,14 +5,13 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol
 
 from tidewalk.core.clock import Clock
-from tidewalk.core.shards import Shard
 from tidewalk.runtime.crashes import Attempts
 from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.processor import Processor
 from tidewalk.runtime.step import Step
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
-from tidewalk.storage.redis.key_owners import KeyOwners
+from tidewalk.storage.redis.claims import Claims
 
 
 class Agents(Protocol):
@@ -34,7 +33,7 @@ class WorkerContext(NamedTuple):
     owner: str  # the worker's name
     kafka: Kafka
     checkpoints_of: Callable[[str], Checkpoints]
-    key_owners_of: Callable[[Shard], KeyOwners]
+    claims_of: Callable[[str], Claims]
     agents: Agents
     clock: Clock
     group_settled: Callable[[], Awaitable[Any]]  # returns once no rebalance is under way

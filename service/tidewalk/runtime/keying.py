@@ -1,156 +1,126 @@
 """Checks that the input of a network with shards is keyed by something that never meets.
 
 Shards know nothing of each other, so with other keys results would be missing without a trace.
+This has the checks that every kind of network shares. Each agent adds its own.
 """
 
 import math
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.byte_strings import ByteStrings
 from tidewalk.core.clock import Clock
+from tidewalk.core.shards import Shard
 from tidewalk.errors import LimitError
 from tidewalk.events.decoded import Decoded
-from tidewalk.storage.kafka.records import Records
+from tidewalk.storage.redis.claims import Claims
 
-_FEW_KEYS, _MANY_KEYS = 3, 10
-_MAX_KEYS = 100_000  # then they are forgotten, and judged afresh
-_FORGIVING_SECONDS = 60
+# Wrong keying affects most keys and nodes, so a task's first ones are enough to show it.
+MAX_CLAIMS = 10_000
+_MOVING_SECONDS = 600
+_REMEDY = (
+    "key by what never meets, such as a city, and run `tidewalk reset --from-now`, or `tidewalk "
+    "skip` rejects such events; if the keys are right, set check_keys = false and restart"
+)
 
-Claim = Callable[[list[bytes], bool], tuple[bytes, int] | None]
-"""Claims keys for this shard, by force if told to. Returns one that another has, and its number."""
+Cause = Literal["unkeyed", "parted", "moved"]
+Mask = NDArray[np.bool_]
 
 
 class WrongKeys(LimitError):
     """The input is keyed in a way that parts what belongs together."""
 
-
-@dataclass(frozen=True)
-class Members:
-    """What the events of one kind of network are about, and how to speak of that."""
-
-    fields: Sequence[str]  # those that hold ids
-    noun: str
-    loss: str
-    repeats: int  # events with one and the same member, after which others would have shown
+    def __init__(self, reason: str, cause: Cause, hashes: Collection[int] = ()) -> None:
+        super().__init__(reason)
+        self.cause, self.hashes = cause, hashes
 
 
 @dataclass
-class _Lone:
-    """A key all of whose events so far have had a member in common."""
+class Skips:
+    """What an operator has told a shard to go on past. It lasts while the worker has the shard."""
 
-    members: set[str]
-    names_member: bool
-    events: int = 0
+    causes: set[Cause] = field(default_factory=set)
+    hashes: set[int] = field(default_factory=set)  # of the keys that were found wrong
+    moving_until: float = -math.inf  # monotonic
 
-
-class KeyCheck:
-    """Halts for a missing key, a key in two shards, and keys that each stand for one member."""
-
-    def __init__(self, members: Members, clock: Clock) -> None:
-        self._members, self._clock = members, clock
-        self.claim: Claim = lambda keys, force: None
-        self.has_groups = False  # whether any key has ever had unrelated members; it is stored
-        self._forgiving_until = -math.inf
-        self._good = np.zeros(0, np.uint64)  # the hashes of the keys that need no further look
-        self._lone: dict[int, _Lone] = {}
-
-    def forgive(self) -> None:
-        """Reject wrongly keyed events in place of halting, until a minute passes without one."""
-        self._forgiving_until = self._clock.monotonic() + _FORGIVING_SECONDS
-
-    def check(self, records: Records, events: Decoded) -> Decoded:
-        """Return the events that go on, or raise WrongKeys."""
-        assert records.keys is not None
-        is_watermark = np.array(
-            ["watermark" in kind.__annotations__ for kind in events.definitions]
-        )
-        needs_key, hashes = ~is_watermark.take(events.kind), records.keys.hashes()[events.message]
-        unkeyed = needs_key & (records.keys.sizes[events.message] <= 0)
-        unknown = np.flatnonzero(needs_key & ~unkeyed & ~np.isin(hashes, self._good))
-        new_keys = self._tally(records, events.take(unknown), hashes[unknown])
-        narrow, members = self._narrow_keys(), self._members
-        wrong = unkeyed | needs_key & np.isin(hashes, np.array(narrow, np.uint64))
-        forgiving = self._clock.monotonic() < self._forgiving_until
-        if wrong.any() and not forgiving:
-            row = int(np.argmax(unkeyed if unkeyed.any() else wrong))
-            key = _spelled(records.keys[events.message[row]] or b"")
-            fault = "have no key" if unkeyed.any() else f"are keyed by {members.noun}, as {key} is"
-            raise WrongKeys(
-                f"messages {fault}, so {members.loss}; key them by what never meets, such as a "
-                "city, and run `tidewalk reset --from-now`, or `tidewalk skip` rejects them"
-            )
-        if narrow and not forgiving:
-            self._lone = {}  # their producer has been put right
-        if taken := self.claim([] if narrow and forgiving else new_keys, forgiving):
-            raise WrongKeys(
-                f"the key {_spelled(taken[0])} has come to shard {taken[1]} too, so "
-                f"{members.loss}; see that all producers choose partitions alike, and if the key "
-                "has moved here for good, as added partitions can make it, run `tidewalk skip`"
-            )
-        return self._without(events, wrong, unkeyed) if wrong.any() else events
-
-    def _tally(self, records: Records, events: Decoded, hashes: NDArray[np.uint64]) -> list[bytes]:
-        """Note the members under each key. Returns the keys that have not come before."""
-        assert records.keys is not None
-        if len(self._good) + len(self._lone) > _MAX_KEYS:
-            self._good, self._lone = self._good[:0], {}
-        ids = zip(*(events.objects(field).tolist() for field in self._members.fields), strict=True)
-        good, new = set(), []
-        for key, message, members in zip(hashes.tolist(), events.message, ids, strict=True):
-            if key in good:
-                continue
-            if not (lone := self._lone.get(key)):
-                new.append(text := records.keys[message] or b"")
-                own = set(filter(None, members))
-                lone = self._lone[key] = _Lone(own, any(_names(text, each) for each in own))
-            lone.members.intersection_update(members)
-            lone.events += 1
-            self.has_groups |= not lone.members
-            if not lone.members or (self.has_groups and not lone.names_member):
-                good.add(key)
-                del self._lone[key]
-        if good:
-            self._good = np.append(self._good, np.fromiter(good, np.uint64))
-        return new
-
-    def _narrow_keys(self) -> list[int]:
-        """The keys that seem to stand for one member each.
-
-        A site may have a single device, or share its number with one, so it takes more than that.
-        """
-        lone, repeats = self._lone, self._members.repeats
-        naming = [key for key, each in lone.items() if each.names_member]
-        lasting = sum(lone[key].events >= repeats for key in naming)
-        if self.has_groups:
-            return naming if lasting >= _FEW_KEYS else []
-        if len(naming) == len(lone) and (lasting or len(lone) >= _MANY_KEYS):
-            return naming
-        events, members = 0, set()
-        for each in lone.values():
-            events += each.events
-            members |= each.members
-        return list(lone) if len(lone) >= _MANY_KEYS and events >= repeats * len(members) else []
-
-    def _without(
-        self, events: Decoded, wrong: NDArray[np.bool_], unkeyed: NDArray[np.bool_]
-    ) -> Decoded:
-        self.forgive()
-        for row in np.flatnonzero(wrong).tolist():
-            fault = "has no key" if unkeyed[row] else f"is keyed by {self._members.noun}"
-            events.refuse(row, f"skipped by an operator: the message {fault}")
-        return events.take(np.flatnonzero(~wrong))
+    def add(self, halt: WrongKeys, now: float) -> None:
+        self.causes.add(halt.cause)
+        self.hashes.update(halt.hashes)
+        if halt.cause == "moved":
+            self.moving_until = now + _MOVING_SECONDS
 
 
-def _names(key: bytes, member: str) -> bool:
-    """Whether a key is an id, or has it as a word, as `bus:7` and `{"id":7}` have 7."""
-    words, sought = (re.sub(rb"[\W_]+", b" ", b" %b " % text) for text in (key, member.encode()))
-    return key == member.encode() or (sought != b" " and sought in words)
+class Keyed(NamedTuple):
+    """Events that have a key, with that key and its hash for each."""
+
+    events: Decoded
+    keys: ByteStrings
+    hashes: NDArray[np.uint64]
 
 
-def _spelled(key: bytes) -> str:
+class KeyCheck(ABC):
+    """Halts for a missing key and for a key in two shards. `skips` has it reject them instead."""
+
+    LOSS: str  # what wrong keys cost
+    claims: Claims  # a task supplies it, since a replay needs none
+
+    def __init__(self, shard: Shard, clock: Clock) -> None:
+        self.shard, self.clock, self.skips = shard, clock, Skips()
+        self.has_groups = False  # whether a key has ever held several objects; it is stored
+        self._claimed = np.zeros(0, np.uint64)
+
+    @abstractmethod
+    def _parted(self, keyed: Keyed) -> tuple[Mask, str]:
+        """Return which events the keys part from others that belong with them, and the evidence."""
+
+    def check(self, keys: ByteStrings, events: Decoded) -> Decoded:
+        """Return the events that go on, or raise WrongKeys. `keys` are those of their messages."""
+        needs_key = ["watermark" not in kind.__annotations__ for kind in events.definitions]
+        wanted, has_key = np.take(needs_key, events.kind), keys.sizes[events.message] > 0
+        unkeyed, rows = np.flatnonzero(wanted & ~has_key), np.flatnonzero(wanted & has_key)
+        if len(unkeyed) and "unkeyed" not in self.skips.causes:
+            raise WrongKeys(f"messages have no key, so {self.LOSS}; {_REMEDY}", "unkeyed")
+        with_key = events if len(rows) == len(events) else events.take(rows)
+        keyed = Keyed(with_key, keys.take(with_key.message), keys.hashes()[with_key.message])
+        parted, evidence = self._parted(keyed)
+        if parted.any() and "parted" not in self.skips.causes:
+            hashes = keyed.hashes[parted].tolist()
+            raise WrongKeys(f"{evidence}, so {self.LOSS}; {_REMEDY}", "parted", hashes)
+        self._claim_keys(keyed, ~parted)
+        refused = {"the message has no key": unkeyed, f"with its key, {self.LOSS}": rows[parted]}
+        for reason, at_fault in refused.items():
+            for row in at_fault.tolist():
+                events.refuse(row, f"skipped by an operator: {reason}")
+        if not (len(unkeyed) or parted.any()):
+            return events
+        return events.take(np.delete(np.arange(len(events)), np.append(unkeyed, rows[parted])))
+
+    def _claim_keys(self, keyed: Keyed, among: Mask) -> None:
+        if not (room := MAX_CLAIMS - len(self._claimed)):
+            return
+        rows = np.flatnonzero(among & ~np.isin(keyed.hashes, self._claimed))
+        hashes, firsts = np.unique(keyed.hashes[rows], return_index=True)
+        own, moving = b"%d" % self.shard.index, self.clock.monotonic() < self.skips.moving_until
+        claims = dict.fromkeys(keyed.keys.take(rows[firsts[:room]]), own)
+        holders = self.claims.holders("keys", claims, "take" if moving else "claim")
+        for key, holder in holders.items():
+            if holder != own:
+                raise WrongKeys(
+                    f"the key {spelled(key)} has come to shard {int(holder)} too, so {self.LOSS}; "
+                    "see that all producers choose partitions alike, and if the key has moved here "
+                    "for good, as added partitions can make it, run `tidewalk skip`",
+                    "moved",
+                )
+        if holders:
+            self._claimed = np.append(self._claimed, hashes[:room])
+
+
+def spelled(key: bytes | None) -> str:
     """Without what would end the cause in a halt's reason, or mark a command in it."""
-    return re.sub("[;`]", " ", repr(key[:80].decode(errors="replace")))
+    return re.sub("[;`]", " ", repr((key or b"")[:80].decode(errors="replace")))

@@ -13,6 +13,7 @@ from aiokafka.errors import InvalidProducerIdMapping, KafkaError
 from tidewalk.core.shards import Shard
 from tidewalk.errors import Halt, TidewalkError
 from tidewalk.runtime.context import WorkerContext
+from tidewalk.runtime.keying import Skips, WrongKeys
 from tidewalk.runtime.lag import LagReporter
 from tidewalk.runtime.processor import Processor
 from tidewalk.runtime.status import Order, Status
@@ -49,7 +50,7 @@ class Network:
         self._thread = ThreadPoolExecutor(1, f"tidewalk-{name}")
         self._task: Task | None = None
         self._orders: asyncio.Queue[Order] = asyncio.Queue()
-        self._stopping = False
+        self._stopping, self._key_skips = False, Skips()
         self._pause, self._steps_at_failure = _RETRY_SECONDS, -1
         self._last_offset = -1  # of the journal, when the last task ended
         self._step_started: float | None = None
@@ -127,6 +128,8 @@ class Network:
                 task = await stack.enter_async_context(
                     take_over(self._context, self.shard, status, self._in_thread)
                 )
+            if key_check := task.processor.key_check:
+                key_check.skips = self._key_skips
             try:
                 # If the journal has moved on since the halt, that batch has been passed already.
                 if skipping and skipping[1] == task.journal.place.offset:
@@ -158,6 +161,7 @@ class Network:
             await task.checkpointer.finish()
             return False
         if not self._orders.empty() and self._orders.get_nowait() == "recover":
+            self._key_skips = Skips()  # it has been reset
             return False
         self._step_started = self._clock.monotonic()
         await self._take_step(task)
@@ -182,6 +186,8 @@ class Network:
             or not isinstance(halt, SkippableHalt)
         ):
             return None
+        if isinstance(halt.limit, WrongKeys):
+            self._key_skips.add(halt.limit, self._clock.monotonic())
         return halt, self._last_offset
 
     async def _wait_failed(self, error: BaseException) -> None:

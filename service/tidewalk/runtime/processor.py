@@ -19,7 +19,7 @@ from tidewalk.events.decoded import Decoded, Fault
 from tidewalk.events.encode import MAX_VALUE_BYTES, Messages, Output, rejections
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.formats import decoder_for, prefix_header, require_right_registry
-from tidewalk.runtime.keying import KeyCheck, Members
+from tidewalk.runtime.keying import KeyCheck
 from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.migrations import upgrade_service_state
 from tidewalk.runtime.stored_settings import Configuration, StoredSettings
@@ -80,7 +80,7 @@ class Processor(ABC):
     """
 
     EVENTS: ClassVar[tuple[type, ...]]
-    MEMBERS: ClassVar[Members]
+    KEY_CHECK: ClassVar[type[KeyCheck]]
     OPTIONS: ClassVar[type[BaseModel]]
     UNSTORED_OPTIONS: ClassVar[tuple[str, ...]] = ()
     STEP_FORMAT: ClassVar[StateFormat]
@@ -99,7 +99,7 @@ class Processor(ABC):
         self._decoder = decoder_for(self._events(), settings, name, self.passed_over)
         self._doubts_registry = bool(prefix_header(settings, name))  # until it has given an event
         checks_keys = self.shard.is_part and self._network.check_keys
-        self.key_check = KeyCheck(self.MEMBERS, clock) if checks_keys else None
+        self.key_check = self.KEY_CHECK(self.shard, clock) if checks_keys else None
         self.memory: MemoryGuard | None = None
         self._state_bytes = 0  # of the last copy
         self.max_rejected_bytes = MAX_VALUE_BYTES  # of one message on that topic
@@ -199,7 +199,7 @@ class Processor(ABC):
         if self._doubts_registry:
             require_right_registry(batch.records.values, decoded)
         if self.key_check and batch.records.keys:
-            return self.key_check.check(batch.records, decoded)
+            return self.key_check.check(batch.records.keys, decoded)
         return decoded
 
     def require_memory(self, more: int = 0) -> None:
@@ -210,7 +210,9 @@ class Processor(ABC):
     def conclude(self, batch: Batch, result: Result | None) -> Transaction | None:
         """Move past a batch, and return what must be committed for it, if anything."""
         # Offsets also move over transaction markers, and would later look like expired messages.
-        if result is None and self.position in (None, batch.position):
+        # A shard without input still takes a first step, so that queries find its checkpoint.
+        stands_still = self.position == batch.position or not (self.position or self.shard.is_part)
+        if result is None and stands_still:
             return None
         return self._transaction(batch, result or Result(State({}, {})), {})
 
@@ -221,11 +223,9 @@ class Processor(ABC):
         result = Result(State({}, {}), 0, faults, self._prepare_to_skip(past_limit), (), *dropped)
         return self._transaction(halt.batch, result, {"skipped": {"past_limit": past_limit}})
 
-    def skip_keys(self, halt: SkippableHalt) -> Transaction:
-        """Have the batch read again, and its wrongly keyed events rejected."""
+    def stand_still(self) -> Transaction:
+        """Take a step that reads nothing and changes nothing."""
         assert self.position
-        if self.key_check:
-            self.key_check.forgive()
         return self._transaction(Batch(NO_RECORDS, self.position), Result(State({}, {})), {})
 
     def _transaction(self, batch: Batch, result: Result, meta: dict[str, Any]) -> Transaction:

@@ -14,7 +14,7 @@ from tidewalk.core.state import State, pack
 from tidewalk.errors import TidewalkError
 from tidewalk.events.encode import tombstones
 from tidewalk.runtime.sharding import former_counts
-from tidewalk.runtime.status import give_order
+from tidewalk.runtime.status import give_order, read_statuses
 from tidewalk.settings import COMPACTED, Settings, topic_name
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.client import Kafka
@@ -22,7 +22,7 @@ from tidewalk.storage.kafka.publisher import Publisher, fencing_publisher
 from tidewalk.storage.kafka.reader import Position, edge_position
 from tidewalk.storage.kafka.tail import tail
 from tidewalk.storage.redis.checkpoints import Checkpoints
-from tidewalk.storage.redis.key_owners import KeyOwners
+from tidewalk.storage.redis.claims import Claims
 
 _ATTEMPTS = 3
 
@@ -36,7 +36,9 @@ async def reset(settings: Settings, client: Any, name: str, since: float, clock:
     """
     shards, followers = settings.shards(name), list(map(Shard, settings.followers(name)))
     async with Kafka(settings) as kafka:
-        await _drop_former_shards(kafka, client, name)
+        if await kafka.describe(settings.input_topic(name)):
+            await kafka.input_partitions(name)
+        former = await _fence_former_shards(kafka, client, name)
         for each in (name, *settings.followers(name)):
             await kafka.create_topics(each)
         position, unread = await _position_at(kafka, settings.input_topic(name), since)
@@ -47,12 +49,16 @@ async def reset(settings: Settings, client: Any, name: str, since: float, clock:
             await asyncio.gather(*(_reset(kafka, each, None, clock, True) for each in shards))
             async with fencing_publisher(kafka, name) as publisher:
                 await empty_compacted_topics(kafka, publisher, name)
-        KeyOwners(client, shards[0], clock).clear()
+        Claims(client, name, clock).clear()
         for follower in followers:
             end, _ = await _position_at(kafka, settings.input_topic(follower.name), math.inf)
             await _reset(kafka, follower, end, clock)
         if len(shards) > 1:
             await asyncio.gather(*(_reset(kafka, each, position, clock) for each in shards))
+        # Last, since no worker starts while they are there.
+        await _delete_journals(kafka, former)
+    for shard in former:
+        Checkpoints(client, shard.name).clear()
     for shard in (*shards, *followers):
         Checkpoints(client, shard.name).clear()
         with suppress(OutOfMemoryError):  # the owner then finds out at its next step
@@ -71,17 +77,28 @@ async def empty_compacted_topics(kafka: Kafka, publisher: Publisher, name: str) 
             await publisher.commit([tombstones(suffix, [key for key in alive if alive[key]])])
 
 
-async def _drop_former_shards(kafka: Kafka, client: Any, name: str) -> None:
-    """Delete what the network has stored under other numbers of shards."""
-    for count in await former_counts(kafka, name):
-        names = [shard.name for shard in Shard.all_of(name, count)]
-        for each in names:
-            Checkpoints(client, each).clear()
+async def _fence_former_shards(kafka: Kafka, client: Any, name: str) -> list[Shard]:
+    """Return the network's shards under other counts, with their open transactions ended."""
+    counts = await former_counts(kafka, name)
+    former = [shard for count in counts for shard in Shard.all_of(name, count)]
+    for shard, status in zip(former, read_statuses(client, kafka.settings, former), strict=True):
+        if status.owner:
+            raise TidewalkError(
+                f"{status.owner} runs {name} with shards = {shard.count}, and these settings have "
+                f"{kafka.settings.network(name).shards}; use its settings, or stop all its workers"
+            )
+    for shard in former:
+        async with fencing_publisher(kafka, shard.name):
+            pass
+    return former
+
+
+async def _delete_journals(kafka: Kafka, shards: list[Shard]) -> None:
+    if topics := [topic_name(shard.name, "journal") for shard in shards]:
         try:
-            await kafka.delete_topics([topic_name(each, "journal") for each in names])
+            await kafka.delete_topics(topics)
         except KafkaError as error:
-            first = topic_name(names[0], "journal")
-            raise TidewalkError(f"cannot delete {first} and its like: {error}") from None
+            raise TidewalkError(f"cannot delete {topics[0]} and its like: {error}") from None
 
 
 async def _position_at(kafka: Kafka, topic: str, time: float) -> tuple[Position | None, int]:

@@ -22,7 +22,8 @@ async def skip(
     before = dict(zip(shards, read_statuses(client, settings, shards), strict=True))
     whole = whole_status(list(before.values()))
     if whole.phase != "halted":
-        raise TidewalkError(f"{name} is {whole.phase}, and only a halted network can skip")
+        subject = name if only is None else f"shard {only} of {name}"
+        raise TidewalkError(f"{subject} is {whole.phase}, and only a halted network can skip")
     if not (halted := {shard: status for shard, status in before.items() if status.skippable}):
         raise TidewalkError(f"{name} has nothing to skip: {whole.reason}")
     for shard in halted:
@@ -35,7 +36,12 @@ async def skip(
             await clock.sleep(0.2)
         skipped.append(counts)
     causes = (_in_shard(each) + str(each.reason).partition(";")[0] for each in halted.values())
-    return "\n  ".join(causes), total_skipped(skipped)
+    left = (
+        f"{_in_shard(each)}stays halted, with nothing to skip: {each.reason}"
+        for each in before.values()
+        if each.phase == "halted" and not each.skippable
+    )
+    return "\n  ".join((*causes, *left)), total_skipped(skipped)
 
 
 def _skipped(halted: Status, now: Status) -> Skipped | None:

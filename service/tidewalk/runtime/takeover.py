@@ -42,7 +42,7 @@ async def take_over(
         processor.max_rejected_bytes = min(processor.max_rejected_bytes, publisher.room("rejected"))
         processor.memory = context.memory
         if processor.key_check:
-            processor.key_check.claim = context.key_owners_of(shard).claim
+            processor.key_check.claims = context.claims_of(network)
         if recovered.just_reset:
             await empty_compacted_topics(kafka, publisher, name)
         position = processor.position or await edge_position(kafka, consumer, topic, shard=shard)

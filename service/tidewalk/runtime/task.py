@@ -1,9 +1,9 @@
-"""A task runs one network on this worker, from its recovery until it fails or is revoked."""
+"""A task runs one shard on this worker, from its recovery until it fails or is revoked."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tidewalk.errors import Halt, LimitError
@@ -74,8 +74,7 @@ class Task:
 
         def in_hand() -> Batch:
             """All the messages that a skip would pass over."""
-            batch = selected or fetched._replace(records=Records.joined([held, fetched.records]))
-            return batch._replace(records=replace(batch.records, keys=None))
+            return selected or fetched._replace(records=Records.joined([held, fetched.records]))
 
         try:
             batch = selected = self.processor.select(fetched)
@@ -85,7 +84,7 @@ class Task:
         except (ConnectionError, Halt):
             raise
         except WrongKeys as error:
-            raise SkippableHalt(str(error), in_hand(), WrongKeys()) from None
+            raise _halt_for(error, in_hand()) from None
         except LimitError as error:
             remedy = "then restart, or `tidewalk skip` rejects what caused it"
             error.__traceback__ = error.__context__ = None  # they hold the discarded engine
@@ -115,10 +114,14 @@ class Task:
         status, processor = self.status, self.processor
         processor.position = processor.position or self.reader.consumed
         self._skipping = _Skipping(halt.batch.position, len(halt.batch.records), status.rejected)
-        wrong_keys = isinstance(halt.limit, WrongKeys)
-        transaction = await self.in_thread(
-            processor.skip_keys if wrong_keys else processor.skip, halt
-        )
+        try:
+            transaction = await (
+                self.in_thread(processor.stand_still)  # the key check rejects them from now on
+                if isinstance(halt.limit, WrongKeys)
+                else self.in_thread(processor.skip, halt)
+            )
+        except WrongKeys as error:
+            raise _halt_for(error, halt.batch) from None
         await self._commit(transaction)
         self.reader.move_to(processor.position)
         status.offsets, self._dropped = (
@@ -164,6 +167,10 @@ class Task:
             "journal_bytes": place.grown + place.base_bytes,
         }
         vars(self.status).update(figures)
+
+
+def _halt_for(error: WrongKeys, batch: Batch) -> SkippableHalt:
+    return SkippableHalt(str(error), batch, error.with_traceback(None))
 
 
 def _next_piece(pieces: Iterable[Messages]) -> list[Messages]:

@@ -8,6 +8,7 @@ from typing import Any
 from tidewalk.runtime.status import LATEST_REJECTS, LostPings, Phase, ShardStatus, Skipped, Status
 
 _WORST_FIRST: tuple[Phase, ...] = ("halted", "unowned", "recovering", "waiting", "running")
+_REACHED = ("clock", "watermark", "swept_until")
 
 Combine = Callable[[list[Any]], Any]
 
@@ -23,14 +24,15 @@ def _owners(owners: list[str]) -> str:
 def _engine(stats: list[dict[str, float | None]]) -> dict[str, float]:
     """Counts add up. A time is that which every shard has reached, but for the present."""
     others: dict[str, Combine] = {
-        **dict.fromkeys(("clock", "watermark", "swept_until", "bridged_share"), min),
+        **dict.fromkeys((*_REACHED, "bridged_share"), min),
         **dict.fromkeys(("now", "lateness", "refresh_seconds"), max),
     }
     known = defaultdict(list)
     for name, value in chain.from_iterable(each.items() for each in stats):
         if value is not None:
             known[name].append(value)
-    return {name: others.get(name, sum)(values) for name, values in known.items()}
+    unknown = () if all(stats) else _REACHED
+    return {name: others.get(name, sum)(known[name]) for name in known if name not in unknown}
 
 
 def total_skipped(parts: Sequence[Skipped]) -> Skipped:
@@ -64,6 +66,8 @@ def whole_status(parts: Sequence[Status]) -> Status:
         for name, combine in _FIELDS.items()
         if (known := [value for each in parts if (value := getattr(each, name)) is not None])
     }
+    if not all(each.engine for each in parts):
+        figures.pop("clock", None)
     phase = min((each.phase for each in parts), key=_WORST_FIRST.index)
     reasons = [f"shard {at.shard}: {at.reason}" for at in parts if at.reason and at.phase == phase]
     advice = [

@@ -25,8 +25,8 @@ from tidewalk.runtime.status import Status
 from tidewalk.runtime.whole_status import whole_status
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
+from tidewalk.storage.redis.claims import Claims
 from tidewalk.storage.redis.client import connect, why
-from tidewalk.storage.redis.key_owners import KeyOwners
 
 _SHUTDOWN_SECONDS = 20
 _REPORT_SECONDS = 1.0
@@ -48,7 +48,7 @@ class Worker:
             owner=self.name,
             kafka=kafka,
             checkpoints_of=partial(Checkpoints, client),
-            key_owners_of=lambda shard: KeyOwners(client, shard, clock),
+            claims_of=partial(Claims, client, clock=clock),
             agents=agents,
             clock=clock,
             group_settled=self._group.settled.wait,

@@ -20,6 +20,7 @@ from tidewalk.web import graph_questions as graph
 from tidewalk.web import space_history as history
 from tidewalk.web import space_questions as space
 from tidewalk.web.gathering import whole_reply
+from tidewalk.web.pictures import Drawing, nodes_in
 from tidewalk.web.questions import Question, Subject, to_json
 from tidewalk.web.relay import Inquiry, Relay, Reply
 from tidewalk.web.walks import walks
@@ -117,6 +118,9 @@ class Api:
             raise KeyError(f"{inquiry.network} has no shard {asked.shard}; they count from 0")
         if len(shards) == 1:
             return await self._ask_owner(question, inquiry)
+        if isinstance(asked, Drawing) and asked.shard is None:
+            statuses = {each.name: each for each in await self._worker.statuses()}
+            inquiry.parameters["total"] = str(nodes_in(statuses[inquiry.network]))
         asking: dict[int, Awaitable[Reply]] = {
             each.index: _replied(self._ask_owner(question, inquiry._replace(network=each.name)))
             for each in chosen

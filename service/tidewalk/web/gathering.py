@@ -34,8 +34,9 @@ async def whole_reply(question: Question, asked: Any, asking: dict[int, Awaitabl
     if not (bodies and (combine := question.combine)):
         # Of the shards that lack a node's vector, one may know the node and so say more.
         return max(replies.values(), key=lambda reply: len(reply.body))
-    answer = await in_thread(lambda: to_json(combine(list(map(orjson.loads, bodies)), asked)))
-    return Reply(_OK, answer)
+    missing = [shard for shard, reply in replies.items() if reply.status == _UNAVAILABLE]
+    answer = await in_thread(lambda: combine(list(map(orjson.loads, bodies)), asked))
+    return Reply(_OK, to_json(answer | {"missing_shards": missing} if missing else answer))
 
 
 def _from_shard(shard: int, reply: Reply) -> Reply:

@@ -1,5 +1,6 @@
 """Makes the picture of a graph: a sample of its nodes, and which of them are similar."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,12 +12,12 @@ from tidewalk.web.pictures import (
     LEADERS,
     MAX_SHARE,
     MAX_SHOWN,
+    Drawing,
     Meter,
     Picture,
-    parts_of_picture,
     shared_picture,
 )
-from tidewalk.web.questions import Parameters, Subject, in_thread, scores
+from tidewalk.web.questions import Subject, in_thread, scores
 
 _LEAST_PAUSE = 1.0  # seconds between two pictures
 _LANDMARKS = 1000
@@ -24,27 +25,27 @@ _NEAREST_LANDMARKS = 6
 _BLOCK = 500  # rows whose similarities to the landmarks fit in the cache
 
 
-async def picture(subject: Subject, asked: Parameters) -> Annotated[bytes, Picture]:
+async def picture(subject: Subject, asked: Drawing) -> Annotated[bytes, Picture]:
     """What the dashboard draws. Its form may change with any release."""
-    parts = parts_of_picture(subject, asked)
+    share = asked.share_of(subject)
 
     async def draw(meter: Meter) -> Picture:
-        return await in_thread(meter.run, _draw_graph, published(subject), parts)
+        return await in_thread(meter.run, _draw_graph, published(subject), share)
 
-    return await shared_picture(subject, "graph", parts, draw, _pause)
+    return await shared_picture(subject, "graph", share, draw, _pause)
 
 
 def _pause(drawn: Picture, cost: float) -> float:
     return max(cost / MAX_SHARE, _LEAST_PAUSE)
 
 
-def _draw_graph(known: Published, parts: int) -> Picture:
+def _draw_graph(known: Published, share: float) -> Picture:
     """Describe a sample of the graph for the browser to lay out.
 
     It places the first nodes, the landmarks, and then puts each other node beside its nearest ones.
     """
-    sample = known.sample(MAX_SHOWN // parts)
-    landmarks = sample.directions[: max(_LANDMARKS // parts, _NEAREST_LANDMARKS + 1)]
+    sample = known.sample(math.ceil(MAX_SHOWN * share))
+    landmarks = sample.directions[: max(int(_LANDMARKS * share), _NEAREST_LANDMARKS + 1)]
     nearest, cosines = _nearest_landmarks(sample.directions, landmarks)
     return {
         "nodes": sample.nodes,

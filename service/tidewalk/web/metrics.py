@@ -171,7 +171,7 @@ class _WorkerCollector(Collector):
         yield InfoMetricFamily("tidewalk_build", "The version of tidewalk.", self._build)
         owned = GaugeMetricFamily(
             "tidewalk_owned",
-            "1 if this worker owns the network.",
+            "1 if this worker owns the network, or this shard of it.",
             labels=["network", "kind", "shard"],
         )
         for shard in (settings := self._worker.settings).all_shards:

@@ -4,6 +4,9 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from pydantic import Field
+
+from tidewalk.runtime.status import Status
 from tidewalk.web.questions import Answer, Parameters, Subject, in_thread, to_json
 
 MAX_SHOWN = 10_000
@@ -13,9 +16,18 @@ LEADERS = 10
 Picture = dict[str, Any]
 
 
-def parts_of_picture(subject: Subject, asked: Parameters) -> int:
-    """How many shards the picture is made of. They divide its nodes and its CPU time."""
-    return subject.shard.count if asked.shard is None else 1
+class Drawing(Parameters):
+    total: int = Field(0, ge=0, description="Set by the worker that asks all shards: their nodes.")
+
+    def share_of(self, subject: Subject) -> float:
+        """A shard's part of a picture of them all, in nodes and in CPU time."""
+        if not self.total:
+            return 1
+        return min(max(nodes_in(subject.network.status), 1) / self.total, 1)
+
+
+def nodes_in(status: Status) -> int:
+    return int(status.engine.get("objects") or status.engine.get("nodes") or 0)
 
 
 class Meter:
@@ -33,7 +45,7 @@ class Meter:
 async def shared_picture(
     subject: Subject,
     view: str,
-    parts: int,
+    share: float,
     draw: Callable[[Meter], Awaitable[Picture]],
     pause: Callable[[Picture, float], float],
 ) -> bytes:
@@ -41,13 +53,15 @@ async def shared_picture(
 
     `pause` says for how long a picture is kept, given the CPU seconds that it cost.
     """
-    view = f"{view} of {parts}"
+    view = view if share == 1 else f"part of {view}"
     async with subject.drawing:
         body, until = subject.pictures.get(view, (b"", 0.0))
         if time.monotonic() >= until:
             meter = Meter()
             drawn = await draw(meter)
             body = await in_thread(meter.run, to_json, drawn)
-            until = time.monotonic() + pause(drawn, parts * meter.seconds)
+            until = time.monotonic() + pause(
+                drawn, meter.seconds / max(share, 1 / subject.shard.count)
+            )
             subject.pictures[view] = body, until
     return b'{"seconds":%.3f,"picture":%b}' % (max(until - time.monotonic(), 0), body)

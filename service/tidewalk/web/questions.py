@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, Any, NamedTuple, TypeVar, get_type_hints
+from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar, get_type_hints
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
@@ -40,6 +40,12 @@ class Top(Parameters):
 
 class TopForNode(Top, AboutNode):
     pass
+
+
+class FromShards(TypedDict):
+    missing_shards: NotRequired[
+        Annotated[list[int], Field(description="Those that could not add to the answer, if any.")]
+    ]
 
 
 class Score(TypedDict):

@@ -15,7 +15,7 @@ from tidewalk.input_rules.times import Seconds, epoch_seconds
 from tidewalk.space.tables import Table
 from tidewalk.space.tracing import TraceOptions
 from tidewalk.space.window import WindowedTable
-from tidewalk.web.questions import AboutNode, Count, Parameters, Subject
+from tidewalk.web.questions import AboutNode, Count, FromShards, Parameters, Subject
 
 
 class LookingBack(AboutNode):
@@ -52,7 +52,7 @@ class Window(TypedDict):
     ]
 
 
-class Windowed(TypedDict):
+class Windowed(FromShards):
     total: int
     window: Window
 

@@ -1,5 +1,6 @@
 """Makes the picture of a space: its objects, contacts, counts and leaders at one instant."""
 
+import math
 from typing import Annotated, get_args
 
 from tidewalk.core.shards import Shard
@@ -10,9 +11,9 @@ from tidewalk.web.pictures import (
     LEADERS,
     MAX_SHARE,
     MAX_SHOWN,
+    Drawing,
     Meter,
     Picture,
-    parts_of_picture,
     shared_picture,
 )
 from tidewalk.web.questions import Subject, in_thread
@@ -23,18 +24,22 @@ _LEAST_PAUSE = 0.25  # seconds between two pictures
 _LIVE_PAUSE, _LIVE_SHARE = 1.0, 0.1
 
 
-async def picture(subject: Subject, asked: AtInstant) -> Annotated[bytes, Picture]:
+class DrawingSpace(AtInstant, Drawing):
+    pass
+
+
+async def picture(subject: Subject, asked: DrawingSpace) -> Annotated[bytes, Picture]:
     """What the dashboard draws. Its form may change with any release.
 
     If the present has too many contacts, it shows the settled instant and says `crowded`.
     """
-    parts = parts_of_picture(subject, asked)
+    share = asked.share_of(subject)
 
     async def draw(meter: Meter) -> Picture:
-        copied = await subject.ask(lambda space: meter.run(_copy, space, asked.settled, parts))
+        copied = await subject.ask(lambda space: meter.run(_copy, space, asked.settled, share))
         return await in_thread(meter.run, _draw, *copied, subject.shard)
 
-    return await shared_picture(subject, "settled" if asked.settled else "now", parts, draw, _pause)
+    return await shared_picture(subject, "settled" if asked.settled else "now", share, draw, _pause)
 
 
 def _pause(drawn: Picture, cost: float) -> float:
@@ -44,11 +49,11 @@ def _pause(drawn: Picture, cost: float) -> float:
     return min(pause, max(cost / _LIVE_SHARE, _LIVE_PAUSE))
 
 
-def _copy(space: ProximityNetwork, settled: bool, parts: int) -> tuple[Snapshot, Picture]:
+def _copy(space: ProximityNetwork, settled: bool, share: float) -> tuple[Snapshot, Picture]:
     try:
-        snapshot = space.snapshot(MAX_SHOWN // parts, settled)
+        snapshot = space.snapshot(math.ceil(MAX_SHOWN * share), settled)
     except LimitError:
-        snapshot = space.snapshot(MAX_SHOWN // parts, settled=True)
+        snapshot = space.snapshot(math.ceil(MAX_SHOWN * share), settled=True)
     measures = [each for each in get_args(LeaderMeasure) if each != "component_size"]
     return snapshot, {
         "time": space.instant(snapshot.settled),

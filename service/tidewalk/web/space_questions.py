@@ -9,7 +9,16 @@ from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.queries import PRESENT_MEASURES
 from tidewalk.space.tables import Table
 from tidewalk.web.centrality import Centrality, Copy, Measuring, centrality_of, check_size
-from tidewalk.web.questions import AboutNode, Parameters, Score, Scores, Subject, Top, scores
+from tidewalk.web.questions import (
+    AboutNode,
+    FromShards,
+    Parameters,
+    Score,
+    Scores,
+    Subject,
+    Top,
+    scores,
+)
 
 LeaderMeasure = Literal[
     "degree",
@@ -58,7 +67,7 @@ class SpaceCentrality(Dated, Centrality):
     pass
 
 
-class Standing(Dated):
+class Standing(Dated, FromShards):
     node: str
     settled_time: Annotated[
         float | None, Field(description="The instant up to which `contacts` and the seconds count.")

@@ -26,7 +26,7 @@ FIRST_SECONDS = 1.0
 # The time is that of the middle one among so many latest events, since some clocks are fast.
 _WITNESSES = 33
 
-# A pair, and with shards the contact's start: one shard may start it before another ends the last.
+# A pair, and its shard if there are several: one may start a contact before another ends the last.
 Contact = tuple[Any, ...]
 Refusals = dict[tuple[str, str], str]  # the reason, by pair
 
@@ -44,10 +44,11 @@ class FollowerProcessor(GraphProcessor):
         space = settings.spaces[str(settings.graphs[name].follows)]
         # A contact's end may be published this long after later events of other pairs.
         self._delay, self._interval = space.max_gap + space.allowed_delay, space.max_gap
-        self._recent: deque[float] = deque(maxlen=_WITNESSES)
+        # Each shard has a clock of its own.
+        self._recent = [deque[float](maxlen=_WITNESSES) for _ in range(space.shards)]
         self._sharded = space.shards > 1
         self._counted_until: dict[Contact, float] = {}
-        self._all_counted_until = -math.inf
+        self._all_counted_until = [-math.inf] * space.shards
 
     def _events(self) -> tuple[type, ...]:
         return (ContactEvent,)
@@ -60,13 +61,12 @@ class FollowerProcessor(GraphProcessor):
             arrays["pace"] = np.array([times.max(initial=-math.inf), unread_from])
         if not (decoded or self._may_expire_further(arrays)):
             return State({}, {})
+        shards = np.nan_to_num(decoded.numbers("shard")).astype(int) % len(self._recent)
         starts = np.fmin(decoded.numbers("start"), decoded.numbers("time"))
-        fields = [*map(decoded.objects, ("op", "a", "b")), *[starts] * self._sharded]
+        fields = [*map(decoded.objects, ("op", "a", "b")), *[shards] * self._sharded]
         fields.append(decoded.numbers("time"))
         events = list(zip(*(column.tolist() for column in fields), strict=True))
-        self._recent.extend(time for *_, time in events[-_WITNESSES:])
-        certain = statistics.median_high(self._recent or [-math.inf]) - self._delay
-        until = certain if certain > self._all_counted_until + self._interval else None
+        until = [self._due(each, fields[-1][shards == each]) for each in range(len(self._recent))]
         excess, pace = list(self._excess(events, starts.tolist())), self._pace(arrays)
         self._take_back(excess)
         if refused := self._count(events, until, pace):
@@ -74,14 +74,25 @@ class FollowerProcessor(GraphProcessor):
                 if (a, b) in refused:
                     decoded.refuse(row, refused[a, b])
         arrays |= {"events": pack_json(events)} | ({"excess": pack_json(excess)} if excess else {})
-        return State({"until": until}, arrays)
+        return State({"until": self._stored(until)}, arrays)
+
+    def _due(self, shard: int, times: NDArray[np.float64]) -> float | None:
+        """Return the time up to which a shard's open contacts are to be counted now, if any."""
+        (recent := self._recent[shard]).extend(times[-_WITNESSES:].tolist())
+        certain = statistics.median_high(recent or [-math.inf]) - self._delay
+        return certain if certain > self._all_counted_until[shard] + self._interval else None
+
+    def _stored(self, by_shard: list[Any]) -> Any:
+        return list(by_shard) if self._sharded else by_shard[0]
+
+    def _by_shard(self, stored: Any) -> list[Any]:
+        return list(stored) if self._sharded else [stored]
 
     def _reapply(self, entry: State) -> None:
         if "excess" in entry.arrays:
             self._take_back(unpack_json(entry.arrays["excess"]))
-        self._count(
-            unpack_json(entry.arrays["events"]), entry.meta["until"], self._pace(entry.arrays)
-        )
+        until = self._by_shard(entry.meta["until"])
+        self._count(unpack_json(entry.arrays["events"]), until, self._pace(entry.arrays))
 
     def _excess(self, events: list[Any], starts: list[float]) -> Iterator[tuple[Any, ...]]:
         """Yield the seconds by which open contacts prove to have been counted past their ends."""
@@ -98,8 +109,8 @@ class FollowerProcessor(GraphProcessor):
             rows = [(Op.DECREMENT, *key[:2], over, counted[*key] - over) for *key, over in excess]
             self._apply(rows, Pace(unread_from=-math.inf))
 
-    def _count(self, events: list[Any], until: float | None, pace: Pace) -> Refusals:
-        """Add the events' seconds to the edges, and those of open contacts up to `until`."""
+    def _count(self, events: list[Any], until: list[float | None], pace: Pace) -> Refusals:
+        """Add the events' seconds to the edges, and open contacts up to their shard's `until`."""
         counted = self._counted_until
         spent: list[tuple[Any, ...]] = []
         for op, *key, time in events:
@@ -109,10 +120,14 @@ class FollowerProcessor(GraphProcessor):
                 spent.append((Op.INCREMENT, a, b, FIRST_SECONDS, time))
             else:
                 spent.append((Op.EXTEND, a, b, time - counted.pop(contact, time), time))
-        if until is not None:
-            spent += [(Op.EXTEND, *key[:2], until - since, until) for key, since in counted.items()]
-            self._counted_until = {key: max(since, until) for key, since in counted.items()}
-            self._all_counted_until = until
+        if due := {shard: time for shard, time in enumerate(until) if time is not None}:
+            for contact, since in counted.items():
+                if (time := due.get(contact[2] if self._sharded else 0, since)) > since:
+                    spent.append((Op.EXTEND, *contact[:2], time - since, time))
+                    counted[contact] = time
+            self._all_counted_until = [
+                due.get(*each) for each in enumerate(self._all_counted_until)
+            ]
         refused = self._apply([row for row in spent if row[3] > 0], pace)
         if refused:
             counted = self._counted_until
@@ -141,10 +156,10 @@ class FollowerProcessor(GraphProcessor):
 
     def _own_state(self) -> State:
         contacts = [(*key, since) for key, since in self._counted_until.items()]
-        meta = {"counted_until": self._all_counted_until}
+        meta = {"counted_until": self._stored(self._all_counted_until)}
         return State(meta, {"contacts": pack_json(contacts)})
 
     def _restore_own(self, state: State) -> None:
         contacts = unpack_json(state.arrays["contacts"])
         self._counted_until = {(*key,): since for *key, since in contacts}
-        self._all_counted_until = state.meta["counted_until"]
+        self._all_counted_until = self._by_shard(state.meta["counted_until"])

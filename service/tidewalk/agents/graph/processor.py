@@ -9,6 +9,7 @@ import numpy as np
 
 from tidewalk.agents.graph import migrations
 from tidewalk.agents.graph.fitting import apply_what_fits
+from tidewalk.agents.graph.keying import NodeKeyCheck
 from tidewalk.agents.graph.published import Published
 from tidewalk.agents.graph.start import starting_graph
 from tidewalk.agents.graph.timing import InputProgress, event_times
@@ -24,7 +25,6 @@ from tidewalk.graph.stored import without_walks
 from tidewalk.graph.topology.timeline import Pace
 from tidewalk.graph.updates import Updates
 from tidewalk.input_rules.times import is_future
-from tidewalk.runtime.keying import Members
 from tidewalk.runtime.processor import Processor, Result, Transaction, pack_json, unpack_json
 from tidewalk.settings import GraphSettings, Settings
 from tidewalk.storage.kafka.reader import Batch, SkippableHalt
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 class GraphProcessor(Processor):
     """Holds one graph. A replay gives the same edges but other vectors, so it publishes all."""
 
-    MEMBERS = Members(("source", "target", "node"), "node or pair", "shards would share nodes", 20)
+    KEY_CHECK = NodeKeyCheck
     OPTIONS = GraphOptions
     # A file's path may differ from worker to worker, and no replay depends on it.
     UNSTORED_OPTIONS = ("warm_start",)

@@ -19,25 +19,24 @@ _STREAMS = {
 
 def event_messages(results: Results, shard: Shard) -> list[Output]:
     return [
-        table_output(suffix, _with_unique_components(results[name], shard), key)
+        table_output(suffix, _of_shard(results[name], shard), key)
         for suffix, (name, key) in _STREAMS.items()
     ]
 
 
 def centrality_messages(rows: Table, shard: Shard) -> Messages:
-    """A row says which shard it is from, since an object that moves has rows from two."""
-    rows = _with_unique_components(rows, shard)
-    if shard.is_part:
-        numbers = np.full(rows.rows, shard.index)
-        rows = Table(rows.name, *rows.values(), numbers, columns=(*rows.columns, SHARD))
-    return table_messages("centrality", rows, ("node",))
+    return table_messages("centrality", _of_shard(rows, shard), ("node",))
 
 
-def _with_unique_components(table: Table, shard: Shard) -> Table:
-    if not (shard.is_part and table.name in ("component_events", "centrality")):
+def _of_shard(table: Table, shard: Shard) -> Table:
+    """Make component ids unique, and name the shard, since an object that moves has been in two."""
+    if not (shard.is_part and table.name in ("contact_events", "component_events", "centrality")):
         return table
-    columns = (
+    columns = [
         shard.unique(values) if name in ("component", "other") else values
         for name, values in table.items()
-    )
-    return Table(table.name, *columns, columns=table.columns)
+    ]
+    if table.name == "component_events":
+        return Table(table.name, *columns, columns=table.columns)
+    numbers = np.full(table.rows, shard.index)
+    return Table(table.name, *columns, numbers, columns=(*table.columns, SHARD))

@@ -11,6 +11,7 @@ from tidewalk.agents.space.calls import Push, calls_of, to_entry
 from tidewalk.agents.space.events import Events
 from tidewalk.agents.space.format_1_clock import Format1Clock
 from tidewalk.agents.space.interleaving import interleave
+from tidewalk.agents.space.keying import DeviceKeyCheck
 from tidewalk.agents.space.outputs import centrality_messages, event_messages
 from tidewalk.agents.space.planner import Plan, Planner
 from tidewalk.agents.space.repeats import Repeats
@@ -21,7 +22,6 @@ from tidewalk.core.state import State
 from tidewalk.events.encode import Messages, Output, tombstones
 from tidewalk.events.inputs import SPACE_EVENTS
 from tidewalk.events.outputs import Rejected
-from tidewalk.runtime.keying import Members
 from tidewalk.runtime.processor import Processor, Result, Transaction, skip_reason
 from tidewalk.settings import Settings
 from tidewalk.space.admission import TooManyPings
@@ -43,7 +43,7 @@ class SpaceProcessor(Processor):
     """Holds one space. Its entries list the calls made on the engine, so a replay is exact."""
 
     EVENTS = SPACE_EVENTS
-    MEMBERS = Members(("id",), "device", "contacts between shards would be missed", 3)
+    KEY_CHECK = DeviceKeyCheck
     OPTIONS = SpaceOptions
     STEP_FORMAT = migrations.STEP_FORMAT
     STATE_FORMAT = migrations.STATE_FORMAT

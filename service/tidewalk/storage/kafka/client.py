@@ -131,7 +131,7 @@ class Kafka:
         if len(partitions := await self.partitions(topic)) < shards:
             raise TidewalkError(
                 f"{name} has {shards} shards, so {topic} needs as many partitions, and has "
-                f"{len(partitions)}; add some before sending to it, or lower `shards`"
+                f"{len(partitions)}; add some before sending to it, or lower `shards` and reset it"
             )
         return partitions
 

@@ -7,7 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.errors import KafkaConnectionError, KafkaError, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    TopicAuthorizationFailedError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 
 from tidewalk.core.shards import Shard
 from tidewalk.storage.kafka.internals.connections import Address, admit, shun
@@ -81,7 +87,8 @@ class Cluster:
     async def existing(self, topics: Sequence[str]) -> set[str]:
         """Return those of these topics that exist, and that this client may look at."""
         response = await self.ask_any(MetadataRequest(*topics))
-        return {name for error, name, *_ in response.topics if not error}
+        absent = UnknownTopicOrPartitionError.errno, TopicAuthorizationFailedError.errno
+        return {name for error, name, *_ in response.topics if error not in absent}
 
     async def ask_controller(self, request: Any) -> Any:
         """Without ZooKeeper any broker passes the request on, and Kafka names one at random."""

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tidewalk.files.report.places import HEIGHT, WIDTH, Sample, draw_map
+from tidewalk.files.report.places import HEIGHT, WIDTH, draw_map
 from tidewalk.files.report.projection import project
+from tidewalk.files.report.samples import Sample
 from tidewalk.files.report.timeline import BINS, Timeline
 
 MARKUP = "<img/src=x>"

@@ -1,8 +1,8 @@
 """`tidewalk contacts`: runs the space engine on files of pings."""
 
 import math
-import re
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,21 +12,16 @@ from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
 from tidewalk.core.text import printable
 from tidewalk.errors import InputError
+from tidewalk.files.locations import Location
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
-    from tidewalk.files.read.pings import Pings
+    from tidewalk.files.joining import Recording
     from tidewalk.files.read.reader import Reader
-    from tidewalk.space.network import ProximityNetwork
     from tidewalk.space.options import SpaceOptions
     from tidewalk.space.tables import Results
 
 GAP_WITHOUT_TRACKS = 60.0
-_NOTES = {
-    "ruled_out": "pings that the rules left out",
-    "duplicates": "pings left out for repeating an id and time",
-    "too_fast": "spans faster than max_speed, taken as gaps",
-}
 
 _rule_options = shared.options(
     *(
@@ -50,11 +45,30 @@ _rule_options = shared.options(
         click.option(
             f"--{name}",
             multiple=True,
+            type=shared.COPIED,
             metavar="GEOJSON",
             callback=lambda _context, _option, files: files or None,
             help=f"A ping counts only {side} these polygons.",
         )
         for name, side in (("include", "inside"), ("exclude", "outside"))
+    ),
+)
+
+_cluster_options = shared.options(
+    click.option(
+        "--workers",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Read and join in so many processes, with Dask.",
+    ),
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Read and join on the workers of this Dask cluster."
+    ),
+    click.option(
+        "--scratch",
+        type=shared.FOLDER,
+        help="A folder or URL that all workers reach, for their temporary data.  "
+        "[default: --out with --scheduler, or else the temporary folder]",
     ),
 )
 
@@ -89,37 +103,62 @@ def _all_of(conditions: tuple[str, ...]) -> str | None:
 @shared.summary_options
 @shared.table_options
 @click.option("--geojson", is_flag=True, help="Also write contacts and encounters as points.")
+@_cluster_options
 @shared.set_option
 @shared.ping_options
 @shared.with_reader
 def contacts(
-    files: tuple[Path, ...],
+    files: tuple[Location, ...],
     reader: "Reader",
-    out: Path,
+    out: Location,
     suffix: str,
     report: str | None,
     geojson: bool,
     graphml: bool,
+    workers: int | None,
+    scheduler: str | None,
+    scratch: "Location | None",
     others: tuple[str, ...],
     **flags: Any,
 ) -> None:
     """Find contacts, encounters, degrees, triangles and components in files of pings."""
-    from tidewalk.files.read.pings import Pings
+    from tidewalk.files.joining import OwnRecording
     from tidewalk.files.write.network_tables import NetworkFiles
     from tidewalk.files.write.outputs import Outputs
 
+    if workers and scheduler is not None:
+        raise click.UsageError("--workers starts a cluster and --scheduler names one; give either")
+    if scheduler == "":
+        raise click.BadParameter("it is empty", param_hint="--scheduler")
+    if scratch and not (workers or scheduler):
+        raise click.UsageError("--scratch is for --workers and --scheduler; otherwise set TMPDIR")
     flags["time_zone"] = reader.options.time_zone
     options = _options(others, flags, GAP_WITHOUT_TRACKS)  # checked before the long read
-    with Outputs(files) as outputs:
+    with Outputs(files) as outputs, ExitStack() as cluster:
         tables = NetworkFiles(outputs, out, suffix, options, geojson=geojson, graphml=graphml)
         page = shared.draft_report(outputs, report, out)
         rejected = outputs.draft(out / "rejected.csv")
-        pings = Pings(files, reader, options.further_attributes)
+        pings: Recording
+        if workers or scheduler:
+            from tidewalk.files.archive.recording import open_archive
+
+            archive = open_archive(
+                files,
+                reader,
+                options,
+                workers=workers,
+                scheduler=scheduler,
+                scratch=scratch or (out if scheduler else None),
+                sampled=bool(page),
+            )
+            pings = cluster.enter_context(archive)
+        else:
+            pings = OwnRecording(files, reader, options.further_attributes)
         if geojson and "lat" not in pings.axes:
             raise InputError("GeoJSON needs latitude and longitude, and these pings have x and y")
         if flags["max_gap"] is None and not any(item.startswith("max_gap=") for item in others):
             options = _options(others, flags, _default_gap(pings))
-        results = _results(pings, options, reader)
+        results = pings.results(options)
         tables.write(_reported(results, page, files, pings, options, reader) if page else results)
         reader.rejects.write(rejected)
     say(f"{counted(len(pings), 'ping')} gave {tables.summary()}")
@@ -135,10 +174,8 @@ def _options(others: tuple[str, ...], flags: dict[str, Any], default_gap: float)
     return shared.engine_options(SpaceOptions, others, **flags | whole_files)
 
 
-def _default_gap(pings: "Pings") -> float:
-    from tidewalk.files.read.rhythms import Rhythms
-
-    rhythms = Rhythms.of(pings)
+def _default_gap(pings: "Recording") -> float:
+    rhythms = pings.rhythms()
     usual = rhythms.usual_gap()
     if usual is None:
         say(f"max gap: {GAP_WITHOUT_TRACKS:g} s, as no object has pings at two different times")
@@ -151,41 +188,6 @@ def _default_gap(pings: "Pings") -> float:
     gap = round(3 * usual, 3)
     say(f"max gap: {gap:.12g} s, three times {basis}; --max-gap sets another")
     return gap
-
-
-def _results(pings: "Pings", options: "SpaceOptions", reader: "Reader") -> Iterator["Results"]:
-    from tidewalk.files.progress import with_progress
-    from tidewalk.space.network import ProximityNetwork
-
-    space = ProximityNetwork(**options.model_dump())
-    for batch in with_progress("finding contacts", pings, len(pings)):
-        place: dict[str, Any] = {axis: batch[axis] for axis in pings.axes}
-        results = space.push(
-            batch["id"], batch["time"], **place, attributes=pings.attributes(batch)
-        )
-        reader.rejects.add_refused(batch, *(each.tolist() for each in results.rejected.values()))
-        yield from (results, space.advance(batch["time"][-1]))
-    yield space.finish()
-    for name, meaning in _NOTES.items():
-        if count := space.stats().get(name):
-            reader.tell(f"{meaning}: {count:,.0f}")
-    for line in _advice(space, pings):
-        reader.tell("warning: " + re.sub(r"\bmax_gap(?= \d)", "--max-gap", line))
-
-
-def _advice(space: "ProximityNetwork", pings: "Pings") -> list[str]:
-    """The engine's advice, with the count that it lacks for objects years from the others."""
-    from tidewalk.files.losses import apart_objects
-    from tidewalk.files.read.rhythms import Rhythms
-    from tidewalk.space.planar_sample import DEGREES_ADVICE
-
-    # The reader has refused degrees, unless --metres said that they are none.
-    lines = [line for line in (space.advice() or "").splitlines() if line != DEGREES_ADVICE]
-    for loss in space.losses():
-        if loss.cause == "apart":
-            for with_count in apart_objects(Rhythms.of(pings).objects):
-                lines[lines.index(loss.message)] = with_count.message
-    return lines
 
 
 def _rules_in_words(options: "SpaceOptions") -> list[str]:
@@ -202,8 +204,8 @@ def _rules_in_words(options: "SpaceOptions") -> list[str]:
 def _reported(
     results: Iterator["Results"],
     page: Path,
-    files: tuple[Path, ...],
-    pings: "Pings",
+    files: tuple[Location, ...],
+    pings: "Recording",
     options: "SpaceOptions",
     reader: "Reader",
 ) -> Iterator["Results"]:
@@ -211,10 +213,9 @@ def _reported(
     from tidewalk.files.report.network import NetworkReport
 
     held = options.max_gap if options.motion == "hold" else 0
-    first, last = pings.period()
-    report = NetworkReport(first, last + held, options, pings.axes)
-    for batch in pings:
-        report.add_pings(batch)
+    sample = pings.sample()
+    first, last = sample.period()
+    report = NetworkReport(first, last + held, options, pings.axes, sample)
     yield from report.watching(results)
     facts = [
         f"{len(pings):,} pings",

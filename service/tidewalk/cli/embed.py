@@ -1,6 +1,5 @@
 """`tidewalk embed`: runs the graph engine on files of edges."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,6 +7,7 @@ import click
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
 from tidewalk.cli.graph_options import engine_flags, graph_options
+from tidewalk.files.locations import Location
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
@@ -39,10 +39,10 @@ if TYPE_CHECKING:
 @engine_flags
 @shared.with_reader
 def embed(
-    files: tuple[Path, ...],
+    files: tuple[Location, ...],
     reader: "Reader",
-    changes: tuple[Path, ...],
-    out: Path,
+    changes: tuple[Location, ...],
+    out: Location,
     report: str | None,
     every: float | str | None,
     **flags: Any,

@@ -10,6 +10,7 @@ from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
 from tidewalk.cli.graph_options import engine_flags, graph_options
 from tidewalk.errors import InputError
+from tidewalk.files.locations import Location
 
 if TYPE_CHECKING:
     from tidewalk.files.read.reader import Reader
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 @engine_flags
 @shared.with_reader
 def evaluate(
-    files: tuple[Path, ...], reader: "Reader", split: "Split", count: int, **flags: Any
+    files: tuple[Location, ...], reader: "Reader", split: "Split", count: int, **flags: Any
 ) -> None:
     """Measure how often likely links come true, beside simple rankings."""
     import polars as pl

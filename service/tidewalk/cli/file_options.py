@@ -3,14 +3,17 @@
 import functools
 import math
 import sys
+import tempfile
 import zoneinfo
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from tidewalk.core.text import printable
+from tidewalk.files.locations import Location, is_url, locate, matches, path_of, reaching, store_of
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -21,9 +24,36 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 Model = TypeVar("Model", bound="BaseModel")
 
-INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-INPUTS = click.Path(exists=True, path_type=Path)  # a file, or a folder of them
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+class _PathOrUrl(click.Path):
+    def __init__(self, **checks: Any) -> None:
+        super().__init__(path_type=Path, **checks)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        place = locate(value) if isinstance(value, str) and is_url(value) else Path(value)
+        return super().convert(place, param, ctx) if isinstance(place, Path) else place
+
+
+class _Copied(click.ParamType):
+    """A small file, which is copied to this machine if it is behind a URL."""
+
+    name = "file"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (is_url(value) and ctx):
+            return value
+        place = locate(value)
+        copy = Path(ctx.with_resource(tempfile.TemporaryDirectory(prefix="tidewalk-")), place.name)
+        with reaching(place):
+            store_of(place).get_file(path_of(place), str(copy))
+        return str(copy)
+
+
+INPUT = _PathOrUrl(exists=True, dir_okay=False)
+INPUTS = _PathOrUrl(exists=True)  # a file, or a folder of them
+OUTPUT = _PathOrUrl(dir_okay=False)
+FOLDER = _PathOrUrl(file_okay=False)
+COPIED = _Copied()
 TIME_WORDS = ("day-first", "month-first", "s", "seconds", "ms", "milliseconds", "us", "ns", "excel")
 
 
@@ -79,7 +109,13 @@ def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
-files_argument = click.argument("files", nargs=-1, required=True, type=INPUTS)
+files_argument = click.argument(
+    "files",
+    nargs=-1,
+    required=True,
+    type=INPUTS,
+    callback=lambda _context, _option, places: tuple(chain.from_iterable(map(matches, places))),
+)
 report_option = click.option(
     "--report",
     is_flag=False,
@@ -113,8 +149,8 @@ table_options = options(
     click.option(
         "--out",
         required=True,
-        type=click.Path(file_okay=False, path_type=Path),
-        help="The folder for the tables.",
+        type=FOLDER,
+        help="The folder or URL for the tables.",
     ),
     click.option(
         "--format",
@@ -197,11 +233,13 @@ def say(line: str) -> None:
     print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
-def draft_report(outputs: "Outputs", report: str | None, folder: Path) -> Path | None:
+def draft_report(outputs: "Outputs", report: str | None, folder: Location) -> Path | None:
     if report and not report.lower().endswith((".html", ".htm")):
         # "--report pings.csv" must not write over what was meant as an input.
         raise click.BadParameter(f"{report} does not end in .html", param_hint="--report")
-    return None if report is None else outputs.draft(Path(report or folder / "report.html"))
+    if report is None:
+        return None
+    return outputs.draft(locate(report) if report else folder / "report.html")
 
 
 def report_notes(reader: "Reader") -> list[str]:

@@ -1,12 +1,12 @@
 """`tidewalk sweep`: computes the space engine's tables from a list of contacts."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
+from tidewalk.files.locations import Location
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 @shared.table_options
 @shared.with_reader
 def sweep(
-    files: tuple[Path, ...],
+    files: tuple[Location, ...],
     reader: "Reader",
     slot: float | None,
-    out: Path,
+    out: Location,
     suffix: str,
     report: str | None,
     graphml: bool,

@@ -7,6 +7,7 @@ import click
 
 from tidewalk.cli import file_options as shared
 from tidewalk.cli.file_options import say
+from tidewalk.files.locations import Location
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,12 +40,12 @@ _LAST_DATE = 2.5e11  # a later end stands for "still open"
 @click.option("--out", type=shared.OUTPUT, help="A .csv or .parquet file for the whole table.")
 @shared.with_reader
 def trace(
-    files: tuple[Path, ...],
+    files: tuple[Location, ...],
     reader: "Reader",
     node: str,
     since: str | None,
     slot: float | None,
-    out: Path | None,
+    out: "Location | None",
     **limits: str | int | None,
 ) -> None:
     """List who could have been reached from a node, in contact lists (a,b,start,end)."""

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from tidewalk.space.options import SpaceOptions
 if TYPE_CHECKING:  # `replay` words its warnings here, and needs no kernels
     from tidewalk.core.restoring import StateReader
     from tidewalk.space.object_ids import ObjectIds
-    from tidewalk.space.tracks.stage import Tracks
 
 Rejection = Literal["delayed", "wrong_clock", "watermark", "out_of_order", "future"]
 Cause = Rejection | Literal["slow", "apart"]
@@ -54,8 +53,19 @@ class _Tally(BaseModel):
     seconds: NonNegativeFloat = 0.0  # the most by which one of them missed
 
 
+class Heard(Protocol):
+    """What `Tracks` can tell of the gaps between pings, and of when each object was heard."""
+
+    def stats(self) -> dict[str, float]: ...
+    def usual_gap_if_too_long(self) -> float | None: ...
+    def unbridged(self) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def seen_slots(self) -> NDArray[Any]: ...
+    def first_heard(self, slots: NDArray[Any]) -> NDArray[Any]: ...
+    def last_heard(self, slots: NDArray[Any]) -> NDArray[Any]: ...
+
+
 class Losses:
-    def __init__(self, options: SpaceOptions, ids: "ObjectIds", tracks: "Tracks") -> None:
+    def __init__(self, options: SpaceOptions, ids: "ObjectIds", tracks: Heard) -> None:
         self._options, self._ids, self._tracks = options, ids, tracks
         self._tallies: dict[Rejection, _Tally] = {}
 

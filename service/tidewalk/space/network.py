@@ -64,7 +64,7 @@ class ProximityNetwork(Relief):
         self._encounter_tables = EncounterTables(chosen, self._ids, values_of)
         self._columns = self._encounter_tables.columns | (DETAILED if chosen.details else {})
         self._tracks = Tracks(chosen)
-        self._contacts = Contacts(chosen, events, self._tracks.latest_pings)
+        self._contacts = self._contacts_stage()
         self._sweep = Sweep(events, chosen.max_triangles if chosen.triangles else None)
         self._encounters, self._pairs = Encounters.of(chosen), Pairs.of(chosen, self._ids)
         self._summaries = [stage for stage in (self._encounters, self._pairs) if stage]
@@ -79,6 +79,9 @@ class ProximityNetwork(Relief):
         )
         self._halted: str | None = None
         self._sweep.make_room(0)
+
+    def _contacts_stage(self) -> Contacts:
+        return Contacts(self.options, self._events, self._tracks.latest_pings)
 
     def push(
         self,
@@ -186,18 +189,24 @@ class ProximityNetwork(Relief):
                 if left is not None:
                     changes.append(self._contacts.end_by_silence(left, geographic, sort_keys, rows))
                 self._contacts.advance(frontier, self._tracks.known_until)
-                self._sweep.step(changes, frontier, sort_keys, rows)
-                if self._encounters:
-                    contacts, spans = rows.pop("detailed_contacts", []), rows.pop("spans", [])
-                    self._encounters.step(contacts, spans, frontier, rows)
-                if self._pairs:
-                    self._pairs.add(rows["ended_contacts"][earlier:], segments)
-                    self._pairs.settle(frontier, self._contacts.open_contacts, rows)
+                self._follow(changes, rows["ended_contacts"][earlier:], segments, frontier, rows)
                 for name in tabulation.INTERVALS if self.only_events else ():
                     rows.pop(name, None)
         except LimitError as error:
             self._halted = str(error)  # the stages no longer agree with each other
             raise
+
+    def _follow(
+        self, changes: list[Array], ended: list[Array], segments: Array, frontier: float, rows: Rows
+    ) -> None:
+        """Give what one step of the join has found to the stages after it."""
+        self._sweep.step(changes, frontier, self._ids.sort_keys, rows)
+        if self._encounters:
+            contacts, spans = rows.pop("detailed_contacts", []), rows.pop("spans", [])
+            self._encounters.step(contacts, spans, frontier, rows)
+        if self._pairs:
+            self._pairs.add(ended, segments)
+            self._pairs.settle(frontier, self._contacts.open_contacts, rows)
 
     def _results(self, rows: Rows, tables: dict[str, Table], evict_now: bool) -> Results:
         tables |= self._encounter_tables.of_rows(rows, self._events, self._geographic)

@@ -1,6 +1,6 @@
 """Parses a file's cells into typed values, in the spellings that its first block shows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import polars as pl
@@ -8,6 +8,7 @@ import polars.selectors as cs
 
 from tidewalk.errors import InputError
 from tidewalk.files.read import attributes, times
+from tidewalk.files.read.day_order import DayOrder
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.ids import IdParser
 from tidewalk.files.read.names import plain
@@ -23,9 +24,15 @@ _NOUNS = {"id": "an id", "time": "a time", "number": "a number", "word": "a word
 
 class CellParser:
     def __init__(
-        self, source: Source, sources: list[Source], options: ReadOptions, sample: pl.DataFrame
+        self,
+        source: Source,
+        options: ReadOptions,
+        sample: pl.DataFrame,
+        day_order: Callable[[Source], DayOrder],
     ) -> None:
-        self._source, self._sources, self._options, schema = source, sources, options, source.schema
+        """`day_order` may read whole files, so it is asked only if the order matters."""
+        self._source, self._options, self._day_order = source, options, day_order
+        schema = source.schema
         self._kinds = {
             f: kind for f, (kind, *_) in schema.fields.items() if f in sample and f != "date"
         }
@@ -111,22 +118,23 @@ class CellParser:
         return parser
 
     def _day_first(self) -> bool:
-        day_first = self._source.layout.day_first or times.is_day_first(self._dates())
+        day_first = self._source.layout.day_first or self._day_order(self._source).is_day_first()
         self._notes.append("day first" if day_first else "month first")
         return day_first
-
-    def _dates(self) -> Iterator[pl.Series]:
-        """Yield this file's dates, and then those of the files that are read with it."""
-        for source in sorted(self._sources, key=lambda other: other is not self._source):
-            for cells, _ in source.blocks():
-                fields = [field for field in (*self._fields("time"), "date") if field in cells]
-                yield _stacked(cells.filter(pl.col("flaw").is_null()), fields)
 
     def _dated(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Join times of day to the column of dates."""
         both = {f: pl.col("date", f).cast(pl.String).str.strip_chars() for f in self._clocks}
         joined = (pl.concat_str(parts, separator=" ").alias(f) for f, parts in both.items())
         return cells.with_columns(joined) if "date" in cells else cells
+
+
+def dates_in(source: Source) -> Iterator[pl.Series]:
+    """Yield the cells of a file's times and dates, a block at a time."""
+    fields = [field for field, (kind, *_) in source.schema.fields.items() if kind == "time"]
+    for cells, _ in source.blocks():
+        present = [field for field in (*fields, "date") if field in cells]
+        yield _stacked(cells.filter(pl.col("flaw").is_null()), present)
 
 
 def _is_clock(cells: pl.Series) -> bool:

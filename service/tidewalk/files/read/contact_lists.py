@@ -1,11 +1,11 @@
 """Reads lists of contacts, given as intervals or as the time slots that proximity badges record."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.files.locations import Location
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.schemas import CONTACTS, SLOTS
@@ -17,7 +17,7 @@ class ContactList(OrderedRows):
     With `slot`, the files have rows t,i,j, each of which covers [t − slot, t).
     """
 
-    def __init__(self, paths: Sequence[Path], reader: Reader, slot: float | None) -> None:
+    def __init__(self, paths: Sequence[Location], reader: Reader, slot: float | None) -> None:
         self._reader, self._slot = reader, slot
         super().__init__("start", ids=("a", "b"))
         self.first, self.last = float("inf"), float("-inf")

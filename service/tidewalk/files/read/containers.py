@@ -1,13 +1,11 @@
-"""Lists the files in folders and zip archives, and rewrites documents as plain tables."""
+"""Rewrites workbooks and documents as plain tables, within limits."""
 
 import csv
 import json
-import re
 import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from xml.etree import ElementTree
 
 import polars as pl
@@ -21,26 +19,6 @@ from tidewalk.files.words import listing
 MAX_DOCUMENT_CHARACTERS = 250_000_000  # of JSON and GPX, which are read whole
 MAX_MEMBERS, MAX_RATIO, ANY_RATIO_BYTES = 100_000, 100, 50_000_000
 MAX_SHEET_ROWS, MAX_CELLS = 2**20, 50_000_000
-_TABLE = r"(?i)\.([ct]sv|parquet|pq|(geo|nd)?jsonl?|gpx|plt|xlsx|mtx|edgelist|edges|zip)$"
-_NO_DATA = r"(?i)(^|/)([._~]|(readme|licen[cs]e|meta)\b[^/]*$)"
-
-
-def members(file: File, scratch: Path, tell: Callable[[str], None]) -> list[File]:
-    """List the tables in a folder or archive. Without a usual ending, any file may be one."""
-    if (folder := file.path).is_file():
-        try:
-            _checked_zip(file.path).extractall(folder := scratch)
-        except (RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"cannot be unpacked: {error}") from error
-    inner = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    files = {path: file._replace(path=folder / path, name=file.name / path) for path in inner}
-    data = [path for path in inner if not re.search(_NO_DATA, path.as_posix())]
-    taken = [path for path in data if re.search(_TABLE, files[path].plain_name.name)] or data
-    if not taken:
-        raise InputError("holds no files of data")
-    if others := sorted(files.keys() - taken):
-        tell(f"files left out of {file.name.name}: {len(others):,} ({listing(others, 5)})")
-    return [files[path] for path in taken]
 
 
 def sheet_as_table(file: File, wanted: str | None, out: Path, tell: Callable[[str], None]) -> File:
@@ -49,8 +27,8 @@ def sheet_as_table(file: File, wanted: str | None, out: Path, tell: Callable[[st
 
     sizes, cells = {}, 0
     try:
-        _checked_zip(file.path).close()
-        with file.path.open("rb") as packed:
+        with file.open_bytes() as packed:
+            checked_zip(packed, file.size)
             book = openpyxl.load_workbook(packed, read_only=True, data_only=True)
             for number, sheet in enumerate(s for s in book if wanted in (None, s.title)):
                 sheet.reset_dimensions()  # some writers state them wrongly
@@ -69,7 +47,7 @@ def sheet_as_table(file: File, wanted: str | None, out: Path, tell: Callable[[st
     title = max(sizes, key=sizes.__getitem__)
     if others := [other for other, (size, _) in sizes.items() if size and other != title]:
         tell(f"read the sheet {title} and left out {listing(others)}; --sheet chooses another")
-    return File(sizes[title][1], file.name, "utf-8")
+    return file.written_to(sizes[title][1])
 
 
 def json_records(file: File) -> list[Any]:
@@ -88,7 +66,7 @@ def json_records(file: File) -> list[Any]:
     return arrays[keys[0]] if keys else [document]
 
 
-def gpx_records(file: File, own_name: str) -> list[Any]:
+def gpx_records(file: File) -> list[Any]:
     """Return the track points. They are one object's, unless tracks overlap in time."""
     with file.open() as (lines, _):
         text = _whole(lines.buffer)  # XML names its own encoding
@@ -113,14 +91,14 @@ def gpx_records(file: File, own_name: str) -> list[Any]:
     overlaps = pl.col("start") < pl.col("end").cum_max().shift()
     if len(spans.filter(overlaps.over("name"))):
         raise InputError("has tracks that overlap in time; give each object's a name of its own")
-    name = pl.coalesce("name" if len(spans.filter(overlaps)) else None, pl.lit(own_name))
+    name = pl.coalesce("name" if len(spans.filter(overlaps)) else None, pl.lit(file.label))
     return rows.with_columns(name=name).drop("track").to_dicts()
 
 
 def as_json_lines(file: File, records: list[Any], out: Path) -> File:
     with (path := out / "records").open("w", encoding="utf-8") as lines:
         lines.writelines(json.dumps(record) + "\n" for record in records)
-    return File(path, file.name, "utf-8")
+    return file.written_to(path)
 
 
 def _whole(stream: Any) -> Any:
@@ -129,10 +107,10 @@ def _whole(stream: Any) -> Any:
     return text
 
 
-def _checked_zip(path: Path) -> zipfile.ZipFile:
-    archive = zipfile.ZipFile(path)
+def checked_zip(packed: IO[bytes], size: int) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(packed)
     sizes = [member.file_size for member in archive.infolist()]
-    most_bytes = max(ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size)
+    most_bytes = max(ANY_RATIO_BYTES, MAX_RATIO * size)
     if len(sizes) > MAX_MEMBERS or sum(sizes) > most_bytes:
         raise LimitError(
             f"unpacks to over {MAX_RATIO} times its size, or to over {MAX_MEMBERS:,} files"

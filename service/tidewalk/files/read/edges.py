@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.files.locations import Location
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.names import plain
@@ -46,7 +46,7 @@ class Edges(OrderedRows):
 
     def __init__(
         self,
-        paths: Sequence[Path],
+        paths: Sequence[Location],
         reader: Reader,
         weights: str = "strict",
         options: GraphOptions = _DEFAULTS,

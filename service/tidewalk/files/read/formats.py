@@ -1,12 +1,14 @@
 """Reads each file format as blocks of cells, with a column for each field that the file holds."""
 
+import copy
 import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import polars as pl
 import polars.selectors as cs
@@ -64,6 +66,21 @@ class Source(ABC):
         """
         return self._cells(self._wanted, None)
 
+    def part(self, index: int, count: int) -> Self | None:
+        """One of so many parts, which have each row once. Some may be None, but not the first."""
+        part, span = copy.copy(self), self._span(index, count)
+        part.file = self.file._replace(part=span)
+        return part if span or not index else None
+
+    def _span(self, index: int, count: int) -> range:
+        size = self.file.size
+        borders = (
+            self.file.border(size * n // count, size * (n + 1) // count) if n else 0
+            for n in range(index, count)
+        )
+        start = next(borders)
+        return range(0) if start is None else range(start, next(filter(None, borders), size))
+
     def _sample(self, index: int, large: bool) -> pl.Series:
         """Return a column's first values as text, without blanks."""
         with suppress(pl.exceptions.PolarsError):  # lists and images have no text
@@ -108,18 +125,25 @@ class JsonLines(Source):
 
 class Parquet(Source):
     def __init__(self, file: File, chooser: Chooser) -> None:
-        self._table = pl.scan_parquet(file.path.resolve(), glob=False, hive_partitioning=True)
+        self._table = pl.scan_parquet(
+            Path(str(file.path)).resolve(), glob=False, hive_partitioning=True
+        )
         while nested := cs.expand_selector(self._table, cs.struct()):
             self._table = self._table.unnest(nested, separator=".")
         types = self._table.collect_schema()
         self.typed_numbers = [n for n, each in enumerate(types.dtypes()) if each.is_numeric()]
+        self._count = self._table.select(pl.len()).collect().item()
         super().__init__(file, types.names(), chooser)
 
+    def _span(self, index: int, count: int) -> range:
+        return range(-(-self._count * index // count), -(-self._count * (index + 1) // count))
+
     def _cells(self, wanted: dict[str, int], size: int | None) -> Blocks:
-        count = self._table.select(pl.len()).collect().item()
+        part = self.file.part or range(self._count)
         table = self._table.select(**{key: pl.nth(index) for key, index in wanted.items()})
         binary = table.select(cs.binary()).head(100).collect()
-        table = table.with_row_index("line", 1).with_columns(
+        table = table.slice(part.start, len(part)).with_row_index("line", part.start + 1)
+        table = table.with_columns(
             NO_FLAW,
             (cs.categorical() | cs.enum()).cast(pl.String),
             cs.duration().dt.total_seconds(fractional=True),
@@ -127,7 +151,7 @@ class Parquet(Source):
         )
         rows = (size or BLOCK_CHARACTERS) // _ROW_CHARACTERS
         for frame in (table.head(rows) if size else table).collect_batches(chunk_size=rows):
-            yield frame, frame["line"][-1] / count
+            yield frame, frame["line"][-1] / self._count
 
 
 def first_records(file: File) -> Iterator[Any]:

@@ -3,17 +3,17 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.files.locations import Location
 from tidewalk.files.read.external_sort import OrderedRows
 from tidewalk.files.read.formats import Source
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.rejects import Fault
-from tidewalk.files.read.schemas import ATTRIBUTE, PINGS
+from tidewalk.files.read.schemas import ATTRIBUTE, PINGS, Schema
 from tidewalk.files.read.values import Column, fields_option
 from tidewalk.input_rules.positions import (
     JUDGED_PINGS,
@@ -31,44 +31,53 @@ class Pings(OrderedRows):
     """
 
     def __init__(
-        self, paths: Sequence[Path], reader: Reader, attributes: Sequence[str] = ()
+        self, paths: Sequence[Location], reader: Reader, attributes: Sequence[str] = ()
     ) -> None:
-        self._reader, self._attributes = reader, tuple(attributes)
         super().__init__("time", ids=("id",))
+        check = PingCheck(reader)
+        for rows in reader.rows(reader.open(paths, ping_schema(attributes)), check):
+            self.add(rows)
+        require_pings(len(self))
+        self.axes = check.axes
+
+    @staticmethod
+    def attributes(batch: pl.DataFrame) -> dict[str, pl.Series]:
+        """Return a batch's values of each attribute, as text with null for blank."""
+        names = (name for name in batch.columns if name.startswith(ATTRIBUTE))
+        return {name.removeprefix(ATTRIBUTE): batch[name] for name in names}
+
+
+def ping_schema(attributes: Sequence[str]) -> Schema:
+    return replace(PINGS, attributes=tuple(attributes))
+
+
+def require_pings(count: int) -> None:
+    if not count:
+        raise InputError("there are no pings to read")
+
+
+class PingCheck:
+    """Sifts out the pings that cannot be right, and refuses a file that is being read wrongly."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
         self._judged: Source | None = None  # the last file whose coordinates were judged as a whole
         self.axes: tuple[str, ...] = ()
-        self.last = float("-inf")
-        sources = reader.open(paths, replace(PINGS, attributes=self._attributes))
-        for rows in reader.rows(sources, self._check):
-            self.add(rows)
-            self.last = rows["time"].to_numpy().max(initial=self.last)
-        if not len(self):
-            raise InputError("there are no pings to read")
 
-    def attributes(self, batch: pl.DataFrame) -> dict[str, pl.Series]:
-        """Return a batch's values of each attribute, as text with null for blank."""
-        return {name: batch[ATTRIBUTE + name] for name in self._attributes}
-
-    def period(self) -> tuple[float, float]:
-        """Return the first and last time, ignoring a few far outliers as from an unset clock."""
-        step = len(self) // 100_000 + 1
-        times = np.concatenate([batch["time"].gather_every(step) for batch in self])
-        low, high = np.quantile(times, [0.01, 0.99], method="nearest")
-        times = np.append(times, self.last)
-        usual = times[(times >= 2 * low - high) & (times <= 2 * high - low)]
-        return float(usual[0]), float(usual[-1])
-
-    def _check(self, rows: pl.DataFrame, source: Source) -> pl.DataFrame:
-        axes = ("lat", "lon") if "lat" in rows.columns else ("x", "y")
+    def expect(self, axes: tuple[str, ...]) -> None:
         if self.axes and axes != self.axes:
             raise InputError(f"has {' and '.join(axes)}, unlike the files before it")
         self.axes = axes
+
+    def __call__(self, rows: pl.DataFrame, source: Source) -> pl.DataFrame:
+        self.expect(axes := ("lat", "lon") if "lat" in rows.columns else ("x", "y"))
         rows = rows if "id" in rows else rows.with_columns(id=pl.lit(source.own_name))
         if "valid" in rows:
             marked = pl.col("valid").is_in(["false", "f", "0", "no"])
             check = marked, f"{source.taken['valid']} marks it as not valid", None
             rows = self._reader.rejects.sift(rows, check).drop("valid")
-        if self._judged is not source and len(rows):
+        is_first_part = not (source.file.part and source.file.part.start)
+        if self._judged is not source and is_first_part and len(rows):
             self._judged = source
             if axes == ("lat", "lon"):
                 _refuse_impossible_degrees(rows, source.chosen["lat"], source.chosen["lon"])

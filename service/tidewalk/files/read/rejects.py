@@ -6,7 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from tidewalk.files.read.external_sort import OrderedRows
+from tidewalk.files.locations import Location
+from tidewalk.files.read.external_sort import OrderedRows, Store
 from tidewalk.files.words import counted
 from tidewalk.files.write.tables import CsvFile
 
@@ -23,22 +24,27 @@ Fault = tuple[pl.Expr, str | pl.Expr, pl.Expr | None]
 
 
 class Rejects:
-    def __init__(self) -> None:
-        self.files: list[Path] = []
+    def __init__(self, store: Store | None = None) -> None:
+        self.files: list[Location] = []
         self.reasons: Counter[str] = Counter()
-        self._passed_over: Counter[str] = Counter()
-        self._rows = OrderedRows("origin")
+        self.passed_over: Counter[str] = Counter()
+        self.rows = OrderedRows("origin", store=store)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
+
+    def add_file(self, name: Location) -> int:
+        """Return the number of a file whose rows come next."""
+        self.files.append(name)
+        return len(self.files) - 1
 
     def add(self, rows: pl.DataFrame) -> None:
         """Record rejected rows, which have the columns `origin`, `reason` and `value`."""
         rows = rows.select("origin", pl.col("reason", "value").cast(pl.String))
         for (reason,), part in rows.group_by("reason", maintain_order=True):
             passed_over = reason in (TITLES, EMPTY, NO_CHANGE)
-            (self._passed_over if passed_over else self.reasons)[str(reason)] += len(part)
-            self._rows.add(part.clear() if passed_over else part)
+            (self.passed_over if passed_over else self.reasons)[str(reason)] += len(part)
+            self.rows.add(part.clear() if passed_over else part)
 
     def add_refused(self, batch: pl.DataFrame, rows: Sequence[int], reasons: Sequence[str]) -> None:
         """Record the rows of a batch that an engine refused."""
@@ -59,19 +65,20 @@ class Rejects:
     def example(self, reason: str, file: int) -> str:
         """Describe the first line of a file that was rejected for this reason."""
         wanted = (pl.col("reason") == reason) & (pl.col("origin") // LINES_PER_FILE == file)
-        origin, _, value = next(row for rows in self._rows for row in rows.filter(wanted).rows())
+        origin, _, value = next(row for rows in self.rows for row in rows.filter(wanted).rows())
         return f"line {origin % LINES_PER_FILE}: {reason}" + (f" ({value!r})" if value else "")
 
-    def summary(self, path: Path) -> str:
-        lines = [f"{reason}: {count:,}" for reason, count in self._passed_over.items()]
+    def summary(self, path: Location) -> str:
+        lines = [f"{reason}: {count:,}" for reason, count in sorted(self.passed_over.items())]
         lines += [
             f"{counted(len(self), 'row')} rejected, see {path}" if self else "no rows rejected"
         ]
-        return "\n".join(lines + [f"  {n:,}: {why}" for why, n in self.reasons.most_common(5)])
+        usual = sorted(self.reasons.items(), key=lambda item: (-item[1], item[0]))[:5]
+        return "\n".join(lines + [f"  {n:,}: {why}" for why, n in usual])
 
     def write(self, path: Path) -> None:
         names = pl.Series([str(file) for file in self.files])
         with CsvFile(path, ["file", "line", "reason", "value"]) as table:
-            for rows in self._rows:
+            for rows in self.rows:
                 file, line = rows["origin"] // LINES_PER_FILE, rows["origin"] % LINES_PER_FILE
                 table.write(rows.with_columns(file=names[file], line=line))

@@ -13,6 +13,45 @@ _FEWEST_GAPS, _SPREAD_OF_FEW = 3, 1.25
 _MANY_GAPS, _SPREAD_OF_MANY = 8, 3.0
 
 
+class Stretch(NamedTuple):
+    """The gaps in a stretch of time, in a form that can be joined to the next stretch."""
+
+    spans: pl.DataFrame  # each `id` in order of appearance, with its `first` and `last` time
+    bins: pl.DataFrame  # by the `key` of a row of `spans` and a length
+    lengths: pl.DataFrame
+
+    @classmethod
+    def of(cls, pings: pl.DataFrame) -> "Stretch":
+        """Measure pings that are in time order."""
+        tracks, times = pings.group_by("id", maintain_order=True).agg("time"), pl.col("time").list
+        gaps = _gaps(tracks["time"])
+        spans = tracks.select("id", first=times.first(), last=times.last())
+        return cls(spans, _binned(gaps), _counted(gaps["gap"]))
+
+    @classmethod
+    def joined(cls, stretches: Iterable["Stretch"]) -> "Stretch | None":
+        """Join stretches that follow each other, with the gaps from one to another."""
+        stretches = iter(stretches)
+        if (first := next(stretches, None)) is None:
+            return None
+        spans, bins, lengths = first.spans, [first.bins], first.lengths
+        for later in stretches:
+            known = spans.select("id", earlier="last").with_row_index("row")
+            own = later.spans.join(known, "id", "left", maintain_order="left")
+            new = pl.col("row").is_null()
+            rows = own.select(pl.coalesce("row", new.cum_sum() + len(spans) - 1)).to_series()
+            between = own.select("row", gap=pl.col("first") - pl.col("earlier"))
+            between = between.filter(pl.col("gap") > 0)
+            spans = pl.concat([spans, own.filter(new).select(spans.columns)], rechunk=True)
+            spans = spans.with_columns(spans["last"].scatter(rows, own["last"]))
+            bins += [_renumbered(later.bins, rows), _binned(between)]
+            if len(bins) > 16 and sum(map(len, bins)) > max(2 * len(bins[0]), 1_000_000):
+                bins = [_merged(bins)]
+            counts = [lengths, later.lengths, _counted(between["gap"])]
+            lengths = pl.concat(counts).group_by("milliseconds").sum()
+        return cls(spans, _merged(bins), lengths)
+
+
 class Rhythms(NamedTuple):
     """`objects` has each `id`, its `first` and `last` time, its `pings` and its `shortest` gap.
 
@@ -26,32 +65,21 @@ class Rhythms(NamedTuple):
     @classmethod
     def of(cls, batches: Iterable[pl.DataFrame]) -> "Rhythms":
         """Measure batches of pings that come in time order."""
-        spans: list[pl.DataFrame] = []
-        bins: list[pl.DataFrame] = []
-        lengths: list[pl.DataFrame] = []
-        for batch in batches:
-            latest = [each.select("id", time="last") for each in spans]
-            pings = pl.concat([*latest, batch.select("id", "time")])
-            tracks = pings.group_by("id", maintain_order=True).agg("time")
-            span = tracks.select(
-                "id", first=pl.col("time").list.first(), last=pl.col("time").list.last()
-            )
-            # The objects that are known come first, and in the same order, so their rows stay.
-            firsts = [*(each["first"] for each in spans), span["first"][sum(map(len, spans)) :]]
-            spans = [span.with_columns(first=pl.concat(firsts))]
-            gaps = _gaps(tracks["time"])
-            bins.append(_binned(gaps))
-            if len(bins) > 8 and sum(map(len, bins)) > max(2 * len(bins[0]), 1_000_000):
-                bins = [_merged(bins)]
-            counted = _counted(gaps["gap"])
-            lengths = [pl.concat([*lengths, counted]).group_by("milliseconds").sum()]
-        gaps = _merged(bins).with_columns(row=(pl.col("key") // 2**_BIN_BITS).cast(pl.UInt32))
+        return cls.over(map(Stretch.of, batches))
+
+    @classmethod
+    def over(cls, stretches: Iterable[Stretch]) -> "Rhythms":
+        whole = Stretch.joined(stretches)
+        assert whole, "there are no pings"
+        gaps = whole.bins.with_columns(row=(pl.col("key") // 2**_BIN_BITS).cast(pl.UInt32))
         totals = gaps.group_by("row").agg(pl.min("shortest"), pings=pl.sum("count") + 1)
-        objects = spans[0].with_row_index("row").join(totals, "row", "left", maintain_order="left")
+        objects = whole.spans.with_row_index("row").join(
+            totals, "row", "left", maintain_order="left"
+        )
         return cls(
             objects.drop("row").with_columns(pl.col("pings").fill_null(1)),
             gaps.with_columns(id=objects["id"].gather(gaps["row"])).drop("row", "key"),
-            lengths[0].filter(pl.col("milliseconds") > 0),
+            whole.lengths.filter(pl.col("milliseconds") > 0),
         )
 
     def usual_gap(self) -> float | None:
@@ -104,6 +132,12 @@ def _binned(gaps: pl.DataFrame) -> pl.DataFrame:
     return gaps.group_by(key=pl.Series(keys)).agg(
         count=pl.len().cast(pl.Int64), shortest=pl.min("gap"), longest=pl.max("gap")
     )
+
+
+def _renumbered(bins: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    """The same bins, for objects that are now in these rows."""
+    old, lengths = np.divmod(bins["key"].to_numpy(), 2**_BIN_BITS)
+    return bins.with_columns(key=rows.to_numpy().astype(np.uint64)[old] << _BIN_BITS | lengths)
 
 
 def _merged(bins: list[pl.DataFrame]) -> pl.DataFrame:

@@ -1,12 +1,13 @@
 """Parses the many ways in which files spell times, giving epoch seconds."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.files.read.day_order import DAY_AND_MONTH, DayOrder
 from tidewalk.files.read.numbers import parse_numbers
 from tidewalk.files.read.options import ReadOptions
 from tidewalk.input_rules.times import NANOSECONDS_UNTIL, SPACED_OFFSET, epoch_seconds
@@ -16,7 +17,6 @@ Parser = Callable[[pl.Series], pl.Series]
 TIME_OF_DAY = r"^\s*\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?\s*$"
 _PER_SECOND = {"s": 1, "seconds": 1, "ms": 1e3, "milliseconds": 1e3, "us": 1e6, "ns": 1e9}
 _ORDERS = ("day-first", "month-first")
-_DAY_AND_MONTH = r"^\s*(\d{1,2})[-/](\d{1,2})[-/](?:\d{4}|\d\d)\b"
 _DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d"),
     *("%d %B %Y", "%d-%B-%y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"),
@@ -58,7 +58,7 @@ def time_parser(
     if 2 * numbers(head).count() >= len(head) > 0:
         return _compact_dates(head, options.time_zone) or (lambda c: _from_epochs(numbers(c)))
     dates = list(_DATES)
-    if head.cast(pl.String).str.contains(_DAY_AND_MONTH).any():
+    if head.cast(pl.String).str.contains(DAY_AND_MONTH).any():
         order = "%d/%m" if (spelling == "day-first" if spelling else day_first()) else "%m/%d"
         slashed = [f"{order}/%y", f"{order}/%Y"]
         dates = [*slashed, *(date.replace("/", "-") for date in slashed), *dates]
@@ -70,33 +70,12 @@ def parse_time(text: str, reading: ReadOptions) -> float:
     """Parse one time that a user typed, in the time zone and day order of the files."""
     order = reading.time_format if reading.time_format in _ORDERS else None
     cell, options = pl.Series([text]), ReadOptions(time_format=order, time_zone=reading.time_zone)
-    seconds = time_parser(cell, options, ".", lambda: is_day_first([cell]))(cell).item()
+    seconds = time_parser(cell, options, ".", lambda: DayOrder.of([cell]).is_day_first())(
+        cell
+    ).item()
     if seconds is None:
         raise InputError(f"{text!r} is not a time such as 2024-06-30T12:00:00 or 1719748800")
     return float(seconds)
-
-
-def is_day_first(columns: Iterable[pl.Series]) -> bool:
-    """Tell whether dates have the day first, by reading until a number above 12 shows it."""
-    doubtful = None
-    for cells in columns:
-        dates = cells.cast(pl.String).unique(maintain_order=True)
-        first, second = (dates.str.extract(_DAY_AND_MONTH, n).cast(pl.Int8) for n in (1, 2))
-        day_first, month_first = dates.filter(first > 12), dates.filter(second > 12)
-        if len(day_first) and len(month_first):
-            raise InputError(
-                f"has the day first in {day_first[0]!r} and the month first in "
-                f"{month_first[0]!r}; export it again with one spelling"
-            )
-        if len(day_first) or len(month_first):
-            return len(day_first) > 0
-        doubtful = doubtful or dates.filter(first != second).first()
-    if doubtful:
-        raise InputError(
-            f"the date {doubtful!r} may have the day or the month first; "
-            "give --time-format day-first or --time-format month-first"
-        )
-    return True
 
 
 def refuse_other_units(numbers: pl.Series, column: str, dates: pl.Series | None) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, ward
 
 from tidewalk.errors import InputError
+from tidewalk.files.locations import Location
 from tidewalk.files.report.page import title_of, write_page
 from tidewalk.files.report.places import HEIGHT, WIDTH
 from tidewalk.files.report.projection import project
@@ -21,7 +22,7 @@ GROUPS = 10
 
 
 def write_embedding_report(
-    path: Path, inputs: list[Path], graph: "EvolvingGraph", facts: list[str], notes: list[str]
+    path: Path, inputs: list[Location], graph: "EvolvingGraph", facts: list[str], notes: list[str]
 ) -> None:
     ids, vectors = graph.vector_table()
     if not len(ids):

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
+from tidewalk.files.locations import Location
 from tidewalk.files.report.encounters import LongestEncounters
 from tidewalk.files.report.page import duration, on_calendar, title_of, write_page
-from tidewalk.files.report.places import Sample, draw_map
+from tidewalk.files.report.places import draw_map
+from tidewalk.files.report.samples import Sample
 from tidewalk.files.report.timeline import BINS, Timeline
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.tables import Results
@@ -17,20 +19,22 @@ LEADERS = 12
 
 class NetworkReport:
     def __init__(
-        self, first: float, last: float, options: SpaceOptions, axes: tuple[str, ...] = ()
+        self,
+        first: float,
+        last: float,
+        options: SpaceOptions,
+        axes: tuple[str, ...] = (),
+        pings: Sample | None = None,
     ) -> None:
         """`axes` names the coordinates, if the contacts have places."""
         self._first, self._last = first, last
         self._geographic = "lat" in axes
         self._east_north = axes[::-1] if self._geographic else axes
         self._contacts, self._components, self._members = (Timeline(first, last) for _ in range(3))
-        self._pings, self._starts = Sample(60_000), Sample(500_000)
+        self._pings, self._starts = pings or Sample(1), Sample(500_000)
         self._nodes: list[pl.DataFrame] = []
         self._count = self._largest = 0
         self._encounters = None if options.min_duration is None else LongestEncounters(options)
-
-    def add_pings(self, pings: pl.DataFrame) -> None:
-        self._pings.add(*(pings[axis].to_numpy() for axis in self._east_north))
 
     def watching(self, calls: Iterable[Results]) -> Iterator[Results]:
         """Yield the results unchanged, and add each to the report."""
@@ -49,10 +53,16 @@ class NetworkReport:
         if self._encounters:
             self._encounters.add(results.encounters)
         if self._east_north:
-            self._starts.add(*(results.places[axis] for axis in self._east_north))
+            east, north = (results.places[axis] for axis in self._east_north)
+            self._starts.add(east, north, contacts["start"], contacts["end"])
 
     def write(
-        self, path: Path, inputs: list[Path], facts: list[str], notes: list[str], radius: float = 0
+        self,
+        path: Path,
+        inputs: list[Location],
+        facts: list[str],
+        notes: list[str],
+        radius: float = 0,
     ) -> None:
         nodes = pl.concat(self._nodes, how="vertical_relaxed").filter(pl.col("contacts") > 0)
         leaders = nodes.sort("contact_seconds", "node", descending=[True, False]).head(LEADERS)

@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tidewalk.files.locations import Location
 from tidewalk.files.read.times import CALENDAR_FROM
 from tidewalk.input_rules.times import MILLISECONDS_FROM
 
@@ -36,6 +37,6 @@ def on_calendar(seconds: float) -> datetime | None:
     return datetime.fromtimestamp(seconds, UTC) if dated else None
 
 
-def title_of(paths: list[Path]) -> str:
+def title_of(paths: list[Location]) -> str:
     names = ", ".join(path.name for path in paths[:3])
     return names if len(paths) <= 3 else f"{names} and {len(paths) - 3} more"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.files.report.samples import Sample
 from tidewalk.files.report.timeline import round_step
 
 WIDTH, HEIGHT = 1000, 620
@@ -22,27 +23,11 @@ class Map(NamedTuple):
     outside: int
 
 
-class Sample:
-    """A random sample of at most `limit` points. Each point is in it with the chance `share`."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._random = np.random.default_rng(0)
-        self.points: Points = np.zeros((0, 2))
-        self.share = 1.0
-
-    def add(self, east: NDArray[np.float64], north: NDArray[np.float64]) -> None:
-        kept = self._random.random(len(east)) < self.share
-        self.points = np.concatenate([self.points, np.column_stack([east[kept], north[kept]])])
-        while len(self.points) > self._limit:
-            self.points = self.points[self._random.random(len(self.points)) < 0.5]
-            self.share /= 2
-
-
 def draw_map(contacts: Sample, pings: Sample, geographic: bool, radius: float) -> Map:
     """Draw the area that holds the contacts, leaving out the farthest 1% along each axis."""
-    middle = np.quantile(contacts.points, 0.5, axis=0, method="nearest")
-    starts, tracks = (_metres(each.points, middle, geographic) for each in (contacts, pings))
+    places = contacts.points
+    middle = np.quantile(places, 0.5, axis=0, method="nearest")
+    starts, tracks = (_metres(each, middle, geographic) for each in (places, pings.points))
     low = np.quantile(starts, 0.005, axis=0, method="lower")
     high = np.quantile(starts, 0.995, axis=0, method="higher")
     size = np.array([WIDTH, HEIGHT])
@@ -58,7 +43,7 @@ def draw_map(contacts: Sample, pings: Sample, geographic: bool, radius: float) -
     bar = round_step(per_pixel * 70)
     return Map(
         "".join(f"M{x} {y}h0" for x, y in dots.tolist()),
-        _spots(starts[shown], contacts.points[shown], contacts.share, geographic),
+        _spots(starts[shown], places[shown], contacts.share, geographic),
         (bar / per_pixel, f"{bar / 1000:g} km" if bar >= 1000 else f"{bar:g} m"),
         _named(middle, geographic),
         round((~shown).sum() / contacts.share),

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from tidewalk.errors import InputError
+from tidewalk.files.locations import Location
 from tidewalk.files.words import counted
 from tidewalk.files.write.geojson import GeoJsonFile
 from tidewalk.files.write.graphml import GraphMlFile
@@ -28,7 +28,7 @@ class NetworkFiles:
     def __init__(
         self,
         outputs: Outputs,
-        folder: Path,
+        folder: Location,
         suffix: str,
         options: SpaceOptions,
         *,

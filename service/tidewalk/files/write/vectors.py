@@ -7,12 +7,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidewalk.errors import InputError
+from tidewalk.files.locations import Location
 
 _UNWRITTEN = {".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".json", ".npy", ".npz", ".kv"}
 _UNWRITTEN |= {".pq", ".jsonl", ".xlsx"}
 
 
-def check_vector_path(path: Path, as_of: bool) -> None:
+def check_vector_path(path: Location, as_of: bool) -> None:
     if as_of and path.suffix.lower() != ".parquet":
         raise InputError("only Parquet can hold the snapshots of --every; name the file .parquet")
     if path.suffix.lower() in _UNWRITTEN:

@@ -48,8 +48,11 @@ class Details:
         self._radius = radius
         self._cells, self._count = pair_table.table_of(np.zeros(0, _CELL)), 0
 
-    def apply(self, contacts: Array, verdicts: Array, spans: Array, geographic: bool) -> Array:
-        """The starts and ends of one lot as `DETAILED_CONTACT`, given that lot's spans."""
+    def apply(self, contacts: Array, verdicts: Array, spans: Array) -> Array:
+        """The starts and ends of one lot as `DETAILED_CONTACT`, given that lot's spans.
+
+        `min_distance` is still a squared chord, for `in_metres`.
+        """
         starts = int(np.count_nonzero(contacts["end"] == np.inf))
         if 2 * (self._count + starts) > len(self._cells):
             self._cells = pair_table.table_of(pair_table.entries_of(self._cells), starts)
@@ -58,8 +61,6 @@ class Details:
         _open_and_close(self._cells, contacts, self._radius**2, rows)
         _credit_spans(self._cells, spans, contacts, rows)
         _write_details(self._cells, contacts, rows, detailed)
-        if geographic:
-            detailed["min_distance"] = geodesy.arc(detailed["min_distance"])
         detailed["ended_by"] = _CAUSES.take(verdicts)
         return detailed
 
@@ -84,6 +85,13 @@ class Details:
         )
         agree = all(np.array_equal(own[field], others[field]) for field in key)
         stored.check(agree, "contacts.details disagrees with the open contacts")
+
+
+def in_metres(detailed: Array, geographic: bool) -> Array:
+    """Turn each `min_distance` from a squared chord into metres, in place."""
+    chords = np.sqrt(detailed["min_distance"])
+    detailed["min_distance"] = geodesy.arc(chords) if geographic else chords
+    return detailed
 
 
 @inner_kernel
@@ -175,7 +183,7 @@ def _write_details(cells: Array, contacts: Array, rows: Array, detailed: Array) 
         out["start"], out["end"] = contact["start"], contact["end"]
         out["x"], out["y"], out["z"] = contact["x"], contact["y"], contact["z"]
         out["a"], out["b"] = contact["a"], contact["b"]
-        out["min_distance"] = np.sqrt(row["squared"]) if ends else np.nan
+        out["min_distance"] = row["squared"] if ends else np.nan
         out["closest_time"] = row["closest_time"] if ends else np.nan
         in_order = contact["a"] < contact["b"]
         out["label_a"] = row["label_low"] if in_order else row["label_high"]

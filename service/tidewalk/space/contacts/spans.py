@@ -97,5 +97,7 @@ def _measure(
 def _level_squared(gap: Points, pairs: SegmentPairs) -> Lanes:
     """The squared gap without its height, since a chord runs below the Earth's surface."""
     one, other = pairs.one, pairs.other
-    up = one.origin.plus(one.target).plus(other.origin.plus(other.target))
+    # Where a hold leads depends on whether a watermark has cut it, so that must play no part.
+    own, its = (each.origin.where(each.are(HELD), each.target) for each in (one, other))
+    up = one.origin.plus(own).plus(other.origin.plus(its))
     return (gap.dot(gap) - gap.dot(up) * gap.dot(up) / up.dot(up)).at_least(0)

@@ -8,7 +8,7 @@ import numpy as np
 from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.crowds import CrowdError, TooManyContacts, points_at
-from tidewalk.space.contacts.details import Details
+from tidewalk.space.contacts.details import Details, in_metres
 from tidewalk.space.contacts.history import History
 from tidewalk.space.contacts.join import Join
 from tidewalk.space.contacts.open_contacts import OpenContacts
@@ -68,7 +68,7 @@ class Contacts:
         with_starts = self._events or self._details is not None
         contacts, verdicts, changes = self._open.apply(signals, sort_keys, with_starts)
         if self._details:
-            contacts = self._details.apply(contacts, verdicts, spans, geographic)
+            contacts = self._detailed(self._details, contacts, verdicts, spans, geographic)
         if self._options.min_duration is not None:
             rows["detailed_contacts"].append(contacts)
             rows["spans"].append(copied(spans))
@@ -78,6 +78,11 @@ class Contacts:
         if self._events and len(contacts):
             rows["contact_changes"].append(contacts)
         return changes
+
+    def _detailed(
+        self, details: Details, contacts: Array, verdicts: Array, spans: Array, geographic: bool
+    ) -> Array:
+        return in_metres(details.apply(contacts, verdicts, spans), geographic)
 
     def advance(self, frontier: float, now: float) -> None:
         """Note that no segment will start before `frontier`, and age the history to `now`."""

@@ -115,7 +115,7 @@ class Rules:
         lines = [f"no ping has had a value for {name!r}; check that name" for name in empty]
         lines += [
             f"{count:,} values of {name!r} are not numbers, so `where` took them as blank"
-            for name, count in self._unreadable.items()
+            for name, count in sorted(self._unreadable.items())
             if count
         ]
         if unlabelled and not empty:
@@ -133,6 +133,18 @@ class Rules:
             order = "; GeoJSON has the longitude first" * (geographic and "include" in self._zones)
             lines.append(f"the rules have left out all {judged:,} pings{order}")
         return lines
+
+    def tallies(self) -> tuple[Counter[str], ...]:
+        """Copies of the counts from which `advice` is given."""
+        filled = Counter(name for name, filled in self._filled.items() if filled)
+        return self._counts.copy(), self._unreadable.copy(), filled
+
+    def add_tallies(self, tallies: Sequence[Counter[str]]) -> None:
+        """Count the pings too that the same rules have judged elsewhere."""
+        counts, unreadable, filled = tallies
+        self._counts += counts
+        self._unreadable += unreadable
+        self._filled |= dict.fromkeys(filled, True)
 
     def state(self) -> State:
         meta = {

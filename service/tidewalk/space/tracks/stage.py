@@ -234,6 +234,10 @@ class Tracks:
         """The 90th percentile of the gaps between pings, if max_gap bridges too few of them."""
         return self._motion.gaps.usual_if_too_long(self._motion.total("bridged"))
 
+    def gap_counts(self) -> tuple[int, Array]:
+        """How many gaps were bridged, and the counts of the others by their length."""
+        return self._motion.total("bridged"), self._motion.gaps.tallies.by_length.copy()
+
     def unbridged(self) -> tuple[Array, Array]:
         """The objects whose every gap was too long, with their `gaps.OBJECT_GAPS`."""
         slots = self._motion.unbridged_slots()

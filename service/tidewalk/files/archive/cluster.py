@@ -1,0 +1,195 @@
+"""Starts or reaches a Dask cluster, and runs functions on its workers."""
+
+import logging
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tidewalk.core.fingerprint import fingerprint
+from tidewalk.errors import InputError, TidewalkError
+from tidewalk.files.progress import progress
+
+CONNECT_SECONDS = 10
+_TASKS_A_THREAD = 4  # so many may be ahead of the one whose result is awaited
+_LOCAL_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    # Dask has glibc give back freed memory at once, which the next batch must then get again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def build() -> str:
+    """The version, and a hash of all the code that decides what a worker finds."""
+    code = fingerprint(Path(__file__).with_name("recording.py"))
+    return f"{metadata.version('tidewalk')} ({code[:8]})"
+
+
+class Workers:
+    def __init__(self, client: Any) -> None:
+        self._client, self._build, self._enter = client, build(), _entry_point()
+
+    @property
+    def threads(self) -> int:
+        return sum(self._client.nthreads().values())
+
+    def map(
+        self, label: str, function: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> Iterator[Result]:
+        """Yield the result of each task, in order. Dask runs a task again if its worker dies."""
+        run, sent = uuid.uuid4().hex, 0
+        waiting: deque[Any] = deque()
+        with progress(label) as report, _explaining():
+            for done in range(len(tasks)):
+                ahead = _TASKS_A_THREAD * max(self.threads, 1)
+                while sent < min(done + ahead, len(tasks)):
+                    call = self._build, pickle.dumps((function, tasks[sent]))
+                    key = f"tidewalk-{function.__name__}-{run}-{sent}"
+                    waiting.append(self._client.submit(self._enter, *call, key=key, priority=-sent))
+                    sent += 1
+                yield _unpacked("a worker", waiting.popleft().result())
+                report((done + 1) / len(tasks))
+
+    def check_each(self, function: Callable[[Task], None], task: Task) -> None:
+        """Call a function on every worker there is now, and raise the first error."""
+        call = self._build, pickle.dumps((function, task))
+        with _explaining():
+            answers = self._client.run(self._enter, *call, on_error="return")
+        for address, answer in sorted(answers.items()):
+            if not isinstance(answer, OSError):  # one that has just died is no obstacle
+                _unpacked(f"the worker {address}", answer)
+
+
+def _entry_point() -> Callable[[str, bytes], tuple[str, Any]]:
+    """A nested function is sent as its code, so it runs where tidewalk is missing or is another.
+
+    For the same reason a call stays bytes until then, and the scheduler needs no tidewalk.
+    """
+
+    def enter(wanted: str, call: bytes) -> tuple[str, Any]:
+        import pickle
+        from importlib import import_module, metadata
+
+        try:
+            own = import_module("tidewalk.files.archive.cluster").build()
+        except ImportError:
+            own = next((each.version for each in metadata.distributions(name="tidewalk")), None)
+        if own != wanted:
+            has = f"tidewalk {own}" if own else "no tidewalk"
+            return "unfit", f"has {has}, and this command is {wanted}; install that on all workers"
+        errors, scratch = map(import_module, ("tidewalk.errors", "tidewalk.files.archive.scratch"))
+        try:
+            function, task = pickle.loads(call)
+            return "done", pickle.dumps(function(task))
+        except scratch.UnseenError as error:
+            return "unfit", str(error)
+        except (errors.TidewalkError, OSError) as error:
+            return "failed", str(error)
+
+    return enter
+
+
+def _unpacked(worker: str, answer: tuple[str, Any] | Exception) -> Any:
+    if isinstance(answer, Exception):
+        raise InputError(f"{worker} cannot run tidewalk: {answer}") from answer
+    outcome, value = answer
+    if outcome != "done":
+        raise InputError(f"{worker} {value}" if outcome == "unfit" else value)
+    return pickle.loads(value)
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise TidewalkError(
+            f"{error.allowed_failures + 1} workers in a row died on one task; their logs say why, "
+            "and too little memory is the usual cause"
+        ) from error
+    except (CancelledError, ClosedClientError, OSError) as error:
+        raise TidewalkError(f"lost the scheduler: {str(error).splitlines()[0]}") from error
+
+
+def worker_folder() -> str | None:
+    """Where a task keeps its temporary files. Dask clears it after a worker that was killed."""
+    from distributed import get_worker
+
+    try:
+        return str(get_worker().local_directory)
+    except ValueError:
+        return None
+
+
+@contextmanager
+def connect(count: int | None, scheduler: str | None) -> Iterator[Workers]:
+    """Start so many workers on this machine, or else use those of a scheduler."""
+    try:
+        import dask
+        from distributed import Client
+    except ImportError as error:
+        raise InputError(
+            "--workers and --scheduler need an extra: pip install 'tidewalk[dask]'"
+        ) from error
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        stack.enter_context(_ending_tidily())
+        if count:
+            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+        target = stack.enter_context(_local_cluster(count)) if count else scheduler
+        try:
+            client = Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {cause}") from error
+        yield Workers(stack.enter_context(client))
+
+
+@contextmanager
+def _local_cluster(count: int) -> Iterator[Any]:
+    from distributed import LocalCluster
+
+    with (
+        tempfile.TemporaryDirectory(prefix="tidewalk-", ignore_cleanup_errors=True) as folder,
+        LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            local_directory=folder,
+            silence_logs=logging.CRITICAL,
+            env={"POLARS_MAX_THREADS": str(max((os.cpu_count() or 1) // count, 1))},
+        ) as cluster,
+    ):
+        yield cluster
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """Batch systems end a job with SIGTERM, which would leave its scratch data behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)

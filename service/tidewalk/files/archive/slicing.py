@@ -1,0 +1,125 @@
+"""Cuts sorted runs of pings into slices of time, and is the tasks that work on one slice."""
+
+import io
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tidewalk.errors import InputError
+from tidewalk.files.archive.scratch import Scratch
+from tidewalk.files.joining import run_through
+from tidewalk.files.read.external_sort import OrderedRows, Page, Place, merged
+from tidewalk.files.read.rhythms import Stretch
+from tidewalk.space.options import SpaceOptions
+from tidewalk.space.slices.join import Leg, Slice, SliceJoin, Summary
+
+MOST_PINGS, FEWEST_PINGS = 4_000_000, 100_000  # in a slice, unless its overlap asks for more
+_OVERLAPS = 16  # a slice should be so many times its overlap
+
+
+class SortedPings(NamedTuple):
+    """The pings of one slice of time, which these pages hold among others."""
+
+    period: Slice
+    pages: list[Page]
+    scratch: Scratch
+    text_ids: bool
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        for rows in merged(self.pages, self.scratch, "time", self.period):
+            yield rows.cast({"id": pl.String if self.text_ids else pl.Int64})
+
+
+class Pages:
+    """Knows from the pages of some runs how their pings are spread over time."""
+
+    def __init__(self, runs: Iterable[list[Page]]) -> None:
+        self._pages = sorted(page for run in runs for page in run)
+        spans = np.array([(page.first[0], page.last, page.rows) for page in self._pages])
+        self._first, self._last, rows = spans.T
+        # Half a page's pings count at either end of it.
+        times = np.concatenate([self._first, self._last])
+        order = np.argsort(times, kind="stable")
+        self._times, self._before = times[order], np.cumsum(np.tile(rows / 2, 2)[order])
+
+    def depth(self) -> int:
+        """The most pages that a merge must hold at once."""
+        ended = np.searchsorted(np.sort(self._last), self._first, "right")
+        return int((np.arange(1, len(self._pages) + 1) - ended).max())
+
+    def overlapping(self, period: Slice) -> list[Page]:
+        found = np.flatnonzero((self._first < period.end) & (period.start <= self._last))
+        return [self._pages[index] for index in found]
+
+    def slices(self, threads: int, max_gap: float = 0) -> list[Slice]:
+        return [*map(Slice._make, pairwise([-math.inf, *self.cuts(threads, max_gap), math.inf]))]
+
+    def cuts(self, threads: int, max_gap: float) -> list[float]:
+        """Times that give each thread several slices, unless these would mostly be overlap."""
+        total, (back, forth) = self._before[-1], Slice(0, 0).widened(max_gap)
+        since, until = (
+            np.interp(self._times + s, self._times, self._before) for s in (back, forth)
+        )
+        overlap = float(np.median(until - since)) if max_gap else 0
+        size = min(total / (4 * threads), MOST_PINGS)
+        size = max(size, min(_OVERLAPS * overlap, total / threads), overlap, FEWEST_PINGS)
+        counts = np.linspace(0, total, math.ceil(total / size) + 1)[1:-1]
+        times: list[float] = np.unique(np.interp(counts, self._before, self._times)).tolist()
+        return times
+
+
+def merge_slice(pings: SortedPings) -> list[Page]:
+    """Write the pings of many runs again as one."""
+    rows = OrderedRows("time", store=pings.scratch)
+    for batch in pings.batches():
+        rows.add(batch)
+    return [page for run in rows.runs() for page in run]
+
+
+def measure_slice(pings: SortedPings) -> Stretch | None:
+    return Stretch.joined(map(Stretch.of, pings.batches()))
+
+
+class Joining(NamedTuple):
+    period: Slice
+    pings: SortedPings  # of the widened period
+    options: SpaceOptions
+
+
+def join_slice(task: Joining) -> tuple[Summary, list[list[Place]]]:
+    """Return a slice's summary, and where each of its legs has been saved."""
+    legs: list[list[Place]] = []
+
+    def deliver(leg: Leg) -> None:
+        legs.append(task.pings.scratch.save(map(_as_bytes, leg)))
+
+    def refuse(_batch: pl.DataFrame, _rows: list[int], reasons: list[str]) -> None:
+        raise InputError(f"a worker rejects what another took ({reasons[0]}); check their clocks")
+
+    space = SliceJoin(task.options, task.period, deliver)
+    for _ in run_through(space, _divided(task.pings.batches(), task.period), refuse):
+        pass
+    return space.summary(), legs
+
+
+def taken_legs(scratch: Scratch, legs: list[list[Place]]) -> Iterator[Leg]:
+    for places in legs:
+        changes, contacts, frontier = (np.load(io.BytesIO(data)) for data in scratch.load(places))
+        scratch.remove(places[0].file)
+        yield Leg(changes, contacts, float(frontier))
+
+
+def _as_bytes(values: Any) -> bytes:
+    np.save(file := io.BytesIO(), values, allow_pickle=False)
+    return file.getvalue()
+
+
+def _divided(batches: Iterable[pl.DataFrame], times: Sequence[float]) -> Iterator[pl.DataFrame]:
+    """The same pings, in batches of which none reaches across one of these times."""
+    for batch in batches:
+        rows = [0, *batch["time"].search_sorted(pl.Series(times), "left"), len(batch)]
+        yield from (batch[first:last] for first, last in pairwise(rows) if first < last)

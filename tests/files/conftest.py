@@ -1,4 +1,8 @@
 import gzip
+import pickle
+import shutil
+from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,11 +11,15 @@ import pytest
 from click.testing import CliRunner
 
 from tidewalk.cli.main import main
+from tidewalk.files.archive import cluster, reading, recording, slicing
+from tidewalk.files.read import external_sort, text
 from tidewalk.files.read.contact_lists import ContactList
 from tidewalk.files.read.edges import Edges
 from tidewalk.files.read.options import ReadOptions
 from tidewalk.files.read.pings import Pings
 from tidewalk.files.read.reader import Reader
+
+from .archives import written
 
 
 @pytest.fixture(autouse=True)
@@ -64,3 +72,49 @@ def run():
         return result.output
 
     return run
+
+
+@pytest.fixture
+def outcome(run):
+    """Runs `contacts` into an empty folder, and gives what it printed and what it wrote."""
+
+    def outcome(*arguments, fails=False):
+        shutil.rmtree("out", ignore_errors=True)
+        said = run("contacts", *arguments, "--radius", 50, "--out", "out", fails=fails)
+        assert not [*Path().rglob(".tidewalk-*")]
+        assert Path("out").exists() != fails
+        return {"said": said} | ({} if fails else written("out"))
+
+    return outcome
+
+
+@pytest.fixture
+def small_tasks(monkeypatch):
+    """Divides even tiny files into parts, runs and slices."""
+    for module, sizes in {
+        reading: {"FEWEST_BYTES": 2500, "MOST_BYTES": 2500, "FEWEST_PART_BYTES": 2500},
+        slicing: {"FEWEST_PINGS": 50, "_OVERLAPS": 1},
+        recording: {"MOST_RUNS": 3},
+    }.items():
+        for name, size in sizes.items():
+            monkeypatch.setattr(module, name, size)
+    monkeypatch.setattr(reading, "_OPENING_BYTES", 100)
+
+
+@pytest.fixture
+def inline_workers(monkeypatch, small_tasks):
+    """Runs the workers' tasks in this process, which is quick and lets limits be lowered."""
+
+    def call(function, task):
+        return pickle.loads(pickle.dumps(function(pickle.loads(pickle.dumps(task)))))
+
+    def each(_label, function, tasks):
+        workers.tasks[function.__name__] += len(tasks)
+        return (call(function, task) for task in tasks)
+
+    workers = SimpleNamespace(threads=2, map=each, check_each=call, tasks=Counter())
+    monkeypatch.setattr(cluster, "connect", lambda *_: nullcontext(workers))
+    monkeypatch.setattr(reading, "worker_folder", lambda: None)
+    monkeypatch.setattr(text, "QUOTED_LINES", 4)
+    monkeypatch.setattr(external_sort, "PAGE_ROWS", 32)
+    return workers

@@ -22,8 +22,13 @@ from tidewalk.files.progress import progress
 
 CONNECT_SECONDS = 10
 _TASKS_A_THREAD = 4  # so many may be ahead of the one whose result is awaited
-_LOCAL_SETTINGS = {
+_LOCAL_SETTINGS: dict[str, Any] = {
+    # Dask always starts its web servers. With these they have no pages.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # Nobody sees what these would measure.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
     # Dask has glibc give back freed memory at once, which the next batch must then get again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
@@ -141,7 +146,6 @@ def worker_folder() -> str | None:
 def connect(count: int | None, scheduler: str | None) -> Iterator[Workers]:
     """Start so many workers on this machine, or else use those of a scheduler."""
     try:
-        import dask
         from distributed import Client
     except ImportError as error:
         raise InputError(
@@ -150,8 +154,6 @@ def connect(count: int | None, scheduler: str | None) -> Iterator[Workers]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         stack.enter_context(_ending_tidily())
-        if count:
-            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
         target = stack.enter_context(_local_cluster(count)) if count else scheduler
         try:
             client = Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -163,10 +165,12 @@ def connect(count: int | None, scheduler: str | None) -> Iterator[Workers]:
 
 @contextmanager
 def _local_cluster(count: int) -> Iterator[Any]:
+    import dask
     from distributed import LocalCluster
 
     with (
         tempfile.TemporaryDirectory(prefix="tidewalk-", ignore_cleanup_errors=True) as folder,
+        dask.config.set(_LOCAL_SETTINGS | {"temporary-directory": folder}),
         LocalCluster(
             n_workers=count,
             threads_per_worker=1,
@@ -174,7 +178,6 @@ def _local_cluster(count: int) -> Iterator[Any]:
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             memory_limit=0,
-            local_directory=folder,
             silence_logs=logging.CRITICAL,
             env={"POLARS_MAX_THREADS": str(max((os.cpu_count() or 1) // count, 1))},
         ) as cluster,

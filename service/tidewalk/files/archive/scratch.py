@@ -38,16 +38,18 @@ class Scratch(NamedTuple):
         return places
 
     def load(self, places: list[Place]) -> list[bytes]:
-        paths = [self._path(place.file) for place in places]
-        starts, ends = [p.offset for p in places], [p.offset + p.size for p in places]
+        filled = [place for place in places if place.size]  # S3 has no empty ranges
+        paths = [self._path(place.file) for place in filled]
+        starts, ends = [p.offset for p in filled], [p.offset + p.size for p in filled]
         with reaching(self.folder):
             contents = store_of(self.folder).cat_ranges(paths, starts, ends, on_error="raise")
-            for content, place in zip(contents, places, strict=True):
+            for content, place in zip(contents, filled, strict=True):
                 if isinstance(content, Exception):
                     raise content
                 if len(content) != place.size:
                     raise OSError(f"{place.file} has been cut short")
-        return list(contents)
+        found = dict(zip(filled, contents, strict=True))
+        return [found.get(place, b"") for place in places]
 
     def remove(self, name: str) -> None:
         with reaching(self.folder), suppress(FileNotFoundError):

@@ -1,10 +1,9 @@
 """Cuts sorted runs of pings into slices of time, and is the tasks that work on one slice."""
 
-import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,8 @@ from tidewalk.files.joining import run_through
 from tidewalk.files.read.external_sort import OrderedRows, Page, Place, merged
 from tidewalk.files.read.rhythms import Stretch
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.slices.join import Leg, Slice, SliceJoin, Summary
+from tidewalk.space.slices.join import Leg, Slice, SliceJoin, Summary, contact_type
+from tidewalk.space.sweep.changes import CHANGE
 
 MOST_PINGS, FEWEST_PINGS = 4_000_000, 100_000  # in a slice, unless its overlap asks for more
 _OVERLAPS = 16  # a slice should be so many times its overlap
@@ -67,7 +67,7 @@ class Pages:
         overlap = float(np.median(until - since)) if max_gap else 0
         size = min(total / (4 * threads), MOST_PINGS)
         size = max(size, min(_OVERLAPS * overlap, total / threads), overlap, FEWEST_PINGS)
-        counts = np.linspace(0, total, math.ceil(total / size) + 1)[1:-1]
+        counts = np.linspace(0, total, round(total / size) + 1)[1:-1]
         times: list[float] = np.unique(np.interp(counts, self._before, self._times)).tolist()
         return times
 
@@ -90,12 +90,23 @@ class Joining(NamedTuple):
     options: SpaceOptions
 
 
-def join_slice(task: Joining) -> tuple[Summary, list[list[Place]]]:
-    """Return a slice's summary, and where each of its legs has been saved."""
-    legs: list[list[Place]] = []
+class SavedLeg(NamedTuple):
+    places: list[Place]  # of its changes and its contacts
+    frontier: float
+
+    def taken(self, scratch: Scratch, options: SpaceOptions) -> Leg:
+        changes, contacts = scratch.load(self.places)
+        scratch.remove(self.places[0].file)
+        records = np.frombuffer(changes, CHANGE), np.frombuffer(contacts, contact_type(options))
+        return Leg(*records, self.frontier)
+
+
+def join_slice(task: Joining) -> tuple[Summary, list[SavedLeg]]:
+    legs: list[SavedLeg] = []
 
     def deliver(leg: Leg) -> None:
-        legs.append(task.pings.scratch.save(map(_as_bytes, leg)))
+        contents = (records.view(np.uint8).tobytes() for records in (leg.changes, leg.contacts))
+        legs.append(SavedLeg(task.pings.scratch.save(contents), leg.frontier))
 
     def refuse(_batch: pl.DataFrame, _rows: list[int], reasons: list[str]) -> None:
         raise InputError(f"a worker rejects what another took ({reasons[0]}); check their clocks")
@@ -104,18 +115,6 @@ def join_slice(task: Joining) -> tuple[Summary, list[list[Place]]]:
     for _ in run_through(space, _divided(task.pings.batches(), task.period), refuse):
         pass
     return space.summary(), legs
-
-
-def taken_legs(scratch: Scratch, legs: list[list[Place]]) -> Iterator[Leg]:
-    for places in legs:
-        changes, contacts, frontier = (np.load(io.BytesIO(data)) for data in scratch.load(places))
-        scratch.remove(places[0].file)
-        yield Leg(changes, contacts, float(frontier))
-
-
-def _as_bytes(values: Any) -> bytes:
-    np.save(file := io.BytesIO(), values, allow_pickle=False)
-    return file.getvalue()
 
 
 def _divided(batches: Iterable[pl.DataFrame], times: Sequence[float]) -> Iterator[pl.DataFrame]:

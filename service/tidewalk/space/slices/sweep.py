@@ -16,7 +16,7 @@ from tidewalk.space.losses import Loss, Losses
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.pairs.stage import Pairs
-from tidewalk.space.records import Rows, ended, is_among, pair_keys
+from tidewalk.space.records import Rows, copied, ended, is_among, pair_keys
 from tidewalk.space.rules.stage import Rules
 from tidewalk.space.rules.values import as_series
 from tidewalk.space.slices.census import JoinedCensus
@@ -133,7 +133,7 @@ class SliceSweep:
 
 
 def _renumbered(records: Array, slots: Array, labels: Array | None = None) -> Array:
-    records = records if records.flags.writeable else records.copy()
+    records = copied(records)
     for field in "ab":
         records[field] = slots.take(records[field])
     if labels is not None:

@@ -7,7 +7,7 @@ import pytest
 from tidewalk import ProximityNetwork
 from tidewalk.core import lists as pooled
 from tidewalk.core.centrality import centrality
-from tidewalk.core.state import State, load_state, save_state
+from tidewalk.core.state import State, load_state, pack_in_place, save_state, unpack
 from tidewalk.errors import InputError, LimitError
 
 
@@ -74,3 +74,15 @@ def test_a_duration_is_seconds_or_text(given, seconds):
 def test_a_wrong_duration_is_refused_by_name(given):
     with pytest.raises(InputError, match=r"^max_gap: "):
         ProximityNetwork(radius=1, max_gap=given)
+
+
+def test_a_state_packed_in_place_unpacks_whole_and_its_large_arrays_are_not_copied():
+    large = np.arange(600_000, dtype=np.float32).reshape(-1, 6)
+    arrays = {"large": large, "strided": large[:, :4], "empty": large[:0], "one": np.array(7)}
+    arrays["records"] = np.ones(3, np.dtype([("slot", "i1"), ("place", "f8", (3,))], align=True))
+    buffers = pack_in_place(State({"kind": "test"}, arrays))
+    assert any(np.shares_memory(np.frombuffer(each, np.uint8), large) for each in buffers)
+    unpacked = unpack(b"".join(buffers))
+    assert (unpacked.meta, unpacked.arrays.keys()) == ({"kind": "test"}, arrays.keys())
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(unpacked.arrays[name], array, strict=True)

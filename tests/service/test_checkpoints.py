@@ -6,7 +6,7 @@ import redis
 
 from scripts import brokers
 from tidewalk import EvolvingGraph
-from tidewalk.core.state import State
+from tidewalk.core.state import LiveArray, State
 from tidewalk.errors import Halt
 from tidewalk.storage.journal import Place
 from tidewalk.storage.redis import delta, writer
@@ -335,3 +335,18 @@ def test_a_later_format_is_refused_by_name(client, checkpoints):
     client.set(HEAD, json.dumps({"format": 3, "kept": []}))
     with pytest.raises(Halt, match="format 3; upgrade"):
         save(checkpoints, 1)
+
+
+@pytest.mark.parametrize("earlier_saves", [0, 1])
+def test_a_live_array_may_change_during_a_save(client, checkpoints, interrupt, earlier_saves):
+    content = np.zeros(3 * CHUNK_BYTES + 1, np.uint8)
+    live = State({}, {"live": content.view(LiveArray)})
+    for _ in range(earlier_saves):
+        assert checkpoints.save(live, Place())
+    content[::CHUNK_BYTES] = 1
+    interrupt(lambda: content[::5000].fill(2))
+    assert checkpoints.save(live, Place())
+    mixed = recovered(client)[1].arrays["live"]
+    assert (mixed[0], mixed[190_000]) == (1, 2)
+    assert checkpoints.save(live, Place())
+    assert_same(recovered(client)[1], State({}, {"live": content}))

@@ -8,9 +8,19 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from tidewalk.errors import InputError
+
+_LONG_WRITE_BYTES = 2**20
+
+
+class LiveArray(np.ndarray[Any, Any]):
+    """Marks an array of a state that its engine goes on writing, to spare a copy.
+
+    Any mix of its earlier and later values makes a sound state, if the arrays are read in order.
+    """
 
 
 class State(NamedTuple):
@@ -36,15 +46,44 @@ class State(NamedTuple):
         return InputError(f"this saved {self.meta.get('kind', 'state')} is damaged: {fault}")
 
 
+def _members(state: State) -> dict[str, Any]:
+    return {"meta": np.frombuffer(json.dumps(state.meta).encode(), np.uint8), **state.arrays}
+
+
 def _write(state: State, file: IO[bytes]) -> None:
-    meta = np.frombuffer(json.dumps(state.meta).encode(), np.uint8)
-    np.savez(file, allow_pickle=False, meta=meta, **state.arrays)
+    np.savez(file, allow_pickle=False, **_members(state))
 
 
 def pack(state: State) -> bytes:
     file = io.BytesIO()
     _write(state, file)
     return file.getvalue()
+
+
+class _Buffers(io.RawIOBase):
+    """A file that joins short writes, and keeps a long one without copying it."""
+
+    def __init__(self) -> None:
+        self.buffers: list[Any] = [bytearray()]
+
+    def write(self, data: Any) -> int:
+        if len(data) < _LONG_WRITE_BYTES:
+            self.buffers[-1] += data
+        else:
+            self.buffers += [data, bytearray()]
+        return len(data)
+
+
+def pack_in_place(state: State) -> list[Any]:
+    """Return buffers that `unpack` reads once joined. No array may change while they are in use."""
+    file = _Buffers()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, given in _members(state).items():
+            array = np.asarray(given, order="C")
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array_header_2_0(member, npy.header_data_from_array_1_0(array))
+                member.write(array.reshape(-1).view(np.uint8).data)
+    return file.buffers
 
 
 def unpack(packed: bytes) -> State:

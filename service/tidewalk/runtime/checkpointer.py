@@ -8,7 +8,7 @@ from collections.abc import Callable
 from aiokafka.errors import KafkaError
 
 from tidewalk.core.clock import Clock
-from tidewalk.core.state import State, pack
+from tidewalk.core.state import State, pack_in_place
 from tidewalk.runtime.recovery import InThread, Recovered
 from tidewalk.settings import topic_name
 from tidewalk.storage.journal import Journal, Place
@@ -72,7 +72,7 @@ class Checkpointer:
         state = await self._in_thread(self._processor.state)
         # Once the journal is trimmed Redis would hold the only copy, so a base goes in first.
         if place.grown > max(self._kafka.settings.journal_bytes, 2 * place.base_bytes):
-            base = await self._in_thread(lambda: pack(self._processor.base(state)))
+            base = await self._in_thread(lambda: pack_in_place(self._processor.base(state)))
             base_offset = await self._journal.append("base", base)
         saving = self._save(state, self._journal.place, base_offset, started)
         self._saving = asyncio.create_task(saving)

@@ -254,7 +254,7 @@ class Processor(ABC):
     # Storing and recovering.
 
     def state(self) -> State:
-        """Return a copy of everything, which the engine's `from_state` can read as it is."""
+        """Return everything, for the engine's `from_state`. All but a `LiveArray` is a copy."""
         assert self.position
         self.require_memory(self.size)
         engine, own = self._engine_state(), self._own_state()

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from tidewalk.core.shards import Shard
-from tidewalk.core.state import pack
+from tidewalk.core.state import pack_in_place
 from tidewalk.runtime.checkpointer import Checkpointer
 from tidewalk.runtime.context import WorkerContext
 from tidewalk.runtime.formats import prefix_header
@@ -49,7 +49,7 @@ async def take_over(
         if processor.starts_with_state:
             # Once this base is committed, no worker needs the file that the state came from.
             processor.position = position
-            base = await in_thread(lambda: pack(processor.base(processor.state())))
+            base = await in_thread(lambda: pack_in_place(processor.base(processor.state())))
             await journal.append("base", base)
         reader = InputReader(kafka, consumer, shard, position, clock)
         checkpointer = Checkpointer(

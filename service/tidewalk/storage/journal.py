@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator, Iterable
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -59,27 +60,35 @@ class Journal:
 
     async def claim(self) -> int:
         """Mark the journal's end, and return its offset. What lies before it is settled."""
-        return (await self._publisher.commit([self._parts("claim", 0, b"")]))["journal"][0]
+        return (await self._publisher.commit(self._parts("claim", 0, [b""])))["journal"][0]
 
-    async def append(self, kind: Kind, body: bytes, outputs: Iterable[Output] = ()) -> int:
-        """Commit an entry together with its results, and return the offset at which it starts."""
+    async def append(
+        self, kind: Kind, body: bytes | list[Any], outputs: Iterable[Output] = ()
+    ) -> int:
+        """Commit an entry together with its results, and return the offset at which it starts.
+
+        A body may be a list of buffers, which are sent one after another and never joined.
+        """
+        buffers = body if isinstance(body, list) else [body]
         number = 0 if kind == "reset" else self.place.number + 1
-        parts = self._parts(kind, number, body)
-        start = (await self._publisher.commit([parts, *outputs]))["journal"][0]
-        last = start + len(parts.values) - 1
-        self.place = self.place.after(kind, self._owner, number, last, len(body))
+        parts = self._parts(kind, number, buffers)
+        start = (await self._publisher.commit([*parts, *outputs]))["journal"][0]
+        last = start + sum(each.rows for each in parts) - 1
+        self.place = self.place.after(kind, self._owner, number, last, sum(map(len, buffers)))
         return start
 
-    def _parts(self, kind: Kind, number: int, body: bytes) -> Messages:
+    def _parts(self, kind: Kind, number: int, buffers: list[Any]) -> list[Messages]:
         size = min(PART_BYTES, max(self._publisher.room("journal") - _KEY_BYTES, _KEY_BYTES))
-        starts = np.arange(0, len(body) or 1, size)
-        values = ByteStrings(as_array(body), starts, np.minimum(len(body) - starts, size))
+        columns = [_cut(buffer, size) for buffer in buffers]
         label = {"format": FORMAT, "kind": kind, "owner": self._owner, "number": number}
-        keys = [
-            orjson.dumps(label | {"part": part, "parts": len(values)})
-            for part in range(len(values))
-        ]
-        return Messages("journal", keys, values)
+        count = sum(map(len, columns))
+        keys = (orjson.dumps(label | {"part": part, "parts": count}) for part in range(count))
+        return [Messages("journal", list(islice(keys, len(each))), each) for each in columns]
+
+
+def _cut(buffer: Any, size: int) -> ByteStrings:
+    starts = np.arange(0, len(buffer) or 1, size)
+    return ByteStrings(as_array(buffer), starts, np.minimum(len(buffer) - starts, size))
 
 
 class JournalReader:

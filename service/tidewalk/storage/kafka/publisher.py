@@ -113,6 +113,8 @@ def _runs(outputs: list[Output]) -> Iterator[list[Messages]]:
             for part in output.parts():
                 yield [*run, part]
                 run = []
+        elif output.suffix == "journal":  # joining the buffers of a base would copy a whole state
+            yield [output]
         else:
             run.append(output)
     if run:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.state import LiveArray
 from tidewalk.storage.redis import layout
 from tidewalk.storage.redis.layout import CHUNK, CatalogEntry, StoredArray
 from tidewalk.storage.redis.pages import (
@@ -56,7 +57,9 @@ class Delta:
             return old._replace(
                 entry=old.entry._replace(dtype=dtype, shape=shape), read_only=source
             )
-        table, earlier = self._write_chunks(name, content, digests, old)
+        table, earlier = self._write_chunks(
+            name, content, digests, old, isinstance(array, LiveArray)
+        )
         packed = table.tobytes()
         self._put(layout.table_field(name, self._version), packed)
         if old:
@@ -65,11 +68,13 @@ class Delta:
         return StoredArray(entry, table, earlier, digests, layout.field_count(table), source)
 
     def _write_chunks(
-        self, name: str, content: Bytes, digests: Digests, old: StoredArray | None
+        self, name: str, content: Bytes, digests: Digests, old: StoredArray | None, is_live: bool
     ) -> tuple[NDArray[Any], dict[int, list[int]]]:
-        """Write each changed chunk whole or as a patch. Returns the new `table` and `earlier`."""
-        sums = chunk_digests(digests)
-        table, earlier, kept = np.zeros(len(sums), CHUNK), {}, 0
+        """Write each changed chunk whole or as a patch. Returns the new `table` and `earlier`.
+
+        Live content may have changed since it was hashed, so `digests` follows what is written.
+        """
+        table, earlier, kept = np.zeros(-(-len(digests) // CHUNK_PAGES), CHUNK), {}, 0
         changed = np.ones(len(digests), np.bool_)
         if old:
             kept = _comparable_chunks(len(old.digests), len(digests))
@@ -84,11 +89,17 @@ class Delta:
         patched = (counts > 0) & (costs <= _patch_limits(len(digests)))
         patched[kept:] = False
         for chunk in np.flatnonzero(counts).tolist():
-            pages_now = as_pages(content[chunk * CHUNK_BYTES : (chunk + 1) * CHUNK_BYTES])
+            part = content[chunk * CHUNK_BYTES : (chunk + 1) * CHUNK_BYTES]
+            span = slice(chunk * CHUNK_PAGES, (chunk + 1) * CHUNK_PAGES)
+            if is_live:
+                latest = page_digests(part := part.copy(), span.start)
+                changed[span] |= latest != digests[span]
+                digests[span] = latest
+            pages_now = as_pages(part)
             field = layout.chunk_field(name, chunk, self._version)
             if old and patched[chunk]:
                 earlier[chunk] = old.versions(chunk)
-                numbers = np.flatnonzero(changed[chunk * CHUNK_PAGES : (chunk + 1) * CHUNK_PAGES])
+                numbers = np.flatnonzero(changed[span])
                 self._put(field, layout.pack_patch(earlier[chunk], numbers, pages_now))
                 continue
             self._put(field, pages_now.reshape(-1).data)
@@ -99,7 +110,7 @@ class Delta:
         written = counts > 0
         table["patches"][written] = np.where(patched, table["patches"] + 1, 0)[written]
         table["patch_cost"][written] = np.where(patched, costs, 0)[written]
-        table["version"][written], table["digest"] = self._version, sums
+        table["version"][written], table["digest"] = self._version, chunk_digests(digests)
         return table, earlier
 
 

@@ -56,6 +56,24 @@ def test_a_build_follows_the_heavy_edges(directed, heavy, light):
     assert share_alike(graph, range(0, 2000, 20), lambda node: node // 100) > 0.95
 
 
+def test_a_build_tells_roles_apart_whose_nodes_never_link_to_each_other():
+    """Of the ten roles, which are the last digit of an id, each even one favours the next."""
+    generator = np.random.default_rng(0)
+    edges = generator.integers(2000, size=(40_000, 2))
+    edges[:16_000] = (
+        edges[:16_000] // 10 * 10 + 2 * generator.integers(5, size=(16_000, 1)) + [0, 1]
+    )
+    graph = built(generator.permutation(edges))
+    assert share_alike(graph, range(0, 2000, 21), lambda node: node % 10) > 0.95
+
+
+def test_a_customer_is_like_the_shops_of_its_own_town():
+    edges = 2 * within_groups(np.random.default_rng(0), 10, 100, 20_000) + [0, 1]
+    graph = built(edges, training=1e-6)
+    customers, shops = (directions(graph, range(side, 2000, 2)) for side in (0, 1))
+    assert np.mean((customers @ shops.T).argmax(axis=1) // 100 == np.arange(1000) // 100) > 0.99
+
+
 def test_a_graph_that_doubles_is_built_anew_in_the_space_that_it_had():
     edges = within_groups(np.random.default_rng(0), 10, 100, 12_000)
     graph = built(np.append(edges[:6000], [[5000, 5001]], axis=0))

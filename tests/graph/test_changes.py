@@ -3,12 +3,15 @@ import math
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 from tests.graph.oracle import PlainGraph, arcs_of, random_events
 from tidewalk import EvolvingGraph
 from tidewalk.errors import InputError, LimitError
 from tidewalk.graph.changes import Changes, Op
+from tidewalk.graph.topology import topology
 
 
 def changes(*rows):
@@ -205,3 +208,27 @@ def test_a_restored_index_is_exact_and_follows_further_changes(route):
         graph = EvolvingGraph.from_state(state)
         assert_index_is_exact(graph)
         np.testing.assert_equal(graph.state(with_index=True).arrays, state.arrays)
+
+
+@pytest.mark.parametrize("kinds", [None, "a,b"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.array,
+        np.ndarray.tolist,
+        lambda edges: [(source, str(target)) for source, target in edges],
+        lambda edges: pl.DataFrame(edges).cast(pl.String),
+        lambda edges: pd.DataFrame(edges, index=range(len(edges), 0, -1)),
+    ],
+)
+def test_a_bulk_load_gives_the_graph_that_any_other_batch_would(monkeypatch, kinds, form):
+    edges, states = np.random.default_rng(0).integers(60, size=(300, 2)), []
+    for rows in (math.inf, 0):
+        monkeypatch.setattr(topology, "_BULK_ROWS", rows)
+        graph = EvolvingGraph(kinds=kinds, max_nodes=120, dimensions=1)
+        graph.add_edges(edges[-5:])
+        with pytest.raises(LimitError, match="past 120 nodes"):
+            graph.add_edges(form(np.arange(200).reshape(-1, 2)))
+        graph.increment_edges(form(edges))
+        states.append(graph.state().arrays)
+    np.testing.assert_equal(*states)

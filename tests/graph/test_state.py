@@ -141,3 +141,28 @@ def test_lost_training_gives_a_new_model_only_if_most_nodes_are_new(graph, newco
     graph.add_edges([(f"new{index}", "hub") for index in range(newcomers)])
     graph.note_lost_training()
     assert (graph.model == model) == same_model
+
+
+def test_a_live_state_never_gives_a_node_the_vector_of_its_slots_next_owner(communities):
+    graph = EvolvingGraph(dimensions=16)
+    graph.add_edges(communities)
+    graph.refresh()
+    state = graph.state(live=True)
+    assert list(state.arrays).index("has_vector") > list(state.arrays).index("contexts")
+    graph.delete_nodes([7])
+    graph.repair()
+    graph.add_edges([(1000, 199)])
+    graph.refresh()
+    loaded = EvolvingGraph.from_state(state)
+    np.testing.assert_array_equal(loaded.vector(199), graph.vector(199))
+    assert set(loaded.nodes()) - set(loaded.vector_table()[0]) == {7}
+
+
+def test_a_later_build_does_not_show_in_a_live_state(communities):
+    graph = EvolvingGraph(dimensions=16)
+    graph.add_edges(communities[::2])
+    graph.refresh()
+    state, before = graph.state(live=True), graph.vector_table()
+    graph.add_edges(communities)
+    graph.refresh()
+    np.testing.assert_equal(EvolvingGraph.from_state(state).vector_table(), before)

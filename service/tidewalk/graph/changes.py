@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.ids import Ids
 from tidewalk.input_rules.edges import OPS
 
 
@@ -58,6 +59,30 @@ class Changes(NamedTuple):
         source, target = _array(self.source), _array(self.target)
         ends = np.empty((len(source), 2), source.dtype if source.dtype == target.dtype else object)
         ends[:, 0], ends[:, 1] = source, target
+        return ends
+
+
+class Mentions:
+    """Finds the rows of a batch that are the first to have their source, or their target."""
+
+    def __init__(self, changes: Changes) -> None:
+        columns, is_first = (changes.source, changes.target), np.zeros(len(changes.op), np.bool_)
+        self._numbers = [Ids().admit(column) for column in columns]  # in order of appearance
+        for numbers in self._numbers:
+            is_first |= np.diff(np.maximum.accumulate(numbers), prepend=np.int32(-1)) > 0
+        rows = self._rows = np.flatnonzero(is_first)
+        ends = (
+            each.gather(rows) if hasattr(each, "gather") else _array(each)[rows] for each in columns
+        )
+        self.firsts = Changes(changes.op[rows], next(ends), next(ends), changes.weight[rows])
+
+    def for_all_rows(self, slots: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Turn the slots of the ends of `firsts` into those of the whole batch."""
+        ends = np.empty((len(self._numbers[0]), 2), np.int32)
+        for end, numbers in enumerate(self._numbers):
+            by_number = np.empty(len(self._rows), np.int32)
+            by_number[numbers[self._rows]] = slots[:, end]
+            ends[:, end] = by_number[numbers]
         return ends
 
 

@@ -184,9 +184,12 @@ class EvolvingGraph(GraphQueries):
         known, self._repaired_at_poll = self._repaired_at_poll, self._corpus.repaired_walks
         return self._repaired_at_poll - known, self.node_count * self.options.walks_per_node
 
-    def take_updates(self) -> Updates:
-        """Return what has become worth publishing since the last call."""
-        return self._updates.take()
+    def take_updates(self, with_rows: bool = True) -> Updates:
+        """Return what has become worth publishing since the last call.
+
+        A caller that reads the vectors from its own `PublishedRows` can do without their copies.
+        """
+        return self._updates.take(with_rows)
 
     @property
     def has_updates(self) -> bool:
@@ -223,11 +226,18 @@ class EvolvingGraph(GraphQueries):
             stats |= {"late_events": timeline.late_events, "doubted_times": timeline.doubted_events}
         return stats if self.clock is None else stats | {"clock": self.clock}
 
-    def state(self, with_index: bool = False) -> State:
-        """Return a copy of the graph. Without its index, `from_state` builds that again."""
+    def state(self, with_index: bool = False, live: bool = False) -> State:
+        """Return a copy of the graph. Without its index, `from_state` builds that again.
+
+        With `live` the vectors are not copied, and later refreshes may show in them.
+        """
         self.repair()
         topology, corpus = self._topology, self._corpus
-        parts = topology.state(), corpus.state(with_index), self._embedding.state(corpus.slot_count)
+        parts = (
+            topology.state(),
+            corpus.state(with_index),
+            self._embedding.state(corpus.slot_count, live),
+        )
         arrays = {key: array for part in parts for key, array in part.arrays.items()}
         if with_index:
             arrays["index.slots"] = slot_table(topology)
@@ -297,7 +307,7 @@ class EvolvingGraph(GraphQueries):
             stored.check(same, "index.slots does not fit the ids")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        save_state(self.state(), path)
+        save_state(self.state(live=True), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
@@ -311,6 +321,7 @@ def warm_up(options: GraphOptions) -> None:
     )
     graph = EvolvingGraph(**chosen, walks_per_node=8, walk_length=3, dimensions=4, max_edges=100)
     clique = list(itertools.combinations(range(14), 2))
+    graph.add_edges(clique[-1:], weights=2)
     # A first build, a repair through the index, and one that sweeps the walks.
     for added, deleted in ((clique, []), ([*clique, (0, 14)], []), ([], clique[:10])):
         graph.add_edges(added)

@@ -175,11 +175,12 @@ def _array_columns(edges: Any) -> tuple[Any, Any, Any]:
 
 def _row_columns(edges: Iterable[Any]) -> tuple[Any, Any, Any]:
     rows = list(edges)
-    for row in rows:
+    are_plain = set(map(type, rows)) <= {tuple, list} and set(map(len, rows)) <= {2, 3}
+    for row in () if are_plain else rows:
         if isinstance(row, _NOT_ROWS) or not hasattr(row, "__len__") or not 2 <= len(row) <= 3:
             raise InputError(f"an edge is (source, target) or (source, target, weight): {row!r}")
     weights = None
-    if any(len(row) == 3 for row in rows):
+    if 3 in map(len, rows):
         weights = [row[2] if len(row) == 3 else None for row in rows]
         # networkx's `edges(data=True)` has the attributes in this place.
         weights = [cell.get("weight") if isinstance(cell, dict) else cell for cell in weights]

@@ -20,7 +20,8 @@ class PublishedRows:
         self.options = options
         link_width = 2 * options.dimensions + 1
         widths = [options.dimensions, *([link_width, link_width] if options.link_vectors else [])]
-        self.tables = [np.zeros((0, width), np.float32) for width in widths]  # as in `Updates`
+        # The vectors, and with `link_vectors` the queries and candidates.
+        self.tables = [np.zeros((0, width), np.float32) for width in widths]
         self.degrees, self.ranks = np.zeros(0, np.int32), np.zeros(0)
 
     def reserve(self, slot_count: int) -> None:

@@ -139,7 +139,8 @@ class GraphQueries(ABC):
         if measure == "pagerank":
             scores = pagerank(topology, np.zeros(0), tolerance=1e-8)[0][slots]
         else:
-            source, target = (np.searchsorted(slots, ends) for ends in topology.edges()[:2])
+            numbers = np.cumsum(topology.graph.nodes["present"]) - 1
+            source, target = (numbers[ends] for ends in topology.edges()[:2])
             scores = centrality(measure, len(slots), source, target, topology.graph.directed)
         return dict(zip(topology.ids.names(slots).tolist(), scores.tolist(), strict=True))
 

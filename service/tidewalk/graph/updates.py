@@ -47,11 +47,6 @@ class Updates(NamedTuple):
     queries: Vectors | None = None  # only with `link_vectors`
     candidates: Vectors | None = None  # likewise; zeros for a node without edges
 
-    @property
-    def tables(self) -> list[Vectors]:
-        """Return those of `vectors`, `queries` and `candidates` that are published."""
-        return [each for each in (self.vectors, self.queries, self.candidates) if each is not None]
-
 
 class UpdateTracker:
     """Compares a graph with what was last published, and gives out the differences."""
@@ -111,17 +106,20 @@ class UpdateTracker:
             self.tombstones = dict.fromkeys(reversed(list(latest)))
         self._published.erase(slots[slots < len(self._published.ranks)])
 
-    def take(self) -> Updates:
+    def take(self, with_rows: bool) -> Updates:
         self._read = True
         names = self._topology.ids.names
         self._published.reserve(len(self._topology.graph.nodes))
-        slots, moved, (vectors, *links) = self._take_vectors()
+        slots, moved = self._take_vectors()
+        vectors, *links = (
+            table[slots if with_rows else slots[:0]] for table in self._published.tables
+        )
         deleted, ranked = self._take_tombstones(), self._take_ranks()
         degree, rank = self._published.degrees[ranked], self._published.ranks[ranked]
         return Updates(names(slots), vectors, deleted, names(ranked), degree, rank, moved, *links)
 
-    def _take_vectors(self) -> tuple[Ints, Vectors, list[Vectors]]:
-        """Return the slots to publish, how far they have moved, and their rows of each table."""
+    def _take_vectors(self) -> tuple[Ints, Vectors]:
+        """Return the slots to publish, and how far they have moved."""
         slots = np.concatenate([np.zeros(0, np.int32), *self._moved])
         self._moved, self._is_moved[slots] = [], False
         slots = slots[self._embedding.has_vector[slots]]
@@ -129,24 +127,19 @@ class UpdateTracker:
         if self._links_are_stale:
             priors = links.priors()
             slots = self._with_changed_links(slots, priors)
-        tables, count = self._published.tables, 0
-        taken = [np.empty((len(slots), table.shape[1]), np.float32) for table in tables]
-        moved = np.empty(len(slots), np.float32)
+        taken, moved = [slots[:0]], [np.zeros(0, np.float32)]
         for piece in pieces(len(slots), _ROWS_AT_A_TIME):
             rows = [self._embedding.vectors[some := slots[piece]]]
             if priors is not None:
                 rows += [links.queries(some), links.candidates(some, priors)]
                 rows[-1][self._degrees_at_links[some] == 0] = 0
-            some, turns, rows = self._put_noticeable(some, rows)
-            for whole, part in zip([slots, moved, *taken], [some, turns, *rows], strict=True):
-                whole[count : count + len(some)] = part
-            count += len(some)
-        return slots[:count], moved[:count], [table[:count] for table in taken]
+            some, turns = self._put_noticeable(some, rows)
+            taken.append(some)
+            moved.append(turns)
+        return np.concatenate(taken), np.concatenate(moved)
 
-    def _put_noticeable(
-        self, slots: Ints, rows: list[Vectors]
-    ) -> tuple[Ints, Vectors, list[Vectors]]:
-        """Publish the rows that have moved enough, and return them as `_take_vectors` does."""
+    def _put_noticeable(self, slots: Ints, rows: list[Vectors]) -> tuple[Ints, Vectors]:
+        """Publish the rows that have moved enough, and return as `_take_vectors` does."""
         tables, noticeable = self._published.tables, np.zeros(len(slots), np.bool_)
         for table, new in zip(tables, rows, strict=True):
             noticeable |= self._differ(table[slots], new)
@@ -154,7 +147,7 @@ class UpdateTracker:
         before = tables[0][slots]
         moved = np.where(before.any(axis=1), cosine_distances(before, rows[0]), np.nan)
         self._published.put_vectors(slots, self._topology.ids.names(slots), rows, moved)
-        return slots, moved, rows
+        return slots, moved
 
     def _differ(self, published: Vectors, new: Vectors) -> NDArray[np.bool_]:
         """Say which rows have moved by `min_move`. This overwrites `published`."""

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterable, Iterator
 
 from tidewalk.agents.graph.processor import GraphProcessor
+from tidewalk.agents.graph.published import Published
 from tidewalk.core.pieces import pieces
 from tidewalk.events.encode import Messages, embedding_messages, rank_messages, tombstones
 from tidewalk.graph.updates import Updates
@@ -40,21 +41,22 @@ def update_graph(graph: GraphProcessor, batch: Batch) -> Result | None:
     updates = graph.take_updates() if refreshing or not graph.in_backlog(batch.lag) else None
     if not (batch.records or entry.arrays or refreshing or updates):
         return None
-    entry.meta["version"] = version = graph.engine.version
-    messages = _messages(updates, graph.engine.model, version) if updates else ()
+    entry.meta["version"] = graph.engine.version
+    messages = _messages(updates, graph.published) if updates else ()
     return Result(entry, len(edges), edges.faults, afterwards=messages)
 
 
-def _messages(updates: Updates, model: str, version: int) -> Iterator[Messages]:
+def _messages(updates: Updates, published: Published) -> Iterator[Messages]:
     """Encode the updates piece by piece, since a first build's vectors are gigabytes of JSON."""
     deleted = [str(node).encode() for node in updates.deleted]
     for suffix in COMPACTED:
         for piece in pieces(len(deleted), _PIECE_NODES):
             yield tombstones(suffix, deleted[piece])
-    nodes, tables = list(map(str, updates.nodes)), updates.tables
-    for piece in pieces(len(nodes), _PIECE_NUMBERS // sum(table.shape[1] for table in tables)):
-        columns = (column[piece] for column in (updates.moved, *tables))
-        yield embedding_messages(nodes[piece], model, version, *columns)
-    ranked = list(map(str, updates.ranked))
-    for piece in pieces(len(ranked), _PIECE_NODES):
-        yield rank_messages(ranked[piece], updates.degree[piece], updates.pagerank[piece])
+    width = sum(table.shape[1] for table in published.tables)
+    for piece in pieces(len(updates.nodes), _PIECE_NUMBERS // width):
+        nodes = list(map(str, updates.nodes[piece]))
+        columns = updates.moved[piece], *published.rows(nodes)
+        yield embedding_messages(nodes, published.model, published.version, *columns)
+    for piece in pieces(len(updates.ranked), _PIECE_NODES):
+        ranked = list(map(str, updates.ranked[piece]))
+        yield rank_messages(ranked, updates.degree[piece], updates.pagerank[piece])

@@ -162,7 +162,7 @@ class GraphProcessor(Processor):
         if not self.engine.has_updates:
             return None
         self.published.model, self.published.version = self.engine.model, self.engine.version
-        updates = self.engine.take_updates()
+        updates = self.engine.take_updates(with_rows=False)
         return updates if len(updates.nodes) + len(updates.deleted) + len(updates.ranked) else None
 
     def restore(self, state: State) -> None:
@@ -208,7 +208,7 @@ class GraphProcessor(Processor):
         return without_walks(state)
 
     def _engine_state(self) -> State:
-        return self.engine.state(with_index=True)
+        return self.engine.state(with_index=True, live=True)
 
     def summary(self) -> dict[str, Any]:
         summary = super().summary()

@@ -73,6 +73,12 @@ class Published(PublishedRows):
             rows, row = [table[slot].copy() for table in self.tables], self._rows[slot].copy()
         return embedding(node, self.model, int(row["version"]), row["moved"], *rows)
 
+    def rows(self, nodes: list[str]) -> list[Vectors]:
+        """These nodes' rows of each table."""
+        with self._lock:
+            slots = [self._slots[node] for node in nodes]
+            return [table[slots] for table in self.tables]
+
     def similar(self, node: str, count: int, kind: str | None = None) -> Ranking:
         """The other nodes with the highest cosine similarity, but for those ranked as edgeless."""
         kind = checked_kind(kind, self.options.kinds)

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from typing import Annotated, Protocol
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
 from tidewalk.core.pieces import pieces
 from tidewalk.core.restoring import StateReader
-from tidewalk.core.state import State
+from tidewalk.core.state import LiveArray, State
 from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.embedding import propagation, schedule
 from tidewalk.graph.embedding.movement import Movement
@@ -64,6 +65,8 @@ class Embedding:
         # it, and it fades as the edges turn over.
         self._strain = 0.0
         self._seen = np.zeros(0, np.bool_)  # the slots that the refresh under way has listed
+        # The `has_vector` of each live state that is still in use.
+        self._lent = WeakValueDictionary[int, NDArray[np.bool_]]()
         self.trainer: Trainer = (NativeTrainer if options.trainer == "native" else GensimTrainer)(
             options
         )
@@ -92,9 +95,13 @@ class Embedding:
         self.has_vector = grown(self.has_vector, slot_count + slot_count // 8)
         capacity = len(self.has_vector)
         self._seen = np.zeros(capacity, np.bool_)
-        # One at a time, so that only one is ever held twice.
+        self._move_matrices()
+
+    def _move_matrices(self) -> None:
+        """One at a time, so that only one is ever held twice. Live states keep the old ones."""
         self.model = self.model._replace(vectors=self._longer(self.model.vectors))
         self.model = self.model._replace(contexts=self._longer(self.model.contexts))
+        self._lent.clear()
 
     def _longer(self, matrix: Vectors) -> Vectors:
         longer = aligned_rows(len(self.has_vector), self.options.dimensions)
@@ -105,13 +112,17 @@ class Embedding:
         self.has_vector[slots[slots < len(self.has_vector)]] = False
         self.movement.forget(slots)
 
-    def state(self, slot_count: int) -> State:
+    def state(self, slot_count: int, live: bool) -> State:
+        """Return a copy, or with `live` the matrices themselves, on which training goes on."""
         self.reserve(slot_count)
+        has_vector = self.has_vector[:slot_count].copy().view(LiveArray if live else np.ndarray)
+        matrices = {"vectors": self.vectors[:slot_count], "contexts": self.contexts[:slot_count]}
         arrays = {
-            "has_vector": self.has_vector[:slot_count].copy(),
-            "vectors": self.vectors[:slot_count].copy(),
-            "contexts": self.contexts[:slot_count].copy(),
+            key: each.view(LiveArray) if live else each.copy() for key, each in matrices.items()
         }
+        arrays["has_vector"] = has_vector  # last, so that it disowns any row that was started anew
+        if live:
+            self._lent[id(has_vector)] = has_vector
         meta = {"model": self.name, "tokens_trained": self.tokens_trained, "strain": self._strain}
         return State(meta, arrays)
 
@@ -180,6 +191,8 @@ class Embedding:
             return np.zeros(0, np.int32)
         noted, self.new_nodes = np.sort(np.fromiter(self.new_nodes, np.int32)), set()
         slots: Ints = noted[topology.graph.nodes["linked"][noted] & ~self.has_vector[noted]]
+        for has_vector in self._lent.values():  # there a slot may still be a deleted node's
+            has_vector[slots[slots < len(has_vector)]] = False
         usual = self._usual_rows()
         randomise(self.model, slots, self.options.dimensions, self._generator)
         self.kinds.note(slots, topology.ids.names(slots))
@@ -205,6 +218,8 @@ class Embedding:
         if self._warm:
             return slots[:0]
         old = np.setdiff1d(slots, new, assume_unique=True)
+        if len(old) and self._lent:  # halfway through, the rows mean nothing
+            self._move_matrices()
         for piece in pieces(len(old), _ROWS_AT_A_TIME):
             self.movement.note(old[piece], self.vectors[old[piece]])
         propagation.propagate(graph, slots, self.model, self.options, old)

@@ -19,7 +19,7 @@ from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.embedding.similarity import directions, inner_products
 from tidewalk.graph.topology.activity import NOBODY
-from tidewalk.graph.topology.adjacency import degrees, find_edges
+from tidewalk.graph.topology.adjacency import are_present, degrees, find_edges
 from tidewalk.graph.topology.topology import Topology
 
 # docs/benchmarks/graph.md says how these were chosen.
@@ -80,5 +80,5 @@ class LinkScores:
         graph, found = self._topology.graph, np.zeros(2 * len(slots), np.int32)
         sources = np.concatenate([slots, others], dtype=np.int32)
         find_edges(graph, sources, np.roll(sources, len(slots)), found)
-        there, back = np.split(graph.edges["weight"][found] > 0, 2)
+        there, back = np.split(are_present(graph, found), 2)
         return there | back

@@ -23,10 +23,10 @@ DECAY, DECAY_ALONE = 0.05, 0.09
 
 # After propagation, skip-gram only has to adjust the vectors.
 BUILD_PER_EDGE_END, BUILD_PER_NODE, BUILD_IN_A_SMALL_GRAPH = 0.7, 30, 12_000
-# Propagation knows nothing of `p`, `q` or a warm start, and blurs the two sides of a graph of
-# two kinds. There skip-gram has most of the work.
-THOROUGH_PER_NODE = 300
 BUILD_BOOST = 5  # times `learning_rate`, at the start
+# Propagation knows nothing of `p`, `q` or a warm start, and its scores rank the links between two
+# kinds poorly. There skip-gram has most of the work.
+THOROUGH_PER_NODE, THOROUGH_BOOST = 150, 6
 
 
 class Schedule(NamedTuple):
@@ -50,10 +50,11 @@ def for_build(
     """Train on fresh walks from all these slots, at a rate that falls to 0 as in word2vec."""
     tokens = np.minimum(BUILD_PER_EDGE_END * degrees, BUILD_PER_NODE)
     tokens *= max(BUILD_IN_A_SMALL_GRAPH / tokens.sum(), 1)
+    boost = BUILD_BOOST
     if options.is_biased or options.warm_start or options.has_two_kinds:
-        tokens[:] = THOROUGH_PER_NODE
+        tokens[:], boost = THOROUGH_PER_NODE, THOROUGH_BOOST
     starts = _starts(options, slots, tokens, generator)
-    return Schedule(slots[:0], starts, BUILD_BOOST * options.learning_rate, 0.0, 1.0, 1.0)
+    return Schedule(slots[:0], starts, boost * options.learning_rate, 0.0, 1.0, 1.0)
 
 
 def for_changes(

@@ -26,7 +26,8 @@ def net_surprises(
         edge = graph.edges[graph.changed_edges[place]]
         source, target = edge["source"], edge["target"]
         other = graph.edges[below(rng, graph.counts[0]["records"])]["target"]
-        if edge["old_weight"] or not edge["weight"] or max(source, target, other) >= len(vectors):
+        is_new = edge["source_place"] and not graph.old_weights[place]
+        if not is_new or max(source, target, other) >= len(vectors):
             continue
         if has_vector[source] and has_vector[target] and has_vector[other]:
             surprises = _likeness(vectors, source, other) > _likeness(vectors, source, target)

@@ -1,20 +1,23 @@
 """Holds the graph as it is now, and as it was when the walks were last repaired.
 
-An edge is a record in a chained hash table. It keeps its former weight, and a deleted edge keeps
-its record, until `clear_change_log` is called after a repair.
+An edge is a record in a chained hash table. The change log has its former weight, and a deleted
+edge keeps its record, until `clear_change_log` is called after a repair. Weights and times lie
+beside the records, so that a graph without them does not pay for them.
 
 Where weights fade, both of an edge's weights are as of its latest event. A step depends only on the
 ratios among a node's edges, which time does not change, so no edge is touched as time passes.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.core.lists import Lists, bounds, empty_lists, grown, repacked, with_owners
-from tidewalk.graph.arrays import Floats, Ints, Records
+from tidewalk.graph.arrays import Floats, Ints, Records, extended
 
 NODE = np.dtype(
     [
@@ -35,12 +38,10 @@ EDGE = np.dtype(
         ("source", np.int32),
         ("target", np.int32),
         ("next", np.int32),  # in its bucket, or among the free records
-        ("changed", np.bool_),  # it is in `changed_edges`
-        ("doubted", np.bool_),  # the time of its latest event is in doubt
-        ("weight", np.float64),  # 0 if absent
-        ("old_weight", np.float64),
-        ("source_place", np.int32),  # of its arcs, within their lists
+        # These places count from 1, and are 0 for none.
+        ("source_place", np.int32),  # of its arcs, within their lists; an absent edge has none
         ("target_place", np.int32),
+        ("log_place", np.int32),  # in `changed_edges`
     ],
     align=True,
 )
@@ -63,12 +64,15 @@ class Adjacency(NamedTuple):
     half_life: float
     nodes: Records
     edges: Records
+    weights: Floats  # beside `edges`, and 0 if absent; empty until a weight is other than 1
     times: Floats  # beside `edges`: the time of each one's latest event; empty if time is not used
+    doubted: NDArray[np.bool_]  # beside `times`: that time is in doubt
     buckets: Ints
     arcs: Lists
     cumulative: Floats  # beside `arcs.items`: running sums of weights, for nodes with weighted arcs
     changed_nodes: Ints
     changed_edges: Ints
+    old_weights: Floats  # beside `changed_edges`, and zeros after its end
     counts: Records
 
 
@@ -83,12 +87,15 @@ def empty_adjacency(
         half_life=half_life or math.inf,
         nodes=np.zeros(0, NODE),
         edges=np.zeros(1, EDGE),
+        weights=np.zeros(1 if half_life else 0),
         times=np.zeros(1 if expire_after or half_life else 0),
+        doubted=np.zeros(1 if expire_after or half_life else 0, np.bool_),
         buckets=np.zeros(1, np.int32),
         arcs=empty_lists(ARC),
         cumulative=np.zeros(0),
         changed_nodes=np.zeros(0, np.int32),
         changed_edges=np.zeros(0, np.int32),
+        old_weights=np.zeros(0),
         counts=counts,
     )
 
@@ -108,7 +115,7 @@ def with_room(graph: Adjacency, ends: Ints) -> Adjacency:
     if graph.counts[0]["records"] < len(graph.edges) or graph.counts[0]["free"] != NO_EDGE:
         coming = np.zeros(len(graph.arcs.spans), np.int32)
         _count_arcs(ends, graph.directed, coming)
-        arcs = repacked(graph.arcs, slack=0.125, coming=coming)
+        arcs = repacked(graph.arcs, slack=0.125, spare=0.125, coming=coming)
         graph = graph._replace(arcs=arcs, cumulative=np.zeros(len(arcs.items)))
         sum_weights(graph, np.flatnonzero(graph.nodes["weighted_arcs"]).astype(np.int32))
         return graph
@@ -141,18 +148,74 @@ def with_free_records(graph: Adjacency, order: Ints) -> Adjacency:
 
 def _with_edges(graph: Adjacency, edges: Records) -> Adjacency:
     """Return the graph with these edge records, and with empty buckets for them."""
-    return graph._replace(
-        edges=edges,
-        times=grown(graph.times, len(edges) if len(graph.times) else 0),
-        buckets=np.zeros(1 << len(edges).bit_length(), np.int32),
-        changed_edges=grown(graph.changed_edges, len(edges)),
+
+    def beside(column: NDArray[Any]) -> NDArray[Any]:
+        return extended(column, len(edges)) if len(column) else column
+
+    return with_fresh_log(
+        graph._replace(
+            edges=edges,
+            weights=beside(graph.weights),
+            times=beside(graph.times),
+            doubted=beside(graph.doubted),
+            buckets=np.zeros(len(edges), np.int32),
+        )
     )
+
+
+def with_fresh_log(graph: Adjacency) -> Adjacency:
+    """Return the same graph with room to log every edge, which takes no memory until it is used."""
+    count, room = graph.counts[0]["changed_edges"], len(graph.edges)
+    old_weights, written = np.zeros(room), np.flatnonzero(graph.old_weights[:count])
+    old_weights[written] = graph.old_weights[written]
+    changed_edges = extended(graph.changed_edges[:count], room)
+    return graph._replace(changed_edges=changed_edges, old_weights=old_weights)
+
+
+def with_weights(graph: Adjacency) -> Adjacency:
+    """Return the same graph, able to hold weights other than 1."""
+    weights, used = np.zeros(len(graph.edges)), slice(graph.counts[0]["records"])
+    weights[used] = are_present(graph, used)
+    return graph._replace(weights=weights)
+
+
+def are_present(graph: Adjacency, indices: NDArray[Any] | slice) -> NDArray[np.bool_]:
+    """Say which of these records hold an edge."""
+    present: NDArray[np.bool_] = graph.edges["source_place"][indices] > 0
+    return present
 
 
 def degrees(graph: Adjacency) -> Ints:
     """Count the edges into and out of each slot."""
     sizes: Ints = graph.arcs.spans["size"][: 2 * len(graph.nodes)]
     return sizes[0::2] + sizes[1::2]
+
+
+@inlined_kernel
+def weight_of(graph: Adjacency, index: int) -> float:
+    """Return an edge's weight, or 0 if it is absent."""
+    if len(graph.weights):
+        return float(graph.weights[index])
+    return 1.0 if graph.edges[index]["source_place"] else 0.0
+
+
+@inlined_kernel
+def old_weight_of(graph: Adjacency, index: int) -> float:
+    """Return the weight that an edge had at the last repair."""
+    place = graph.edges[index]["log_place"]
+    return float(graph.old_weights[place - 1]) if place else weight_of(graph, index)
+
+
+@inlined_kernel
+def log_edge(graph: Adjacency, index: int) -> None:
+    """Note that an edge is about to change."""
+    edge, counts, weight = graph.edges[index], graph.counts[0], weight_of(graph, index)
+    if not edge["log_place"]:
+        graph.changed_edges[counts["changed_edges"]] = index
+        if weight:  # zeros take no memory until they are written
+            graph.old_weights[counts["changed_edges"]] = weight
+        counts["changed_edges"] += 1
+        edge["log_place"] = counts["changed_edges"]
 
 
 @inlined_kernel
@@ -178,7 +241,7 @@ def pair_hash(source: int, target: int) -> int:
 
 @helper_kernel
 def bucket_of(buckets: Ints, source: int, target: int) -> int:
-    return pair_hash(min(source, target), max(source, target)) & (len(buckets) - 1)
+    return (pair_hash(min(source, target), max(source, target)) * len(buckets)) >> 32
 
 
 @inlined_kernel
@@ -226,7 +289,7 @@ def sum_weights(graph: Adjacency, nodes: Ints) -> None:
                 graph.nodes[node]["newest"] = newest
             for arc in range(start, end):
                 index = graph.arcs.items[arc]["edge"]
-                graph.cumulative[arc] = graph.edges[index]["weight"] * scale_at(graph, index, node)
+                graph.cumulative[arc] = graph.weights[index] * scale_at(graph, index, node)
                 heaviest = max(heaviest, graph.cumulative[arc])
             for arc in range(start, end):
                 total += graph.cumulative[arc] / heaviest
@@ -248,7 +311,7 @@ def prepare_repair(graph: Adjacency) -> tuple[float, float, bool]:
     for node in nodes:
         at_nodes |= graph.nodes[node]["restart"] or graph.nodes[node]["was_dead_end"]
     for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
-        old, new = graph.edges[index]["old_weight"], graph.edges[index]["weight"]
+        old, new = old_weight_of(graph, widen(index)), weight_of(graph, widen(index))
         if new > old:
             gained += (new - old) / new
         elif new < old:
@@ -266,8 +329,10 @@ def clear_change_log(graph: Adjacency) -> int:
     for place in range(counts["changed_edges"]):
         index = graph.changed_edges[place]
         edge = graph.edges[index]
-        edge["old_weight"], edge["changed"] = edge["weight"], False
-        if edge["weight"] == 0:
+        edge["log_place"] = 0
+        if graph.old_weights[place]:
+            graph.old_weights[place] = 0
+        if not edge["source_place"]:
             bucket = bucket_of(graph.buckets, edge["source"], edge["target"])
             before = graph.buckets[bucket]
             if before == index:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tidewalk.core.restoring import StateReader
 from tidewalk.graph.arrays import Floats, Ints, Records
 from tidewalk.graph.changes import SETS_EDGE, Op
-from tidewalk.graph.topology.adjacency import NO_EDGE, Adjacency
+from tidewalk.graph.topology.adjacency import NO_EDGE, Adjacency, are_present
 from tidewalk.input_rules.edges import is_bad_weight
 
 MAX_DOUBTS = 1000
@@ -38,14 +38,14 @@ class Rows(NamedTuple):
 
 
 class Doubts:
-    """The doubted events of the edges that have the flag `doubted`, in the order they came."""
+    """The doubted events of the edges that are marked as `doubted`, in the order they came."""
 
     def __init__(self) -> None:
         self.events = np.zeros(0, _DOUBT)
 
     def note(self, graph: Adjacency, rows: Rows, marks: Records) -> None:
         """Add the doubted rows of a batch that has been applied, given its `weighing.MARK`s."""
-        flags = graph.edges["doubted"]
+        flags = graph.doubted
         doubted = np.flatnonzero(marks["edge"] != NO_EDGE)
         new = np.zeros(len(doubted), _DOUBT)
         for field in ("edge", "is_first", "former_weight", "former_time"):
@@ -60,7 +60,7 @@ class Doubts:
     def forget_final(self, graph: Adjacency) -> None:
         """Drop the events of edges that have since been deleted, or had a believed event."""
         if len(self.events):
-            self.events = self.events[graph.edges["doubted"][self.events["edge"]]]
+            self.events = self.events[graph.doubted[self.events["edge"]]]
 
     def take_believed(self, graph: Adjacency, clock: float) -> Rows | None:
         """Return rows that undo and repeat the events of each edge that has one now believed."""
@@ -85,8 +85,8 @@ class Doubts:
         stored.check_finite(events[["time", "former_time"]], "doubts")
         stored.check_range(events["former_weight"], 0, np.finfo(np.float64).max, "doubts")
         possible = SETS_EDGE[events["op"]] & ~is_bad_weight(events["weight"])
-        stored.check(possible & (graph.edges["weight"][events["edge"]] > 0), "a doubt has no edge")
-        graph.edges["doubted"][events["edge"]] = True
+        stored.check(possible & are_present(graph, events["edge"]), "a doubt has no edge")
+        graph.doubted[events["edge"]] = True
 
 
 def _since_first(events: Records) -> Records:

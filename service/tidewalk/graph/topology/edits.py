@@ -10,7 +10,16 @@ from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.core.lists import bounds, extend, remove_at, reserve
 from tidewalk.graph.arrays import Floats, Ints, Records
 from tidewalk.graph.changes import Op
-from tidewalk.graph.topology.adjacency import NO_EDGE, Adjacency, bucket_of, find_edge, with_room
+from tidewalk.graph.topology.adjacency import (
+    NO_EDGE,
+    Adjacency,
+    bucket_of,
+    find_edge,
+    log_edge,
+    weight_of,
+    with_room,
+    with_weights,
+)
 from tidewalk.graph.topology.weighing import (
     has_lapsed,
     new_weight,
@@ -35,9 +44,11 @@ def apply(
     `ends` is [rows, 2], and a row with -1 in it is passed over. `marks` is empty without time.
     """
     outcomes, row = np.zeros(len(ops), np.uint8), 0
-    while (row := _apply_rows(graph, ops, ends, weights, marks, outcomes, row)) < len(ops):
-        graph = with_room(graph, ends[row:])
-    return graph, outcomes
+    while True:
+        row, needs_weights = _apply_rows(graph, ops, ends, weights, marks, outcomes, row)
+        if row == len(ops):
+            return graph, outcomes
+        graph = with_weights(graph) if needs_weights else with_room(graph, ends[row:])
 
 
 @kernel
@@ -49,8 +60,11 @@ def _apply_rows(
     marks: Records,
     outcomes: NDArray[np.uint8],
     first_row: int,
-) -> int:
-    """Apply rows from `first_row` on, and return the first that lacks room, or their number."""
+) -> tuple[int, bool]:
+    """Apply rows from `first_row` on, and return the first that lacks room, or their number.
+
+    Also says whether the room that it lacks is for weights.
+    """
     for row in range(first_row, len(ops)):
         _look_ahead(graph, ends, row)
         op, source, target = ops[row], widen(ends[row, 0]), widen(ends[row, 1])
@@ -74,7 +88,7 @@ def _apply_rows(
                 outcomes[row] = NODE_DELETED
             continue
         index = find_edge(graph, source, target)
-        current = graph.edges[index]["weight"]
+        current = weight_of(graph, index)
         if len(marks):
             weight = weight_in_time(graph, index, op, weights[row], marks[row]["time"])
         else:
@@ -82,12 +96,14 @@ def _apply_rows(
         if weight == math.inf:
             outcomes[row] = OVERFLOW
             continue
+        if _is_weighted(graph, weight) and not len(graph.weights):
+            return row, True
         if weight and not current:
             known = graph.nodes[source]["linked"] and graph.nodes[target]["linked"]
             outcomes[row] = NEW_EDGE if known else FIRST_EDGE
             index = _make_room(graph, index, source, target)
             if index == NO_EDGE:
-                return row
+                return row, False
         elif len(marks) and not takes_away(op) and has_lapsed(graph, index, op, marks[row]["time"]):
             outcomes[row] = NEW_EDGE
         faded = False
@@ -95,7 +111,7 @@ def _apply_rows(
             faded = stamp(graph, index, op, marks[row])
         if weight != current or faded:
             set_weight(graph, index, weight)
-    return len(ops)
+    return len(ops), False
 
 
 @inlined_kernel
@@ -107,8 +123,11 @@ def _look_ahead(graph: Adjacency, ends: Ints, row: int) -> None:
     far, middle, near = row + 3 * _AHEAD, row + 2 * _AHEAD, row + _AHEAD
     prefetch(buckets, bucket_of(buckets, ends[far, 0], ends[far, 1]))
     prefetch(graph.edges, buckets[bucket_of(buckets, ends[middle, 0], ends[middle, 1])])
-    edge = graph.edges[buckets[bucket_of(buckets, ends[near, 0], ends[near, 1])]]
-    prefetch(graph.edges, edge["next"])
+    first = buckets[bucket_of(buckets, ends[near, 0], ends[near, 1])]
+    prefetch(graph.edges, graph.edges[first]["next"])
+    if len(graph.weights):
+        prefetch(graph.weights, first)
+        prefetch(graph.weights, graph.edges[first]["next"])
     for end in range(2):
         prefetch(graph.nodes, ends[far, end])
         prefetch(spans, 2 * ends[far, end])
@@ -178,13 +197,11 @@ def _make_room(graph: Adjacency, index: int, source: int, target: int) -> int:
 def set_weight(graph: Adjacency, index: int, weight: float) -> None:
     """Change an edge's weight, where 0 means absent."""
     edge, counts = graph.edges[index], graph.counts[0]
-    source, target, former = widen(edge["source"]), widen(edge["target"]), edge["weight"]
+    source, target, former = widen(edge["source"]), widen(edge["target"]), weight_of(graph, index)
     counts["changes"] += 1
-    if not edge["changed"]:
-        edge["changed"] = True
-        graph.changed_edges[counts["changed_edges"]] = index
-        counts["changed_edges"] += 1
-    edge["weight"] = weight
+    log_edge(graph, index)
+    if len(graph.weights):
+        graph.weights[index] = weight
     newly_weighted = int(_is_weighted(graph, weight)) - int(_is_weighted(graph, former))
     _log_node(graph, source)
     graph.nodes[source]["weighted_arcs"] += newly_weighted
@@ -200,7 +217,9 @@ def set_weight(graph: Adjacency, index: int, weight: float) -> None:
         _remove_arc(graph, 2 * source, edge["source_place"])
         _remove_arc(graph, 2 * target + graph.directed, edge["target_place"])
         counts["edges"] -= 1
-        edge["doubted"] = False
+        edge["source_place"] = edge["target_place"] = 0
+        if len(graph.doubted):
+            graph.doubted[index] = False
 
 
 @inlined_kernel
@@ -211,15 +230,14 @@ def _is_weighted(graph: Adjacency, weight: float) -> bool:
 @inlined_kernel
 def _add_arc(graph: Adjacency, owner: int, node: int, index: int) -> int:
     """Append an arc to a list, and return its place there."""
-    place: int = graph.arcs.spans[owner]["size"]
     arc = graph.arcs.items[extend(graph.arcs, owner)]
     arc["node"], arc["edge"] = node, index
-    return place
+    return widen(graph.arcs.spans[owner]["size"])
 
 
 @inlined_kernel
 def _remove_arc(graph: Adjacency, owner: int, place: int) -> None:
-    arc = graph.arcs.spans[owner]["start"] + place
+    arc = graph.arcs.spans[owner]["start"] + place - 1
     remove_at(graph.arcs, owner, arc)
     moved = graph.edges[graph.arcs.items[arc]["edge"]]
     if 2 * moved["source"] == owner:

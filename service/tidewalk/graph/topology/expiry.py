@@ -7,7 +7,7 @@ import numpy as np
 from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import inlined_kernel, kernel
 from tidewalk.graph.arrays import Ints
-from tidewalk.graph.topology.adjacency import Adjacency
+from tidewalk.graph.topology.adjacency import Adjacency, are_present
 from tidewalk.graph.topology.edits import delete_node, set_weight
 
 _SCANS_PER_WINDOW = 8
@@ -37,7 +37,7 @@ class ExpiryQueue:
         count = self._times.searchsorted(cutoff, "right")
         edges, self._edges = self._edges[:count], self._edges[count:]
         self._times = self._times[count:]
-        return edges[(graph.times[edges] <= cutoff) & (graph.edges["weight"][edges] > 0)]
+        return edges[(graph.times[edges] <= cutoff) & are_present(graph, edges)]
 
     def put_back(self, edges: Ints) -> None:
         """Have the next `take` return these edges again, if they are still due."""
@@ -46,7 +46,7 @@ class ExpiryQueue:
 
     def _scan(self, graph: Adjacency, until: float) -> None:
         edges = np.flatnonzero(graph.times[: graph.counts[0]["records"]] <= until).astype(np.int32)
-        edges = edges[graph.edges["weight"][edges] > 0]
+        edges = edges[are_present(graph, edges)]
         times = graph.times[edges]
         order = np.argsort(times)
         self._edges, self._times, self._complete_until = edges[order], times[order], until
@@ -80,5 +80,5 @@ def _expire(graph: Adjacency, edges: Ints, nodes: Ints) -> int:
 def _prefetch_arcs(graph: Adjacency, owner: int, place: int) -> None:
     """Fetch the arc that a deletion removes from a list, and the last, which takes its place."""
     span = graph.arcs.spans[owner]
-    prefetch(graph.arcs.items, span["start"] + place)
+    prefetch(graph.arcs.items, span["start"] + place - 1)
     prefetch(graph.arcs.items, span["start"] + span["size"] - 1)

@@ -15,7 +15,7 @@ from tidewalk.graph.arrays import Floats, Ints, Records
 from tidewalk.graph.changes import SETS_EDGE, Op
 from tidewalk.graph.clock import EventClock
 from tidewalk.graph.topology import edits
-from tidewalk.graph.topology.adjacency import Adjacency
+from tidewalk.graph.topology.adjacency import Adjacency, are_present
 from tidewalk.graph.topology.doubts import Doubts, Rows
 from tidewalk.graph.topology.expiry import ExpiryQueue, expire
 from tidewalk.graph.topology.weighing import MARK
@@ -129,7 +129,8 @@ class Timeline:
         self.expired_at, self.late_events, self.doubted_events = counts
         stored.check(min(self.late_events, self.doubted_events) >= 0, "a count is negative")
         stored.check(self.expired_at <= self.clock.time, "edges have expired ahead of the clock")
-        stored.check(graph.times[graph.edges["weight"] > 0] <= self.now, "an edge is ahead of time")
+        times = graph.times[are_present(graph, slice(None))]
+        stored.check(times <= self.now, "an edge is ahead of time")
 
 
 @kernel

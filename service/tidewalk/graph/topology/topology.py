@@ -10,7 +10,7 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
 from tidewalk.errors import InputError, LimitError
 from tidewalk.graph.arrays import Floats, Ints
-from tidewalk.graph.changes import ABOUT_NODE, SETS_EDGE, Changes, Op
+from tidewalk.graph.changes import ABOUT_NODE, SETS_EDGE, Changes, Mentions, Op
 from tidewalk.graph.kinds import Kinds, full_ids, kindless_nodes
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology import adjacency, edits
@@ -22,7 +22,7 @@ from tidewalk.input_rules.edges import is_bad_weight
 from tidewalk.input_rules.times import EARLIEST, NANOSECONDS_UNTIL
 
 _LONG_LOG = 1_000_000
-_EDGE_FIELDS = ("source", "target", "weight")
+_BULK_ROWS = 100_000
 _COUNT_PLACES = {name: place for place, name in enumerate(adjacency.COUNT_NAMES)}
 _CREATES_NODES = SETS_EDGE | (np.arange(len(Op)) == Op.ADD_NODE)
 
@@ -64,12 +64,14 @@ class Topology:
 
     def edges(self) -> tuple[Ints, Ints, Floats]:
         records = self.graph.edges
-        present = np.flatnonzero(records["weight"][: self.count("records")] > 0)
+        present = np.flatnonzero(adjacency.are_present(self.graph, slice(self.count("records"))))
         return records["source"][present], records["target"][present], self.weights(present)
 
     def weights(self, indices: NDArray[Any]) -> Floats:
-        """Return the weights in these edge records, faded until now."""
-        weights: Floats = self.graph.edges["weight"][indices]
+        """Return the weights of these edges, faded until now."""
+        if not len(self.graph.weights):
+            return np.ones(len(indices))
+        weights: Floats = self.graph.weights[indices]
         if not (self.timeline and self._options.half_life):
             return weights
         ages = self.timeline.now - self.graph.times[indices]
@@ -79,7 +81,12 @@ class Topology:
     def apply(self, changes: Changes, pace: Pace) -> Applied:
         """Apply the changes in order. An InputError or a LimitError comes before any of them."""
         ops, weights = self._checked(changes)
-        ends, creates = self._find_ends(changes), _CREATES_NODES[ops]
+        # In a batch far larger than the graph most ids are new and recur, so each is handled once.
+        is_bulk = len(ops) > max(_BULK_ROWS, 2 * len(self.ids)) and SETS_EDGE[ops].all()
+        mentions = Mentions(changes) if is_bulk else None
+        named = mentions.firsts if mentions else changes
+        slots, creates = self._find_ends(named), _CREATES_NODES[ops]
+        ends = mentions.for_all_rows(slots) if mentions else slots
         refused = sorted(bad_weights(ops, weights) + kindless_nodes(changes, self._options.kinds))
         left_out = [row for row, _ in refused]
         if self.timeline:
@@ -91,8 +98,12 @@ class Topology:
             creates[left_out] = False
         if self.count("edges") + len(ops) > self._options.max_edges:
             self._check_edge_limit(changes, ends, creates & SETS_EDGE[ops])
-        if ends.min(initial=0) < 0:
+        if mentions and not left_out:
+            self._admit(named, slots, np.ones(len(slots), np.bool_))
+            ends = mentions.for_all_rows(slots)
+        elif ends.min(initial=0) < 0:
             self._admit(changes, ends, creates)
+        mentions = None  # frees its memory before the edges take theirs
         if left_out:
             ends[left_out] = -1
         self._make_room_for_nodes()
@@ -120,9 +131,8 @@ class Topology:
     def clear_change_log(self) -> None:
         """Note that the walks have been repaired, which frees the slots of deleted nodes."""
         logged, gone = self.count("changed_edges"), adjacency.clear_change_log(self.graph)
-        if logged > _LONG_LOG:  # new zeros take no memory until they are written
-            unused = np.zeros(len(self.graph.edges), np.int32)
-            self.graph = self.graph._replace(changed_edges=unused)
+        if logged > _LONG_LOG:
+            self.graph = adjacency.with_fresh_log(self.graph)
         if gone:
             self.ids.release(self.graph.changed_nodes[:gone])
             if self._kinds:
@@ -133,12 +143,14 @@ class Topology:
 
         Unused edge records are stored too, as zeros, so that deleting an edge moves no other.
         """
-        records = self.graph.edges[1 : self.count("records")]
-        used = records["weight"] > 0
-        arrays = {f"edges.{field}": records[field] * used for field in _EDGE_FIELDS}
+        graph, records = self.graph, slice(1, self.count("records"))
+        used = adjacency.are_present(graph, records)
+        arrays = {f"edges.{end}": graph.edges[end][records] * used for end in ("source", "target")}
+        weights = graph.weights[records] if len(graph.weights) else used
+        arrays["edges.weight"] = weights.astype(np.float64)
         arrays["linked"] = self.graph.nodes["linked"][: self.ids.slot_count].copy()
         if self.timeline:
-            arrays["edges.time"] = np.where(used, self.graph.times[1 : 1 + len(used)], 0)
+            arrays["edges.time"] = np.where(used, graph.times[records], 0)
             arrays |= self.timeline.arrays()
         activity = self.activity.state(self.ids.slot_count)
         return State(activity.meta, self.ids.arrays() | arrays | activity.arrays)
@@ -154,12 +166,14 @@ class Topology:
         order = 1 + np.argsort(~used, kind="stable").astype(np.int32)
         self.graph = adjacency.with_free_records(self.graph, order)
         slots = np.flatnonzero(present).astype(np.int32)
-        ends = np.concatenate([np.column_stack([slots, slots]), ends[used]])
-        weights = np.append(np.ones(len(slots)), weights[used])
-        ops = np.full(len(ends), Op.ADD, np.uint8)
-        ops[: len(slots)] = Op.ADD_NODE
+        ends[~used] = -1
         self._make_room_for_nodes()
-        self.graph, _ = edits.apply(self.graph, ops, ends, weights, NO_MARKS)
+        for op, pairs, amounts in (
+            (Op.ADD_NODE, np.column_stack([slots, slots]), np.ones(len(slots))),
+            (Op.ADD, ends, weights),
+        ):
+            ops = np.full(len(pairs), op, np.uint8)
+            self.graph, _ = edits.apply(self.graph, ops, pairs, amounts, NO_MARKS)
         stored.check(self.count("edges") == used.sum(), "an edge is a loop, or is listed twice")
         if self.timeline and has_times:
             times = stored.array("edges.time", np.float64, used.shape)
@@ -219,7 +233,7 @@ class Topology:
         """Raise LimitError if the new edges would pass `max_edges`, not counting deletions."""
         found = np.zeros(len(ends), np.int32)
         adjacency.find_edges(self.graph, ends[:, 0].copy(), ends[:, 1].copy(), found)
-        rows = adds & (self.graph.edges["weight"][found] == 0)
+        rows = adds & ~adjacency.are_present(self.graph, found)
         names = full_ids(changes, self._options.kinds, np.column_stack([rows, rows]))
         pairs = names.reshape(-1, 2).astype(str)
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
@@ -250,10 +264,10 @@ def _stored_edges(stored: StateReader, present: NDArray[np.bool_]) -> tuple[Ints
     weights = stored.array("edges.weight", np.float64)
     stored.check_range(weights, 0, np.finfo(np.float64).max, "edges.weight")
     keys = "edges.source", "edges.target"
-    ends = np.column_stack([stored.array(key, np.int32, weights.shape) for key in keys])
+    ends = np.column_stack([stored.array(key, np.int32, weights.shape, copy=False) for key in keys])
     stored.check_range(ends, 0, len(present) - 1, "the end of an edge")
     stored.check(ends[weights == 0] == 0, "an edge has no weight")
-    stored.check(present[ends[weights > 0]], "an edge ends at a deleted node")
+    stored.check(present[ends] | (weights == 0)[:, None], "an edge ends at a deleted node")
     return ends, weights
 
 

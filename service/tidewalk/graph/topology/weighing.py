@@ -7,7 +7,7 @@ import numpy as np
 from tidewalk.core.jit import inlined_kernel
 from tidewalk.graph.arrays import Records
 from tidewalk.graph.changes import Op
-from tidewalk.graph.topology.adjacency import Adjacency, fade
+from tidewalk.graph.topology.adjacency import Adjacency, fade, log_edge, weight_of
 
 _INCREMENT, _DELETE = int(Op.INCREMENT), int(Op.DELETE)
 _DECREMENT, _EXTEND = int(Op.DECREMENT), int(Op.EXTEND)
@@ -52,7 +52,7 @@ def new_weight(op: int, current: float, given: float, share: float) -> float:
 @inlined_kernel
 def weight_in_time(graph: Adjacency, index: int, op: int, given: float, time: float) -> float:
     """Return an edge's weight after a row, as of the time that `stamp` gives the edge."""
-    current: float = graph.edges[index]["weight"]
+    current = weight_of(graph, index)
     gap = time - graph.times[index] if current else 0.0
     if takes_away(op):
         if gap >= graph.expire_after:
@@ -78,18 +78,20 @@ def has_lapsed(graph: Adjacency, index: int, op: int, time: float) -> bool:
 @inlined_kernel
 def stamp(graph: Adjacency, index: int, op: int, mark: Records) -> bool:
     """Give an edge the time of a row, if later. Returns True if its weights have faded thereby."""
-    edge, time, former_time = graph.edges[index], mark["time"], graph.times[index]
+    weight, time, former_time = weight_of(graph, index), mark["time"], graph.times[index]
     if mark["doubted"]:
-        mark["edge"], mark["is_first"] = index, not edge["doubted"]
-        mark["former_weight"] = edge["weight"]
-        mark["former_time"] = former_time if edge["weight"] else time
-    edge["doubted"] = mark["doubted"]
-    if takes_away(op) or (edge["weight"] and time <= former_time):
+        mark["edge"], mark["is_first"] = index, not graph.doubted[index]
+        mark["former_weight"] = weight
+        mark["former_time"] = former_time if weight else time
+    graph.doubted[index] = mark["doubted"]
+    if takes_away(op) or (weight and time <= former_time):
         return False
     graph.times[index] = time
     if graph.half_life == math.inf:
         return False
-    if edge["old_weight"]:
-        faded = edge["old_weight"] * fade(graph, time - former_time)
-        edge["old_weight"] = min(max(faded, LIGHTEST), _HEAVIEST)
+    log_edge(graph, index)
+    place = graph.edges[index]["log_place"] - 1
+    if graph.old_weights[place]:
+        faded = graph.old_weights[place] * fade(graph, time - former_time)
+        graph.old_weights[place] = min(max(faded, LIGHTEST), _HEAVIEST)
     return True

@@ -4,7 +4,7 @@ import numpy as np
 
 from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
-from tidewalk.graph.arrays import Ints, Records
+from tidewalk.graph.arrays import Ints, Records, extended
 from tidewalk.graph.options import GraphOptions
 from tidewalk.graph.topology.adjacency import Adjacency, prepare_repair
 from tidewalk.graph.walks import repair
@@ -19,7 +19,6 @@ from tidewalk.graph.walks.simulation import (
     Suffixes,
     Walks,
     draw_cut_suffixes,
-    extended,
     move_suffixes,
     no_suffixes,
 )

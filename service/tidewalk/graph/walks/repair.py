@@ -20,12 +20,29 @@ from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel, kernel
 from tidewalk.core.lists import Lists, bounds
 from tidewalk.graph.arrays import Ints
-from tidewalk.graph.topology.adjacency import Adjacency, find_edge, pair_hash, scale_at
+from tidewalk.graph.topology.adjacency import (
+    Adjacency,
+    find_edge,
+    old_weight_of,
+    pair_hash,
+    scale_at,
+    weight_of,
+)
 from tidewalk.graph.walks.rng import uniform
 from tidewalk.graph.walks.simulation import ANY, GROUP, Walks, include
 from tidewalk.graph.walks.steps import STOP, Bias, draw_biased_arc, factor
 
 _AHEAD = 48  # postings whose steps are on their way into the cache
+
+
+@inlined_kernel
+def _gain(graph: Adjacency, index: int) -> float:
+    return weight_of(graph, index) - old_weight_of(graph, index)
+
+
+@inlined_kernel
+def _ratio(graph: Adjacency, index: int) -> float:
+    return weight_of(graph, index) / old_weight_of(graph, index)
 
 
 @inlined_kernel
@@ -76,19 +93,19 @@ def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int)
     changed = graph.changed_edges[: graph.counts[0]["changed_edges"]]
     for index in changed:
         edge = graph.edges[index]
-        if edge["weight"] < edge["old_weight"]:
+        if _gain(graph, widen(index)) < 0:
             spans = postings.spans
             budget -= min(spans[edge["source"]]["size"], spans[edge["target"]]["size"])
     if budget < 0:
         return False
     for index in changed:
         edge = graph.edges[index]
-        if edge["weight"] >= edge["old_weight"]:
+        if _gain(graph, widen(index)) >= 0:
             continue
         near, far, leaves, arrives = edge["source"], edge["target"], True, not graph.directed
         if postings.spans[far]["size"] < postings.spans[near]["size"]:
             near, far, leaves, arrives = far, near, arrives, leaves
-        kept_share = edge["weight"] / edge["old_weight"]
+        kept_share = _ratio(graph, widen(index))
         start, end = bounds(postings, widen(near))
         for posting in range(start, end):
             step = _visit(walks, postings, posting, end)
@@ -119,15 +136,14 @@ def sweep_lost_steps(
     mask, steps = len(edge_filter) - 1, walks.steps
     for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
         edge = graph.edges[index]
-        if edge["weight"] < edge["old_weight"]:
+        if _gain(graph, widen(index)) < 0:
             edge_filter[pair_hash(edge["source"], edge["target"]) & mask] = True
             edge_filter[pair_hash(edge["target"], edge["source"]) & mask] = True
     for walk in range(count):
         for step in range(walk * walks.length, (walk + 1) * walks.length - 1):
             node, following = steps[step], steps[step + 1]
             if edge_filter[pair_hash(node, following) & mask] and following != STOP:
-                edge = graph.edges[find_edge(graph, widen(node), widen(following))]
-                _lose(walks, step, edge["weight"] / edge["old_weight"])
+                _lose(walks, step, _ratio(graph, find_edge(graph, widen(node), widen(following))))
                 if walks.cuts.lengths[walk] >= (walk + 1) * walks.length - step - 1:
                     break
 
@@ -140,7 +156,7 @@ def cut_claimed_steps(graph: Adjacency, walks: Walks, postings: Lists) -> None:
     """
     for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
         edge = graph.edges[index]
-        gain = edge["weight"] - edge["old_weight"]
+        gain = _gain(graph, widen(index))
         if gain <= 0:
             continue
         node, following = widen(edge["source"]), widen(edge["target"])
@@ -214,10 +230,9 @@ def _growth(graph: Adjacency, bias: Bias, previous: int, node: int, following: i
     """Return a step's mass now, divided by its mass before the change."""
     if not graph.directed and not graph.nodes[following]["changed"]:
         return 1.0
-    edge = graph.edges[find_edge(graph, node, following)]
-    growth: float = edge["weight"] / edge["old_weight"]
+    growth = _ratio(graph, find_edge(graph, node, following))
     if previous == STOP or not graph.nodes[previous]["changed"]:
         return growth
-    shortcut, goes_back = graph.edges[find_edge(graph, previous, following)], following == previous
-    growth *= factor(bias, goes_back, shortcut["weight"] > 0)
-    return growth / factor(bias, goes_back, shortcut["old_weight"] > 0)
+    shortcut, goes_back = find_edge(graph, previous, following), following == previous
+    growth *= factor(bias, goes_back, weight_of(graph, shortcut) > 0)
+    return growth / factor(bias, goes_back, old_weight_of(graph, shortcut) > 0)

@@ -1,6 +1,6 @@
 """Holds the random walks, and simulates again the suffixes that a repair has cut off."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,13 +46,6 @@ def no_suffixes(walk_count: int) -> Suffixes:
     return Suffixes(
         np.zeros(walk_count, np.uint16), np.zeros(walk_count, np.int32), np.zeros(2, np.int64)
     )
-
-
-def extended(array: NDArray[Any], length: int) -> NDArray[Any]:
-    """Return a copy padded with zeros, which take no memory until they are written to."""
-    longer = np.zeros(length, array.dtype)
-    longer[: len(array)] = array
-    return longer
 
 
 @inlined_kernel

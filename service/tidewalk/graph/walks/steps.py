@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import helper_kernel, inlined_kernel
 from tidewalk.core.lists import bounds
-from tidewalk.graph.topology.adjacency import Adjacency, find_edge, scale_at
+from tidewalk.graph.topology.adjacency import Adjacency, find_edge, scale_at, weight_of
 from tidewalk.graph.walks.rng import Rng, below, uniform
 
 STOP = -1  # fills the rest of a walk that has reached a dead end
@@ -52,7 +52,7 @@ def factor(bias: Bias, goes_back: bool, is_shortcut: bool) -> float:
 @inlined_kernel
 def _factor_now(graph: Adjacency, bias: Bias, previous: int, following: int) -> float:
     shortcut = graph.edges[find_edge(graph, previous, following)]
-    return factor(bias, following == previous, shortcut["weight"] > 0)
+    return factor(bias, following == previous, shortcut["source_place"] > 0)
 
 
 @helper_kernel
@@ -77,7 +77,7 @@ def draw_biased_arc(graph: Adjacency, bias: Bias, previous: int, node: int, rng:
     total = 0.0
     for index in range(start, end):
         arc = graph.arcs.items[index]
-        mass = graph.edges[arc["edge"]]["weight"] * scale_at(graph, arc["edge"], node)
+        mass = weight_of(graph, widen(arc["edge"])) * scale_at(graph, arc["edge"], node)
         mass /= graph.nodes[node]["heaviest"]
         mass *= _factor_now(graph, bias, previous, widen(arc["node"]))
         total += mass

@@ -14,9 +14,8 @@ from tidewalk.core.intrinsics import prefetch, widen
 from tidewalk.core.jit import inlined_kernel, kernel
 from tidewalk.core.lists import SPAN, Lists, bounds
 from tidewalk.core.restoring import StateReader
-from tidewalk.graph.arrays import Ints
+from tidewalk.graph.arrays import Ints, extended
 from tidewalk.graph.walks.index import Index, pool_size
-from tidewalk.graph.walks.simulation import extended
 from tidewalk.graph.walks.steps import STOP
 
 _SPAN_KEYS = {"index.starts": "start", "index.sizes": "size", "index.capacities": "capacity"}

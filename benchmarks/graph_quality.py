@@ -133,9 +133,10 @@ def follow_stream(dataset, seeds):
         graph.add_edges(batch)
         graph.refresh()
         seen = edges[: graph.edge_count]
-        if step % (STEPS // 4) == 0:
+        if step in (STEPS // 4, STEPS // 2, STEPS):
             ours[step / STEPS] = scores(graph.vector_table(), seen)
-            retrained = [scores(retrain(seen, seed), seen) for seed in range(seeds)]
+            runs = seeds if step == STEPS else 1  # the others are only for the chart
+            retrained = [scores(retrain(seen, seed), seen) for seed in range(runs)]
             theirs[step / STEPS] = np.mean(retrained, axis=0)
 
     before = by_node(graph.vector_table(), dataset)

@@ -4,10 +4,12 @@ python benchmarks/graph_speed.py [PART ...] [--record]
 """
 
 import itertools
+import tempfile
 import time
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from graph_tasks import TITLES, build, fresh_walks, load, power_law_edges, retrain, word2vec
 from harness import record, run, seconds
@@ -185,6 +187,41 @@ def service_calls():
     )
 
 
+def calls_of_the_api(edges, path):
+    """Yield each call's title and its seconds, at the best of three where it can be repeated."""
+    graph, pairs = EvolvingGraph(), edges.tolist()
+    frame = pl.DataFrame(edges, ["source", "target"]).cast(pl.String)
+    yield "`add_edges`, an array of integers", seconds(lambda: graph.add_edges(edges))
+    yield "`add_edges`, a frame of strings", seconds(lambda: EvolvingGraph().add_edges(frame))
+    yield "`add_edges`, a list of pairs", seconds(lambda: EvolvingGraph().add_edges(pairs))
+    yield "first `refresh`", seconds(graph.refresh)
+    yield "first `take_updates`", seconds(graph.take_updates)
+    for title, size, rounds in (("one change", 1, 200), ("1,000 changes", 1000, 3)):
+        costs = cost_of_changes(graph, edges, size, rounds, graph.refresh)
+        yield f"{title} and `refresh`", costs.sum(axis=1).mean()
+    node = pairs[0][0]
+    for title, call in {
+        "`similar`": lambda: graph.similar(node),
+        "`likely_links`": lambda: graph.likely_links(node),
+        "`moved_most`": graph.moved_most,
+        '`centrality("pagerank")`': lambda: graph.centrality("pagerank"),
+        '`centrality("degree")`': lambda: graph.centrality("degree"),
+        "`vectors`": lambda: graph.vectors,
+        "`save`": lambda: graph.save(path),
+        "`load`": lambda: EvolvingGraph.load(path),
+    }.items():
+        yield title, min(seconds(call) for _ in range(3))
+
+
+def api():
+    rows = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for nodes in (1000, 100_000):
+            for call, spent in calls_of_the_api(power_law_edges(nodes, 30), f"{folder}/graph.npz"):
+                rows.setdefault(call, {"call": call})[f"{nodes:,} nodes"] = duration(spent)
+    record("graph-api", list(rows.values()))
+
+
 def with_time():
     payments = payment_stream()
 
@@ -219,4 +256,4 @@ if __name__ == "__main__":
     warm_up(GraphOptions(p=2))
     warm_up(GraphOptions())
     warm_up(GraphOptions(expire_after=1))
-    run(against_retraining, training, repair, batches, service_calls, with_time)
+    run(against_retraining, training, repair, batches, service_calls, api, with_time)

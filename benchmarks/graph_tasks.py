@@ -44,7 +44,8 @@ def power_law_edges(nodes, per_node=10):
     """Chung and Lu's model with exponent 2.5, and so many distinct edges a node."""
     generator, count = np.random.default_rng(0), per_node * nodes
     ends = np.sort((generator.random((count + count // 5, 2)) ** 3 * nodes).astype(np.int64))
-    keys = np.unique((ends @ [nodes, 1])[ends[:, 0] != ends[:, 1]])
+    keys = np.sort((ends @ [nodes, 1])[ends[:, 0] != ends[:, 1]])
+    keys = keys[np.diff(keys, prepend=-1) > 0]  # many times sooner than np.unique
     edges = np.column_stack(np.divmod(generator.permutation(keys)[:count], nodes))
     return generator.permutation(nodes)[edges]
 

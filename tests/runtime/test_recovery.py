@@ -6,7 +6,7 @@ from tests.runtime.rig import NAME, Rig, edge, graph, pair, space
 from tests.runtime.stand_ins import EPOCH
 from tidewalk.agents.graph.processor import GraphProcessor
 from tidewalk.agents.space.processor import SpaceProcessor
-from tidewalk.core.state import State, pack, unpack
+from tidewalk.core.state import State, pack, pack_in_place, unpack
 from tidewalk.settings import topic_name
 from tidewalk.storage import journal
 
@@ -53,6 +53,18 @@ async def test_a_graph_gets_its_edges_back_from_the_journal_and_publishes_its_ve
         assert {node for node, _ in await network.ask(lambda it: it.neighbours("c"))} == {"a", "b"}
         assert (network.status.engine["edges"], network.status.events) == (2, 0)
     assert {each["node"] for each in rig.read("embeddings")[before:]} == {"a", "b", "c"}
+
+
+async def test_a_graph_comes_back_from_a_base_that_was_sent_in_several_buffers(rig):
+    settings = graph(dimensions=4096, training=0.01) | {"checkpoint_seconds": 0, "journal_bytes": 0}
+    async with rig.running(settings) as network:
+        await rig.send([edge(0, leaf) for leaf in range(1, 70)])
+        state = await network.ask(lambda it: it.state())
+    assert len(pack_in_place(state)) > 1
+    assert rig.kafka.starts[JOURNAL, 0] > 0
+    rig.checkpoints.kept.clear()
+    async with rig.running(settings) as network:
+        assert (network.status.phase, network.status.engine["edges"]) == ("running", 69)
 
 
 async def test_a_journal_without_its_first_steps_halts_the_network(rig):

@@ -100,7 +100,7 @@ async def test_a_graph_that_has_run_ignores_the_file_until_it_is_reset(rig, file
     async def tail(_, topic):
         yield list(rig.kafka.logs[topic, 0])
 
-    monkeypatch.setattr("tidewalk.runtime.takeover.tail", tail)
+    monkeypatch.setattr("tidewalk.runtime.resetting.tail", tail)
     for _ in range(2):
         async with rig.running(starting_from(file)) as network:
             assert edges_of(network) == SEED

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -24,6 +25,17 @@ def data_folder():
     if not os.environ.get("TIDEWALK_DATA"):
         pytest.skip("TIDEWALK_DATA does not name the folder of public data sets")
     return Path(os.environ["TIDEWALK_DATA"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare each garbage collection from searching all that the tests import."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,6 @@
-"""Three brokers, of which one hangs."""
+"""Clusters in which one broker hangs."""
 
+import itertools
 import operator
 import signal
 from contextlib import contextmanager
@@ -75,3 +76,26 @@ def test_results_flow_while_a_broker_hangs_and_status_says_when_they_do_not(
                 del site.settings["graphs"][new]
                 site.configure()
         assert_nothing_lost_or_repeated(load)
+
+
+def test_a_hanging_broker_that_holds_no_partition_stops_nothing(local_programs, servers, tmp_path):
+    with (
+        brokers.Kafka(tmp_path / "first") as first,
+        Site(tmp_path, first.address, servers.redis) as site,
+    ):
+        name, worker = site.graph(), site.start()
+        site.wait_status(name, phase="running")
+        with brokers.Kafka(tmp_path / "idle", settings={"node.id": 2}, first=first) as idle:
+            site.wait(lambda: len(site.admin.list_topics(timeout=30).brokers) == 2)
+            producer, edges = site.producer(), itertools.count(1)
+
+            def send_edges(count):
+                """Each takes a report of the status, which comes once a second."""
+                for edge in itertools.islice(edges, count):
+                    producer.produce(site.input_topic(name), f'{{"source": 0, "target": {edge}}}')
+                    assert site.wait_status(name, edges=edge)["phase"] == "running"
+
+            send_edges(3)  # by which time the worker knows both brokers
+            with frozen(idle):
+                send_edges(12)  # until after Kafka has dropped it
+        assert site.status(name)["recoveries"] == 1 and "will recover" not in worker.log

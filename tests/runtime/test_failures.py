@@ -69,3 +69,11 @@ async def test_a_revoked_network_commits_nothing_more_and_frees_its_agent(rig, m
         finally:
             release.set()
             await rig.network.stop(0)
+
+
+async def test_rejected_counts_each_message_once_however_many_of_its_events_are_bad(rig):
+    async with rig.running(graph()) as network:
+        await rig.send([[{"source": 1}, edge("a", "b"), {"target": 2}], {}, edge("b", "c")])
+        status = network.status
+        assert (status.messages, status.events, status.rejected) == (3, 2, 2)
+        assert len(rig.read("rejected")) == 2

@@ -199,6 +199,7 @@ def test_real_files_replay_whole_with_a_worker_killed_halfway(site, data_folder)
     assert contacts == contacts_in_file(site, harbour, "--radius", 200, "--max-gap", 600)
 
 
+@pytest.mark.servers  # its own
 def test_the_demo_publishes_from_both_agents_with_nothing_installed(tmp_path):
     # With no PATH there is no redis-server, so the demo must bring its own.
     demo = subprocess.Popen(

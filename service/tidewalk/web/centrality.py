@@ -57,7 +57,14 @@ async def centrality_of(copy: Copy, asked: Measuring, shard: Shard) -> Centralit
     wanted = None if asked.node is None else np.flatnonzero(copy.nodes == asked.node)
     values = np.zeros(0)
     if len(copy.nodes if wanted is None else wanted):
-        values = await _measure(await in_thread(_task, copy, asked.measure))
+        task = await in_thread(_task, copy, asked.measure)
+        # To count degrees takes less time than to start a process.
+        result = await (
+            in_thread(measuring.measure, task) if asked.measure == "degree" else _measure(task)
+        )
+        if "refusal" in result.meta:
+            raise LimitError(result.meta["refusal"])
+        values = result.arrays["values"]
     elif wanted is not None and not shard.is_part:
         raise no_such_node(asked.node)
     if wanted is None:
@@ -69,7 +76,7 @@ async def centrality_of(copy: Copy, asked: Measuring, shard: Shard) -> Centralit
     }
 
 
-def _task(copy: Copy, measure: str) -> bytes:
+def _task(copy: Copy, measure: str) -> State:
     ids = Ids()
 
     def numbered(names: NDArray[Any]) -> NDArray[Any]:
@@ -79,22 +86,19 @@ def _task(copy: Copy, measure: str) -> bytes:
     numbered(copy.nodes)
     meta = {"measure": measure, "node_count": len(copy.nodes), "directed": copy.directed}
     ends = {"sources": numbered(copy.sources), "targets": numbered(copy.targets)}
-    return pack(State(meta, ends))
+    return State(meta, ends)
 
 
-async def _measure(task: bytes) -> NDArray[np.float64]:
+async def _measure(task: State) -> State:
     pipe = asyncio.subprocess.PIPE
     # With -P, no module in the worker's folder can stand in for a library.
     command = (sys.executable, "-P", "-m", measuring.__name__)
     process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
     try:
-        output, _ = await process.communicate(task)
+        output, _ = await process.communicate(await in_thread(pack, task))
     finally:
         with suppress(ProcessLookupError):
             process.kill()  # the asker may have hung up
     if process.returncode:
         raise LimitError(f"the measuring process ended with status {process.returncode}")
-    result = unpack(output)
-    if "refusal" in result.meta:
-        raise LimitError(result.meta["refusal"])
-    return result.arrays["values"]
+    return unpack(output)

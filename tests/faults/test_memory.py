@@ -31,12 +31,14 @@ def test_a_batch_that_has_killed_three_workers_halts_its_network_alone(site, mon
     monkeypatch.setattr("tests.site.TIDEWALK", str(program))
     site.configure(session_seconds=2)
     name, healthy = site.graph(), site.graph("healthy")
-    for each, source in ((name, "deadly"), (healthy, "harmless")):
-        site.create_topic(site.input_topic(each))
+    worker = site.start()
+    site.wait_status(name, phase="running", busy=False)
+    for each, source in ((healthy, "harmless"), (name, "deadly")):
+        site.wait_status(each, phase="running")
         site.send(each, [{"source": source, "target": 1}])
-    for _ in range(3):
-        worker = site.start()
-        assert site.wait(worker.process.poll) == -9
+    assert site.wait(worker.process.poll) == -9
+    for _ in range(2):
+        assert site.wait(site.start().process.poll) == -9
     site.start()
     reason = site.wait_status(name, phase="halted")["reason"]
     assert reason.startswith("3 workers in a row have died on its next batch")

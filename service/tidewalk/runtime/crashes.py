@@ -29,12 +29,23 @@ class Attempts:
         """Count a death in the block against this stage. Yields how many there were in a row."""
         counter = key(name, "attempts", stage)
         deaths = int(await self._call("get", counter) or 0)
-        async with self._turn if deaths else asyncio.Lock():
+        # Any worker's death counts once against all that it ran, so one is no sign of guilt.
+        async with self._turn if deaths > 1 else asyncio.Lock():
             try:
                 await self._call("set", counter, deaths + 1, ex=_MEMORY_SECONDS)
                 yield deaths
             finally:
                 await self._call("delete", counter)
+
+    @asynccontextmanager
+    async def running(self, name: str) -> AsyncIterator[None]:
+        """Count a death in the block as the first on the batch that a successor begins with."""
+        counter = key(name, "attempts", "batch")
+        try:
+            await self._call("set", counter, 1)
+            yield
+        finally:
+            await self._call("delete", counter)
 
     async def _call(self, command: str, *arguments: Any, **options: Any) -> Any:
         with suppress(RedisError):

@@ -152,8 +152,9 @@ class Network:
             going_on = await self._go_on(task)
             while going_on and status.offsets == start:
                 going_on = await self._go_on(task)
-        while going_on:
-            going_on = await self._go_on(task)
+        async with self._context.attempts.running(self.name):
+            while going_on:
+                going_on = await self._go_on(task)
 
     async def _go_on(self, task: Task) -> bool:
         """Take a step, unless the task is to end."""

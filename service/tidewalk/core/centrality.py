@@ -50,7 +50,7 @@ def _eigenvector(
 
     into = csr_array((np.ones(len(sources)), (targets, sources)), shape=(node_count, node_count))
     into = into if directed else into.maximum(into.T)
-    values = np.full(node_count, 1 / node_count)
+    values: NDArray[np.float64] = np.full(node_count, 1 / node_count)
     for _ in range(_MAX_ITERATIONS):
         former, values = values, values + into @ values
         values /= np.linalg.norm(values)

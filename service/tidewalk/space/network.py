@@ -53,7 +53,7 @@ class ProximityNetwork(Relief):
         chosen = self.options = checked_options(SpaceOptions, options)
         self.coordinates = None
         self._events = bool(events)
-        self.only_events = False  # whether the caller has no use for the tables of intervals
+        self._only_events = False
         self._ids = ObjectIds()
         self._rules = None
         if any(chosen.rules.values()):
@@ -82,6 +82,16 @@ class ProximityNetwork(Relief):
 
     def _contacts_stage(self) -> Contacts:
         return Contacts(self.options, self._events, self._tracks.latest_pings)
+
+    @property
+    def only_events(self) -> bool:
+        """Whether the caller has no use for the tables of intervals."""
+        return self._only_events
+
+    @only_events.setter
+    def only_events(self, value: bool) -> None:
+        self._only_events = value
+        self._sweep.keep_rows(not value)
 
     def push(
         self,

@@ -46,6 +46,7 @@ def present_instant(
             f"the present has over {limit:,} contacts; ask for the settled instant"
         ) from None
     sweep = Sweep()
+    sweep.keep_rows(False)
     sweep.make_room(ids.slot_count)
     sweep.step(runs, np.inf, ids.sort_keys, rows)
     return Instant(time, slots, points, sweep)

@@ -2,14 +2,20 @@
 
 from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.core.jit import kernel
-from tidewalk.core.lists import Lists, bounds, extend, remove_at, reserve
+from tidewalk.core.lists import Lists, bounds, extend, reserve
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.lanes import LANES
 from tidewalk.space.records import layout
 from tidewalk.space.sweep import lone_change
 from tidewalk.space.sweep.components import Components, settle
 from tidewalk.space.sweep.groups import ALONE, Groups, cut_off, fresh_marks, part, unite
-from tidewalk.space.sweep.neighbours import common_of_few, index_of, prefetch_neighbours
+from tidewalk.space.sweep.neighbours import (
+    FEW,
+    at_home,
+    link_or_unlink,
+    prefetch_home,
+    remove_neighbour,
+)
 from tidewalk.space.sweep.tallies import Tallies, add_noted_triangles, count_contact, settle_degree
 
 # The start or the end of a contact between two slots.
@@ -35,29 +41,27 @@ def apply_changes(
     """
     counts, room = state.counts[0], len(tallies.degree_rows) - len(tallies.records)
     while instant < len(changes) and _most_rows(counts) < room:
-        time, following = changes[unsigned(instant)]["time"], unsigned(instant + 1)
-        lone = instant + 1 == len(changes) or changes[following]["time"] != time
+        time, stop = changes[unsigned(instant)]["time"], done + 1
+        while stop < len(changes) and changes[unsigned(stop)]["time"] == time:
+            stop += 1
+        lone = stop == instant + 1
         # Starts go first, so that a link handed from one pair to another splits nothing.
-        while done < len(changes) and changes[unsigned(done)]["time"] == time:
-            if done + _FAR_AHEAD < len(changes):
-                _look_ahead(changes, done, neighbours, tallies, state, components)
-            change = changes[unsigned(done)]
-            if change["starts"]:
-                if not (_has_room(neighbours, change["a"]) and _has_room(neighbours, change["b"])):
+        for turn in range(2 - lone):
+            for row in range(instant if turn else done, stop):
+                if row + _FAR_AHEAD < len(changes):
+                    _look_ahead(changes, row, neighbours, tallies, state, components)
+                change = changes[unsigned(row)]
+                due = (change["starts"] ^ turn) + lone
+                if due and not _apply(neighbours, tallies, state, components, change, lone):
                     add_noted_triangles(tallies, counts)
-                    return instant, done, True
-                _start(neighbours, tallies, state, components, change, lone)
-            done += 1
-        for row in range(instant, done):
-            if not changes[unsigned(row)]["starts"]:
-                _end(neighbours, tallies, state, components, changes[unsigned(row)], lone)
-        for row in range(instant, done):
-            change = changes[unsigned(row)]
-            for node in (change["a"], change["b"]):
-                settle_degree(tallies, counts, node, neighbours.spans[node]["size"], time)
+                    return instant, row, True
+        for row in range(instant, stop):
+            a, b = changes[unsigned(row)]["a"], changes[unsigned(row)]["b"]
+            settle_degree(tallies, counts, a, neighbours.spans[a]["size"], time)
+            settle_degree(tallies, counts, b, neighbours.spans[b]["size"], time)
         if counts["moved"]:
             settle(state, components, time)
-        instant = done
+        instant = done = stop
     add_noted_triangles(tallies, counts)
     return instant, done, False
 
@@ -74,20 +78,19 @@ def _look_ahead(
     """Fetch what the coming changes will touch. Each stage reads what the one before fetched."""
     near, far = changes[unsigned(row + _NEAR_AHEAD)], changes[unsigned(row + _FAR_AHEAD)]
     for node in (far["a"], far["b"]):
-        prefetch_neighbours(neighbours, node)
+        prefetch(neighbours.spans, node)
+        prefetch_home(neighbours, node)
         prefetch(tallies.records, node)
         prefetch(state.members, node)
-    for node in (near["a"], near["b"]):
-        member = state.members[node]
-        prefetch(state.groups, member["group"])
-        prefetch(components.records, member["component"])
-        if len(tallies.records) > _FAR_BEYOND_CACHE:
-            prefetch(state.members, member["next"])
-            prefetch(state.members, member["previous"])
-            start, end = bounds(neighbours, widen(node))
-            for other in neighbours.items[start : min(end, start + 8)]:
-                prefetch(state.marks, other)
-                prefetch_neighbours(neighbours, other)
+    if len(tallies.records) > _FAR_BEYOND_CACHE:
+        for node in (near["a"], near["b"]):
+            member = state.members[node]
+            prefetch(state.groups, member["group"])
+            prefetch(components.records, member["component"])
+            prefetch(state.rings, node)
+            for place in range(FEW):
+                prefetch(state.marks, at_home(neighbours, node, place))
+                prefetch_home(neighbours, at_home(neighbours, node, place))
 
 
 @inner_kernel
@@ -103,23 +106,43 @@ def _has_room(neighbours: Lists, node: int) -> bool:
 
 
 @inner_kernel
-def _start(
+def _apply(
     neighbours: Lists,
     tallies: Tallies,
     state: Groups,
     components: Components,
     change: Record,
     lone: bool,
+) -> bool:
+    """Start or end a contact. False, with nothing done, if the neighbours' pool is full."""
+    a, b, time, starts = widen(change["a"]), widen(change["b"]), change["time"], change["starts"]
+    if max(neighbours.spans[change["a"]]["size"], neighbours.spans[change["b"]]["size"]) < LANES:
+        common = link_or_unlink(neighbours, a, b, starts, state.queue)
+    else:
+        if starts and not (_has_room(neighbours, a) and _has_room(neighbours, b)):
+            return False
+        common = _common_neighbours(neighbours, state, a, b)
+        for node, other in ((a, b), (b, a)):
+            if starts:
+                neighbours.items[unsigned(extend(neighbours, node))] = other
+            else:
+                remove_neighbour(neighbours, node, other)
+    tallies.records[change["a"]]["contacts"] += starts
+    tallies.records[change["b"]]["contacts"] += starts
+    count_contact(tallies, state.counts[0], a, b, state.queue, common, time, 2 * starts - 1)
+    if common:  # so the two are connected with this contact and without it
+        return True
+    if starts:
+        _connect(state, components, a, b, time, lone)
+    else:
+        _disconnect(neighbours, state, components, a, b, time, lone)
+    return True
+
+
+@inner_kernel
+def _connect(
+    state: Groups, components: Components, a: int, b: int, time: float, lone: bool
 ) -> None:
-    a, b, time = widen(change["a"]), widen(change["b"]), change["time"]
-    common = _common_neighbours(neighbours, state, a, b)
-    neighbours.items[unsigned(extend(neighbours, a))] = b
-    neighbours.items[unsigned(extend(neighbours, b))] = a
-    tallies.records[a]["contacts"] += 1
-    tallies.records[b]["contacts"] += 1
-    count_contact(tallies, state.counts[0], a, b, state.queue[:common], time, 1)
-    if common:
-        return
     one, other = state.members[a]["group"], state.members[b]["group"]
     if lone and one != other:
         lone_change.merge(state, components, a, b, time)
@@ -128,22 +151,15 @@ def _start(
 
 
 @inner_kernel
-def _end(
+def _disconnect(
     neighbours: Lists,
-    tallies: Tallies,
     state: Groups,
     components: Components,
-    change: Record,
+    a: int,
+    b: int,
+    time: float,
     lone: bool,
 ) -> None:
-    a, b, time = widen(change["a"]), widen(change["b"]), change["time"]
-    common = _common_neighbours(neighbours, state, a, b)
-    index_of_b, index_of_a = index_of(neighbours, a, b), index_of(neighbours, b, a)
-    remove_at(neighbours, a, index_of_b)
-    remove_at(neighbours, b, index_of_a)
-    count_contact(tallies, state.counts[0], a, b, state.queue[:common], time, -1)
-    if common:  # so the two are still connected
-        return
     first, count = cut_off(state, neighbours, a, b)
     if lone and 0 < 2 * count < state.groups[state.members[a]["group"]]["size"]:
         lone_change.split(state, components, first, count, time)
@@ -154,8 +170,6 @@ def _end(
 @inner_kernel
 def _common_neighbours(neighbours: Lists, state: Groups, a: int, b: int) -> int:
     """Put them in the queue, and count them."""
-    if max(neighbours.spans[a]["size"], neighbours.spans[b]["size"]) <= LANES:
-        return common_of_few(neighbours, a, b, state.queue)
     mark, common = fresh_marks(state), 0
     for index in range(*bounds(neighbours, a)):
         state.marks[neighbours.items[unsigned(index)]] = mark

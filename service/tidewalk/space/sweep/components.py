@@ -129,7 +129,7 @@ def _least(state: Groups, components: Components, group: Record, only: int) -> i
             least < 0 or precedes(components.sort_keys, node, least)
         ):
             least = node
-        node = state.members[node]["next"]
+        node = state.rings[node]["next"]
     return least
 
 
@@ -161,7 +161,7 @@ def close_row(
 ) -> None:
     """End the row of a component whose members change, and which will have this many."""
     row = components.component_rows[counts["component_rows"]]
-    counts["component_rows"] += 1
+    counts["component_rows"] += counts["keeps_rows"]
     row["component"], row["size"] = former["id"], former["size"]
     row["start"], row["end"] = former["since"], time
     former["integral"] += (former["size"] - 1.0) * (time - former["since"])
@@ -231,7 +231,7 @@ def _move_members(state: Groups, components: Components, touched: Array, time: f
             for _ in range(group["size"]):
                 state.moved[counts["moved"]] = node
                 counts["moved"] += 1 - state.members[node]["moved"]
-                node = state.members[node]["next"]
+                node = state.rings[node]["next"]
     for node in state.moved[: counts["moved"]]:
         member = state.members[node]
         member["moved"] = 0
@@ -252,7 +252,7 @@ def rejoin(
     if member["component"] != ALONE:
         origin = components.records[member["component"]]
         row = components.membership_rows[unsigned(counts["membership_rows"])]
-        counts["membership_rows"] += 1
+        counts["membership_rows"] += counts["keeps_rows"]
         row["node"], row["component"] = node, origin["id"]
         row["start"], row["end"] = member["joined"], time
         member["connected_seconds"] += origin["integral"] - member["joined_integral"]

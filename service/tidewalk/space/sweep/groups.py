@@ -6,27 +6,27 @@ that changes group is logged, so that `components.settle` can name the outcome o
 
 from typing import NamedTuple
 
-from tidewalk.core.intrinsics import prefetch, unsigned, widen
-from tidewalk.core.lists import Lists
+from tidewalk.core.intrinsics import unsigned, widen
+from tidewalk.core.lists import Lists, bounds
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout
-from tidewalk.space.sweep.neighbours import copy_neighbours, prefetch_neighbours
+from tidewalk.space.sweep.neighbours import FEW, at_home, has_few_at_home, prefetch_home
 
 ALONE = 0  # the group and the component of a node that has none
 
-_LOOK_AHEAD = 6
 _LAST_MARK = 65_534  # marks have 16 bits, so that those of a million nodes keep to the cache
 
-# `next` and `previous` ring a group's members. `component` is the node's as of the last instant:
-# it `joined` then, when the component's integral stood at `joined_integral`.
+# A group's members form a ring. It lies apart, so that the way round it keeps to the cache.
+RING = layout(next="u4", previous="u4")
+
+# `component` is the node's as of the last instant: it `joined` then,
+# when the component's integral stood at `joined_integral`.
 MEMBER = layout(
     joined="f8",
     joined_integral="f8",
     connected_seconds="f8",
     group="u4",
     component="u4",
-    next="u4",
-    previous="u4",
     next_arrival="i4",
     moved="u4",
 )
@@ -62,17 +62,19 @@ COUNTS = layout(
     component_rows="i8",
     membership_rows="i8",
     move_rows="i8",
+    keeps_rows="i8",  # if 0, each row of an interval is written over the one before
 )
 
 
 class Groups(NamedTuple):
     members: Array
+    rings: Array
     groups: Array
     counts: Array  # one record
     marks: Array  # a node is marked while this equals the stamp in use
     moved: Array  # the nodes that changed group in this instant
     touched: Array  # the groups that they left or joined
-    queue: Array  # scratch, either half of which can take all the lists of neighbours
+    queue: Array  # scratch, either half of which can take all the nodes
 
 
 @inner_kernel
@@ -89,12 +91,12 @@ def unite(state: Groups, a: int, b: int) -> None:
         return
     source, target = _touched(state, small), _touched(state, large)
     # Going round the ring both ways at once halves the wait for memory.
-    forward, backward = a, widen(state.members[a]["previous"])
+    forward, backward = a, widen(state.rings[a]["previous"])
     for _ in range((source["size"] + 1) // 2):
         _relabel(state, forward, large)
         _relabel(state, backward, large)
-        forward, backward = state.members[forward]["next"], state.members[backward]["previous"]
-    splice(state.members, a, b)
+        forward, backward = state.rings[forward]["next"], state.rings[backward]["previous"]
+    splice(state.rings, a, b)
     source["size"], target["size"] = 0, target["size"] + source["size"]
 
 
@@ -106,33 +108,42 @@ def cut_off(state: Groups, neighbours: Lists, a: int, b: int) -> tuple[int, int]
     """
     queue, stamp, half = state.queue, fresh_marks(state), len(state.queue) // 2
     queue[0], queue[half] = a, b
-    one, other = (0, 0, 1), (half, half, half + 1)
+    state.marks[a], state.marks[b] = stamp - 1, stamp
+    step, one, other = 0, 1, half + 1
     while True:
-        met, one = _follow_edge(state, neighbours, one, stamp - 1, stamp)
-        also_met, other = _follow_edge(state, neighbours, other, stamp, stamp - 1)
+        met, one = _visit(state, neighbours, queue[unsigned(step)], one, stamp - 1, stamp)
+        also_met, other = _visit(
+            state, neighbours, queue[unsigned(half + step)], other, stamp, stamp - 1
+        )
+        step += 1
         if met | also_met:
             return 0, 0
-        if (one[1] == one[2]) | (other[1] == other[2]):
-            return (0, one[0]) if one[1] == one[2] else (half, other[0] - half)
+        if (one == step) | (other == half + step):
+            return (0 if one == step else half), step
 
 
 @inner_kernel
-def _follow_edge(
-    state: Groups, neighbours: Lists, side: tuple[int, int, int], mark: int, other_mark: int
-) -> tuple[bool, tuple[int, int, int]]:
-    """One step of a search, with no branch to guess. Also says if it has met the other search.
-
-    The side's part of the queue has its nodes up to `found`, and from `head` to `tail` the far ends
-    of the edges that are yet to be followed.
-    """
-    found, head, tail = side
-    coming = state.queue[unsigned(min(head + _LOOK_AHEAD, tail - 1))]
-    prefetch_neighbours(neighbours, coming)
-    prefetch(state.marks, coming)
-    node = state.queue[unsigned(found)] = state.queue[unsigned(head)]
-    seen, state.marks[node] = state.marks[node], mark
-    tail = copy_neighbours(neighbours, node, seen != mark, state.queue, tail)
-    return seen == other_mark, (found + (seen != mark), head + 1, tail)
+def _visit(
+    state: Groups, neighbours: Lists, node: int, tail: int, mark: int, other_mark: int
+) -> tuple[bool, int]:
+    """Mark a node's neighbours, and queue the new ones. Also says if they meet the other search."""
+    met = False
+    if not has_few_at_home(neighbours, node):
+        for index in range(*bounds(neighbours, node)):
+            other = state.queue[unsigned(tail)] = neighbours.items[unsigned(index)]
+            seen, state.marks[other] = state.marks[other], mark
+            met, tail = met | (seen == other_mark), tail + (seen != mark)
+            prefetch_home(neighbours, other)
+        return met, tail
+    # The padding is marked already, so these loops are of one length and have no branch to guess.
+    for place in range(FEW):
+        other = state.queue[unsigned(tail)] = at_home(neighbours, node, place)
+        seen = state.marks[unsigned(other)]
+        met, tail = met | (seen == other_mark), tail + (seen != mark)
+        prefetch_home(neighbours, other)
+    for place in range(FEW):
+        state.marks[unsigned(at_home(neighbours, node, place))] = mark
+    return met, tail
 
 
 @inner_kernel
@@ -163,35 +174,36 @@ def leave(state: Groups, node: int) -> None:
     member = state.members[node]
     origin = _touched(state, member["group"])
     origin["size"] -= 1
-    unlink(state.members, origin, member)
+    unlink(state.rings, origin, node)
     _relabel(state, node, ALONE)
 
 
 @inner_kernel
-def unlink(members: Array, group: Record, member: Record) -> None:
+def unlink(rings: Array, group: Record, node: int) -> None:
     """Close a group's ring without this member."""
-    group["member"] = members[member["previous"]]["next"] = member["next"]
-    members[member["next"]]["previous"] = member["previous"]
+    following, previous = rings[unsigned(node)]["next"], rings[unsigned(node)]["previous"]
+    group["member"] = rings[previous]["next"] = following
+    rings[following]["previous"] = previous
 
 
 @inner_kernel
 def _enter(state: Groups, node: int, index: int) -> None:
     """Put a node that is alone into a group."""
     group = _touched(state, index)
-    state.members[node]["next"] = state.members[node]["previous"] = node
+    state.rings[node]["next"] = state.rings[node]["previous"] = node
     if group["size"]:
-        splice(state.members, node, group["member"])
+        splice(state.rings, node, group["member"])
     group["member"] = node
     group["size"] += 1
     _relabel(state, node, index)
 
 
 @inner_kernel
-def splice(members: Array, one: int, other: int) -> None:
+def splice(rings: Array, one: int, other: int) -> None:
     """Make one ring of the two that these nodes are in."""
-    after_one, after_other = members[one]["next"], members[other]["next"]
-    members[one]["next"], members[after_other]["previous"] = after_other, one
-    members[other]["next"], members[after_one]["previous"] = after_one, other
+    after_one, after_other = rings[one]["next"], rings[other]["next"]
+    rings[one]["next"], rings[after_other]["previous"] = after_other, one
+    rings[other]["next"], rings[after_one]["previous"] = after_one, other
 
 
 @inner_kernel

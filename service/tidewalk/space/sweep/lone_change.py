@@ -4,7 +4,7 @@ It is then plain which side keeps the id, so the members of the other can move i
 outcome is that of `components.settle`, to which all other cases are left.
 """
 
-from tidewalk.core.intrinsics import widen
+from tidewalk.core.intrinsics import unsigned, widen
 from tidewalk.space.compiled import inner_kernel
 from tidewalk.space.sweep.components import (
     Components,
@@ -20,7 +20,12 @@ from tidewalk.space.sweep.groups import ALONE, Groups, free_group, new_group, sp
 @inner_kernel
 def merge(state: Groups, components: Components, a: int, b: int, time: float) -> None:
     """Join the components of two nodes that were not connected, and are not both alone."""
-    members, records, counts = state.members, components.records, state.counts[0]
+    members, rings, records, counts = (
+        state.members,
+        state.rings,
+        components.records,
+        state.counts[0],
+    )
     own, other = records[members[a]["component"]], records[members[b]["component"]]
     stays = (own["size"] > other["size"]) | (
         (own["size"] == other["size"]) & (own["id"] < other["id"])
@@ -33,19 +38,19 @@ def merge(state: Groups, components: Components, a: int, b: int, time: float) ->
     state.groups[group]["size"] += count
     close_row(counts, components, target, state.groups[group]["size"], time)
     if former == ALONE:
-        members[a]["next"] = members[a]["previous"] = a
+        rings[a]["next"] = rings[a]["previous"] = a
     else:
         close_row(counts, components, origin, 0, time)
         free_component(counts, origin, former)
         free_group(state, source)
     # Going round the ring both ways in turn halves the wait for memory.
-    node, waiting = a, widen(members[a]["previous"])
+    node, waiting = a, widen(rings[a]["previous"])
     for place in range(count):
-        member, state.moved[place] = members[node], node
+        member, ring, state.moved[place] = members[unsigned(node)], rings[unsigned(node)], node
         rejoin(counts, components, node, member, target, time)
         member["group"], member["component"] = group, component
-        node, waiting = waiting, widen(member["previous"] if place & 1 else member["next"])
-    splice(members, a, b)
+        node, waiting = waiting, widen(ring["previous"] if place & 1 else ring["next"])
+    splice(rings, a, b)
     write_moves(counts, components, state.moved[:count], origin, target, time)
 
 
@@ -62,13 +67,13 @@ def split(state: Groups, components: Components, first: int, count: int, time: f
         group, component = new_group(state), new_component(counts, components, count, time)
         formed = state.groups[group]
         formed["size"], formed["member"], formed["component"] = count, nodes[0], component
-    target, previous = components.records[component], nodes[count - 1]
+    target, previous = components.records[component], nodes[0]
     for node in nodes:
         member = members[node]
-        unlink(members, source, member)
+        unlink(state.rings, source, node)
         rejoin(counts, components, node, member, target, time)
         member["group"], member["component"] = group, component
-        member["previous"], previous = previous, node
-    for node in nodes:
-        members[members[node]["previous"]]["next"] = node
+        state.rings[node]["previous"], state.rings[previous]["next"] = previous, node
+        previous = node
+    state.rings[nodes[0]]["previous"], state.rings[previous]["next"] = previous, nodes[0]
     write_moves(counts, components, nodes, origin, target, time)

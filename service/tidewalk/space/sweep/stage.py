@@ -19,7 +19,7 @@ from tidewalk.space.sweep.components import (
     MOVE_ROW,
     Components,
 )
-from tidewalk.space.sweep.groups import COUNTS, GROUP, MEMBER, Groups
+from tidewalk.space.sweep.groups import COUNTS, GROUP, MEMBER, RING, Groups
 from tidewalk.space.sweep.neighbours import laid_out
 from tidewalk.space.sweep.tallies import DEGREE_ROW, NOTE, TALLY, Tallies
 from tidewalk.space.sweep.triangles import Triangles
@@ -30,7 +30,7 @@ _ROW_TYPES = {
     "membership_rows": MEMBERSHIP_ROW,
     "move_rows": MOVE_ROW,
 }
-_NOTES = 128
+_NOTES = 512
 _MANY_CHANGES = 2**18
 _TOO_MANY_TO_COPY = 8192
 
@@ -49,30 +49,32 @@ class Sweep:
         self._pending = TimeQueue(CHANGE)
         self._neighbours = empty_lists(np.uint32)
         self._tallies = np.zeros(0, TALLY)
-        self._members = np.zeros(0, MEMBER)
+        self._members, self._rings = np.zeros(0, MEMBER), np.zeros(0, RING)
         self._groups = np.zeros(0, GROUP)
         self._components = np.zeros(0, COMPONENT)
         self._counts = np.zeros(1, COUNTS)
         self._room = -1
+        self.keep_rows(True)
+
+    def keep_rows(self, wanted: bool) -> None:
+        """Say whether to return the rows of degrees, components and memberships."""
+        self._counts["keeps_rows"] = wanted
 
     def make_room(self, slot_count: int) -> None:
         if slot_count <= self._room:
             return
         self._tallies = grown(self._tallies, slot_count)
         self._members = grown(self._members, slot_count)
+        self._rings = grown(self._rings, slot_count)
         room = self._room = len(self._members)
         # Within an instant, the groups and components that end are held beside those that begin.
         self._groups = grown(self._groups, 2 * room + 2)
         self._components = grown(self._components, room + 2)
         moved, touched = np.zeros((2, len(self._groups)), np.uint32)
-        kept = self._members, self._groups, self._counts
-        self._state = Groups(*kept, np.zeros(room, np.uint16), moved, touched, self._lay_out())
-
-    def _lay_out(self) -> Array:
-        """Make room in the lists of neighbours, and return a queue that can search them."""
-        self._neighbours = laid_out(self._neighbours, self._room)
-        # Only the part that a search reaches ever takes up memory.
-        return np.empty(2 * (len(self._neighbours.items) + LANES), np.uint32)
+        kept = self._members, self._rings, self._groups, self._counts
+        queue = np.zeros(2 * (room + LANES), np.uint32)
+        self._state = Groups(*kept, np.zeros(room, np.uint16), moved, touched, queue)
+        self._neighbours = laid_out(self._neighbours, room)
 
     def step(self, runs: list[Array], frontier: float, sort_keys: Array, rows: Rows) -> None:
         """Take runs of changes, each in time order, and apply all those before the frontier."""
@@ -108,7 +110,7 @@ class Sweep:
             changes, instant, done, self._neighbours, tallies, self._state, components
         )
         if pool_full:
-            self._state = self._state._replace(queue=self._lay_out())
+            self._neighbours = laid_out(self._neighbours, self._room)
         for name, output in outputs.items():
             if count := self._count(name):
                 # Rows that are handed over in place keep the whole output's memory alive.
@@ -232,15 +234,17 @@ class Sweep:
 
     def forget(self, slots: Array) -> None:
         """Clear the slots of idle nodes, so that others can have them."""
-        self._tallies[slots] = self._members[slots] = 0
+        self._tallies[slots] = self._members[slots] = self._rings[slots] = 0
 
     def state(self, slot_count: int) -> dict[str, Array]:
         """Who is in which component is left out, since it follows from the neighbours."""
         groups = self._groups[: self._count("groups") + 1]
+        members = with_fields(self._members[:slot_count], storage.STORED_MEMBER)
+        members["next"] = self._rings["next"][:slot_count]
         arrays = {
             **self._pending.blocks("sweep.pending"),
             "sweep.tallies": copied(self._tallies[:slot_count]),
-            "sweep.members": with_fields(self._members[:slot_count], storage.STORED_MEMBER),
+            "sweep.members": members,
             "sweep.neighbours": flattened(self._neighbours),
             "sweep.components": storage.open_components(groups, self._components),
             "sweep.last_component_id": np.array([self._count("last_id")]),
@@ -254,7 +258,7 @@ class Sweep:
         edges = storage.checked_edges(stored, degrees, neighbours)
         self._neighbours = from_flat(degrees, neighbours)
         last_id = stored.scalar("sweep.last_component_id", np.int64)
-        self._members, self._groups, self._components = storage.read_components(
+        self._members, self._rings, self._groups, self._components = storage.read_components(
             stored, degrees, neighbours, last_id, frontier
         )
         counts = self._counts

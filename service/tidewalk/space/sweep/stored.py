@@ -8,7 +8,7 @@ from tidewalk.space.records import MAX_COUNT, MAX_TIME, copied, is_among, pair_k
 from tidewalk.space.sorting import in_time_order, is_sorted
 from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.sweep.components import COMPONENT
-from tidewalk.space.sweep.groups import GROUP, MEMBER
+from tidewalk.space.sweep.groups import GROUP, MEMBER, RING
 from tidewalk.space.sweep.tallies import TALLY
 
 # The order of a ring, by `next`, and the `member` at which it is entered, decide the order of rows.
@@ -58,10 +58,11 @@ def checked_edges(stored: StateReader, degrees: Array, neighbours: Array) -> Arr
 
 def read_components(
     stored: StateReader, degrees: Array, neighbours: Array, last_id: int, frontier: float
-) -> tuple[Array, Array, Array]:
-    """The members, groups and components. Group i is component i, and number 0 stands for none."""
+) -> tuple[Array, Array, Array, Array]:
+    """The members, rings, groups and components. Group i is component i, and 0 stands for none."""
     saved = stored.array("sweep.components", STORED_COMPONENT)
-    members = with_fields(stored.array("sweep.members", STORED_MEMBER, (len(degrees),)), MEMBER)
+    saved_members = stored.array("sweep.members", STORED_MEMBER, (len(degrees),))
+    members, rings = with_fields(saved_members, MEMBER), with_fields(saved_members, RING)
     stored.check_finite(saved, "sweep.components")
     stored.check_finite(members, "sweep.members")
     _check_swept(stored, frontier, saved["since"], members["joined"])
@@ -77,27 +78,27 @@ def read_components(
     sizes = np.bincount(members["group"], minlength=len(saved) + 1)[1:]
     fits = (sizes >= 2).all() and sizes.sum() == np.count_nonzero(degrees)
     stored.check(fits, "the components are not those of the contacts")
-    _link_rings(stored, members, labels)
+    _link_rings(stored, rings, members["group"] > 0, labels)
 
     groups, components = np.zeros(len(saved) + 1, GROUP), np.zeros(len(saved) + 1, COMPONENT)
     components[1:] = with_fields(saved, COMPONENT)
     components["born"][1:] = -np.inf  # only the instant of its birth reads this
     components["size"][1:] = groups["size"][1:] = sizes
     groups["member"][1:], groups["component"][1:] = saved["member"], numbers
-    return members, groups, components
+    return members, rings, groups, components
 
 
-def _link_rings(stored: StateReader, members: Array, labels: Array) -> None:
+def _link_rings(stored: StateReader, rings: Array, grouped: Array, labels: Array) -> None:
     """Set `previous`, once it is certain that `next` leads once round each component."""
-    stored.check_range(members["next"], 0, len(members) - 1, "the next member of a component")
-    nodes = np.arange(len(members))
-    following = np.where(members["group"] > 0, members["next"], nodes)
-    members["previous"][following] = nodes
-    rings = _connected_sets(np.ones(len(nodes), np.int64), following)
+    stored.check_range(rings["next"], 0, len(rings) - 1, "the next member of a component")
+    nodes = np.arange(len(rings))
+    following = np.where(grouped, rings["next"], nodes)
+    rings["previous"][following] = nodes
+    circles = _connected_sets(np.ones(len(nodes), np.int64), following)
     stored.check(
-        (members["previous"][following] == nodes).all()
+        (rings["previous"][following] == nodes).all()
         and (labels[following] == labels).all()
-        and rings.max(initial=0) == labels.max(initial=0),
+        and circles.max(initial=0) == labels.max(initial=0),
         "the members of a component do not form one ring",
     )
 

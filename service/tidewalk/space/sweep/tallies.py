@@ -24,6 +24,9 @@ DEGREE_ROW = layout(node="i8", start="f8", end="f8", degree="i8")
 # A change in a node's triangles. It is noted, and added once its tally has been fetched.
 NOTE = layout(time="f8", node="u4", count="i4")
 
+_AT_ONCE = 4  # notes; to write some too many is quicker than to guess how many there are
+_LOOK_AHEAD = 24
+
 
 class Tallies(NamedTuple):
     records: Array
@@ -33,30 +36,43 @@ class Tallies(NamedTuple):
 
 @inner_kernel
 def count_contact(
-    tallies: Tallies, counts: Record, a: int, b: int, common: Array, time: float, sign: int
+    tallies: Tallies,
+    counts: Record,
+    a: int,
+    b: int,
+    queue: Array,
+    common: int,
+    time: float,
+    sign: int,
 ) -> None:
-    """Add or take away a contact, and its triangles with these common neighbours."""
-    for node in common:
-        prefetch(tallies.records, node)
-        _note(tallies, counts, node, time, sign)
-    _note(tallies, counts, a, time, sign * len(common))
-    _note(tallies, counts, b, time, sign * len(common))
+    """Add or take away a contact, and its triangles with so many `common` nodes of the queue."""
+    notes, noted, done = tallies.notes, counts["notes"], 0
+    while True:
+        if noted + _AT_ONCE + 2 + _LOOK_AHEAD > len(notes):
+            counts["notes"], noted = noted, 0
+            add_noted_triangles(tallies, counts)
+        for place in range(_AT_ONCE):
+            _note(notes[unsigned(noted + place)], queue[unsigned(done + place)], time, sign)
+        noted, done = noted + min(common - done, _AT_ONCE), done + _AT_ONCE
+        if done >= common:
+            break
+    _note(notes[unsigned(noted)], a, time, sign * common)
+    _note(notes[unsigned(noted + 1)], b, time, sign * common)
+    counts["notes"] = noted + 2
     counts["open_contacts"] += sign
-    counts["open_triangles"] += sign * len(common)
+    counts["open_triangles"] += sign * common
 
 
 @inner_kernel
-def _note(tallies: Tallies, counts: Record, node: int, time: float, count: int) -> None:
-    note = tallies.notes[unsigned(counts["notes"])]
+def _note(note: Record, node: int, time: float, count: int) -> None:
     note["time"], note["node"], note["count"] = time, node, count
-    counts["notes"] += 1
-    if counts["notes"] == len(tallies.notes):
-        add_noted_triangles(tallies, counts)
 
 
 @helper_kernel
 def add_noted_triangles(tallies: Tallies, counts: Record) -> None:
-    for note in tallies.notes[: counts["notes"]]:
+    for place in range(counts["notes"]):
+        note = tallies.notes[place]
+        prefetch(tallies.records, tallies.notes[place + _LOOK_AHEAD]["node"])
         tally = tallies.records[note["node"]]
         tally["triangle_seconds"] += tally["triangles"] * (note["time"] - tally["triangles_since"])
         tally["triangles_since"] = note["time"]
@@ -71,7 +87,7 @@ def settle_degree(tallies: Tallies, counts: Record, node: int, degree: int, time
     if degree == tally["degree"]:
         return
     row = tallies.degree_rows[unsigned(counts["degree_rows"])]
-    counts["degree_rows"] += tally["degree"] > 0
+    counts["degree_rows"] += (tally["degree"] > 0) * counts["keeps_rows"]
     row["node"], row["degree"] = node, tally["degree"]
     row["start"], row["end"] = tally["degree_since"], time
     tally["contact_seconds"] += tally["degree"] * (time - tally["degree_since"])

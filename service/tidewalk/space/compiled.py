@@ -2,9 +2,17 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numpy.typing import NDArray
 
-from tidewalk.core.jit import Function, inlined_kernel, with_wide_integers
+from tidewalk.core.jit import (
+    Argument,
+    Emitter,
+    Function,
+    inlined_kernel,
+    intrinsic,
+    with_wide_integers,
+)
 
 Array = NDArray[Any]
 
@@ -17,6 +25,15 @@ Point = tuple[float, float, float]
 def inner_kernel(function: Function) -> Function:
     """Compile a function that only kernels call: inlined, and once for all widths of integer."""
     return with_wide_integers(inlined_kernel(function))
+
+
+@intrinsic()
+def copy_record(emitter: Emitter, target: Argument, source: Argument) -> None:
+    """For kernels: `target[...] = source` for records, with a few wide moves."""
+    builder, byte_pointer, long = emitter.builder, ir.IntType(8).as_pointer(), ir.IntType(64)
+    memmove = builder.module.declare_intrinsic("llvm.memmove", [byte_pointer, byte_pointer, long])
+    pointers = [builder.bitcast(each.value, byte_pointer) for each in (target, source)]
+    builder.call(memmove, [*pointers, long(source.kind.size), ir.IntType(1)(0)])
 
 
 @inner_kernel

@@ -18,7 +18,14 @@ from tidewalk.input_rules.positions import (
     is_null_island,
     wrapped,
 )
-from tidewalk.input_rules.times import EARLIEST, is_future, to_seconds
+from tidewalk.input_rules.times import (
+    EARLIEST,
+    MILLISECONDS_FROM,
+    Seconds,
+    epoch_seconds,
+    is_future,
+    to_seconds,
+)
 from tidewalk.space.compiled import Array, Point, least, most
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.records import where
@@ -61,7 +68,7 @@ class RowFilter:
 
     def admit(self, known: ObjectIds, *columns: Any, limit: int | None = None) -> list[Array]:
         """The slots of the kept rows' ids, for each column. Rows with no id are turned away."""
-        if any(len(column) != len(self.kept) for column in columns):
+        if set(map(len, columns)) != {len(self.kept)}:
             raise InputError("the columns of ids differ in length")
         try:
             return [known.admit(self.select(column), limit) for column in columns]
@@ -118,18 +125,23 @@ def frame_attributes(frame: Any, names: Sequence[str]) -> dict[str, Any]:
 
 def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, bool]:
     """Which rows can be right, all rows as pings with no slot yet, and if they are geographic."""
-    axes = tuple(axis for axis in ("x", "y", "lat", "lon") if given[axis] is not None)
+    axes = [axis for axis in ("x", "y", "lat", "lon") if given[axis] is not None]
     if isinstance(given["id"], str) or not hasattr(given["id"], "__len__"):
         raise InputError("ids must be a column, with one id for each ping")
     count = len(given["id"])
-    if axes not in (("x", "y"), ("lat", "lon")) and (count or axes):
+    if axes not in (["x", "y"], ["lat", "lon"]) and (count or axes):
         raise InputError("give either x and y, or lat and lon")
-    times = to_seconds(given["time"], "times", count)
+    # Plain numbers are nearly always seconds, which their extremes will show.
+    plain = isinstance(times := given["time"], np.ndarray) and times.dtype.kind in "fi"
+    times = to_numbers(times, "times", count) if plain else to_seconds(times, "times", count)
     first, second = [to_numbers(given[axis], axis, count) for axis in axes] or (times, times)
     row_filter, geographic = RowFilter(count), "lat" in axes
     pings = np.empty(count, PING)
-    columns = (each if each.flags.carray else each.copy() for each in (times, first, second))
-    low, high, blank = _fill(pings, *columns)
+    low, high, blank = _fill(
+        pings, _in_one_piece(times), _in_one_piece(first), _in_one_piece(second)
+    )
+    if plain and max(-low[0], high[0]) >= MILLISECONDS_FROM:
+        return read_pings(given | {"time": Seconds(epoch_seconds(times))}, now)
     # Every limit is a range, so where the extremes are within them, all pings are.
     timely = low[0] >= EARLIEST and not is_future(high[0], now)
     placed = is_in_range(low[1], low[2], geographic) and is_in_range(high[1], high[2], geographic)
@@ -142,6 +154,11 @@ def read_pings(given: dict[str, Any], now: float) -> tuple[RowFilter, Array, boo
         if high[2] > axis_limits(geographic)[1]:
             pings["second"] = wrapped(second)
     return row_filter, pings, geographic
+
+
+def _in_one_piece(column: Array) -> Array:
+    """Any other kind of array would compile the kernel again."""
+    return column if column.flags.carray else column.copy()
 
 
 @kernel

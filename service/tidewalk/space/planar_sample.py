@@ -1,9 +1,8 @@
 """Notices when a space is given degrees as x and y, which it would take for metres."""
 
-import numpy as np
-
 from tidewalk.input_rules.positions import JUDGED_PINGS, look_like_degrees
 from tidewalk.space.compiled import Array
+from tidewalk.space.records import copied
 
 DEGREES_ADVICE = (
     "x and y look like degrees, but are taken as metres; if they are degrees, give them as lon "
@@ -21,12 +20,12 @@ class PlanarSample:
 
     def add(self, pings: Array) -> None:
         if self._room and len(pings):
-            self._batches.append(pings[: self._room].copy())
+            self._batches.append(copied(pings[: self._room]))
             self._room -= len(self._batches[-1])
 
     def advice(self) -> str | None:
         if self._batches:
-            pings = np.concatenate(self._batches)
+            pings = copied(*self._batches)
             columns = (pings[name] for name in ("slot", "time", "first", "second"))
             self._degrees = look_like_degrees(*columns)
             self._batches = [pings] if self._room else []

@@ -18,6 +18,7 @@ from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.present import Instant, present_instant
+from tidewalk.space.records import where
 from tidewalk.space.rules.matching import NO_CODES
 from tidewalk.space.sweep.stage import Sweep
 from tidewalk.space.tables import EVENTS, Table
@@ -166,17 +167,17 @@ class Queries:
         `options` are the fields of `TraceOptions`.
         """
         source, chosen = self._ids.slot(node), checked_options(TraceOptions, options)
-        return trace(self._ids, self._known_contacts(), source, self._window(since), chosen)
+        return trace(self._ids, self._known_contacts()[0], source, self._window(since), chosen)
 
     def recent_contacts(self, node: Any, since: Any = None) -> WindowedTable:
         """A node's contacts since a time, latest first: by default, as far back as kept."""
         ids, slot, window = self._ids, self._ids.slot(node), self._window(since)
-        a, b, start, end = self._known_contacts()
-        rows = np.flatnonzero(((a == slot) | (b == slot)) & (end > window.since))
+        (a, b, start, end), open_count = self._known_contacts(only=slot)
+        rows = np.flatnonzero(end > window.since)
         others = np.where(a[rows] == slot, b[rows], a[rows])
         order = np.lexsort((*ids.sort_keys[others].T[::-1], -start[rows]))
         rows, others = rows[order], others[order]
-        ended = np.where(rows < self._contacts.open_count, np.nan, end[rows])
+        ended = np.where(rows < open_count, np.nan, end[rows])
         columns = ids.names(others), start[rows], ended, (end[rows] - start[rows]).round(6)
         return WindowedTable("recent_contacts", *columns, window=window)
 
@@ -187,14 +188,20 @@ class Queries:
             return Table.empty("encounters", self._ids.numeric, tables.columns["encounters"])
         return tables.table("encounters", self._encounters.latest(limit), self._geographic)
 
-    def _known_contacts(self) -> ContactColumns:
-        """The open contacts, as far as both objects have reported, and then the history."""
+    def _known_contacts(self, only: int | None = None) -> tuple[ContactColumns, int]:
+        """The open contacts, as far as both objects have reported, and then the history.
+
+        Also returns how many are open. With `only`, they are those of that slot.
+        """
         past, ongoing = self._contacts.past_contacts(), self._contacts.open_contacts()
+        if only is not None:
+            past, ongoing = (where(c, (c["a"] == only) | (c["b"] == only)) for c in (past, ongoing))
         a, b = ongoing["a"], ongoing["b"]
         covered = self._tracks.covered
         known = np.nextafter(np.minimum(covered(a), covered(b)), math.inf)
         columns = {"a": a, "b": b, "start": ongoing["start"], "end": known}
-        return ContactColumns(*(np.concatenate([own, past[name]]) for name, own in columns.items()))
+        joined = (np.concatenate([own, past[name]]) for name, own in columns.items())
+        return ContactColumns(*joined), len(ongoing)
 
     def _window(self, since: Any) -> Window:
         """The times from `since` of which all contacts are kept. An earlier one is refused."""

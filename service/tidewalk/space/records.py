@@ -1,7 +1,7 @@
 """Helpers that join arrays of records, and hold them until their time comes."""
 
 import weakref
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tidewalk.space.compiled import Array
-from tidewalk.space.sorting import in_time_order
+from tidewalk.space.sorting import count_before, in_time_order
 
 Rows = defaultdict[str, list[Array]]
 """Records on their way to becoming tables, by name. Their nodes are still slots."""
@@ -26,6 +26,11 @@ def layout(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
+def as_bytes(records: Array) -> Array:
+    """A view to copy with, since numpy copies records field by field."""
+    return np.frombuffer(records, np.uint8)
+
+
 def joined(parts: list[Array]) -> Array:
     """One array of all the parts' records, which is the part itself if there is only one."""
     return parts[0] if len(parts) == 1 else copied(*parts)
@@ -36,17 +41,16 @@ def drained(parts: list[Array]) -> Array:
     if len(parts) == 1:
         return parts.pop()
     records = np.empty(sum(map(len, parts)), parts[0].dtype)
-    free = records.view(np.uint8)
+    free = as_bytes(records)
     while parts:
-        part = parts.pop().view(np.uint8)
+        part = as_bytes(parts.pop())
         free[len(free) - len(part) :] = part
         free = free[: len(free) - len(part)]
     return records
 
 
 def copied(*parts: Array) -> Array:
-    # numpy copies records field by field, and bytes at the speed of memory.
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    return np.frombuffer(np.concatenate(list(map(as_bytes, parts))), parts[0].dtype)
 
 
 def read_only(records: Array) -> Array:
@@ -56,13 +60,13 @@ def read_only(records: Array) -> Array:
 
 
 def where(records: Array, wanted: Array) -> Array:
-    return records.take(np.flatnonzero(wanted))
+    return records.take(wanted.nonzero()[0])
 
 
 def ended(intervals: Array) -> Array:
     """The rows that are ends, among starts and ends."""
     ends = intervals["end"] < np.inf
-    return intervals if ends.all() else where(intervals, ends)
+    return intervals if np.count_nonzero(ends) == len(ends) else where(intervals, ends)
 
 
 def pair_keys(a: Array, b: Array) -> Array:
@@ -131,7 +135,7 @@ class TimeQueue:
         parts = []
         for index in reversed(due):
             run = self._runs[index]
-            cut = bisect_left(run["time"], time)  # np.searchsorted would copy the whole field
+            cut = count_before(run["time"], time)
             parts.append(run[:cut])
             self.count -= cut
             self._keep(index, run[cut:])
@@ -175,6 +179,6 @@ class TimeQueue:
 def whole_instants(run: Array, size: int) -> Iterator[Array]:
     """Records in time order, in parts of `size` or a few more, so that no instant is divided."""
     while len(run):
-        cut = bisect_right(run["time"], run["time"][min(size, len(run)) - 1])
+        cut = bisect_right(run["time"], run["time"][size - 1]) if size < len(run) else len(run)
         yield run[:cut]
         run = run[cut:]

@@ -58,6 +58,16 @@ def time_order(times: Array, ties: Array) -> Array:
 
 
 @kernel
+def count_before(times: Array, time: float) -> int:
+    """`np.searchsorted`, which would copy the whole of a field."""
+    low, high = 0, len(times)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if times[middle] < time else (low, middle)
+    return low
+
+
+@kernel
 def _never_go_back(times: Array) -> bool:
     ordered = True
     for row in range(len(times) - 1):

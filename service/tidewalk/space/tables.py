@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class Column(NamedTuple):
 
 
 Columns = tuple[Column, ...]
+_NAME = attrgetter("name")
 
 _NODE = Column("node", "id", "The object.")
 _A = Column("a", "id", "The object whose id sorts first.")
@@ -174,9 +176,7 @@ class Table(Mapping[str, NDArray[Any]]):
     def __init__(self, name: str, *arrays: NDArray[Any], columns: Columns | None = None) -> None:
         self.name = name
         self.columns = columns or COLUMNS[name]
-        self._arrays = {
-            column.name: array for column, array in zip(self.columns, arrays, strict=True)
-        }
+        self._arrays = dict(zip(map(_NAME, self.columns), arrays, strict=True))
         self.rows = len(arrays[0])
 
     @classmethod

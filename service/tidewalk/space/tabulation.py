@@ -31,8 +31,9 @@ def tables_of(
     rows: Rows, ids: ObjectIds, geographic: bool, details: bool = False
 ) -> dict[str, Table]:
     """The tables and event tables that have rows. It empties `rows`."""
+    if not (records := {name: drained(parts) for name, parts in rows.items() if parts}):
+        return {}
     names, tables, columns = ids.names, [], DETAILED if details else {}
-    records = {name: drained(parts) for name, parts in rows.items() if parts}
     if (ended := records.get("ended_contacts")) is not None:
         arrays = [names(ended["a"]), names(ended["b"]), ended["start"], ended["end"]]
         tables.append(Table("places", *(places := place_of(ended, geographic))))

@@ -30,8 +30,9 @@ class Archive:
         self.count, self.end = self.count + len(segments), max(self.end, end)
 
     def drop_before(self, frontier: float) -> None:
-        self._blocks = [block for block in self._blocks if block.end >= frontier]
-        self.count = sum(len(block.segments) for block in self._blocks)
+        if past := [len(block.segments) for block in self._blocks if block.end < frontier]:
+            self._blocks = [block for block in self._blocks if block.end >= frontier]
+            self.count -= sum(past)
 
     def count_from(self, frontier: float) -> int:
         """How many segments reach the frontier."""

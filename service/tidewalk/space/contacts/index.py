@@ -7,12 +7,11 @@ import numpy as np
 from tidewalk.core.lists import grown
 from tidewalk.space.compiled import Array
 from tidewalk.space.contacts.grid import Grid, find_pairs
-from tidewalk.space.contacts.pieces import PIECE, GridScale, cut, order_by_cell
+from tidewalk.space.contacts.pieces import PIECE, GridScale, cut
 from tidewalk.space.contacts.segment_pairs import Lot
 from tidewalk.space.lanes import LANES
 from tidewalk.space.tracks.segments import Extent
 
-_WORTH_SORTING = 2048  # fewer segments than this seldom search the same cells
 _PAIRS_AT_A_TIME = 16_384
 _NO_PAIRS = np.zeros((3, 0), np.uint32)
 
@@ -24,6 +23,7 @@ class SegmentIndex:
         self.scale = GridScale.of(1.0, 1.0, 1.0, 0.0, True)
         self._grid, self._room, self._filed = Grid.with_room(0), 0, 0
         self._pieces, self._pairs = np.zeros(0, PIECE), np.zeros((3, _PAIRS_AT_A_TIME), np.uint32)
+        self._scratch = np.zeros((3, LANES), np.uint32)
 
     def has_room(self, extent: Extent) -> bool:
         return self._filed + self.scale.most_pieces(*extent[:3]) <= self._room
@@ -61,11 +61,7 @@ class SegmentIndex:
     def _cut(self, segments: Array, first: int, extent: Extent) -> tuple[Array, Array]:
         """The pieces of `segments[first:]`, valid until the next call, and an order for them."""
         self._pieces = grown(self._pieces, self.scale.most_pieces(*extent[:3]) + 1)
-        count = cut(segments, first, self.scale, self._pieces)
-        pieces, order = self._pieces[:count], np.arange(count + LANES, dtype=np.uint32)
-        order[count:] = 0
-        if len(segments) - first >= _WORTH_SORTING:
-            starts = np.zeros(2 * 4 ** ((count.bit_length() - 1) // 2), np.uint32)
-            late = pieces["start"][count // 2] - self.scale.party_seconds
-            order_by_cell(pieces, self.scale, late, np.empty_like(order), starts, order)
-        return pieces, order
+        if self._scratch.shape[1] < len(self._pieces) + LANES:
+            self._scratch = np.zeros((3, len(self._pieces) + LANES), np.uint32)
+        count = cut(segments, first, self.scale, self._pieces, self._scratch)
+        return self._pieces[:count], self._scratch[0]

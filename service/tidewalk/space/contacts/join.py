@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from tidewalk.core.intrinsics import unsigned
 from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
 from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
-from tidewalk.space.compiled import Array
+from tidewalk.space.compiled import Array, copy_record, least, most
 from tidewalk.space.contacts.archive import Archive
 from tidewalk.space.contacts.crossings import SIGNAL, SOLVED, signal_pairs
 from tidewalk.space.contacts.crowds import TooManyContacts, foreseen_contacts, least_contacts
@@ -19,7 +20,7 @@ from tidewalk.space.contacts.pieces import GridScale
 from tidewalk.space.contacts.segment_pairs import VECTORS, Lot
 from tidewalk.space.contacts.spans import MEASURED, SPAN, measure_pairs
 from tidewalk.space.options import SpaceOptions
-from tidewalk.space.records import copied, where
+from tidewalk.space.records import as_bytes, copied, where
 from tidewalk.space.tracks.segments import SEGMENT, Extent, check_segments
 
 _SPARE_SEGMENTS = 4096
@@ -43,7 +44,6 @@ class Join:
         self._options, self._latest_pings = options, latest_pings
         self._solved, self._measured = np.zeros(VECTORS, SOLVED), np.zeros(VECTORS, MEASURED)
         self._segments, self._count = np.zeros(0, SEGMENT), 0
-        self._spare = np.zeros(0, SEGMENT)
         self._index, self._late_index = SegmentIndex(), SegmentIndex()
         self._archive = Archive()
         self._reach = 0.0  # seconds
@@ -68,15 +68,14 @@ class Join:
         pair's lots in time order. There are spans only if details are tracked. Both are valid until
         the next lot.
         """
-        extent = Extent.of(new)
-        first = self._append(new, extent, frontier, geographic)
+        first, extent = self._append(new, frontier, geographic)
         options, radius = self._options, self._index.scale.radius
-        most = options.max_contacts // 2 + _SPARE_SIGNALS if len(new) > 1 else math.inf
+        limit = options.max_contacts // 2 + _SPARE_SIGNALS if len(new) > 1 else math.inf
         count = span_count = 0
         hold, every_span = options.motion == "hold", options.min_duration is not None
         unchecked = not len(codes)  # with labels, a crowd's objects may be unable to meet
         for lot in self._pairs(first, extent):
-            if max(count, span_count) > most:
+            if max(count, span_count) > limit:
                 break
             if unchecked and count > _SPARE_SIGNALS:
                 self._refuse_crowd(new, geographic)
@@ -133,21 +132,24 @@ class Join:
         for old in self._archive.overlapping(extent.start, late["end"].max()):
             yield from index.search(copied(late, old), len(late), Extent.of(old), filing=False)
 
-    def _append(self, new: Array, extent: Extent, frontier: float, geographic: bool) -> int:
-        """Store new segments, and return the row of the first."""
-        if self._count + len(new) > len(self._segments) or not self._index.has_room(extent):
+    def _append(self, new: Array, frontier: float, geographic: bool) -> tuple[int, Extent]:
+        """Store new segments, and return the row of the first and their measures."""
+        room = self._segments[self._count : self._count + len(new)]
+        extent = Extent.of(new, copies=room)
+        if len(room) < len(new) or not self._index.has_room(extent):
             self._rebuild(new, extent, frontier, geographic)
-        first, self._count = self._count, self._count + len(new)
-        self._segments[first : self._count].view(np.uint8)[:] = new.view(np.uint8)
-        return first
+            as_bytes(self._segments[self._count : self._count + len(new)])[:] = as_bytes(new)
+        self._count += len(new)
+        return self._count - len(new), extent
 
     def _rebuild(self, new: Array, extent: Extent, frontier: float, geographic: bool) -> None:
         usual = _usual_start(new)
         self._reach = max(_REACH_KEPT * self._reach, usual - extent.start)
         self._retire(frontier, cutoff=usual - self._reach)
         kept = self._segments[: self._count]
-        count, metres, seconds = np.add(Extent.of(kept)[:3], extent[:3]).tolist()
-        count, options = int(count), self._options
+        former, options = Extent.of(kept), self._options
+        count = former.segments + extent.segments
+        metres, seconds = former.metres + extent.metres, former.seconds + extent.seconds
         radius = geodesy.chord(options.radius) if geographic else options.radius
         scale = GridScale.of(
             radius,
@@ -164,12 +166,12 @@ class Join:
 
     def _retire(self, frontier: float, cutoff: float) -> None:
         """Drop the segments that end before the frontier, and archive those up to `cutoff`."""
-        stored, self._spare = self._segments, grown(self._spare, self._count)
-        self._count, count, start, end = _part(stored[: self._count], frontier, cutoff, self._spare)
+        stored, old = self._segments[: self._count], np.empty(self._count, SEGMENT)
+        self._count, count, start, end = _part(stored, frontier, cutoff, old)
         self._archive.drop_before(frontier)
         if count:
-            self._archive.add(copied(stored[:count]), start, end)
-        stored[: self._count].view(np.uint8)[:] = self._spare[: self._count].view(np.uint8)
+            nearly_full = 16 * count > 15 * len(old)
+            self._archive.add(old[:count] if nearly_full else copied(old[:count]), start, end)
         # A push is refused at the limit itself. Only chords can take one call so far past it.
         if (
             self._count + self._archive.count
@@ -219,24 +221,23 @@ def _usual_start(segments: Array) -> float:
 
 @kernel
 def _part(
-    segments: Array, frontier: float, cutoff: float, kept: Array
+    segments: Array, frontier: float, cutoff: float, old: Array
 ) -> tuple[int, int, float, float]:
-    """Of the segments that reach the frontier, copy to `kept` those that end after `cutoff`.
+    """Of the segments that reach the frontier, move to the front those that end after `cutoff`.
 
-    The others move to the front. Returns both counts, and the others' first start and last end.
+    The others go to `old`. Returns both counts, and the others' first start and last end.
     """
-    kept_count = count = 0
+    kept = count = 0
     first, last = np.inf, -np.inf
     for index in range(len(segments)):
         segment = segments[index]
         if segment["end"] < frontier:
             continue
         if segment["end"] > cutoff:
-            kept[kept_count] = segment
-            kept_count += 1
+            copy_record(segments[unsigned(kept)], segment)
+            kept += 1
             continue
-        first, last = min(first, segment["start"]), max(last, segment["end"])
-        if count < index:
-            segments[count] = segment
+        first, last = least(segment["start"], first), most(segment["end"], last)
+        copy_record(old[unsigned(count)], segment)
         count += 1
-    return kept_count, count, first, last
+    return kept, count, first, last

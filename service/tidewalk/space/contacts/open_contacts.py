@@ -22,7 +22,7 @@ from tidewalk.space.contacts.crowds import TooManyContacts
 from tidewalk.space.contacts.pair_table import FREE, SLOT_BITS, SLOT_MASK, find, vacate
 from tidewalk.space.lanes import aligned_zeros
 from tidewalk.space.object_ids import precedes
-from tidewalk.space.records import copied, layout
+from tidewalk.space.records import as_bytes, copied, layout
 from tidewalk.space.sorting import in_time_order
 from tidewalk.space.sweep.changes import CHANGE
 from tidewalk.space.tracks.segments import strictly_after
@@ -70,10 +70,10 @@ class OpenContacts:
     def restore(self, stored: StateReader, key: str, slot_count: int) -> None:
         self._fill(pair_table.read_entries(stored, key, OPEN_CONTACT, slot_count))
 
-    def _fill(self, contacts: Array) -> None:
+    def _fill(self, contacts: Array, spare: int = 0) -> None:
         entries = with_fields(contacts, _CELL)
         self.count, entries["row"] = len(contacts), np.arange(len(contacts))
-        cells = pair_table.table_of(entries)
+        cells = pair_table.table_of(entries, spare)
         beginnings = aligned_zeros(len(cells) // 2, _BEGINNING)
         beginnings[: self.count] = contacts[["start", "x", "y", "z"]]
         self._table = _Table(cells, beginnings, np.arange(len(cells) // 2, dtype=np.uint32))
@@ -83,7 +83,7 @@ class OpenContacts:
         rows = np.arange(2 * self.count, dtype=np.uint32)
         self._table = self._table._replace(cells=pair_table.doubled(self._table.cells), rows=rows)
         beginnings = aligned_zeros(len(rows), _BEGINNING)
-        beginnings[: self.count].view(np.uint8)[:] = self._table.beginnings.view(np.uint8)
+        as_bytes(beginnings[: self.count])[:] = as_bytes(self._table.beginnings)
         self._table = self._table._replace(beginnings=beginnings)
 
     def signal_departures(self, left: Array) -> Array:
@@ -98,6 +98,8 @@ class OpenContacts:
 
         The contacts are the ends alone, unless they are wanted `with_starts`.
         """
+        if not self.count and len(signals) > len(self._table.rows):  # a first step, or the present
+            self._fill(self._entries(), spare=min(len(signals), self._limit))
         order, count, progress = signal_order(signals), len(signals), (0, 0, 0)
         contacts, changes = np.empty(count, CONTACT), np.empty(count, CHANGE)
         output = _Output(contacts, verdicts := np.empty(count, np.uint8), changes, with_starts)

@@ -7,6 +7,7 @@ import numpy as np
 from tidewalk.core.intrinsics import unsigned
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
+from tidewalk.space.lanes import LANES
 from tidewalk.space.records import layout
 from tidewalk.space.tracks.segments import ONWARD, extent, point_along
 
@@ -15,6 +16,7 @@ from tidewalk.space.tracks.segments import ONWARD, extent, point_along
 PIECE = layout(start="f8", end="f8", x="f8", y="f8", z="f8", half="f4", segment="u4")
 
 SLACK = 1.001  # covers all rounding
+_WORTH_SORTING = 2048  # fewer segments than this seldom search the same cells
 _PARTY_SLABS = 1 / 16
 _CELL_REACHES = 3  # a cell is this many times as wide as a piece can reach
 
@@ -54,8 +56,12 @@ class GridScale(NamedTuple):
 
 
 @kernel
-def cut(segments: Array, first: int, scale: GridScale, pieces: Array) -> int:
-    """Write the pieces of `segments[first:]`, none longer than half a slab, and count them."""
+def cut(segments: Array, first: int, scale: GridScale, pieces: Array, scratch: Array) -> int:
+    """Write the pieces of `segments[first:]`, none longer than half a slab, and count them.
+
+    `scratch` has three rows with LANES more columns than there are pieces. The first becomes an
+    order that brings neighbours together, but keeps the pieces of late segments apart.
+    """
     count = 0
     for index in range(first, len(segments)):
         segment = segments[unsigned(index)]
@@ -73,6 +79,12 @@ def cut(segments: Array, first: int, scale: GridScale, pieces: Array) -> int:
                 )
             count += parts
         pieces[unsigned(count - 1)]["end"] = segment["end"]
+    if len(segments) - first >= _WORTH_SORTING:
+        _order_by_cell(pieces[:count], scale, scratch[0], scratch[1], scratch[2])
+    else:
+        for place in range(count):
+            scratch[0, place] = place
+    scratch[0, count : count + LANES] = 0
     return count
 
 
@@ -114,16 +126,16 @@ def cell(scale: GridScale, metres: float) -> int:
     return int(np.floor(metres * scale.cells_per_metre))
 
 
-@kernel
-def order_by_cell(
-    pieces: Array, scale: GridScale, late: float, places: Array, starts: Array, order: Array
+@inner_kernel
+def _order_by_cell(
+    pieces: Array, scale: GridScale, order: Array, places: Array, starts: Array
 ) -> None:
-    """A counting sort that brings neighbours together, but not across the time `late`.
-
-    `starts` is all zero, and its length is twice a square of a power of two, which the grid wraps
-    around.
-    """
-    side = int(np.sqrt(len(starts) // 2))
+    """A counting sort, which wraps the grid around a square whose side is a power of two."""
+    side, late = 1, pieces[len(pieces) // 2]["start"] - scale.party_seconds
+    while 8 * side * side <= len(pieces):
+        side *= 2
+    for place in range(2 * side * side):
+        starts[place] = 0
     for index in range(len(pieces)):
         point = midpoint(pieces[index])
         _, u, v = project(point, nearest_face(point))
@@ -131,8 +143,8 @@ def order_by_cell(
         places[index] = row * side + (cell(scale, u) & (side - 1))
         starts[places[index]] += 1
     total = 0
-    for place in range(len(starts)):
+    for place in range(2 * side * side):
         starts[place], total = total, total + starts[place]
     for index in range(len(pieces)):
-        order[starts[places[index]]] = index
-        starts[places[index]] += 1
+        place = places[index]
+        order[starts[place]], starts[place] = index, starts[place] + 1

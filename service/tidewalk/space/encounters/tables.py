@@ -49,6 +49,8 @@ class EncounterTables:
     def of_rows(self, rows: Rows, events: bool, geographic: bool) -> dict[str, Table]:
         """Take the encounters out of `rows`, and return the tables that they make."""
         past, changes = rows.pop("ended_encounters", []), rows.pop("encounter_changes", [])
+        if not (past or changes):
+            return {}
         found = {"encounters": past, "encounter_events": changes if events else []}
         return {
             name: self.table(name, joined(parts), geographic)

@@ -7,6 +7,7 @@ import numpy as np
 from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.core.jit import kernel
 from tidewalk.space.compiled import Array, Point, Record, inner_kernel
+from tidewalk.space.geodesy import PLANE_HEIGHT
 from tidewalk.space.records import layout
 from tidewalk.space.rules.matching import FAILS
 from tidewalk.space.tracks.gaps import GapTallies, count_long_gap
@@ -23,13 +24,12 @@ from tidewalk.space.tracks.segments import (
 )
 
 # An object's latest final ping. Its segments reach the time `covered`, which under hold motion may
-# be later. `bridged` is 1 once two of its pings have been within max_gap. `row` is scratch.
+# be later. `bridged` is 1 once two of its pings have been within max_gap.
 TRACK = layout(
     **dict.fromkeys(("time", "x", "y", "z", "covered"), "f8"),
-    row="i4",
     label="u4",
-    state="i4",
-    bridged="i4",
+    state="u2",
+    bridged="u2",
 )
 UNSEEN, ABSENT = 0, 1
 SIGHTED = 2  # present, with no segment yet at its latest ping
@@ -61,6 +61,7 @@ class Rules(NamedTuple):
 
 class State(NamedTuple):
     tracks: Array
+    rows: Array  # scratch: by slot, the ping that counts at the instant in hand
     present: Array  # slots; `present` of the totals counts them
     totals: Array
     gaps: GapTallies
@@ -69,18 +70,24 @@ class State(NamedTuple):
 
 @kernel
 def extend_tracks(state: State, rules: Rules, pings: Array, points: Array) -> None:
-    tracks, total = state.tracks, state.totals[0]
+    """`points` has shape (3, n), or no columns if the pings are planar."""
+    total = state.totals[0]
     total["longest"] = total["written"] = first = 0
     while first < len(pings):
-        time = pings[first]["time"]
-        last = _choose_pings(tracks, pings, first)
+        time = pings[unsigned(first)]["time"]
+        last = _choose_pings(state.rows, pings, first)
         for place in range(first, last):
-            row, slot = unsigned(place), widen(np.uint32(pings[unsigned(place)]["slot"]))
-            track = tracks[slot]
-            if track["row"] != place or (track["state"] != UNSEEN and time <= track["time"]):
+            coming = pings[unsigned(min(place + LOOK_AHEAD, len(pings) - 1))]["slot"]
+            prefetch(state.tracks, coming)
+            ping, row = pings[unsigned(place)], unsigned(place)
+            slot = widen(np.uint32(ping["slot"]))
+            track = state.tracks[slot]
+            if state.rows[slot] != place or (track["state"] != UNSEEN and time <= track["time"]):
                 total["duplicates"] += 1
                 continue
-            point, label = (points[0, row], points[1, row], points[2, row]), pings[row]["label"]
+            point, label = (ping["first"], ping["second"], PLANE_HEIGHT), ping["label"]
+            if points.shape[1]:
+                point = points[0, row], points[1, row], points[2, row]
             _count_gap(state, rules, slot, time)
             if track["state"] < SIGHTED:
                 _arrive(state, slot, time)
@@ -95,22 +102,22 @@ def extend_tracks(state: State, rules: Rules, pings: Array, points: Array) -> No
 
 
 @inner_kernel
-def _choose_pings(tracks: Array, pings: Array, first: int) -> int:
-    """Set `row` to each object's smallest ping at one instant, and return the instant's end.
+def _choose_pings(rows: Array, pings: Array, first: int) -> int:
+    """Set `rows` to each object's smallest ping at one instant, and return the instant's end.
 
     Pings that agree in all but their labels fail, since neither has a better claim.
     """
     row, time = first, pings[unsigned(first)]["time"]
     while row < len(pings) and pings[unsigned(row)]["time"] == time:
-        prefetch(tracks, pings[unsigned(min(row + LOOK_AHEAD, len(pings) - 1))]["slot"])
+        prefetch(rows, pings[unsigned(min(row + LOOK_AHEAD, len(pings) - 1))]["slot"])
         ping = pings[unsigned(row)]
-        track = tracks[np.uint32(ping["slot"])]
-        earlier, track["row"] = track["row"], row
+        slot = np.uint32(ping["slot"])
+        earlier, rows[slot] = rows[slot], row
         if first <= earlier < row and pings[earlier]["slot"] == ping["slot"]:
             rival = pings[earlier]
             place, rival_place = (ping["first"], ping["second"]), (rival["first"], rival["second"])
             if place > rival_place:
-                track["row"] = earlier
+                rows[slot] = earlier
             elif place == rival_place and rival["label"] != ping["label"]:
                 ping["label"] = FAILS
         row += 1

@@ -27,7 +27,8 @@ from tidewalk.space.tracks.bridging import (
 from tidewalk.space.tracks.gaps import Gaps
 from tidewalk.space.tracks.segments import SEGMENT, following_surface
 
-_STORED_TRACK = np.dtype([(name, TRACK[name]) for name in TRACK.names or () if name != "row"])
+_STORED_TRACK = np.dtype([*TRACK.descr[:-2], ("state", "i4"), ("bridged", "i4")])
+_NO_POINTS = np.zeros((3, 0))
 _STORED_TOTALS = layout(departures="i8", duplicates="i8", bridged="i8", too_fast="i8")
 
 
@@ -37,6 +38,7 @@ class Motion:
     def __init__(self, options: SpaceOptions) -> None:
         self._options = options
         self._tracks, self._present = np.zeros(0, TRACK), np.zeros(0, np.int64)
+        self._rows = np.zeros(0, np.int32)
         self._totals = np.zeros(1, TOTALS)
         self._totals["earliest"] = math.inf
         self._segments = np.zeros(0, SEGMENT)
@@ -45,7 +47,8 @@ class Motion:
         self.gaps = Gaps(options.max_gap)
 
     def total(self, name: str) -> int:
-        return int(self._totals[name][0])
+        total: int = self._totals[name].item()
+        return total
 
     def extend(
         self, pings: Array, watermark: float, geographic: bool, flush: int
@@ -59,8 +62,12 @@ class Motion:
         longest = geodesy.LONGEST_CHORD if geographic else math.inf
         rules = Rules(options.max_gap, options.max_speed, longest, hold)
         self._segments = grown(self._segments, 2 * len(pings) + self.total("present"))
-        state = State(self._tracks, self._present, self._totals, self.gaps.tallies, self._segments)
-        points = geodesy.to_points(pings["first"], pings["second"], geographic)
+        state = State(
+            self._tracks, self._rows, self._present, self._totals, self.gaps.tallies, self._segments
+        )
+        points = (
+            geodesy.to_points(pings["first"], pings["second"], True) if geographic else _NO_POINTS
+        )
         extend_tracks(state, rules, pings, points)
         left = self._present[:0]
         if self._must_look(watermark, flush):
@@ -74,7 +81,7 @@ class Motion:
 
     def _must_look(self, watermark: float, flush: int) -> bool:
         """Looking passes over all objects present, so it is done only if it can change anything."""
-        earliest, slot = self._totals.item()[:2]
+        earliest, slot = self._totals["earliest"].item(), self.total("earliest_slot")
         if earliest >= watermark:
             return flush == EVERYONE
         moved_on = self._options.motion == "linear" and self._tracks["covered"][slot] > earliest
@@ -93,7 +100,7 @@ class Motion:
 
     def make_room(self, slot_count: int) -> None:
         self._tracks = grown(self._tracks, slot_count)
-        self._present = grown(self._present, slot_count)
+        self._rows, self._present = grown(self._rows, slot_count), grown(self._present, slot_count)
         self.gaps.make_room(slot_count)
 
     def seen_slots(self) -> Array:
@@ -147,13 +154,14 @@ class Motion:
     def restore(
         self, stored: StateReader, slot_count: int, geographic: bool, watermark: float
     ) -> None:
-        tracks = with_fields(stored.array("tracks.latest", _STORED_TRACK, (slot_count,)), TRACK)
+        saved = stored.array("tracks.latest", _STORED_TRACK, (slot_count,))
+        tracks, self._rows = with_fields(saved, TRACK), np.zeros(slot_count, np.int32)
         totals = stored.array("tracks.totals", _STORED_TOTALS, (1,))
         self._tracks, self._totals = tracks, with_fields(totals, TOTALS)
         self.gaps.restore(stored, slot_count)
         stored.check_range(np.array(totals.item()), 0, MAX_COUNT, "a count of pings")
-        stored.check_range(tracks["state"], UNSEEN, UNDER_WAY, "a track's state")
-        stored.check_range(tracks["bridged"], 0, 1, "a track's count of spans")
+        stored.check_range(saved["state"], UNSEEN, UNDER_WAY, "a track's state")
+        stored.check_range(saved["bridged"], 0, 1, "a track's count of spans")
         stored.check_range(tracks["time"], -MAX_TIME, MAX_TIME, "a track's time")
         covered, hold = tracks["covered"], self._options.motion == "hold"
         fits = (

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tidewalk.core.lists import grown
-from tidewalk.core.restoring import StateReader
+from tidewalk.core.restoring import StateReader, with_fields
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import FIRST_LATENESS, SpaceOptions
-from tidewalk.space.records import MAX_COUNT, MAX_TIME, TimeQueue, copied
+from tidewalk.space.records import MAX_COUNT, MAX_TIME, TimeQueue, as_bytes, copied
 from tidewalk.space.rules.matching import FAILS
 from tidewalk.space.sorting import in_time_order, is_sorted
 from tidewalk.space.tracks.pings import PING, Area, check_positions, rule_out, stored_pings
@@ -26,7 +26,7 @@ from tidewalk.space.tracks.sealing import (
 )
 from tidewalk.space.tracks.voting import Ticks
 
-_PLACES = {name: place for place, name in enumerate(COUNTERS.names or ())}
+_STORED_DEVICE = np.dtype([*DEVICE.descr[:-2], ("sealed", "f8"), *DEVICE.descr[-2:]], align=True)
 _STORED_COUNTERS = ("lateness", "real", "repeats")
 
 
@@ -36,7 +36,7 @@ class ReorderBuffer:
         self._counters = np.zeros(1, COUNTERS)
         self._counters["earliest"] = -math.inf
         self._set_lateness(FIRST_LATENESS)
-        self._pools = Pools(*(np.zeros(0, each) for each in (DEVICE, PING, ARRIVAL, PING)))
+        self._pools = Pools(*(np.zeros(0, each) for each in (DEVICE, float, PING, ARRIVAL, PING)))
         self._protected = TimeQueue(PING)  # sealed, but within a set `lateness` of the front
         self._taken = 0  # the rows of the queue before this have been handed on
 
@@ -60,16 +60,17 @@ class ReorderBuffer:
         return int(self._counter("repeats"))
 
     def _counter(self, name: str) -> Any:
-        return self._counters.item()[_PLACES[name]]
+        return self._counters[name].item()
 
     def make_room(self, slot_count: int) -> None:
         if slot_count > len(self._pools.devices):
             devices = grown(self._pools.devices, slot_count, NEW_DEVICE)
-            self._pools = self._pools._replace(devices=devices)
+            sealed = grown(self._pools.sealed, slot_count, -math.inf)
+            self._pools = self._pools._replace(devices=devices, sealed=sealed)
 
     def wait(self, seconds: float) -> None:
         """Count real time in which the input was read to its end."""
-        self._counters["real"] += seconds
+        self._counters["real"][0] += seconds
 
     def seconds_until_due(self) -> float:
         """How much longer a `wait` must be to make a ping final. A set `lateness` is for ever."""
@@ -99,15 +100,15 @@ class ReorderBuffer:
 
     def _reserve(self, count: int) -> None:
         pools, tail = self._pools, self._counter("tail")
-        queue, arrivals = pools.queue, pools.arrivals
-        if tail + count > len(queue):
-            room = 3 * (tail - self._taken + count)
-            queue, arrivals = (_moved_up(each, self._taken, tail, room) for each in pools[1:3])
-            self._counters["head"] -= self._taken
-            self._counters["tail"] -= self._taken
+        if tail + count > len(pools.queue):
+            kept = self._taken, tail, 3 * (tail - self._taken + count)
+            queue, arrivals = _moved_up(pools.queue, *kept), _moved_up(pools.arrivals, *kept)
+            self._pools = pools._replace(queue=queue, arrivals=arrivals)
+            self._counters["head"][0] -= self._taken
+            self._counters["tail"][0] -= self._taken
             self._taken = 0
-        stragglers = grown(pools.stragglers, self._counter("stragglers") + count)
-        self._pools = Pools(pools.devices, queue, arrivals, stragglers)
+        if (needed := self._counter("stragglers") + count) > len(pools.stragglers):
+            self._pools = self._pools._replace(stragglers=grown(pools.stragglers, needed))
 
     def take_final(self, protected_from: float, watermark: float) -> Array:
         """The pings that have become final, in time order. They are valid until the next `add`."""
@@ -128,7 +129,7 @@ class ReorderBuffer:
         self._counters["head"] = self._counters["tail"] = self._counters["stragglers"] = 0
         devices = self.latest(len(last_final))
         devices[:] = NEW_DEVICE
-        devices["newest"] = devices["sealed"] = last_final
+        devices["newest"] = self._pools.sealed[: len(devices)] = last_final
 
     def rule_out(self, area: Area) -> Array:
         """Make the waiting pings in an area fail, and return them."""
@@ -149,7 +150,7 @@ class ReorderBuffer:
         return copied(*self._waiting(), self._protected.everything())
 
     def forget(self, slots: Array) -> None:
-        self._pools.devices[slots] = NEW_DEVICE
+        self._pools.devices[slots], self._pools.sealed[slots] = NEW_DEVICE, -math.inf
 
     def _waiting(self) -> tuple[Array, Array]:
         queue = self._pools.queue[self._taken : self._counter("tail")]
@@ -157,8 +158,10 @@ class ReorderBuffer:
 
     def state(self, slot_count: int) -> dict[str, Array]:
         queue, stragglers = self._waiting()
+        devices = with_fields(self.latest(slot_count), _STORED_DEVICE)
+        devices["sealed"] = self._pools.sealed[:slot_count]
         return {
-            "tracks.reorder.devices": copied(self.latest(slot_count)),
+            "tracks.reorder.devices": devices,
             "tracks.reorder.queue": copied(queue),
             "tracks.reorder.arrivals": copied(
                 self._pools.arrivals[self._taken : self._counter("tail")]
@@ -171,7 +174,7 @@ class ReorderBuffer:
     def restore(
         self, stored: StateReader, slot_count: int, geographic: bool, watermark: float
     ) -> None:
-        devices = stored.array("tracks.reorder.devices", DEVICE, (slot_count,))
+        devices = stored.array("tracks.reorder.devices", _STORED_DEVICE, (slot_count,))
         for field in ("time", "previous_time", "newest", "heard", "sealed"):
             stored.check_range(devices[field], -math.inf, MAX_TIME, f"a device's {field}")
         for prefix in ("", "previous_"):
@@ -191,12 +194,13 @@ class ReorderBuffer:
             stored.check_range(self._counters[name], 0, MAX_COUNT, f"tracks.reorder.{name}")
         self._set_lateness(max(self._counter("lateness"), FIRST_LATENESS))
         self._counters["tail"], self._counters["stragglers"] = len(queue), len(stragglers)
-        self._pools = Pools(devices, queue, arrivals, stragglers)
+        sealed = devices["sealed"].copy()
+        self._pools = Pools(with_fields(devices, DEVICE), sealed, queue, arrivals, stragglers)
         self._protected.add(protected)
 
 
 def _moved_up(records: Array, first: int, last: int, room: int) -> Array:
     """The same array or one of a better length, with these rows at its start."""
     target = records if room <= len(records) <= 4 * room + 4096 else np.empty(room, records.dtype)
-    target[: last - first].view(np.uint8)[:] = records[first:last].view(np.uint8)
+    as_bytes(target[: last - first])[:] = as_bytes(records[first:last])
     return target

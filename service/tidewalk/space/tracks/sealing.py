@@ -13,7 +13,13 @@ import numpy as np
 
 from tidewalk.core.intrinsics import prefetch, unsigned
 from tidewalk.core.jit import kernel
-from tidewalk.space.compiled import Array, Record, inner_kernel
+from tidewalk.space.compiled import (
+    Array,
+    Record,
+    inner_kernel,
+    least,
+    most,
+)
 from tidewalk.space.records import layout
 from tidewalk.space.tracks.pings import LOOK_AHEAD
 from tidewalk.space.tracks.voting import BEHIND, EARLY, IN_TIME, PROTECTED, Ticks
@@ -29,11 +35,10 @@ DEVICE = layout(
     previous_second="f8",
     newest="f8",
     heard="f8",
-    sealed="f8",
     label="u4",
     previous_label="u4",
 )
-NEW_DEVICE = (-math.inf, 0.0, 0.0, -math.inf, 0.0, 0.0, -math.inf, 0.0, -math.inf, 0, 0)
+NEW_DEVICE = (-math.inf, 0.0, 0.0, -math.inf, 0.0, 0.0, -math.inf, 0.0, 0, 0)
 
 # When a ping of the queue came: in stream time, and in the real time for which input was awaited.
 ARRIVAL = layout(stream="f8", real="f8")
@@ -58,6 +63,7 @@ class Rules(NamedTuple):
 
 class Pools(NamedTuple):
     devices: Array
+    sealed: Array  # by slot, the time up to which a device is
     queue: Array
     arrivals: Array  # row for row with `queue`
     stragglers: Array
@@ -70,7 +76,7 @@ def add_pings(all_counters: Array, pools: Pools, rules: Rules, pings: Array, tic
     for row in range(len(pings)):
         prefetch(pools.devices, pings[unsigned(min(row + LOOK_AHEAD, len(pings) - 1))]["slot"])
         if ticks.verdicts[row] == BEHIND:
-            if pings[row]["time"] <= pools.devices[pings[row]["slot"]]["sealed"]:
+            if pings[row]["time"] <= pools.sealed[pings[row]["slot"]]:
                 ticks.verdicts[row] = BEHIND_AND_OUT_OF_ORDER
             continue
         ping, stream = pings[row], ticks.stamps[row]
@@ -79,13 +85,13 @@ def add_pings(all_counters: Array, pools: Pools, rules: Rules, pings: Array, tic
             if time > device["newest"]:
                 continue
             ticks.verdicts[row] = IN_TIME if rules.most_lateness else PROTECTED
-        latest = max(latest, time)
+        latest = most(time, latest)
         if time <= device["time"] and _repeats(device, ping):
             counters["repeats"] += 1
         elif time > device["newest"]:
             _add_newest(counters, pools, rules, ping, stream)
         else:
-            late = time <= device["sealed"] and ticks.verdicts[row] != PROTECTED
+            late = time <= pools.sealed[ping["slot"]] and ticks.verdicts[row] != PROTECTED
             waited = stream - device["heard"]
             needed = waited + device["newest"] - time  # at most
             certain = rules.in_sequence or (device["heard"] < began and not rules.in_doubt)
@@ -126,7 +132,7 @@ def _add_newest(counters: Record, pools: Pools, rules: Rules, ping: Record, stre
         arrival = pools.arrivals[unsigned(counters["tail"])]
         arrival["stream"], arrival["real"] = stream, counters["real"]
         counters["tail"] += 1
-        counters["earliest"] = min(counters["earliest"], time)
+        counters["earliest"] = least(time, counters["earliest"])
         device["newest"], device["heard"] = time, stream
     else:
         _add_straggler(counters, pools, ping)
@@ -152,16 +158,14 @@ def _learn(counters: Record, rules: Rules, disorder: float) -> None:
 @inner_kernel
 def _seal(counters: Record, pools: Pools, stream: float, real: float) -> None:
     """Pass over the pings at the head of the queue that have waited long enough."""
-    wait = counters["lateness"] - _ROUNDING
-    while counters["head"] < counters["tail"]:
-        arrival, ping = (
-            pools.arrivals[unsigned(counters["head"])],
-            pools.queue[unsigned(counters["head"])],
-        )
+    wait, head, tail = counters["lateness"] - _ROUNDING, counters["head"], counters["tail"]
+    while head < tail:
+        arrival, ping = pools.arrivals[unsigned(head)], pools.queue[unsigned(head)]
         if stream - arrival["stream"] < wait and real - arrival["real"] < wait:
-            return
-        pools.devices[np.uint32(ping["slot"])]["sealed"] = ping["time"]
-        counters["head"] += 1
+            break
+        pools.sealed[np.uint32(ping["slot"])] = ping["time"]
+        head += 1
+    counters["head"] = head
 
 
 @kernel
@@ -182,10 +186,7 @@ def take_final(all_counters: Array, pools: Pools, watermark: float) -> tuple[int
     kept, count = 0, counters["stragglers"]
     for row in range(count):
         ping = pools.stragglers[row]
-        if (
-            ping["time"] >= watermark
-            and ping["time"] > pools.devices[np.uint32(ping["slot"])]["sealed"]
-        ):
+        if ping["time"] >= watermark and ping["time"] > pools.sealed[np.uint32(ping["slot"])]:
             _swap(pools.stragglers, kept, row)
             kept += 1
     counters["stragglers"] = kept

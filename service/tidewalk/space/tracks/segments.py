@@ -9,7 +9,7 @@ from tidewalk.core.jit import kernel
 from tidewalk.core.restoring import StateReader
 from tidewalk.errors import LimitError
 from tidewalk.space import geodesy
-from tidewalk.space.compiled import Array, Point, Record, inner_kernel
+from tidewalk.space.compiled import Array, Point, Record, copy_record, inner_kernel, least
 from tidewalk.space.records import MAX_TIME, layout
 
 # The label takes the three bytes that `kind` leaves. `label_of` reads it.
@@ -20,6 +20,7 @@ SEGMENT = layout(
     label_high="u1",
     kind="u1",
 )
+_NO_SEGMENTS = np.zeros(0, SEGMENT)
 
 MAX_CHORDS = 20_000_000
 
@@ -84,19 +85,22 @@ class Extent(NamedTuple):
     first_exit: float
 
     @classmethod
-    def of(cls, segments: Array) -> "Extent":
-        return cls(len(segments), *_measure(segments))
+    def of(cls, segments: Array, copies: Array = _NO_SEGMENTS) -> "Extent":
+        """The same pass fills `copies`, if that is as long."""
+        return cls(len(segments), *_measure(segments, copies))
 
 
 @kernel
-def _measure(segments: Array) -> tuple[float, float, float, float]:
+def _measure(segments: Array, copies: Array) -> tuple[float, float, float, float]:
     metres = seconds = 0.0
     start = first_exit = np.inf
     for index in range(len(segments)):
         length, duration = extent(segments[index])
         metres += length
         seconds += duration
-        start = min(start, segments[index]["start"])
+        start = least(segments[index]["start"], start)
+        if len(copies) == len(segments):
+            copy_record(copies[index], segments[index])
         if duration == 0:
             first_exit = min(first_exit, segments[index]["start"])
     return metres, seconds, start, first_exit

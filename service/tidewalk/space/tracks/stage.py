@@ -61,8 +61,8 @@ class Tracks:
         """Take the pings that are not late, and return the verdict on each."""
         ticks = self._clock.tick(pings, delivery)
         latest = self._buffer.add(pings, ticks, delivery.order == "sequence", delivery.in_doubt)
-        if (early := ticks.verdicts == EARLY).any():
-            self._early.hold(where(pings, early))
+        if EARLY in ticks.verdicts.tobytes():
+            self._early.hold(where(pings, ticks.verdicts == EARLY))
         if self._early.count:
             self._admit_early(max(latest, self._clock.arrived(delivery.written)))
         self._buffer.seal(self._clock.stream_time, delivery.open_since)

@@ -14,7 +14,13 @@ import numpy as np
 from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.core.jit import kernel
 from tidewalk.input_rules.times import MAX_AHEAD
-from tidewalk.space.compiled import Array, Record, inner_kernel, most
+from tidewalk.space.compiled import (
+    Array,
+    Record,
+    inner_kernel,
+    least,
+    most,
+)
 from tidewalk.space.records import layout
 from tidewalk.space.tracks.pings import LOOK_AHEAD
 
@@ -113,9 +119,10 @@ def count_votes(
         _note_written(reading, rules)
     _set_horizon(reading, rules)
     began, front, latest = reading["stream"], reading["front"], -np.inf
-    for row in range(len(pings)):
-        prefetch(all_.votes, pings[unsigned(min(row + LOOK_AHEAD, len(pings) - 1))]["slot"])
-        time, front = pings[row]["time"], front if rules.together else reading["front"]
+    row = 0
+    while row < len(pings):
+        _fetch_vote(all_.votes, pings, row)
+        time, front = pings[unsigned(row)]["time"], front if rules.together else reading["front"]
         protected = rules.protection >= 0 and time >= front - rules.protection
         verdict = PROTECTED if protected else IN_TIME
         verdict = (
@@ -128,6 +135,10 @@ def count_votes(
         if (row == len(pings) - 1 or not rules.together) and _census_is_due(reading, rules):
             _census(reading, all_, rules, began if rules.together else reading["stream"])
         ticks.stamps[row] = lag if verdict == BEHIND else reading["stream"]
+        row += 1
+        if row < len(pings) and pings[unsigned(row)]["time"] <= time and rules.protection < 0:
+            row, last = _count_followers(reading, all_, rules, pings, ticks, row)
+            latest = most(last, latest)
     if rules.merged:
         # Old pings that are left once a partition has run out may be a minority's fast clocks.
         old = rules.dry and reading["median"] < rules.written - rules.max_delay - rules.max_gap
@@ -136,6 +147,44 @@ def count_votes(
     for row in range(len(pings) if rules.together and latest > reading["horizon"] else 0):
         if _is_early(reading, rules, pings[row]["time"], ticks.verdicts[row]):
             ticks.verdicts[row] = EARLY
+
+
+@inner_kernel
+def _fetch_vote(votes: Array, pings: Array, row: int) -> None:
+    prefetch(votes, pings[unsigned(min(row + LOOK_AHEAD, len(pings) - 1))]["slot"])
+
+
+@inner_kernel
+def _count_followers(
+    reading: Record, all_: Electorate, rules: Rules, pings: Array, ticks: Ticks, first: int
+) -> tuple[int, float]:
+    """A short way for the pings that are in time, bridge a gap, and move nothing but their vote.
+
+    It stops where a census may be due, and returns the first row that it has not counted, and a
+    time that none of the others is after.
+    """
+    front = all_.leaders[min(_quorum(rules, reading["voters"]), reading["voters"]) - 1]["time"]
+    earliest, latest = reading["watermark"], min(front, reading["horizon"])
+    stream, median, stop, room = reading["stream"], reading["median"], len(pings) - 1, len(pings)
+    if not rules.together:
+        stop = min(stop, first + reading["counted"] - reading["pings"] - 1)
+        room = reading["voters"] // 2 - reading["crossed"]
+    row, crossed = first, 0
+    while row < stop and crossed < room:
+        _fetch_vote(all_.votes, pings, row)
+        ping = pings[unsigned(row)]
+        time, vote = ping["time"], all_.votes[np.uint32(ping["slot"])]
+        goes_on = 0 < time - vote["time"] <= rules.max_gap and vote["voting"] == 2
+        if not (goes_on and earliest <= time <= latest and vote["heard"] != stream):
+            break
+        crossed += (vote["time"] <= median) & (median < time)
+        vote["time"], vote["heard"], vote["alone"] = time, stream, 0.0
+        ticks.verdicts[unsigned(row)], ticks.stamps[unsigned(row)] = IN_TIME, stream
+        row += 1
+    reading["crossed"] += crossed
+    reading["carried"] += crossed
+    reading["pings"] += row - first
+    return row, latest
 
 
 @inner_kernel
@@ -186,7 +235,7 @@ def _vote(
     reading: Record, all_: Electorate, rules: Rules, slot: int, time: float, early: bool
 ) -> None:
     """Note a device's time, and let the stream move on if the device shows that it has."""
-    vote = all_.votes[slot]
+    vote = all_.votes[unsigned(slot)]
     step = time - vote["time"]
     if -rules.max_delay <= step <= 0:
         return
@@ -247,7 +296,7 @@ def _follow_front(
 @inner_kernel
 def _census(reading: Record, all_: Electorate, rules: Rules, stream: float) -> None:
     """Drop the votes that have lapsed by the time `stream`, and move on to the others' median."""
-    _drop_lapsed(reading, all_, rules, stream)
+    earliest, latest, known_lead = _drop_lapsed(reading, all_, rules, stream)
     count = reading["counted"] = reading["voters"]
     reading["counted_at"] = reading["stream"]
     # Those who come back first from a silence are ahead of the median too, but it stands still.
@@ -259,12 +308,11 @@ def _census(reading: Record, all_: Electorate, rules: Rules, stream: float) -> N
         reading["peak"], reading["peak_at"] = count, stream
     # Once most have left, the fast clocks may be a majority of the rest.
     remnant = 2 * count <= reading["peak"]
-    latest, known_lead = -np.inf, 0.0
-    for place in range(count):
-        vote = all_.votes[all_.voters[place]]
-        all_.scratch[place] = vote["time"] - vote["lead"] * remnant
-        latest, known_lead = max(latest, vote["time"]), max(known_lead, vote["lead"])
-    median = _select(all_.scratch[:count], (count - 1) // 2)
+    if corrected := remnant and known_lead > 0:
+        for place in range(count):
+            all_.scratch[place] -= all_.votes[all_.voters[place]]["lead"]
+    unanimous = earliest == latest and not corrected
+    median = latest if unanimous else _select(all_.scratch[:count], (count - 1) // 2)
     if rules.merged and 2 * count >= reading["peak"]:
         rank = max((2 * count - reading["peak"] - 1) // 2, 0)
         reading["backed"] = _select(all_.scratch[: (count + 1) // 2], rank)
@@ -289,8 +337,8 @@ def _move_clock(reading: Record, rules: Rules, time: float) -> None:
     counting = reading["stream"] - reading["began"]
     if counting > rules.warm_up:
         # Until every device that may be late has been heard, the clock can still go back.
-        least = reading["time"] if counting > rules.max_delay + rules.max_gap else -np.inf
-        reading["time"] = max(least, min(time, rules.written))
+        floor = reading["time"] if counting > rules.max_delay + rules.max_gap else -np.inf
+        reading["time"] = max(floor, min(time, rules.written))
         _move_watermark(reading, rules)
 
 
@@ -305,19 +353,26 @@ def _move_watermark(reading: Record, rules: Rules) -> None:
 
 
 @inner_kernel
-def _drop_lapsed(reading: Record, all_: Electorate, rules: Rules, stream: float) -> None:
+def _drop_lapsed(
+    reading: Record, all_: Electorate, rules: Rules, stream: float
+) -> tuple[float, float, float]:
     """A silent device holds the clock for as long as it may still upload.
 
-    One that has pinged only once, and is not at the clock's time, is not waited for.
+    One that has pinged only once, and is not at the clock's time, is not waited for. The times
+    of the others go to `scratch`. Returns the earliest, the latest, and the greatest `lead`.
     """
-    kept = 0
+    kept, earliest, latest, lead = 0, np.inf, -np.inf, 0.0
     for slot in all_.voters[: reading["voters"]]:
-        vote = all_.votes[slot]
-        awaited = vote["voting"] > 1 or abs(vote["time"] - reading["median"]) <= rules.max_gap
-        if stream - vote["heard"] > rules.max_gap + rules.max_delay * awaited:
-            vote["voting"] = 0
-        all_.voters[kept] = slot
-        kept += vote["voting"] > 0
+        vote = all_.votes[unsigned(slot)]
+        time, silence = vote["time"], stream - vote["heard"]
+        if silence > rules.max_gap:
+            awaited = vote["voting"] > 1 or abs(time - reading["median"]) <= rules.max_gap
+            if silence > rules.max_gap + rules.max_delay * awaited:
+                vote["voting"] = 0
+                continue
+        earliest, latest, lead = least(time, earliest), most(time, latest), most(vote["lead"], lead)
+        all_.voters[unsigned(kept)], all_.scratch[unsigned(kept)] = slot, time
+        kept += 1
     reading["voters"] = kept
     quorum, place = _quorum(rules, kept), 0
     for rank in range(MAX_QUORUM):
@@ -328,6 +383,7 @@ def _drop_lapsed(reading: Record, all_: Electorate, rules: Rules, stream: float)
             if vote["voting"] and vote["time"] >= time:
                 all_.leaders[place]["time"], all_.leaders[place]["slot"] = time, slot
                 place += 1
+    return earliest, latest, lead
 
 
 @inner_kernel

@@ -46,6 +46,8 @@ class PendingWatermarks:
             ]
 
     def take_due(self, now: float) -> list[Watermark]:
+        if not self._pending:
+            return []
         due = [each for each in self._pending if each.due <= now]
         self._pending = [each for each in self._pending if each.due > now]
         return due

@@ -7,7 +7,7 @@ python benchmarks/space_speed.py [snapshots] [sweep] [contact_list] [workloads] 
 import itertools
 import resource
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -21,6 +21,7 @@ import space_peers as peers
 from harness import DOCS, record, run, seconds
 from tidewalk import ProximityNetwork
 from tidewalk.errors import LimitError
+from tidewalk.events.encode import LongTable
 from tidewalk.space.contact_list import ContactColumns, changes_of, sweep_contacts
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.sweep.stage import Sweep
@@ -254,7 +255,7 @@ def memory():
 def pushes():
     """As the service pushes: lists, string ids, events, and a fleet that is not synchronised."""
     rows = []
-    for count, size in itertools.product((20_000, 200_000), (1, 100, 3000, 20_000)):
+    for count, size in [(40, 1), *itertools.product((20_000, 200_000), (1, 100, 3000, 20_000))]:
         fleet = (
             {name: column.tolist() for name, column in batch.items()}
             | {"ids": [f"car-{number}" for number in batch["ids"].tolist()]}
@@ -279,17 +280,25 @@ def pushes():
     record("space-pushes", rows)
 
 
-def park(count):
+def park(crowds, size, serving):
+    """If it is `serving`, the network gives only events, and they are encoded."""
     warm_up()
-    network, ids, outcome = ProximityNetwork(radius=50, max_gap=60), np.arange(count), []
+    network = ProximityNetwork(radius=50, max_gap=60, events=serving)
+    network.only_events, ids, outcome = serving, np.arange(crowds * size), []
+    place = {"x": ids % crowds * 1000 + ids // crowds % 7, "y": ids % 5}
+
+    def ended(results):
+        events = results.contact_events
+        deque(LongTable("contacts", events, ("a", "b")).parts(), maxlen=0)
+        return results.contacts.rows + np.count_nonzero(events["op"] == "end")
 
     def work():
         try:
             for time in range(0, 100, 10):
-                network.push(ids, np.full(count, time), x=ids % 7, y=ids % 5)
+                ended(network.push(ids, np.full(len(ids), time), **place))
             network.advance(50)
             triangles = network.stats()["triangles"]
-            outcome.append(f"{network.finish().contacts.rows:,} contacts, {triangles:,} triangles")
+            outcome.append(f"{ended(network.finish()):,} contacts, {triangles:,} triangles")
         except LimitError:
             outcome.append("refused")
 
@@ -298,7 +307,18 @@ def park(count):
 
 
 def crowd():
-    rows = [{"objects": f"{count:,}"} | in_new_process(park, count) for count in (1000, 50_000)]
+    cases = [
+        (1, 1000, False),
+        (1, 50_000, False),
+        (3, 2000, True),
+        (1000, 100, False),
+        (1000, 100, True),
+    ]
+    rows = [
+        {"crowds × objects": f"{crowds:,} × {size:,}", "gives": "events" if serving else "tables"}
+        | in_new_process(park, crowds, size, serving)
+        for crowds, size, serving in cases
+    ]
     record("space-crowd", rows)
 
 

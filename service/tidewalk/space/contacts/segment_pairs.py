@@ -13,7 +13,7 @@ from tidewalk.space.tracks.segments import HELD
 
 VECTORS = 4  # so many are worked out before any is read, so that their divisions overlap
 
-_LOOK_AHEAD = 2 * WIDE_LANES
+_LOOK_AHEAD = 5 * WIDE_LANES
 
 
 class Points(NamedTuple):

@@ -76,7 +76,7 @@ class Ids:
             return slots
         column, rows = self._column(ids)
         slots = self._find(column)
-        missing = np.flatnonzero(slots < 0)
+        missing = (slots < 0).nonzero()[0]
         if len(missing):
             slots[missing] = self._admit_new(column, missing, limit)
         elif self.numeric and isinstance(column, list) and column:
@@ -151,7 +151,8 @@ class Ids:
             ids = ids.to_numpy()
         integers = isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu"
         if integers and (ids.dtype != np.uint64 or ids.max(initial=0) < 2**63):
-            return np.require(ids, np.int64, ["C", "W"]), None
+            ready = ids.dtype == np.int64 and ids.flags.carray
+            return ids if ready else np.array(ids, np.int64), None
         listed = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
         if listed and not isinstance(listed[0], str) and _all_integers(listed):
             return np.array(listed, np.int64), None
@@ -172,7 +173,7 @@ class Ids:
             return slots
         slots = self._look_up_texts(column)
         # Only strings are found as they are, so only the rest needs checking.
-        if len(missing := np.flatnonzero(slots < 0)):
+        if len(missing := (slots < 0).nonzero()[0]):
             slots[missing] = self._look_up_texts([_text(column[row]) for row in missing.tolist()])
         return slots
 

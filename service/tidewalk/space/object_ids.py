@@ -82,6 +82,10 @@ class ObjectIds(Ids):
         self._ranks, self._ranked = np.empty_like(slots), self.admitted
         self._ranks[self._by_id] = np.arange(len(slots))
 
+    def named(self, slots: Array) -> Array:
+        """`names`, for a field of records."""
+        return self.named_in_place(slots.astype(np.int64))
+
     def named_in_place(self, slots: Array) -> Array:
         """`names`, which may overwrite these 64-bit slots."""
         if not self.numeric or len(slots) < 2:

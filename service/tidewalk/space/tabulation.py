@@ -33,7 +33,7 @@ def tables_of(
     """The tables and event tables that have rows. It empties `rows`."""
     if not (records := {name: drained(parts) for name, parts in rows.items() if parts}):
         return {}
-    names, tables, columns = ids.names, [], DETAILED if details else {}
+    names, tables, columns = ids.named, [], DETAILED if details else {}
     if (ended := records.get("ended_contacts")) is not None:
         arrays = [names(ended["a"]), names(ended["b"]), ended["start"], ended["end"]]
         tables.append(Table("places", *(places := place_of(ended, geographic))))

@@ -141,3 +141,15 @@ def test_an_object_forgotten_between_two_calls_still_gets_its_last_centrality_ro
         ("a", 0, None, 4),
         ("b", 0, None, 4),
     ]
+
+
+def test_a_caller_who_wants_only_events_gets_the_same_ones_and_no_intervals():
+    found = []
+    for only_events in (False, True):
+        space = ProximityNetwork(radius=10, max_gap=4, events=True)
+        space.only_events = only_events
+        found.append(push(space, wanderers(2)) + space.finish())
+    for name in ("component_events", "nodes"):
+        assert rows(found[0][name]) == rows(found[1][name]) != []
+    for name in ("contacts", "degrees", "components", "memberships"):
+        assert found[0][name].rows > found[1][name].rows == 0

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tidewalk.errors import InputError
 from tidewalk.space.contact_list import ContactSweep, sweep_contacts
+from tidewalk.space.sweep import stage
 from tidewalk.space.tables import Results
 
 from . import oracle
@@ -105,3 +106,15 @@ def test_no_contacts_give_empty_tables():
 def test_columns_of_different_lengths_are_refused():
     with pytest.raises(InputError, match="differ in length"):
         sweep_contacts([1], [2, 3], [0], [1])
+
+
+@pytest.mark.parametrize("nodes", [30, 60, 400], ids=["over 16 neighbours", "about 8", "few"])
+def test_lists_of_any_length_and_a_scout_give_the_oracles_rows(monkeypatch, nodes):
+    monkeypatch.setattr(stage, "FAR_BEYOND_CACHE", 0)
+    random = np.random.default_rng(nodes)
+    a, start = random.integers(0, nodes, 500), random.integers(0, 60, 500)
+    b = (a + random.integers(1, nodes, 500)) % nodes
+    end = start + 60
+    start[:400] = -1  # few instants keep the oracle quick
+    end[100:] = 200
+    assert_sweep_is_right(sweep_contacts(a, b, start + random.random(500) * (start >= 0), end))

@@ -10,19 +10,17 @@ from tidewalk.space.sweep import lone_change
 from tidewalk.space.sweep.components import Components, settle
 from tidewalk.space.sweep.groups import ALONE, Groups, cut_off, fresh_marks, part, unite
 from tidewalk.space.sweep.neighbours import (
-    FEW,
-    at_home,
     link_or_unlink,
     prefetch_home,
     remove_neighbour,
 )
+from tidewalk.space.sweep.scouting import SCOUTED, Scout, scout_ahead
 from tidewalk.space.sweep.tallies import Tallies, add_noted_triangles, count_contact, settle_degree
 
 # The start or the end of a contact between two slots.
 CHANGE = layout(time="f8", a="u4", b="u4", starts="i8")
 
-_NEAR_AHEAD, _FAR_AHEAD = 4, 12
-_FAR_BEYOND_CACHE = 50_000  # nodes; with fewer, fetching their neighbours does not pay
+_LOOK_AHEAD = 12
 
 
 @kernel
@@ -34,6 +32,7 @@ def apply_changes(
     tallies: Tallies,
     state: Groups,
     components: Components,
+    scout: Scout,
 ) -> tuple[int, int, bool]:
     """Go on from the instant that begins at row `instant`, whose starts are in up to row `done`.
 
@@ -48,8 +47,12 @@ def apply_changes(
         # Starts go first, so that a link handed from one pair to another splits nothing.
         for turn in range(2 - lone):
             for row in range(instant if turn else done, stop):
-                if row + _FAR_AHEAD < len(changes):
-                    _look_ahead(changes, row, neighbours, tallies, state, components)
+                if row % SCOUTED == 0 and len(scout.scratch):
+                    scout_ahead(changes[row : row + SCOUTED], neighbours, state, scout)
+                if row + _LOOK_AHEAD < len(changes):
+                    _look_ahead(
+                        changes[unsigned(row + _LOOK_AHEAD)], neighbours, tallies, state, scout
+                    )
                 change = changes[unsigned(row)]
                 due = (change["starts"] ^ turn) + lone
                 if due and not _apply(neighbours, tallies, state, components, change, lone):
@@ -68,29 +71,14 @@ def apply_changes(
 
 @inner_kernel
 def _look_ahead(
-    changes: Array,
-    row: int,
-    neighbours: Lists,
-    tallies: Tallies,
-    state: Groups,
-    components: Components,
+    change: Record, neighbours: Lists, tallies: Tallies, state: Groups, scout: Scout
 ) -> None:
-    """Fetch what the coming changes will touch. Each stage reads what the one before fetched."""
-    near, far = changes[unsigned(row + _NEAR_AHEAD)], changes[unsigned(row + _FAR_AHEAD)]
-    for node in (far["a"], far["b"]):
+    for node in (change["a"], change["b"]):
         prefetch(neighbours.spans, node)
         prefetch_home(neighbours, node)
         prefetch(tallies.records, node)
-        prefetch(state.members, node)
-    if len(tallies.records) > _FAR_BEYOND_CACHE:
-        for node in (near["a"], near["b"]):
-            member = state.members[node]
-            prefetch(state.groups, member["group"])
-            prefetch(components.records, member["component"])
-            prefetch(state.rings, node)
-            for place in range(FEW):
-                prefetch(state.marks, at_home(neighbours, node, place))
-                prefetch_home(neighbours, at_home(neighbours, node, place))
+        if not len(scout.scratch):
+            prefetch(state.members, node)
 
 
 @inner_kernel

@@ -6,7 +6,7 @@ that changes group is logged, so that `components.settle` can name the outcome o
 
 from typing import NamedTuple
 
-from tidewalk.core.intrinsics import unsigned, widen
+from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.core.lists import Lists, bounds
 from tidewalk.space.compiled import Array, Record, inner_kernel
 from tidewalk.space.records import layout
@@ -14,6 +14,9 @@ from tidewalk.space.sweep.neighbours import FEW, at_home, has_few_at_home, prefe
 
 ALONE = 0  # the group and the component of a node that has none
 
+FAR_BEYOND_CACHE = 150_000  # nodes; with fewer, to fetch far ahead does not pay
+
+_LOOK_AHEAD = 3
 _LAST_MARK = 65_534  # marks have 16 bits, so that those of a million nodes keep to the cache
 
 # A group's members form a ring. It lies apart, so that the way round it keeps to the cache.
@@ -111,6 +114,11 @@ def cut_off(state: Groups, neighbours: Lists, a: int, b: int) -> tuple[int, int]
     state.marks[a], state.marks[b] = stamp - 1, stamp
     step, one, other = 0, 1, half + 1
     while True:
+        if len(state.marks) > FAR_BEYOND_CACHE:
+            prefetch_around(state, neighbours, queue[unsigned(min(step + _LOOK_AHEAD, one - 1))])
+            prefetch_around(
+                state, neighbours, queue[unsigned(min(half + step + _LOOK_AHEAD, other - 1))]
+            )
         met, one = _visit(state, neighbours, queue[unsigned(step)], one, stamp - 1, stamp)
         also_met, other = _visit(
             state, neighbours, queue[unsigned(half + step)], other, stamp, stamp - 1
@@ -120,6 +128,14 @@ def cut_off(state: Groups, neighbours: Lists, a: int, b: int) -> tuple[int, int]
             return 0, 0
         if (one == step) | (other == half + step):
             return (0 if one == step else half), step
+
+
+@inner_kernel
+def prefetch_around(state: Groups, neighbours: Lists, node: int) -> None:
+    """Fetch what a search reads when it visits this node, and those that it finds there."""
+    for place in range(FEW):
+        prefetch(state.marks, at_home(neighbours, node, place))
+        prefetch_home(neighbours, at_home(neighbours, node, place))
 
 
 @inner_kernel

@@ -4,7 +4,7 @@ It is then plain which side keeps the id, so the members of the other can move i
 outcome is that of `components.settle`, to which all other cases are left.
 """
 
-from tidewalk.core.intrinsics import unsigned, widen
+from tidewalk.core.intrinsics import prefetch, unsigned, widen
 from tidewalk.space.compiled import inner_kernel
 from tidewalk.space.sweep.components import (
     Components,
@@ -58,6 +58,9 @@ def merge(state: Groups, components: Components, a: int, b: int, time: float) ->
 def split(state: Groups, components: Components, first: int, count: int, time: float) -> None:
     """Take so many nodes of the queue, which are under half of their component, out of it."""
     members, counts, nodes = state.members, state.counts[0], state.queue[first : first + count]
+    for node in nodes:
+        prefetch(members, node)
+        prefetch(state.rings, node)
     source = state.groups[members[nodes[0]]["group"]]
     origin = components.records[source["component"]]
     source["size"] -= count

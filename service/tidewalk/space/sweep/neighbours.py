@@ -67,16 +67,24 @@ def remove_neighbour(neighbours: Lists, node: int, other: int) -> None:
 
 
 @inner_kernel
+def common_of_few(neighbours: Lists, a: int, b: int, common: Array) -> int:
+    """List the common neighbours of two nodes that have at most LANES each, and count them."""
+    one, other = neighbours.spans[unsigned(a)], neighbours.spans[unsigned(b)]
+    own, its = (one["start"], one["size"]), (other["start"], other["size"])
+    count: int = _shared(neighbours.items, own, its, common)
+    return count
+
+
+@inner_kernel
 def link_or_unlink(neighbours: Lists, a: int, b: int, starts: int, common: Array) -> int:
     """Add or remove an edge of nodes with under LANES neighbours each, with no branch to guess.
 
     It lists their common neighbours, and returns the count.
     """
     one, other = neighbours.spans[unsigned(a)], neighbours.spans[unsigned(b)]
-    own, its = (one["start"], one["size"]), (other["start"], other["size"])
-    count: int = _shared(neighbours.items, own, its, common)
-    _edit(neighbours.items, own, a, b, starts)
-    _edit(neighbours.items, its, b, a, starts)
+    count = common_of_few(neighbours, a, b, common)
+    _edit(neighbours.items, (one["start"], one["size"]), a, b, starts)
+    _edit(neighbours.items, (other["start"], other["size"]), b, a, starts)
     one["size"] += 2 * starts - 1
     other["size"] += 2 * starts - 1
     return count

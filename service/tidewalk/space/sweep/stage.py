@@ -19,8 +19,9 @@ from tidewalk.space.sweep.components import (
     MOVE_ROW,
     Components,
 )
-from tidewalk.space.sweep.groups import COUNTS, GROUP, MEMBER, RING, Groups
+from tidewalk.space.sweep.groups import COUNTS, FAR_BEYOND_CACHE, GROUP, MEMBER, RING, Groups
 from tidewalk.space.sweep.neighbours import laid_out
+from tidewalk.space.sweep.scouting import SCRATCH, Scout
 from tidewalk.space.sweep.tallies import DEGREE_ROW, NOTE, TALLY, Tallies
 from tidewalk.space.sweep.triangles import Triangles
 
@@ -75,6 +76,8 @@ class Sweep:
         queue = np.zeros(2 * (room + LANES), np.uint32)
         self._state = Groups(*kept, np.zeros(room, np.uint16), moved, touched, queue)
         self._neighbours = laid_out(self._neighbours, room)
+        scratch = np.zeros(SCRATCH if room > FAR_BEYOND_CACHE else (0, 0), np.uint32)
+        self._scout = Scout(scratch, self._components)
 
     def step(self, runs: list[Array], frontier: float, sort_keys: Array, rows: Rows) -> None:
         """Take runs of changes, each in time order, and apply all those before the frontier."""
@@ -107,7 +110,7 @@ class Sweep:
         tallies = Tallies(self._tallies, self._notes, degree_rows)
         components = Components(self._components, sort_keys, *others)
         instant, done, pool_full = apply_changes(
-            changes, instant, done, self._neighbours, tallies, self._state, components
+            changes, instant, done, self._neighbours, tallies, self._state, components, self._scout
         )
         if pool_full:
             self._neighbours = laid_out(self._neighbours, self._room)

@@ -117,4 +117,5 @@ def test_lists_of_any_length_and_a_scout_give_the_oracles_rows(monkeypatch, node
     end = start + 60
     start[:400] = -1  # few instants keep the oracle quick
     end[100:] = 200
-    assert_sweep_is_right(sweep_contacts(a, b, start + random.random(500) * (start >= 0), end))
+    start = start + random.random(500) * (start >= 0)
+    assert_sweep_is_right(sweep_contacts(a, b, start, end, triangles=True))

@@ -18,7 +18,7 @@ from tidewalk.space.planar_sample import PlanarSample
 from tidewalk.space.tracks.clock import Delivery
 from tidewalk.space.tracks.sealing import BEHIND_AND_OUT_OF_ORDER, OUT_OF_ORDER
 from tidewalk.space.tracks.stage import Tracks
-from tidewalk.space.tracks.voting import BEHIND, Ticks
+from tidewalk.space.tracks.votes import BEHIND, Ticks
 
 if TYPE_CHECKING:
     from tidewalk.space.rules.stage import Rules

@@ -176,7 +176,8 @@ class Table(Mapping[str, NDArray[Any]]):
     def __init__(self, name: str, *arrays: NDArray[Any], columns: Columns | None = None) -> None:
         self.name = name
         self.columns = columns or COLUMNS[name]
-        self._arrays = dict(zip(map(_NAME, self.columns), arrays, strict=True))
+        names = map(_NAME, self.columns)
+        self._arrays: dict[str, NDArray[Any]] = dict(zip(names, arrays, strict=True))
         self.rows = len(arrays[0])
 
     @classmethod

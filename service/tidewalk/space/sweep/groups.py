@@ -22,8 +22,8 @@ _LAST_MARK = 65_534  # marks have 16 bits, so that those of a million nodes keep
 # A group's members form a ring. It lies apart, so that the way round it keeps to the cache.
 RING = layout(next="u4", previous="u4")
 
-# `component` is the node's as of the last instant: it `joined` then,
-# when the component's integral stood at `joined_integral`.
+# `component` is the node's as of the last instant: it `joined` then, when the component's integral
+# stood at `joined_integral`.
 MEMBER = layout(
     joined="f8",
     joined_integral="f8",

@@ -1,8 +1,8 @@
 """Fetches into the cache what the coming merges and splits of a large network will touch.
 
-A walk round a ring learns each address from the one before, and so waits for main memory at
-every step. The scout takes the steps of many in turn, so that their waits overlap. It
-changes nothing but scratch, and no result depends on it.
+A walk round a ring learns each address from the one before, and so waits for main memory at every
+step. The scout takes the steps of many walks in turn, so that their waits overlap. It changes
+nothing but scratch, and no result depends on it.
 """
 
 from typing import NamedTuple

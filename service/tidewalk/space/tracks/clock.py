@@ -10,20 +10,19 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.space.compiled import Array
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.records import MAX_TIME, copied
-from tidewalk.space.tracks.voting import (
+from tidewalk.space.tracks.votes import (
     LEADER,
     MAX_QUORUM,
     NO_LEADER,
     NO_VOTE,
     READING,
-    SKEW,
     TIME_FIELDS,
     VOTE,
     Electorate,
     Rules,
     Ticks,
-    count_votes,
 )
+from tidewalk.space.tracks.voting import SKEW, count_votes
 
 Order = Literal["sequence", "merged", "together"]
 """How the pings of one call arrived: one after another; merged from partitions, so that a

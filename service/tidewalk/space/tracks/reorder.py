@@ -24,7 +24,7 @@ from tidewalk.space.tracks.sealing import (
     seal_waited,
     take_final,
 )
-from tidewalk.space.tracks.voting import Ticks
+from tidewalk.space.tracks.votes import Ticks
 
 _STORED_DEVICE = np.dtype([*DEVICE.descr[:-2], ("sealed", "f8"), *DEVICE.descr[-2:]], align=True)
 _STORED_COUNTERS = ("lateness", "real", "repeats")

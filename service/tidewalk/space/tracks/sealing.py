@@ -22,7 +22,7 @@ from tidewalk.space.compiled import (
 )
 from tidewalk.space.records import layout
 from tidewalk.space.tracks.pings import LOOK_AHEAD
-from tidewalk.space.tracks.voting import BEHIND, EARLY, IN_TIME, PROTECTED, Ticks
+from tidewalk.space.tracks.votes import BEHIND, EARLY, IN_TIME, PROTECTED, Ticks
 
 # A device's latest two pings, which need not be final. `newest` is the time of its last ping in
 # the queue, which came at the stream time `heard`.
@@ -63,7 +63,7 @@ class Rules(NamedTuple):
 
 class Pools(NamedTuple):
     devices: Array
-    sealed: Array  # by slot, the time up to which a device is
+    sealed: Array  # by slot, the time up to which the device is sealed
     queue: Array
     arrivals: Array  # row for row with `queue`
     stragglers: Array

@@ -19,7 +19,7 @@ from tidewalk.space.tracks.early import EarlyPings
 from tidewalk.space.tracks.motion import Motion
 from tidewalk.space.tracks.pings import PING, Area, rule_out
 from tidewalk.space.tracks.reorder import ReorderBuffer
-from tidewalk.space.tracks.voting import EARLY, PROTECTED, Ticks
+from tidewalk.space.tracks.votes import EARLY, PROTECTED, Ticks
 from tidewalk.space.tracks.watermarks import PendingWatermarks
 
 # Final pings go through in steps of this many, or one for each object if that is more.

@@ -166,9 +166,9 @@ class Join:
 
     def _retire(self, frontier: float, cutoff: float) -> None:
         """Drop the segments that end before the frontier, and archive those up to `cutoff`."""
+        self._archive.drop_before(frontier)  # first, so that its memory is used again
         stored, old = self._segments[: self._count], np.empty(self._count, SEGMENT)
         self._count, count, start, end = _part(stored, frontier, cutoff, old)
-        self._archive.drop_before(frontier)
         if count:
             nearly_full = 16 * count > 15 * len(old)
             self._archive.add(old[:count] if nearly_full else copied(old[:count]), start, end)

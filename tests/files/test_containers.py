@@ -6,6 +6,7 @@ import zipfile
 from datetime import date, time
 from pathlib import Path
 
+import networkx as nx
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +14,9 @@ import pytest
 
 from tidewalk.errors import InputError
 from tidewalk.files.read import containers
+from tidewalk.files.read.edges import Edges
+from tidewalk.files.read.options import ReadOptions
+from tidewalk.files.read.reader import Reader
 
 PINGS = "id,time,x,y\n{},1,500,600\n"
 
@@ -152,3 +156,31 @@ def test_a_workbook_or_document_that_is_too_large_is_refused(read, monkeypatch):
 def test_a_document_that_is_too_deep_or_in_doubt_is_refused(read, text, name, message):
     with pytest.raises(InputError, match=message):
         read("pings", text, name)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_a_node_link_document_gives_its_direction_and_its_isolated_nodes(read, save, directed):
+    graph = (nx.DiGraph if directed else nx.Graph)()
+    graph.add_edge("a", "b", weight=2, time=1_700_000_000)
+    graph.add_node("alone")
+    path = save(json.dumps(nx.node_link_data(graph)), "graph.json")
+    result = read("edges", [path])
+    assert result.rows == [("add", "a", "b", 2), ("add_node", "alone", "alone", None)]
+    assert not result.rejects
+    edges = Edges([path], Reader(ReadOptions(), print), adapts=True)
+    assert edges.options.directed == directed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 1 1\n1 0 0\n1 0 0\n",
+        "1,0.5,0.2\n0.5,1,0.7\n0.2,0.7,1\n",
+        ",a,b,c\na,0,2,1\nb,3,0,0\nc,1,0,0\n",
+    ],
+)
+def test_an_adjacency_matrix_does_not_pass_for_three_edges(read, text):
+    with pytest.raises(InputError, match="adjacency matrix"):
+        read("edges", text)
+    assert len(read("edges", "1 2 3\n2 3 1\n3 1 2\n").rows) == 3
+    assert len(read("edges", "0 1 1\n1 0 1\n1 1 1\n", fields="source,target,weight").rows) == 3

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import polars as pl
 
 from tidewalk.errors import InputError, LimitError
+from tidewalk.files.read.layouts import Layout
 from tidewalk.files.read.options import ReadOptions
 from tidewalk.files.read.text import File
 from tidewalk.files.read.times import time_parser
@@ -50,20 +51,39 @@ def sheet_as_table(file: File, wanted: str | None, out: Path, tell: Callable[[st
     return file.written_to(sizes[title][1])
 
 
-def json_records(file: File) -> list[Any]:
-    """Return a JSON document's records: itself if an array, or else its one array of objects."""
+def json_document(file: File) -> Any:
     with file.open() as (lines, _):
         text = _whole(lines)
     try:
-        document = json.loads(text.removeprefix("\ufeff"), parse_constant=str)
+        return json.loads(text.removeprefix("\ufeff"), parse_constant=str)
     except ValueError as error:
         raise InputError(f"is neither JSON nor JSON Lines: {error}") from error
+
+
+def json_records(document: Any) -> list[Any]:
+    """Return a JSON document's records: itself if an array, or else its one array of objects."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     arrays = {k: v for k, v in document.items() if isinstance(v, list) and dict in map(type, v)}
     if len(keys := [key for key in arrays if key != "nodes"]) > 1:  # as in networkx's node-link
         raise InputError(f"has several arrays of records ({listing(keys)}); save one by itself")
     return arrays[keys[0]] if keys else [document]
+
+
+def node_link(document: Any, links: list[Any]) -> tuple[Layout | None, list[Any]]:
+    """The layout of a graph in networkx's node-link form, and records for its isolated nodes."""
+    if not (isinstance(document, dict) and isinstance(nodes := document.get("nodes"), list)):
+        return None, []
+    directions = {"True": "directed", "False": "symmetric"}
+    layout = Layout("node-link", direction=directions.get(str(document.get("directed")), ""))
+    ids = {str(node["id"]): node["id"] for node in nodes if isinstance(node, dict) and "id" in node}
+    links = [link for link in links if isinstance(link, dict)]
+    ends = {str(link.get(end)) for link in links for end in ("source", "target")}
+    if not (ends and ends <= ids.keys()):  # as where links count places in the list of nodes
+        return layout, []
+    # The first link lends its time, if links have one.
+    blank = links[0] | {"source": None, "target": None, "op": "add_node"}
+    return layout, [blank | {"node": node} for name, node in ids.items() if name not in ends]
 
 
 def gpx_records(file: File) -> list[Any]:

@@ -92,7 +92,13 @@ class Source(ABC):
 
 
 class JsonLines(Source):
-    def __init__(self, file: File, chooser: Chooser, records: Iterable[Any] | None = None) -> None:
+    def __init__(
+        self,
+        file: File,
+        chooser: Chooser,
+        records: Iterable[Any] | None = None,
+        layout: Layout | None = None,
+    ) -> None:
         """The columns are the keys in `records`, which are the file's first unless given."""
         self._first: dict[Keys, list[Any]] = defaultdict(list)
         for path, value in chain.from_iterable(map(_leaves, records or first_records(file))):
@@ -101,7 +107,7 @@ class JsonLines(Source):
             raise InputError("has no JSON objects, whose keys would name the columns")
         self._paths, types = list(self._first), ({*map(type, v)} for v in self._first.values())
         self.typed_numbers = [n for n, each in enumerate(types) if each and each <= {int, float}]
-        super().__init__(file, [".".join(map(str, path)) for path in self._paths], chooser)
+        super().__init__(file, [".".join(map(str, path)) for path in self._paths], chooser, layout)
         for field in self.schema.optional:
             if field in _LATE_KEYS and field not in self.given | self.chosen:
                 self._wanted[field] = len(self._paths)

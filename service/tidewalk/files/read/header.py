@@ -49,6 +49,9 @@ def find_header(head: str, chooser: Chooser, layout: Layout) -> Header:
     lines = list(enumerate(head.split("\n")[:1000], 1))[skipped:]
     present = [separator for separator in SEPARATORS if separator in head or separator == SPACES]
     tables = {separator: _rows(lines, separator) for separator in present}
+    if "weight" in chooser.schema.fields and not (chooser.given or layout.name):
+        for rows in tables.values():
+            _refuse_matrix([row.cells for row in rows if not row.comment], chooser)
     for separator, rows in tables.items():
         for index, row in enumerate(rows[:MAX_TITLE_LINES]):
             if _names_fields(row, rows[:index], rows[index + 1 :], chooser, separator):
@@ -80,6 +83,28 @@ def _rows(lines: list[tuple[int, str]], separator: str) -> list[_Row]:
         if filled := sum(map(bool, cells)):
             rows.append(_Row(number, cells, line, bool(re.match(COMMENT, line)), filled))
     return rows
+
+
+def _refuse_matrix(rows: list[list[str]], chooser: Chooser) -> None:
+    """Refuse a square of numbers that looks like an adjacency matrix, with or without labels."""
+    if rows and not any(map(_NUMERIC.match, rows[0])):
+        if chooser.recognised([name for name in rows[0] if len(name) > 1]):
+            return
+        rows = rows[1:]
+    rows = [row[not _NUMERIC.match(row[0]) :] for row in rows]
+    if len(rows) < 3 or any(len(row) != len(rows) for row in rows):
+        return
+    try:
+        matrix = [list(map(float, row)) for row in rows]
+    except ValueError:
+        return
+    diagonal = {row[index] for index, row in enumerate(matrix)}
+    mirrored = diagonal == {1} and matrix == [*map(list, zip(*matrix, strict=True))]
+    if diagonal == {0} or mirrored or {cell for row in matrix for cell in row} == {0, 1}:
+        raise InputError(
+            "looks like an adjacency matrix; export its edges as a table, or give "
+            "--fields source,target,weight if each row is an edge"
+        )
 
 
 def _usual_width(rows: list[_Row]) -> int:

@@ -102,10 +102,14 @@ class Reader:
             return JsonLines(containers.as_json_lines(file, points, self._folder()), chooser)
         elif re.match(_JSON, head := file.head()) or "json" in suffix:
             by_line = suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[\s*\{", head)
+            of_edges, layout = "op" in chooser.schema.fields, None
             if not (by_line or re.search(_SEVERAL_LINES, head)):
-                file = containers.as_json_lines(file, containers.json_records(file), self._folder())
-            changes = "op" in chooser.schema.fields and are_change_events(file)
-            return (ChangeEvents if changes else JsonLines)(file, chooser)
+                records = containers.json_records(document := containers.json_document(file))
+                layout, alone = containers.node_link(document, records) if of_edges else (None, [])
+                file = containers.as_json_lines(file, records + alone, self._folder())
+            if of_edges and are_change_events(file):
+                return ChangeEvents(file, chooser)
+            return JsonLines(file, chooser, layout=layout)
         return Delimited(file, chooser)
 
     def rows(self, sources: list[Source], check: Check) -> Iterator[pl.DataFrame]:

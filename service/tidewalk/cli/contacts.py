@@ -122,6 +122,7 @@ def contacts(
     **flags: Any,
 ) -> None:
     """Find contacts, encounters, degrees, triangles and components in files of pings."""
+    from tidewalk.core.allocator import keep_freed_memory
     from tidewalk.files.joining import OwnRecording
     from tidewalk.files.write.network_tables import NetworkFiles
     from tidewalk.files.write.outputs import Outputs
@@ -132,6 +133,7 @@ def contacts(
         raise click.BadParameter("it is empty", param_hint="--scheduler")
     if scratch and not (workers or scheduler):
         raise click.UsageError("--scratch is for --workers and --scheduler; otherwise set TMPDIR")
+    keep_freed_memory(has_threads=True)
     flags["time_zone"] = reader.options.time_zone
     options = _options(others, flags, GAP_WITHOUT_TRACKS)  # checked before the long read
     with Outputs(files) as outputs, ExitStack() as cluster:

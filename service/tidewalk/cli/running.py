@@ -1,11 +1,9 @@
 """What `serve` and `demo` share: logs, signals, and the worker with its web server."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import os
-import platform
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
@@ -18,6 +16,7 @@ from pythonjsonlogger.json import JsonFormatter
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from tidewalk.agents.app import FaustAgents
+from tidewalk.core.allocator import keep_freed_memory
 from tidewalk.core.clock import SYSTEM_CLOCK
 from tidewalk.runtime.worker import Worker, connected_worker
 from tidewalk.storage.kafka.client import Kafka
@@ -25,8 +24,6 @@ from tidewalk.web.guard import refuse_open_address
 from tidewalk.web.server import serving
 
 _SWITCH_SECONDS = 0.0005
-# glibc's M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX.
-_MALLOC_OPTIONS = {-1: 128 * 2**20, -3: 32 * 2**20, -8: 1}
 
 
 def start_logging(log_format: str, level: int = logging.INFO) -> None:
@@ -73,13 +70,6 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
     uvloop.run(guarded())
 
 
-def _keep_freed_memory() -> None:
-    """By default each step gives its buffers back to the system, and the next faults them in."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in _MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
-
-
 @asynccontextmanager
 async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
     """Start a worker's web server, and yield the worker and its dashboard's address."""
@@ -87,7 +77,7 @@ async def served_worker(kafka: Kafka) -> AsyncIterator[tuple[Worker, str]]:
     # A query takes the GIL a dozen times, and by default waits 5 ms for a busy step each time.
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # a full collection stops every thread, so it should not search the libraries
-    _keep_freed_memory()
+    keep_freed_memory()
     agents = FaustAgents(kafka.settings)
     # BLAS's own threads would spin on the cores that the engines need.
     with threadpool_limits(1, "blas"):

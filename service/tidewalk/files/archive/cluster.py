@@ -1,5 +1,6 @@
 """Starts or reaches a Dask cluster, and runs functions on its workers."""
 
+import functools
 import logging
 import os
 import pickle
@@ -16,8 +17,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tidewalk.core.allocator import keep_freed_memory
 from tidewalk.core.fingerprint import fingerprint
 from tidewalk.errors import InputError, TidewalkError
+from tidewalk.files.archive.scratch import UnseenError
 from tidewalk.files.progress import progress
 
 CONNECT_SECONDS = 10
@@ -29,14 +32,14 @@ _LOCAL_SETTINGS: dict[str, Any] = {
     # Nobody sees what these would measure.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
-    # Dask has glibc give back freed memory at once, which the next batch must then get again.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Answer = tuple[str, Any]  # "done" with a pickle, or "unfit" or "failed" with a message
 
 
+@functools.cache
 def build() -> str:
     """The version, and a hash of all the code that decides what a worker finds."""
     code = fingerprint(Path(__file__).with_name("recording.py"))
@@ -73,41 +76,49 @@ class Workers:
         call = self._build, pickle.dumps((function, task))
         with _explaining():
             answers = self._client.run(self._enter, *call, on_error="return")
-        for address, answer in sorted(answers.items()):
-            if not isinstance(answer, OSError):  # one that has just died is no obstacle
-                _unpacked(f"the worker {address}", answer)
+        for address, own in sorted(answers.items()):
+            if not isinstance(own, OSError):  # one that has just died is no obstacle
+                _unpacked(f"the worker {address}", own)
 
 
-def _entry_point() -> Callable[[str, bytes], tuple[str, Any]]:
+def _entry_point() -> Callable[[str, bytes], Answer]:
     """A nested function is sent as its code, so it runs where tidewalk is missing or is another.
 
     For the same reason a call stays bytes until then, and the scheduler needs no tidewalk.
     """
 
     def enter(wanted: str, call: bytes) -> tuple[str, Any]:
-        import pickle
         from importlib import import_module, metadata
 
         try:
-            own = import_module("tidewalk.files.archive.cluster").build()
+            module = import_module("tidewalk.files.archive.cluster")
+            own = module.build()
         except ImportError:
             own = next((each.version for each in metadata.distributions(name="tidewalk")), None)
         if own != wanted:
             has = f"tidewalk {own}" if own else "no tidewalk"
             return "unfit", f"has {has}, and this command is {wanted}; install that on all workers"
-        errors, scratch = map(import_module, ("tidewalk.errors", "tidewalk.files.archive.scratch"))
-        try:
-            function, task = pickle.loads(call)
-            return "done", pickle.dumps(function(task))
-        except scratch.UnseenError as error:
-            return "unfit", str(error)
-        except (errors.TidewalkError, OSError) as error:
-            return "failed", str(error)
+        outcome, value = module.answer(call)
+        return outcome, value
 
     return enter
 
 
-def _unpacked(worker: str, answer: tuple[str, Any] | Exception) -> Any:
+def answer(call: bytes) -> Answer:
+    """Runs on a worker. An error that the user can put right is no reason for Dask to log it."""
+    keep_freed_memory(has_threads=True)
+    try:
+        function, task = pickle.loads(call)
+        return "done", pickle.dumps(function(task))
+    except UnseenError as error:
+        return "unfit", str(error)
+    except (TidewalkError, OSError) as error:
+        return "failed", str(error)
+    except ImportError as error:  # as of the library for a URL
+        return "unfit", f"lacks a package: {error}"
+
+
+def _unpacked(worker: str, answer: Answer | Exception) -> Any:
     if isinstance(answer, Exception):
         raise InputError(f"{worker} cannot run tidewalk: {answer}") from answer
     outcome, value = answer

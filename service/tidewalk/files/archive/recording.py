@@ -173,6 +173,6 @@ class Archive:
             for period in pages.slices(self._threads, options.max_gap)
         ]
         for summary, legs in self._workers.map("finding contacts", slicing.join_slice, tasks):
-            yield from sweep.push(summary, (leg.taken(self._scratch, options) for leg in legs))
+            yield from sweep.push(summary, slicing.taken_legs(legs, self._scratch, options))
         yield sweep.finish()
         tell_of_losses(sweep, self, self._reader)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from tidewalk.space.slices.join import Leg, Slice, SliceJoin, Summary, contact_t
 from tidewalk.space.sweep.changes import CHANGE
 
 MOST_PINGS, FEWEST_PINGS = 4_000_000, 100_000  # in a slice, unless its overlap asks for more
+_FETCHED_LEGS = 4
 _OVERLAPS = 16  # a slice should be so many times its overlap
 
 
@@ -99,6 +101,14 @@ class SavedLeg(NamedTuple):
         scratch.remove(self.places[0].file)
         records = np.frombuffer(changes, CHANGE), np.frombuffer(contacts, contact_type(options))
         return Leg(*records, self.frontier)
+
+
+def taken_legs(legs: list[SavedLeg], scratch: Scratch, options: SpaceOptions) -> Iterator[Leg]:
+    """Fetch several at once, so that the sweep waits less for a distant store."""
+    with ThreadPoolExecutor(_FETCHED_LEGS) as pool:
+        for first in range(0, len(legs), _FETCHED_LEGS):
+            some = legs[first : first + _FETCHED_LEGS]
+            yield from pool.map(lambda leg: leg.taken(scratch, options), some)
 
 
 def join_slice(task: Joining) -> tuple[Summary, list[SavedLeg]]:

@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from tidewalk.cli.main import main
+from tidewalk.files import progress
 from tidewalk.files.archive import cluster, reading, recording, slicing
 from tidewalk.files.read import external_sort, text
 from tidewalk.files.read.contact_lists import ContactList
@@ -99,6 +100,7 @@ def small_tasks(monkeypatch):
         for name, size in sizes.items():
             monkeypatch.setattr(module, name, size)
     monkeypatch.setattr(reading, "_OPENING_BYTES", 100)
+    monkeypatch.setattr(progress, "LOG_SECONDS", 3600)  # its lines would differ from run to run
 
 
 @pytest.fixture

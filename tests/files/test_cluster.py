@@ -114,6 +114,30 @@ def test_the_result_is_the_same_though_workers_are_killed(outcome, dask, on_clus
     dask.wait_for_workers(2)
 
 
+def test_a_task_that_kills_every_worker_stops_the_command(outcome, dask, on_cluster, long_run):
+    if not long_run:
+        pytest.skip("four workers have to start again")
+    triggers = [Path(str(number), "join_slice") for number in range(4)]
+    for trigger in triggers:
+        trigger.parent.mkdir()
+        trigger.touch()
+    dask.register_plugin(Killer(*triggers))
+    said = outcome(save_as("daily", fleet(0)), *EVERYTHING, *on_cluster, fails=True)["said"]
+    assert "4 workers in a row died on one task" in said
+    dask.unregister_worker_plugin(Killer.name)
+    dask.wait_for_workers(2)
+
+
+def test_sigterm_leaves_no_scratch_data(outcome, on_cluster, monkeypatch):
+    monkeypatch.setattr(recording, "require_pings", lambda _: signal.raise_signal(signal.SIGTERM))
+    # If the command set no handler of its own, this one lets it succeed, which fails the test.
+    usual = signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        outcome(save_as("daily", fleet(5)), *on_cluster, fails=True)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
 def test_a_local_cluster_listens_on_loopback_alone_and_has_no_dashboard(dask):
     processes = [psutil.Process(), *map(psutil.Process, dask.run(os.getpid).values())]
     sockets = [each for process in processes for each in process.net_connections()]

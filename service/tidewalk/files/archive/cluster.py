@@ -52,7 +52,8 @@ class Workers:
 
     @property
     def threads(self) -> int:
-        return sum(self._client.nthreads().values())
+        with _explaining():
+            return sum(self._client.nthreads().values())
 
     def map(
         self, label: str, function: Callable[[Task], Result], tasks: Sequence[Task]
@@ -140,7 +141,9 @@ def _explaining() -> Iterator[None]:
             "and too little memory is the usual cause"
         ) from error
     except (CancelledError, ClosedClientError, OSError) as error:
-        raise TidewalkError(f"lost the scheduler: {str(error).splitlines()[0]}") from error
+        raise TidewalkError(
+            "lost the connection to the Dask scheduler; its log may say why"
+        ) from error
 
 
 def worker_folder() -> str | None:
@@ -162,8 +165,10 @@ def connect(count: int | None, scheduler: str | None) -> Iterator[Workers]:
         raise InputError(
             "--workers and --scheduler need an extra: pip install 'tidewalk[dask]'"
         ) from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
+        # Dask logs tracebacks of what it retries, and of what is raised here in one line.
+        logging.disable(logging.ERROR)
+        stack.callback(logging.disable, logging.NOTSET)
         stack.enter_context(_ending_tidily())
         target = stack.enter_context(_local_cluster(count)) if count else scheduler
         try:
@@ -171,7 +176,15 @@ def connect(count: int | None, scheduler: str | None) -> Iterator[Workers]:
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {cause}") from error
-        yield Workers(stack.enter_context(client))
+        stack.enter_context(client)
+        if count:
+            client.run(_ignore_interrupts, on_error="ignore")
+        yield Workers(client)
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches local workers too, but the command is to close them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Container, Iterable
+from functools import cache, partial
 from itertools import dropwhile, takewhile
 from statistics import mode
 from typing import NamedTuple
@@ -48,17 +49,18 @@ def find_header(head: str, chooser: Chooser, layout: Layout) -> Header:
     skipped = found[0].count("\n") if (found := re.match(layout.preamble, head)) else 0
     lines = list(enumerate(head.split("\n")[:1000], 1))[skipped:]
     present = [separator for separator in SEPARATORS if separator in head or separator == SPACES]
-    tables = {separator: _rows(lines, separator) for separator in present}
+    table = cache(partial(_rows, lines))  # the first separator usually has the header
     if "weight" in chooser.schema.fields and not (chooser.given or layout.name):
-        for rows in tables.values():
+        for rows in map(table, present):
             _refuse_matrix([row.cells for row in rows if not row.comment], chooser)
-    for separator, rows in tables.items():
+    for separator in present:
+        rows = table(separator)
         for index, row in enumerate(rows[:MAX_TITLE_LINES]):
             if _names_fields(row, rows[:index], rows[index + 1 :], chooser, separator):
                 may_tag = separator != SPACES or _may_tag(rows[index + 1 :])
                 return Header(separator, row.cells, row.line, row.line + 1, (), may_tag)
-    for separator, rows in tables.items():
-        body = _without_comments(rows)
+    for separator in present:
+        body = _without_comments(table(separator))
         if separator in ",\t" and _mostly(_SPACED_IDS.match(row.text) for row in body):
             continue
         if not _mostly(len(row.cells) > 1 for row in body):

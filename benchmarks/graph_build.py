@@ -172,14 +172,19 @@ def in_a_worker(site, nodes):
 
 
 def worker():
-    rows = []
-    for size in (100_000, 300_000):
+    rows, smaller = [], None
+    for size in (100_000, 400_000):
         with rig.servers() as servers, rig.default_site(*servers) as site:
             # An edge takes about 26 bytes there, so the base comes after the first build.
             site.configure(journal_bytes=300 * size)
             built, peak, nodes, edges = in_a_worker(site, size)
         alone = in_own_process(engine_alone, size)
-        more = (peak - alone) / nodes
+        # Part of what a worker takes is the same for any graph, so the sizes are compared too.
+        further = ""
+        if smaller:
+            more = (peak - alone - smaller[0]) / (nodes - smaller[1])
+            further = f"{more:,.0f} B (≤ {COPY_BYTES}, {met(more <= COPY_BYTES)})"
+        smaller = peak - alone, nodes
         rows.append(
             {
                 "nodes": f"{nodes:,.0f}",
@@ -187,7 +192,7 @@ def worker():
                 "engine alone": f"{alone / 1e9:.2f} GB",
                 "worker, after the build": f"{built / 1e9:.2f} GB",
                 "worker": within(peak, (NODE_BYTES + COPY_BYTES) * nodes + EDGE_BYTES * edges),
-                "more a node": f"{more:,.0f} B (≤ {COPY_BYTES}, {met(more <= COPY_BYTES)})",
+                "more for each further node": further,
             }
         )
     record("graph-worker-memory", rows)

@@ -18,3 +18,9 @@ def keep_freed_memory(*, has_threads: bool = False) -> None:
         options |= {_TOP_PAD: 64 * 2**20} if has_threads else {_ARENA_MAX: 1}
         for option, value in options.items():
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def release_freed_memory() -> None:
+    """Give back to the system what lies free between the blocks that are in use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.allocator import release_freed_memory
 from tidewalk.core.ids import Ids
 from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
@@ -103,7 +104,9 @@ class Topology:
             ends = mentions.for_all_rows(slots)
         elif ends.min(initial=0) < 0:
             self._admit(changes, ends, creates)
-        mentions = None  # frees its memory before the edges take theirs
+        del mentions
+        if len(ops) > _LONG_LOG:  # what the ids needed goes back before the edges take their share
+            release_freed_memory()
         if left_out:
             ends[left_out] = -1
         self._make_room_for_nodes()

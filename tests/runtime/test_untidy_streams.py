@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.runtime.bare_space import BareSpace
+from tests.runtime.stand_ins import EPOCH
 from tests.space import untidy
 from tests.space.drive import rows, run
 from tests.space.untidy import OPTIONS, START, number
@@ -179,3 +180,20 @@ def assert_fast_clocks_cost_nothing(seed, count, minutes, interval):
 @pytest.mark.parametrize("seed", range(24))
 def test_a_recording_without_timestamps_loses_no_ping_to_any_minority_of_fast_clocks(seed):
     assert_fast_clocks_cost_nothing(seed, *[(90, 90), (15, 400)][seed % 2], 60)
+
+
+def test_a_ping_is_rejected_for_the_same_reason_live_as_in_a_backlog():
+    """The clock passes a slow device's last pings, which only real time might have made final."""
+
+    def reasons(live):
+        space = BareSpace(1, max_gap=10)
+        for tick in range(330):
+            slow = {"id": "slow", "time": EPOCH - 2000 + tick % 200, "x": 0, "y": 0}
+            space.send(0, *(slow | {"id": n, "time": EPOCH - 1000 + tick} for n in range(5)), slow)
+            if live:
+                space.step(0.1)
+        space.step()
+        return [(each["offset"], each["reason"]) for each in space.read("rejected")]
+
+    assert len({reason for _, reason in reasons(live=True)}) == 2
+    assert reasons(live=True) == reasons(live=False)

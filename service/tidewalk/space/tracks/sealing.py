@@ -203,6 +203,10 @@ def _pass_watermark(counters: Record, pools: Pools, watermark: float) -> None:
             head -= 1
             _swap(pools.queue, head, row)
             pools.arrivals[head] = pools.arrivals[row]
+        else:
+            # Or the cause of a later rejection would depend on whether it had waited long enough.
+            slot = np.uint32(pools.queue[row]["slot"])
+            pools.sealed[slot] = most(pools.queue[row]["time"], pools.sealed[slot])
     counters["head"] = head
 
 

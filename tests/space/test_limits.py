@@ -149,14 +149,20 @@ def test_with_infinite_lateness_nobody_is_forgotten():
 
 def test_stragglers_in_a_queue_keep_their_order_and_no_other_memory():
     timed = layout(time="f8", arrival="i8")
-    queue, left = TimeQueue(timed), []
+
+    def run():
+        queue, left = TimeQueue(timed), []
+        for second in range(100):
+            batch = np.zeros(10_000, timed)
+            batch["time"], batch["arrival"] = second, second
+            batch["time"][-1] = 1000 - second % 2
+            queue.add(batch)
+            left.append(len(queue.take_before(second)))
+        return queue, left
+
+    run()  # loading the kernels takes memory too
     tracemalloc.start()
-    for second in range(100):
-        batch = np.zeros(10_000, timed)
-        batch["time"], batch["arrival"] = second, second
-        batch["time"][-1] = 1000 - second % 2
-        queue.add(batch)
-        left.append(len(queue.take_before(second)))
+    queue, left = run()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert left == [0, *[9999] * 99] and held < 1e6

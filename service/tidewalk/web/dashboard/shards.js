@@ -23,8 +23,8 @@ export function MissingShards({ network }) {
   const missing = network.shards.filter(({ phase }) => phase !== "running");
   if (!missing.length || !runs(network)) return null;
   const title = `${counted(missing.length, "shard")} of ${network.shards.length} not running.`;
-  const cause = network.reason ? `${network.reason}. ` : "";
-  const text = `${cause}The picture may lack them, and the others go on. Operations lists them all.`;
+  const cause = network.reason ? ` In ${network.reason}.` : "";
+  const text = `The others go on, and the picture may show only those.${cause}`;
   return html`<${Banner} tone=${network.phase} title=${title} text=${text} />`;
 }
 

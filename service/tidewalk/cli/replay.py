@@ -108,5 +108,6 @@ def _ping_events(
     """An attribute that is named as one of a ping's own fields is that field."""
     for batch in pings:
         own = {name: batch[name] for name in ("id", "time", *pings.axes)}
-        further = {name: pings.attributes(batch)[name] for name in attributes}
+        columns = pings.attributes(batch)
+        further = {name: columns[name] for name in attributes}
         yield batch.select(**own | further | own).with_columns(keys.of(batch))

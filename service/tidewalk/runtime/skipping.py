@@ -5,7 +5,7 @@ from typing import Any
 from tidewalk.core.clock import Clock
 from tidewalk.errors import TidewalkError
 from tidewalk.runtime.status import Skipped, Status, give_order, read_statuses, require_room
-from tidewalk.runtime.whole_status import total_skipped, whole_status
+from tidewalk.runtime.whole_status import in_shard, total_skipped, whole_status
 from tidewalk.settings import Settings
 
 _SKIP_SECONDS = 60
@@ -35,9 +35,9 @@ async def skip(
                 raise TidewalkError(f"{status.owner} has not skipped yet; see `tidewalk status`")
             await clock.sleep(0.2)
         skipped.append(counts)
-    causes = (_in_shard(each) + str(each.reason).partition(";")[0] for each in halted.values())
+    causes = (in_shard(each, str(each.reason).partition(";")[0]) for each in halted.values())
     left = (
-        f"{_in_shard(each)}stays halted, with nothing to skip: {each.reason}"
+        in_shard(each, f"stays halted, with nothing to skip: {each.reason}")
         for each in before.values()
         if each.phase == "halted" and not each.skippable
     )
@@ -48,10 +48,6 @@ def _skipped(halted: Status, now: Status) -> Skipped | None:
     if now.owner != halted.owner or now.steps <= halted.steps:
         return None
     if now.phase == "halted" and not now.skipped:
-        reason = f"{_in_shard(now)}{now.reason}"
+        reason = in_shard(now, str(now.reason))
         raise TidewalkError(f"{now.name} has skipped that, and halted again: {reason}")
     return now.skipped
-
-
-def _in_shard(status: Status) -> str:
-    return "" if status.shard is None else f"shard {status.shard}: "

@@ -69,10 +69,8 @@ def whole_status(parts: Sequence[Status]) -> Status:
     if not all(each.engine for each in parts):
         figures.pop("clock", None)
     phase = min((each.phase for each in parts), key=_WORST_FIRST.index)
-    reasons = [f"shard {at.shard}: {at.reason}" for at in parts if at.reason and at.phase == phase]
-    advice = [
-        f"shard {at.shard}: {line}" for at in parts for line in (at.advice or "").splitlines()
-    ]
+    reasons = [in_shard(at, at.reason) for at in parts if at.reason and at.phase == phase]
+    advice = [in_shard(at, line) for at in parts for line in (at.advice or "").splitlines()]
     offsets = list(_in_turn(each.offsets for each in parts))
     rejects = list(_in_turn(each.latest_rejects[::-1] for each in parts))
     return Status(
@@ -83,7 +81,7 @@ def whole_status(parts: Sequence[Status]) -> Status:
         offsets=offsets if all(each.offsets for each in parts) else [],
         latest_rejects=rejects[:LATEST_REJECTS][::-1],
         advice="\n".join(advice) or None,
-        losses=[_in_shard(loss, each.shard) for each in parts for loss in each.losses],
+        losses=[_loss_in_shard(each, loss) for each in parts for loss in each.losses],
         shards=[ShardStatus.model_validate(each, from_attributes=True) for each in parts],
         **figures,
     )
@@ -93,5 +91,10 @@ def _in_turn(lists: Iterable[list[Any]]) -> Iterable[Any]:
     return (item for row in zip_longest(*lists) for item in row if item is not None)
 
 
-def _in_shard(loss: LostPings, shard: int | None) -> LostPings:
-    return loss | {"message": f"shard {shard}: {loss['message']}"}
+def in_shard(status: Status, text: str) -> str:
+    """`text` with the shard that it speaks of, if the network has several."""
+    return text if status.shard is None else f"shard {status.shard}: {text}"
+
+
+def _loss_in_shard(status: Status, loss: LostPings) -> LostPings:
+    return loss | {"message": in_shard(status, loss["message"])}

@@ -19,11 +19,17 @@ def _rows(answers: list[Answer], name: str) -> list[Any]:
     return list(chain.from_iterable(each[name] for each in answers))
 
 
+def _first_of_each_node(rows: list[Any]) -> list[Any]:
+    first: dict[str, Any] = {}
+    for row in rows:
+        first.setdefault(row["node"], row)
+    return list(first.values())
+
+
 def highest(scores: list[Any], count: int) -> list[Any]:
     """An object that has changed shard is listed once, with its highest value."""
     ranked = sorted(scores, key=lambda score: (-score["value"], score["node"]))
-    best = {score["node"]: score for score in reversed(ranked)}
-    return [score for score in ranked if best[score["node"]] is score][:count]
+    return _first_of_each_node(ranked)[:count]
 
 
 def instant(answers: list[Answer]) -> Answer:
@@ -74,8 +80,7 @@ def contacts(answers: list[Answer], asked: Any) -> Answer:
 
 def reachable(answers: list[Answer], asked: Any) -> Answer:
     arrivals = sorted(_rows(answers, "nodes"), key=itemgetter("time"))
-    first = {each["node"]: each for each in reversed(arrivals)}
-    earliest = [each for each in arrivals if first[each["node"]] is each]
+    earliest = _first_of_each_node(arrivals)
     extent = _extent(answers)
     extent["total"] -= len(arrivals) - len(earliest)
     return {"nodes": earliest[: asked.count]} | extent

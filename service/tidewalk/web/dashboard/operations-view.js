@@ -1,10 +1,10 @@
 import { amount, duration, percent, whole } from "./format.js";
 import { levels, rates } from "./history.js";
 import { Losses } from "./losses.js";
-import { trouble } from "./notices.js";
 import { Badge, Banner, Figures, linkTo } from "./parts.js";
 import { runs, ShardTable } from "./shards.js";
 import { Trend } from "./trend.js";
+import { trouble } from "./trouble.js";
 import { html } from "./vendor/libraries.js";
 
 const REJECTS_EACH = 5;

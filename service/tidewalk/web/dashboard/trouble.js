@@ -1,0 +1,26 @@
+// What to say, and what to do, when a network is not running.
+
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+
+/** `{title, text, samples}` for a network that is not running. */
+export function trouble({ name, phase, reason, skippable }) {
+  if (phase === "halted") {
+    const samples = skippable ? [`tidewalk skip ${name}`] : [];
+    return { title: `${name} is halted`, text: sentence(reason), samples };
+  }
+  if (phase === "recovering") {
+    const text = reason
+      ? `${sentence(reason)} It tries again every few seconds.`
+      : "A worker is loading its checkpoint and replaying its journal. It goes on by itself.";
+    return { title: `${name} is recovering`, text };
+  }
+  if (phase === "waiting") {
+    return { title: `${name} is waiting`, text: `${sentence(reason)} It goes on as soon as Kafka does.` };
+  }
+  if (phase === "unowned") {
+    const text =
+      "A worker that has just started compiles its engines first, which can take half a minute. " +
+      "If this lasts, check that the workers reach Kafka and Redis, or start another.";
+    return { title: `No worker runs ${name} yet`, text, samples: ["tidewalk serve"] };
+  }
+}

@@ -24,6 +24,7 @@ def test_social_keeps_its_size_and_its_circles_while_members_drift():
 
 def test_convoys_stay_together_and_meet_and_part():
     space, fleet, meetings = ProximityNetwork(**NETWORKS["spaces"]["fleet"]), Fleet(), 0
+    encounters = set()
     for tick in range(240):
         pings = fleet.tick(START + tick * TICK_SECONDS)
         ids, times, lat, lon = zip(*(ping.values() for ping in pings), strict=True)
@@ -32,7 +33,10 @@ def test_convoys_stay_together_and_meet_and_part():
         for a, b in zip(results.contacts["a"], results.contacts["b"], strict=True):
             parties = {a.split("-")[0], b.split("-")[0]}
             meetings += len(parties) == 2 and "taxi" not in parties
+        pairs = zip(results.encounters["a"], results.encounters["b"], strict=True)
+        encounters |= {(a, b) for a, b in pairs if a.split("-")[0] != b.split("-")[0]}
     assert meetings > 100
+    assert 20 < len(encounters) < meetings
     assert {name for name in ids if name.startswith("amber")} <= {
         *space.describe("amber-1")["members"]
     }

@@ -12,7 +12,7 @@ NETWORKS: dict[str, Any] = {
         "convoys": {"follows": "fleet", "dimensions": 32, "walks_per_node": 20, "walk_length": 10},
     },
     # No vehicle is ever late. By default, totals and the weights of `convoys` would wait a minute.
-    "spaces": {"fleet": {"radius": 50, "max_gap": 5, "max_delay": 2}},
+    "spaces": {"fleet": {"radius": 50, "max_gap": 5, "max_delay": 2, "min_duration": 10}},
 }
 TICK_SECONDS = 0.5
 

@@ -40,7 +40,7 @@ def test_a_refused_send_a_timeout_and_an_aborted_journal_end_lose_nothing(site, 
 
         # The journal takes its record, and `contacts` refuses its part of the same transaction.
         set_topic_option(site, f"tidewalk.{space}.contacts", "max.message.bytes", 150)
-        site.wait(lambda: "MessageSizeTooLarge" in worker.log)
+        site.wait(lambda: "Kafka fails: message size too large" in worker.log)
         site.wait(lambda: "contacts is too large for it; raise its max.message" in worker.log)
         moments.wait_for_steps(site, [graph])
         set_topic_option(site, f"tidewalk.{space}.contacts", "max.message.bytes", 1_048_588)

@@ -74,7 +74,7 @@ def test_operations_shows_owners_rejects_and_a_halt(service, page):
         expect(page.locator(".workers")).to_contain_text(f":{worker.process.pid}")
     (rejected,) = service.site.read(service.graph, "rejected")
     expect(page.locator(".rejects")).to_contain_text(rejected["reason"])
-    expect(page.locator(".banner.halted")).to_contain_text("tidewalk skip")
+    expect(page.locator(".banner.halted")).to_contain_text(f"tidewalk skip {service.halted}")
 
 
 def test_empty_and_halted_networks_say_what_to_do(service, page):

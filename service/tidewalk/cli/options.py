@@ -41,8 +41,11 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         flags = {name: arguments.pop(name, None) for name in _FLAGS}
         try:
             command(settings=load_settings(config, **flags), **arguments)
-        except (KafkaError, RedisError) as error:
-            server = "Kafka" if isinstance(error, KafkaError) else "Redis"
-            raise click.ClickException(f"{server} fails: {error}") from error
+        except KafkaError as error:
+            from tidewalk.storage.kafka.client import plainly
+
+            raise click.ClickException(f"Kafka fails: {plainly(error)}") from error
+        except RedisError as error:
+            raise click.ClickException(f"Redis fails: {error}") from error
 
     return with_flags

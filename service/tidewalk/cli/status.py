@@ -7,12 +7,19 @@ from typing import TYPE_CHECKING
 import click
 
 from tidewalk.cli.options import with_settings
+from tidewalk.core.text import printable
 
 if TYPE_CHECKING:
+    from tidewalk.runtime.roster import WorkerStatus
     from tidewalk.runtime.status import Status
     from tidewalk.settings import Settings
 
 _SIZES = ("nodes", "edges", "objects", "open_contacts")
+_UNITS = (("days", 86400), ("h", 3600), ("min", 60))
+_WITHOUT_REDIS = (
+    "Workers report through Redis, so there is no status. Running networks go on without it, and "
+    "each worker's dashboard shows its own"
+)
 
 
 @click.command()
@@ -22,33 +29,39 @@ def status(settings: "Settings", as_json: bool) -> None:
     """Show who runs each network, and how it is doing."""
     from pydantic import TypeAdapter
 
-    from tidewalk.runtime.status import Status, read_statuses, require_room
-    from tidewalk.runtime.whole_status import whole_status
-    from tidewalk.storage.redis.client import connect
+    from tidewalk.runtime.status import Status, require_room
+    from tidewalk.runtime.survey import read_survey
+    from tidewalk.storage.redis.client import RedisTrouble, connect
 
     settings.require_networks()
-    require_room(client := connect(settings))
-    statuses = [
-        whole_status(read_statuses(client, settings, settings.shards(name)))
-        for name in settings.networks
-    ]
+    try:
+        require_room(client := connect(settings))
+    except RedisTrouble as trouble:
+        raise RedisTrouble(f"{trouble}. {_WITHOUT_REDIS}") from None
+    survey = read_survey(client, settings, settings.all_shards, time.time())
+    statuses = survey.networks(settings)
     if as_json:
         click.echo(TypeAdapter(list[Status]).dump_json(statuses, indent=2))
-    else:
-        click.echo("\n".join(line for each in statuses for line in describe(each)))
+        return
+    lines = [line for each in statuses for line in describe(each)]
+    # A reason may quote a message, which must not steer the terminal.
+    click.echo("\n".join(map(printable, [*lines, *map(_worker_line, survey.workers)])))
 
 
 def describe(status: "Status") -> list[str]:
     if not status.owner:
-        return [f"{status.name} ({status.kind}): no worker runs it; start `tidewalk serve`"]
+        heading = f"{status.name} ({status.kind}): no worker runs it; {status.reason}"
+        return [heading, *(f"  {line}" for line in _reject_lines(status))]
     sizes = [(name, status.engine[name]) for name in _SIZES if name in status.engine]
     saved = status.checkpoint_at
     passed_over = ", ".join(f"{count:,} {cause}" for cause, count in status.passed_over.items())
     details = [
         ", ".join(f"{count:,.0f} {name.replace('_', ' ')}" for name, count in sizes),
-        f"{status.events:,} events, {status.rejected:,} rejected, {status.lag:,} messages behind",
+        f"{status.events:,} events, {status.rejected_in_all:,} rejected, "
+        f"{status.lag:,} messages behind",
+        *_reject_lines(status),
         passed_over and f"passed over: {passed_over}",
-        f"checkpoint {time.time() - saved:.0f} s ago" if saved else "no checkpoint yet",
+        f"checkpoint {_ago(saved)}" if saved else "no checkpoint yet",
         *(_shard_lines(status) if status.shards else [status.reason]),
         *(f"warning: {line}" for line in (status.advice or "").splitlines()),
         status.checkpoint_trouble,
@@ -65,6 +78,33 @@ def _shard_lines(status: "Status") -> list[str]:
         f"shard {each.shard}: {each.phase} on {each.owner}, {each.events:,} events, "
         f"{each.lag:,} behind" + (f": {each.reason}" if each.reason else "")
         if each.owner
-        else f"shard {each.shard}: no worker runs it"
+        else f"shard {each.shard}: no worker runs it; {each.reason}"
         for each in status.shards
     ]
+
+
+def _reject_lines(status: "Status") -> list[str]:
+    return [
+        f"rejected {each['count']:,}, first {_ago(each['first_at'])} and "
+        f"last {_ago(each['last_at'])}: {each['reason']}"
+        for each in status.reject_reasons
+    ]
+
+
+def _worker_line(worker: "WorkerStatus") -> str:
+    owned = ", ".join(
+        f"{name} ({', '.join(map(str, shards))})" if shards else name
+        for name, shards in worker.networks.items()
+    )
+    if worker.state == "lost":
+        state = f"lost {_ago(worker.reported_at)}, without a clean shutdown"
+        state += f"; it ran {owned}" if owned else ""
+    else:
+        state = f"runs {owned}" if owned else worker.state
+    return "; ".join(filter(None, (f"worker {worker.name}: {state}", worker.kafka_trouble)))
+
+
+def _ago(then: float) -> str:
+    seconds = max(time.time() - then, 0)
+    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
+    return f"{seconds / size:.0f} {unit} ago"

@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import math
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
-from aiokafka.errors import InvalidProducerIdMapping, KafkaError
+from aiokafka.errors import KafkaError
 
 from tidewalk.core.shards import Shard
 from tidewalk.errors import Halt, TidewalkError
+from tidewalk.runtime import rejects
 from tidewalk.runtime.context import WorkerContext
 from tidewalk.runtime.keying import Skips, WrongKeys
 from tidewalk.runtime.lag import LagReporter
@@ -20,6 +22,7 @@ from tidewalk.runtime.status import Order, Status
 from tidewalk.runtime.step import Step
 from tidewalk.runtime.takeover import take_over
 from tidewalk.runtime.task import Task
+from tidewalk.storage.kafka.client import plainly
 from tidewalk.storage.kafka.reader import SkippableHalt
 
 # Longer than a heartbeat, so that a fenced worker hears of its loss before it fences back.
@@ -27,6 +30,7 @@ _RETRY_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 15.0
 # A recovery is long enough for a worker to die in it by chance, even several times.
 _DEATHS_IN_BATCH, _DEATHS_IN_RECOVERY = 3, 8
+_COMMAND_WITHOUT_NETWORK = re.compile(r"`tidewalk (skip|reset)(?=`| --)")
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +59,7 @@ class Network:
         self._last_offset = -1  # of the journal, when the last task ended
         self._step_started: float | None = None
         self._worked_at = -math.inf
+        self.has_all_rejects = False  # whether its status includes those of former owners
         self._supervising = asyncio.create_task(self._supervise())
 
     @property
@@ -67,7 +72,14 @@ class Network:
             status.waiting_seconds = max(now - max(self._step_started, self._worked_at), 0)
             if cause := self._context.kafka.holdup(self.shard, status.waiting_seconds):
                 status.phase, status.reason = "waiting", cause
+        elif status.phase == "recovering" and (cause := self._context.kafka.holdup(self.shard, 0)):
+            status.reason = cause  # the error that ended the task was only a symptom
         return status
+
+    def inherit_rejects(self, kept: bytes | None) -> None:
+        if not self.has_all_rejects:
+            rejects.inherit(self._status, kept)
+            self.has_all_rejects = True
 
     async def report_lag(self) -> None:
         await self._lag.report(reading=self.status.phase == "running")
@@ -128,6 +140,8 @@ class Network:
                 task = await stack.enter_async_context(
                     take_over(self._context, self.shard, status, self._in_thread)
                 )
+            if task.is_first:
+                status.reject_reasons, status.latest_rejects, self.has_all_rejects = [], [], True
             if key_check := task.processor.key_check:
                 key_check.skips = self._key_skips
             try:
@@ -177,9 +191,9 @@ class Network:
 
     async def _wait_halted(self, halt: Halt) -> tuple[SkippableHalt, int] | None:
         status = self._status
-        status.phase, status.reason = "halted", str(halt)
+        status.phase, status.reason = "halted", self._naming_network(str(halt))
         status.skippable, status.skipped = isinstance(halt, SkippableHalt), None
-        log.error("%s: halted: %s", self.name, halt)
+        log.error("%s: halted: %s", self.name, status.reason)
         halt.__traceback__ = halt.__context__ = None  # they hold the discarded engine
         if (
             self._stopping
@@ -193,11 +207,11 @@ class Network:
 
     async def _wait_failed(self, error: BaseException) -> None:
         if isinstance(error, KafkaError):
-            reason = f"Kafka fails: {_plainly(error)}"
+            reason = f"Kafka fails: {plainly(error)}"
         elif isinstance(error, TimeoutError | asyncio.CancelledError):
             reason = "Kafka did not answer in time"
         else:
-            reason = str(error)
+            reason = self._naming_network(str(error))
         if reason != self._status.reason:
             expected = isinstance(error, KafkaError | OSError | TidewalkError)
             log.warning("%s: will recover: %s", self.name, reason, exc_info=not expected)
@@ -211,6 +225,10 @@ class Network:
             )
             await self._clock.sleep(self._pause)
             await self._context.group_settled()
+
+    def _naming_network(self, reason: str) -> str:
+        """Complete the commands that a reason gives as remedies, so that they can be copied."""
+        return _COMMAND_WITHOUT_NETWORK.sub(rf"\g<0> {self.shard.network}", reason)
 
 
 def _deadly(deaths: int, when: str) -> str:
@@ -228,12 +246,3 @@ async def _halt_for(deaths: int, task: Task, has_input: bool) -> Halt:
         batch = await task.fetch()
     reason = _deadly(deaths, "on its next batch")
     return SkippableHalt(f"{reason}, or `tidewalk skip` rejects the batch", batch)
-
-
-def _plainly(error: BaseException) -> str:
-    """aiokafka wraps the errors that it does not expect, such as an expired transactional id."""
-    while type(error) is KafkaError and error.__cause__:
-        error = error.__cause__
-    if isinstance(error, InvalidProducerIdMapping):
-        return "it has forgotten this network's transactional id, as it does after a long rest"
-    return str(error).removeprefix("KafkaConnectionError: ") or type(error).__name__

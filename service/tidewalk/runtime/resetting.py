@@ -14,7 +14,7 @@ from tidewalk.core.state import State, pack
 from tidewalk.errors import TidewalkError
 from tidewalk.events.encode import tombstones
 from tidewalk.runtime.sharding import former_counts
-from tidewalk.runtime.status import give_order, read_statuses
+from tidewalk.runtime.status import give_order, read_statuses, rejects_key
 from tidewalk.settings import COMPACTED, Settings, topic_name
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.client import Kafka
@@ -57,10 +57,10 @@ async def reset(settings: Settings, client: Any, name: str, since: float, clock:
             await asyncio.gather(*(_reset(kafka, each, position, clock) for each in shards))
         # Last, since no worker starts while they are there.
         await _delete_journals(kafka, former)
-    for shard in former:
+    for shard in (*former, *shards, *followers):
         Checkpoints(client, shard.name).clear()
+        client.delete(rejects_key(shard.name))
     for shard in (*shards, *followers):
-        Checkpoints(client, shard.name).clear()
         with suppress(OutOfMemoryError):  # the owner then finds out at its next step
             give_order(client, shard.name, "recover")
     return unread

@@ -1,6 +1,7 @@
 """Owners report their networks' status, and take operators' orders, through Redis."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
@@ -8,10 +9,9 @@ from redis.exceptions import OutOfMemoryError, ReadOnlyError
 from typing_extensions import TypedDict
 
 from tidewalk.core.shards import Shard
-from tidewalk.errors import TidewalkError
 from tidewalk.events.outputs import Rejected
 from tidewalk.settings import Settings
-from tidewalk.storage.redis.client import key
+from tidewalk.storage.redis.client import RedisTrouble, key, trouble_of
 
 LIFETIME_SECONDS = 6
 LATEST_REJECTS = 20
@@ -19,7 +19,7 @@ _ORDER_SECONDS = 30
 
 Order = Literal["skip", "recover"]
 _ORDERS: dict[bytes, Order] = {b"skip": "skip", b"recover": "recover"}
-Phase = Literal["recovering", "running", "waiting", "halted", "unowned"]
+Phase = Literal["recovering", "running", "waiting", "halted", "unowned", "unknown"]
 
 
 class LostPings(TypedDict):
@@ -32,6 +32,16 @@ class LostPings(TypedDict):
     setting: Annotated[str | None, Field(description="What would keep them, if anything can.")]
     value: float | None
     message: str
+
+
+class RejectReason(TypedDict):
+    """The rejects that have one reason, whatever the values that it quotes."""
+
+    reason: str
+    count: Annotated[int, Field(description="Of events. A message that is unreadable is one.")]
+    first_at: float
+    last_at: float
+    latest: Rejected
 
 
 class Skipped(TypedDict):
@@ -55,6 +65,7 @@ class ShardStatus(BaseModel):
     lag: int
     events: int
     rejected: int
+    rejected_in_all: int = Field(description="The sum of its `reject_reasons`.")
     model: str | None
 
 
@@ -67,7 +78,7 @@ class Status(BaseModel):
     shards: list[ShardStatus] = Field([], description="Empty unless the network has several.")
     phase: Phase = "unowned"
     owner: str | None = None
-    reason: str | None = Field(None, description="Why it is halted, recovering or waiting.")
+    reason: str | None = Field(None, description="Why it is not running.")
     skippable: bool = Field(False, description="Whether `tidewalk skip` would end the halt.")
     skipped: Skipped | None = None
     reported_at: float | None = None
@@ -92,12 +103,19 @@ class Status(BaseModel):
     checkpoint_trouble: str | None = None
     journal_bytes: int = Field(0, description="The size of the journal since it was trimmed.")
     latest_rejects: list[Rejected] = Field([], description="Newest last, without their originals.")
+    reject_reasons: list[RejectReason] = Field(
+        [], description="Largest first, since the network began or was reset."
+    )
     engine: dict[str, float | None] = Field({}, description="The engine's `stats()`.")
     model: str | None = Field(None, description="Of a graph.")
     stale_seconds: float = Field(0, description="Of a graph: how long changes have been waiting.")
     clock: float | None = Field(None, description="Of a space.")
     advice: str | None = Field(None, description="Of a space: its `losses` in words, a line each.")
     losses: list[LostPings] = Field([], description="Of a space, since it began or was reset.")
+
+    @property
+    def rejected_in_all(self) -> int:
+        return sum(each["count"] for each in self.reject_reasons)
 
     @classmethod
     def of(cls, shard: Shard, settings: Settings) -> "Status":
@@ -117,10 +135,14 @@ def take_orders(client: Any, names: Iterable[str]) -> dict[str, Order]:
     }
 
 
-def report(client: Any, statuses: dict[str, Status]) -> None:
-    pipeline = client.pipeline(transaction=False)
-    for name, status in statuses.items():
-        pipeline.set(key(name, "status"), status.model_dump_json(), ex=LIFETIME_SECONDS)
+def rejects_key(name: str) -> str:
+    return key(name, "rejects")
+
+
+@contextmanager
+def reporting(client: Any) -> Iterator[Any]:
+    """Yield a pipeline, and send it afterwards."""
+    yield (pipeline := client.pipeline(transaction=False))
     try:
         pipeline.execute()
     except ReadOnlyError:
@@ -129,9 +151,16 @@ def report(client: Any, statuses: dict[str, Status]) -> None:
         raise
 
 
-def withdraw(client: Any, names: Iterable[str]) -> None:
+def report(pipeline: Any, statuses: dict[str, Status], kept_rejects: dict[str, str]) -> None:
+    for name, status in statuses.items():
+        pipeline.set(key(name, "status"), status.model_dump_json(), ex=LIFETIME_SECONDS)
+    for name, kept in kept_rejects.items():
+        pipeline.set(rejects_key(name), kept)
+
+
+def withdraw(pipeline: Any, names: Iterable[str]) -> None:
     for name in names:
-        client.delete(key(name, "status"))
+        pipeline.delete(key(name, "status"))
 
 
 def read_statuses(client: Any, settings: Settings, shards: list[Shard]) -> list[Status]:
@@ -146,14 +175,8 @@ def require_room(client: Any) -> None:
     """Raise if Redis takes no reports, since every network would then seem to have no owner."""
     try:
         client.set(key("", "probe"), "", px=1)
-    except OutOfMemoryError:
-        raise TidewalkError(
-            "Redis is full, so workers cannot report; raise its maxmemory"
-        ) from None
-    except ReadOnlyError:
-        raise TidewalkError(
-            "Redis is a read-only replica, so workers cannot report; name the primary in `redis`"
-        ) from None
+    except (OutOfMemoryError, ReadOnlyError) as error:
+        raise RedisTrouble(trouble_of(client, error)) from None
 
 
 def give_order(client: Any, name: str, order: Order) -> None:

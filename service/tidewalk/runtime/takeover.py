@@ -58,4 +58,5 @@ async def take_over(
         status.busy, status.offsets = True, position.offsets
         status.recoveries += 1
         status.recovery_seconds = clock.monotonic() - started
-        yield Task(processor, publisher, journal, reader, checkpointer, status, in_thread)
+        is_first = not recovered.place.number
+        yield Task(processor, publisher, journal, reader, checkpointer, status, in_thread, is_first)

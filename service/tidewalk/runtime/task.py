@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from tidewalk.errors import Halt, LimitError
 from tidewalk.events.encode import Messages, Output
-from tidewalk.events.outputs import Rejected
+from tidewalk.runtime import rejects
 from tidewalk.runtime.checkpointer import Checkpointer
 from tidewalk.runtime.keying import WrongKeys
 from tidewalk.runtime.processor import Processor, Result, Transaction
 from tidewalk.runtime.recovery import InThread
-from tidewalk.runtime.status import LATEST_REJECTS, Skipped, Status
+from tidewalk.runtime.status import Skipped, Status
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.publisher import Publisher
 from tidewalk.storage.kafka.reader import Batch, InputReader, Position, SkippableHalt
@@ -56,6 +56,7 @@ class Task:
     checkpointer: Checkpointer
     status: Status
     in_thread: InThread
+    is_first: bool  # since the network began or was reset
     _skipping: "_Skipping | None" = None
     _dropped: int = 0
 
@@ -150,8 +151,8 @@ class Task:
         status.stepped_at = self.processor.clock.wall()
         status.events += result.events
         status.rejected += len(transaction.rejected) - len(result.dropped)
-        latest = [_without_original(each) for each in transaction.rejected[-LATEST_REJECTS:]]
-        status.latest_rejects = (status.latest_rejects + latest)[-LATEST_REJECTS:]
+        if transaction.rejected:
+            rejects.count(status, transaction.rejected, result.dropped_events, status.stepped_at)
 
     def _count(self, outputs: Iterable[Output]) -> None:
         published = self.status.published = dict(self.status.published)
@@ -182,12 +183,3 @@ def _next_piece(pieces: Iterable[Messages]) -> list[Messages]:
         if size > _PIECE_BYTES:
             break
     return piece
-
-
-def _without_original(rejected: Rejected) -> Rejected:
-    return Rejected(
-        reason=rejected["reason"],
-        topic=rejected["topic"],
-        partition=rejected["partition"],
-        offset=rejected["offset"],
-    )

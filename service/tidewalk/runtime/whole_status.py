@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import Any
 
+from tidewalk.runtime.rejects import merged
 from tidewalk.runtime.status import LATEST_REJECTS, LostPings, Phase, ShardStatus, Skipped, Status
 
-_WORST_FIRST: tuple[Phase, ...] = ("halted", "unowned", "recovering", "waiting", "running")
+_WORST_FIRST: list[Phase] = ["halted", "unowned", "unknown", "recovering", "waiting", "running"]
 _REACHED = ("clock", "watermark", "swept_until")
 
 Combine = Callable[[list[Any]], Any]
@@ -54,6 +55,7 @@ _FIELDS: dict[str, Combine] = {
     "owner": _owners,
     "engine": _engine,
     "skipped": total_skipped,
+    "reject_reasons": lambda lists: merged(chain.from_iterable(lists)),
 }
 
 

@@ -10,23 +10,22 @@ from functools import partial
 from typing import Any
 
 from aiokafka.errors import KafkaError
-from redis import RedisError
 
 from tidewalk.core.clock import Clock
-from tidewalk.runtime import status
 from tidewalk.runtime.context import Agents, WorkerContext
 from tidewalk.runtime.crashes import Attempts
 from tidewalk.runtime.formats import warm_up_messages
 from tidewalk.runtime.group import Group
 from tidewalk.runtime.memory import MemoryGuard, machine_limit
 from tidewalk.runtime.network import Network
+from tidewalk.runtime.reporter import Reporter
+from tidewalk.runtime.roster import WorkerStatus
 from tidewalk.runtime.sharding import require_same_count
 from tidewalk.runtime.status import Status
-from tidewalk.runtime.whole_status import whole_status
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints
 from tidewalk.storage.redis.claims import Claims
-from tidewalk.storage.redis.client import connect, why
+from tidewalk.storage.redis.client import connect
 
 _SHUTDOWN_SECONDS = 20
 _REPORT_SECONDS = 1.0
@@ -56,38 +55,48 @@ class Worker:
             memory=MemoryGuard(self.settings.max_memory or machine_limit()),
             attempts=Attempts(client),
         )
+        self.reporter = Reporter(client, self.settings, clock, self.networks, self._describe)
+        self._started_at = clock.wall()
         self._leaving: set[asyncio.Task[None]] = set()
         self._stopping = False
         self.joined = False  # whether it has taken its place among the workers
 
     async def statuses(self) -> list[Status]:
-        """Return every network's status. While Redis fails, other workers' show as unowned."""
-        settings, shards = self.settings, self.settings.all_shards
-        known = {shard.name: Status.of(shard, settings) for shard in shards}
-        if elsewhere := [shard for shard in shards if shard.name not in self.networks]:
-            with suppress(RedisError):
-                found = await asyncio.to_thread(
-                    status.read_statuses, self.redis, settings, elsewhere
-                )
-                known |= {shard.name: each for shard, each in zip(elsewhere, found, strict=True)}
-        known |= {name: each.status for name, each in self.networks.items()}
-        return [
-            whole_status([known[shard.name] for shard in settings.shards(name)])
-            for name in settings.networks
-        ]
+        """Return every network's status. While Redis fails, other workers' are `unknown`."""
+        survey, _ = await self.reporter.survey(self.settings.all_shards)
+        return survey.networks(self.settings)
+
+    def _describe(self) -> WorkerStatus:
+        owned: dict[str, list[int]] = {}
+        for shard in self.settings.all_shards:
+            if shard.name in self.networks:
+                owned.setdefault(shard.network, []).extend([shard.index] if shard.is_part else [])
+        return WorkerStatus(
+            name=self.name,
+            state="working" if owned else "standby" if self.joined else "starting",
+            networks=owned,
+            started_at=self._started_at,
+            reported_at=self._clock.wall(),
+            kafka_trouble=self._context.kafka.trouble,
+        )
 
     async def run(self) -> None:
         """Run until cancelled, and then shut the networks down cleanly."""
-        # Compiling holds the interpreter for seconds, and would miss the group's heartbeats.
-        await asyncio.to_thread(self._warm_up)
-        async with self._agents.running():
-            work = self._group.take_part(), self._report(), self._report_lag()
-            duties = list(map(asyncio.create_task, work))
-            try:
-                (ended, *_), _ = await asyncio.wait(duties, return_when=asyncio.FIRST_COMPLETED)
-                ended.result()
-            finally:
-                await self._shut_down(duties)
+        reporting = asyncio.create_task(self.reporter.run())
+        try:
+            # Compiling holds the interpreter for seconds, and would miss the group's heartbeats.
+            await asyncio.to_thread(self._warm_up)
+            async with self._agents.running():
+                work = self._group.take_part(), self._report_lag()
+                duties = [reporting, *map(asyncio.create_task, work)]
+                try:
+                    (ended, *_), _ = await asyncio.wait(duties, return_when="FIRST_COMPLETED")
+                    ended.result()
+                finally:
+                    await self._shut_down(duties)
+        finally:
+            reporting.cancel()
+            await self.reporter.withdraw()
 
     def _warm_up(self) -> None:
         warm_up_messages(keyed=any(shard.is_part for shard in self.settings.all_shards))
@@ -98,9 +107,8 @@ class Worker:
         # The checkpoints come before leaving the group, so that successors find them.
         self._stopping = True
         await asyncio.gather(*(each.stop(_SHUTDOWN_SECONDS) for each in self.networks.values()))
-        names, self.networks = list(self.networks), {}
-        with suppress(RedisError):
-            await asyncio.to_thread(status.withdraw, self.redis, names)
+        await self.reporter.withdraw()
+        self.networks.clear()
         for duty in duties:
             duty.cancel()
         await asyncio.wait([*duties, *self._leaving], timeout=10)
@@ -121,23 +129,6 @@ class Worker:
         while True:
             await self._clock.sleep(_REPORT_SECONDS)
             await asyncio.gather(*(network.report_lag() for network in self.networks.values()))
-
-    async def _report(self) -> None:
-        failure = None
-        while True:
-            await self._clock.sleep(_REPORT_SECONDS)
-            statuses = {name: network.status for name, network in self.networks.items()}
-            try:
-                await asyncio.to_thread(status.report, self.redis, statuses)
-                orders = await asyncio.to_thread(status.take_orders, self.redis, [*self.networks])
-            except RedisError as error:
-                if type(error) is not failure:
-                    log.warning("Redis fails, and the networks go on without it: %s", why(error))
-                failure = type(error)
-                continue
-            failure = None
-            for name in orders.keys() & self.networks.keys():
-                self.networks[name].obey(orders[name])
 
 
 @asynccontextmanager

@@ -13,6 +13,7 @@ from redis import RedisError
 
 from tidewalk.core.options import cause_of
 from tidewalk.errors import InputError, LimitError, TidewalkError
+from tidewalk.runtime.roster import WorkerStatus
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
 from tidewalk.web import combining, graph_picture, space_picture
@@ -62,6 +63,8 @@ class Overview(BaseModel):
     worker: Annotated[str, Field(description="The worker that answered.")]
     time: Annotated[float, Field(description="Its wall clock.")]
     networks: list[Listing]
+    workers: list[WorkerStatus] = Field(description="This one first, and lost ones last.")
+    redis_trouble: str | None = Field(description="Why other workers' reports may be missing.")
 
 
 def path_of(kind: str, question: Question) -> str:
@@ -88,15 +91,22 @@ class Api:
 
     async def _overview(self, _: web.Request) -> web.Response:
         settings = self._worker.settings
+        survey, trouble = await self._worker.reporter.survey(settings.all_shards)
         listings = [
             Listing(
                 **dict(status),
                 input_topic=settings.input_topic(status.name),
                 follows=getattr(settings.networks[status.name], "follows", None),
             )
-            for status in await self._worker.statuses()
+            for status in survey.networks(settings)
         ]
-        overview = Overview(worker=self._worker.name, time=time.time(), networks=listings)
+        overview = Overview(
+            worker=self._worker.name,
+            time=time.time(),
+            networks=listings,
+            workers=survey.workers,
+            redis_trouble=trouble,
+        )
         return web.json_response(text=overview.model_dump_json())
 
     async def _handle(self, kind: str, question: Question, request: web.Request) -> web.Response:

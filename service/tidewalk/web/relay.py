@@ -15,11 +15,10 @@ from redis import RedisError
 from redis.asyncio import Redis
 
 from tidewalk.core.shards import Shard
-from tidewalk.runtime import status
 from tidewalk.runtime.network import NotRunning
+from tidewalk.runtime.status import read_statuses
 from tidewalk.runtime.worker import Worker
-from tidewalk.storage.redis.client import key
-from tidewalk.web.questions import in_thread
+from tidewalk.storage.redis.client import RedisTrouble, key
 
 FORMAT = "relay-1"
 _CHECK_SECONDS = 2.0
@@ -51,6 +50,12 @@ class Relay:
 
     async def ask(self, inquiry: Inquiry) -> Reply:
         """Wait for the owner's reply for as long as it takes, or raise NotRunning if it goes."""
+        try:
+            return await self._worker.reporter.unless_unreachable(lambda: self._ask(inquiry))
+        except RedisTrouble as trouble:
+            raise _out_of_reach(inquiry.network, str(trouble)) from None
+
+    async def _ask(self, inquiry: Inquiry) -> Reply:
         owner = await self._owner(inquiry.network)
         channel, ticket = _channel(inquiry.network, owner), uuid.uuid4().hex
         reply = self._awaited[ticket.encode()] = asyncio.Future[Reply]()
@@ -72,10 +77,15 @@ class Relay:
             del self._awaited[ticket.encode()]
 
     async def _owner(self, name: str) -> str:
-        client, settings = self._worker.redis, self._worker.settings
-        (found,) = await in_thread(status.read_statuses, client, settings, [Shard.named(name)])
-        if not found.owner:
-            raise NotRunning(f"no worker runs {name} now; a running one takes it within seconds")
+        worker, shards = self._worker, [Shard.named(name)]
+        (found,) = await worker.reporter.read(read_statuses, worker.redis, worker.settings, shards)
+        if found.owner:
+            return found.owner
+        survey, trouble = await worker.reporter.survey(shards)  # which costs more, and says why
+        if not (found := survey.statuses[name]).owner:
+            if trouble:
+                raise _out_of_reach(name, trouble)
+            raise NotRunning(f"no worker runs {name} now; {found.reason}")
         return found.owner
 
     async def listen(self) -> None:
@@ -125,6 +135,10 @@ class Relay:
             await self._client.publish(letter["inbox"], message)
         except RedisError as error:
             log.debug("a reply is lost, so its question will come again: %s", error)
+
+
+def _out_of_reach(name: str, trouble: str) -> NotRunning:
+    return NotRunning(f"this worker reaches the owner of {name} only through Redis: {trouble}")
 
 
 def _channel(network: str, owner: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import socket
 import ssl
 import time
@@ -11,7 +12,15 @@ from contextlib import asynccontextmanager
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
+from aiokafka.errors import (
+    InvalidProducerIdMapping,
+    KafkaConnectionError,
+    KafkaError,
+    NodeNotReadyError,
+    RequestTimedOutError,
+    SaslAuthenticationFailed,
+    UnsupportedSaslMechanismError,
+)
 
 from tidewalk.core.shards import Shard
 from tidewalk.errors import TidewalkError
@@ -58,12 +67,17 @@ class Kafka:
     async def __aexit__(self, *_: object) -> None:
         await self.cluster.close()
 
+    @property
+    def trouble(self) -> str | None:
+        silent = self.cluster.silent
+        return f"Kafka does not answer at {', '.join(silent)}" if silent else None
+
     def holdup(self, shard: Shard, waited: float) -> str | None:
         """Say what keeps a shard waiting, whose step has waited for so long."""
-        silent, topic = self.cluster.silent, self.settings.input_topic(shard.network)
+        topic = self.settings.input_topic(shard.network)
         cut_off = self.cluster.unreachable_partitions(topic, shard)
-        if silent and (cut_off or waited > _BRIEF_WAIT_SECONDS):
-            return f"Kafka does not answer at {', '.join(silent)}"
+        if self.trouble and (cut_off or waited > _BRIEF_WAIT_SECONDS):
+            return self.trouble
         if cut_off:
             return f"partition {cut_off[0]} of {topic} has no leader"
         if waited > _LONG_WAIT_SECONDS:
@@ -155,6 +169,22 @@ class Kafka:
 
     async def commit_offsets(self, group: str, topic: str, offsets: Mapping[int, int]) -> None:
         await admin.commit_offsets(self.cluster, group, topic, offsets)
+
+
+def plainly(error: BaseException) -> str:
+    """Put a failure of Kafka into words. aiokafka gives a class's name, and often wraps it."""
+    while type(error) is KafkaError and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, InvalidProducerIdMapping):
+        return "it has forgotten this network's transactional id, as it does after a long rest"
+    if isinstance(error, TimeoutError | RequestTimedOutError | NodeNotReadyError):
+        return "it does not answer in time"
+    detail = ", ".join(each for each in error.args if isinstance(each, str) and each)
+    if detail and type(error) in (KafkaError, KafkaConnectionError):
+        return detail
+    name = type(error).__name__.removesuffix("Error")
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return f"{words} ({detail})" if detail else words
 
 
 def _why_unusable(address: str, cause: BaseException | None) -> str:

@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError
 from tidewalk.errors import InputError, TidewalkError
 from tidewalk.events.encode import json_lines
 from tidewalk.settings import Settings
-from tidewalk.storage.kafka.client import Kafka
+from tidewalk.storage.kafka.client import Kafka, plainly
 from tidewalk.storage.kafka.internals.clients import java_hash
 from tidewalk.storage.kafka.publisher import batch_bytes, deliver
 
@@ -68,7 +68,7 @@ async def _send(
                     await asyncio.wait_for(asyncio.gather(*sending), _DELIVERY_SECONDS)
                     sent += len(rows)
         except (KafkaError, TimeoutError) as error:
-            cause = str(error) or "no answer"
+            cause = plainly(error)
             raise TidewalkError(f"Kafka failed after at least {sent:,} events: {cause}") from None
     return sent
 

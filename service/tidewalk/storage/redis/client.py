@@ -4,6 +4,7 @@ from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import OutOfMemoryError, ReadOnlyError
 from redis.retry import Retry
 
 from tidewalk.core.tls import STRICTNESS
@@ -13,6 +14,10 @@ from tidewalk.settings import Settings
 _TIMEOUT_SECONDS = 5
 
 
+class RedisTrouble(TidewalkError):
+    """Redis cannot be used, for a cause that `trouble_of` has put into words."""
+
+
 def key(network: str, *parts: str) -> str:
     return ":".join(("tidewalk", network, *parts))
 
@@ -20,6 +25,29 @@ def key(network: str, *parts: str) -> str:
 def why(error: Exception) -> str:
     """The cause of a failure, without the command that a pipeline quotes."""
     return str(error).rpartition("caused error: ")[2] or repr(error)
+
+
+def trouble_of(client: Any, error: Exception) -> str:
+    """Say in a sentence what is wrong with Redis, and how to put it right if that is known."""
+    address = _address_of(client)
+    match error:
+        case OutOfMemoryError():
+            return "Redis is full; raise its maxmemory"
+        case ReadOnlyError():
+            return "Redis is a read-only replica; name the primary in `redis`"
+        case redis.AuthenticationError():
+            return f"Redis at {address} refuses the user or password"
+        case redis.TimeoutError():
+            return f"Redis at {address} does not answer"
+        case redis.ConnectionError():
+            cause = str(error).rpartition(f"{address}. ")[2].rstrip(".")
+            return f"cannot reach Redis at {address}: {cause}"
+    return f"Redis at {address} fails: {why(error)}"
+
+
+def _address_of(client: Any) -> str:
+    options = client.connection_pool.connection_kwargs
+    return options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}"
 
 
 def connect(settings: Settings) -> Any:
@@ -38,10 +66,5 @@ def connect(settings: Settings) -> Any:
     except (ValueError, TypeError):
         raise InputError("wrong setting: redis should be redis://HOST:PORT") from None
     except redis.RedisError as error:
-        options = client.connection_pool.connection_kwargs
-        address = options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}"
-        if isinstance(error, redis.AuthenticationError):
-            raise TidewalkError(f"Redis at {address} refuses the user or password") from None
-        cause = str(error).rpartition(f"{address}. ")[2].rstrip(".")
-        raise TidewalkError(f"cannot reach Redis at {address}: {cause}") from None
+        raise RedisTrouble(trouble_of(client, error)) from None
     return client

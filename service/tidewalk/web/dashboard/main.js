@@ -6,6 +6,7 @@ import { remember } from "./history.js";
 import { Losses } from "./losses.js";
 import { OperationsView } from "./operations-view.js";
 import { Badge, Banner, linkTo } from "./parts.js";
+import { ServiceBanners } from "./service-banners.js";
 import { MissingShards } from "./shards.js";
 import { SpaceView } from "./space-view.js";
 import { html, render, useEffect, useMemo, useState } from "./vendor/libraries.js";
@@ -57,6 +58,7 @@ function Page() {
       <${Badge} state=${error ? "disconnected" : overview ? "live" : "connecting"} />
     </header>
     ${error && html`<${Banner} tone="disconnected" title="Disconnected." text=${status ? error : DISCONNECTED} />`}
+    ${overview && !error && html`<${ServiceBanners} overview=${overview} />`}
     ${network && html`<${MissingShards} network=${network} />`}
     ${network && html`<${Losses} network=${network} />`}
     <main class=${error ? "stale" : ""}>

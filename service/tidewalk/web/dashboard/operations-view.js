@@ -1,4 +1,4 @@
-import { amount, duration, percent, whole } from "./format.js";
+import { amount, duration, instant, percent, whole } from "./format.js";
 import { levels, rates } from "./history.js";
 import { Losses } from "./losses.js";
 import { Badge, Banner, Figures, linkTo } from "./parts.js";
@@ -7,7 +7,6 @@ import { Trend } from "./trend.js";
 import { trouble } from "./trouble.js";
 import { html } from "./vendor/libraries.js";
 
-const REJECTS_EACH = 5;
 const LEAST_BRIDGED = 0.8;
 
 export function OperationsView({ overview }) {
@@ -16,7 +15,7 @@ export function OperationsView({ overview }) {
       ${overview.networks.map((network) => html`<${Health} key=${network.name} network=${network} now=${overview.time} />`)}
       <div class="pair">
         <${Workers} overview=${overview} />
-        <${Rejects} networks=${overview.networks} />
+        <${Rejects} networks=${overview.networks} now=${overview.time} />
       </div>
     </div>
   `;
@@ -50,6 +49,7 @@ function figures(network, now) {
   const { engine } = network;
   const age = (time) => duration(time == null ? null : Math.max(now - time, 0));
   const published = Object.values(network.published).reduce((sum, count) => sum + count, 0);
+  const rejected = network.reject_reasons.reduce((sum, { count }) => sum + count, 0);
   const lost = network.losses.reduce((sum, { pings }) => sum + (pings ?? 0), 0);
   const ofKind =
     network.kind === "space"
@@ -69,59 +69,73 @@ function figures(network, now) {
   return [
     ["Events", amount(network.events)],
     ["Published", amount(published)],
-    ["Rejected", amount(network.rejected), network.rejected > 0],
+    ["Rejected", amount(rejected), rejected > 0],
     ["Checkpoint age", age(network.checkpoint_at), Boolean(network.checkpoint_trouble)],
     ...ofKind,
     ["Journal", `${amount(network.journal_bytes / 1e6)} MB`],
   ];
 }
 
-function Workers({ overview }) {
-  const parts = ({ name, shards }) => shards.map((each) => ({ ...each, name: `${name} (${each.shard})` }));
-  const owned = overview.networks
-    .flatMap((network) => (network.shards.length ? parts(network) : [network]))
-    .filter(({ owner }) => owner);
-  const owners = [...new Set([overview.worker, ...owned.map(({ owner }) => owner)])].sort();
-  const row = (worker) => html`
-    <tr>
-      <td>${worker} ${worker === overview.worker && html`<span class="note">this one</span>`}</td>
-      <td>${
-        owned
-          .filter(({ owner }) => owner === worker)
-          .map(({ name }) => name)
-          .join(", ") || "nothing"
-      }</td>
-    </tr>
-  `;
+/** How long ago something was, with the time itself as a tooltip. */
+const Ago = ({ time, now }) =>
+  html`<time title=${instant(time)}>${duration(Math.max(Math.round(now - time), 0))} ago</time>`;
+
+function Workers({ overview: { workers, redis_trouble, time } }) {
+  const [own] = workers;
+  const lost = workers.filter(({ state }) => state === "lost");
+  const live = workers.filter(({ state }) => state !== "lost").sort((a, b) => a.name.localeCompare(b.name));
+  const row = (worker) => {
+    const owned = Object.entries(worker.networks)
+      .map(([name, shards]) => (shards.length ? `${name} (${shards.join(", ")})` : name))
+      .join(", ");
+    const last = html`Last seen <${Ago} time=${worker.reported_at} now=${time} />${owned && `, running ${owned}`}`;
+    return html`
+      <tr>
+        <td>${worker.name} ${worker === own && html`<span class="note">this\u00a0one</span>`}</td>
+        <td><${Badge} state=${worker.state} /></td>
+        <td>${worker.state === "lost" ? html`<span class="note">${last}</span>` : owned || "–"}</td>
+      </tr>
+    `;
+  };
   return html`
     <section class="card workers">
-      <h2>Who owns what</h2>
-      <table><tr><th>Worker</th><th>Networks</th></tr>${owners.map(row)}</table>
+      <h2>Workers</h2>
+      <table><tr><th>Worker</th><th>State</th><th>Networks</th></tr>${[...live, ...lost].map(row)}</table>
+      ${redis_trouble && html`<p class="note">Other workers report through Redis, so they may be missing here.</p>`}
     </section>
   `;
 }
 
-function Rejects({ networks }) {
-  const rows = networks.flatMap(({ name, latest_rejects }) =>
-    latest_rejects
-      .slice(-REJECTS_EACH)
-      .reverse()
-      .map(
-        ({ reason, partition, offset }) =>
-          html`<tr><td>${name}</td><td>${reason}</td><td class="note">${partition} : ${offset}</td></tr>`,
-      ),
-  );
+function Rejects({ networks, now }) {
+  const rejecting = networks.filter(({ reject_reasons }) => reject_reasons.length);
+  const unseen = networks.filter((each) => [each, ...each.shards].some(({ phase }) => phase === "unknown"));
+  const row = ({ reason, count, first_at, last_at, latest }) => html`
+    <tr>
+      <td class="count">${whole(count)}</td>
+      <td>
+        ${reason}
+        <div class="note">
+          First <${Ago} time=${first_at} now=${now} />, last <${Ago} time=${last_at} now=${now} />
+          ${latest.offset >= 0 && ` at partition ${latest.partition}, offset ${latest.offset}`}
+          ${latest.reason !== reason && html`<br />${latest.reason}`}
+        </div>
+      </td>
+    </tr>
+  `;
+  const table = ({ name, reject_reasons }) => html`
+    <table key=${name}>
+      <caption><strong>${name}</strong> <code>tidewalk tail ${name} rejected</code></caption>
+      <tr><th class="count">Events</th><th>Reason</th></tr>
+      ${reject_reasons.map(row)}
+    </table>
+  `;
+  const note = unseen.length
+    ? `Those of ${unseen.map(({ name }) => name).join(", ")} are not all known without Redis.`
+    : !rejecting.length && "None. A message that cannot be used is counted here, with the reason.";
   return html`
     <section class="card rejects">
-      <h2>Latest rejects</h2>
-      ${rows.length > 0 && html`<table><tr><th>Network</th><th>Reason</th><th>Partition : offset</th></tr>${rows}</table>`}
-      <p class="note">
-        ${
-          rows.length
-            ? html`<code>tidewalk tail NETWORK rejected</code> prints them, with the original messages.`
-            : "None. A message that cannot be used shows here, with the reason."
-        }
-      </p>
+      <h2>Rejects by reason</h2>
+      ${rejecting.map(table)} ${note && html`<p class="note">${note}</p>`}
     </section>
   `;
 }

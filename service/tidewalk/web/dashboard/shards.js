@@ -20,7 +20,7 @@ export function ShardChoice({ network, shard }) {
 }
 
 export function MissingShards({ network }) {
-  const missing = network.shards.filter(({ phase }) => phase !== "running");
+  const missing = network.shards.filter(({ phase }) => phase !== "running" && phase !== "unknown");
   if (!missing.length || !runs(network)) return null;
   const title = `${counted(missing.length, "shard")} of ${network.shards.length} not running.`;
   const cause = network.reason ? ` In ${network.reason}.` : "";
@@ -30,12 +30,12 @@ export function MissingShards({ network }) {
 
 export function ShardTable({ network }) {
   if (!network.shards.length) return null;
-  const row = ({ shard, phase, owner, events, rejected, lag, reason }) => html`
+  const row = ({ shard, phase, owner, events, rejected_in_all, lag, reason }) => html`
     <tr>
       <td><a href=${linkTo(network, null, false, String(shard))}>${shard}</a></td>
       <td><${Badge} state=${phase} /></td>
       <td>${owner}</td>
-      ${[events, rejected, lag].map((count) => html`<td>${amount(count)}</td>`)}
+      ${[events, rejected_in_all, lag].map((count) => html`<td>${phase === "unknown" ? "–" : amount(count)}</td>`)}
       <td class="note">${reason && html`<${Message} text=${reason} />`}</td>
     </tr>
   `;

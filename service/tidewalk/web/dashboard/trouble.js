@@ -2,6 +2,8 @@
 
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 
+export const GO_ON = "Running networks go on without Redis, and lose nothing.";
+
 /** `{title, text, samples}` for a network that is not running. */
 export function trouble({ name, phase, reason, skippable }) {
   if (phase === "halted") {
@@ -17,10 +19,9 @@ export function trouble({ name, phase, reason, skippable }) {
   if (phase === "waiting") {
     return { title: `${name} is waiting`, text: `${sentence(reason)} It goes on as soon as Kafka does.` };
   }
-  if (phase === "unowned") {
-    const text =
-      "A worker that has just started compiles its engines first, which can take half a minute. " +
-      "If this lasts, check that the workers reach Kafka and Redis, or start another.";
-    return { title: `No worker runs ${name} yet`, text, samples: ["tidewalk serve"] };
+  if (phase === "unknown") {
+    const text = `${sentence(reason)} This worker does not run it, and hears of it only through Redis. ${GO_ON}`;
+    return { title: `${name} cannot be seen from here`, text };
   }
+  if (phase === "unowned") return { title: `No worker runs ${name} now`, text: sentence(reason) };
 }

@@ -30,10 +30,15 @@ class Instant(NamedTuple):
 
 
 def present_instant(
-    options: SpaceOptions, ids: ObjectIds, tracks: Tracks, geographic: bool, codes: Array
+    options: SpaceOptions,
+    ids: ObjectIds,
+    tracks: Tracks,
+    geographic: bool,
+    codes: Array,
+    at_last_ping: bool = False,
 ) -> Instant:
     """Put the objects where they would be now, and run that one instant through new stages."""
-    time, slots = tracks.present()
+    time, slots = tracks.last_present() if at_last_ping else tracks.present()
     points = tracks.carried_forward(slots, time, geographic)
     limit = min(options.max_contacts, max(_MAX_CONTACTS, _MAX_CONTACTS_PER_OBJECT * len(slots)))
     still = SpaceOptions(radius=options.radius, max_gap=1, motion="hold", max_contacts=limit)

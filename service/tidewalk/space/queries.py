@@ -1,7 +1,8 @@
 """Answers questions about the network as it is now, or as far as it is settled."""
 
+import copy
 import math
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -95,6 +96,17 @@ class Queries:
         time = self._tracks.known_until if settled else self._tracks.present()[0]
         return time if math.isfinite(time) else None
 
+    def at_last_ping(self) -> Self:
+        """A view whose present is the latest ping's, even if every object has left since.
+
+        It is for questions only, and holds until this network changes.
+        """
+        view = copy.copy(self)
+        view._present = present_instant(
+            self.options, self._ids, self._tracks, self._geographic, self._codes, at_last_ping=True
+        )
+        return view
+
     def snapshot(self, limit: int = 10_000, settled: bool = False) -> Snapshot:
         """The objects present, and their contacts. Above `limit`, those nearest to the middle."""
         names, (time, slots, points, sweep) = self._ids.names, self._instant(settled)
@@ -135,6 +147,10 @@ class Queries:
             "triangle_pairs": ids.names(neighbours[pairs]).tolist(),
             "members": ids.names(ids.in_id_order(members)[:_LISTED]).tolist(),
         }
+
+    def is_present(self, node: Any, settled: bool = False) -> bool:
+        """Whether a node is there at that instant. One that is not has no contact either."""
+        return self._ids.slot(node) in self._instant(settled).slots
 
     def last_ping(self, node: Any) -> float | None:
         """The time of a node's latest ping that is final, if it has one."""

@@ -207,6 +207,14 @@ class Tracks:
         gone = self._motion.has_left(slots) & (heard[slots] <= self.last_heard(slots))
         return time, slots[~gone & (self.latest_labels(slots) != FAILS)]
 
+    def last_present(self) -> tuple[float, Array]:
+        """As `present`, but at the latest ping, and with the objects that have left since."""
+        heard = self.latest_pings()["time"]
+        time = float(heard[heard <= self.present()[0]].max(initial=-math.inf))
+        slots = np.flatnonzero(heard > -math.inf)
+        slots = slots[np.abs(time - heard[slots]) <= self._options.max_gap]
+        return time, slots[self.latest_labels(slots) != FAILS]
+
     def carried_forward(self, slots: Array, time: float, geographic: bool) -> Array:
         """Where these objects would be if they went on as before, as points of shape (3, n)."""
         latest, options = self.latest_pings().take(slots), self._options

@@ -14,6 +14,7 @@ from tidewalk.agents.space.interleaving import interleave
 from tidewalk.agents.space.keying import DeviceKeyCheck
 from tidewalk.agents.space.outputs import centrality_messages, event_messages
 from tidewalk.agents.space.planner import Plan, Planner
+from tidewalk.agents.space.recent_pings import KEPT_PINGS, RecentPings
 from tidewalk.agents.space.repeats import Repeats
 from tidewalk.agents.space.report import Report
 from tidewalk.agents.space.skipping import Refusal, Squeeze, dropped_pings
@@ -61,6 +62,7 @@ class SpaceProcessor(Processor):
         self._attributes = space.decoded_attributes
         self._planner = Planner(clock, self._attributes, self._repeats)
         self._squeeze: Squeeze | None = None
+        self.recent_pings = RecentPings(KEPT_PINGS // self.shard.count)
         self._report, self._topic = Report(name, clock), settings.input_topic(self.shard.network)
 
     @classmethod
@@ -111,6 +113,7 @@ class SpaceProcessor(Processor):
             outputs += event_messages(results, self.shard)
             if events:
                 plan.faults.extend(events.faults(*results.rejected.values()))
+                self.recent_pings.add(events, results.rejected["row"])
             self._note_change()
         return outputs
 
@@ -239,6 +242,7 @@ class SpaceProcessor(Processor):
 
     def resume(self) -> None:
         super().resume()
+        self.recent_pings.lacks_earlier = self.engine.instant() is not None
         self._leave_format_1()
 
     def _own_state(self) -> State:

@@ -81,6 +81,16 @@ def _token_url(url: str) -> str:
     return url
 
 
+def _tile_url(url: str) -> str:
+    # Its origin goes into the content security policy, which takes no other kind of host.
+    plain_host = re.fullmatch(r"https?://[A-Za-z0-9.-]+(:[0-9]+)?/\S*", url)
+    if not (plain_host and _names_a_host(url.replace("@", "%40"), "http", "https")):
+        raise ValueError("should be http[s]://HOST/PATH, with one host and without a password")
+    if set(re.findall(r"\{(.*?)\}", url)) != {"z", "x", "y"}:
+        raise ValueError("should have {z}, {x} and {y}, and nothing else in braces")
+    return url
+
+
 class Source(BaseModel):
     """Where a network's events come from, in which format, and how they are divided."""
 
@@ -219,6 +229,12 @@ class Settings(BaseModel):
     http_token: SecretStr | None = Field(
         None, min_length=16, description="Required of every HTTP request but the probes."
     )
+    map_tiles: Annotated[str, AfterValidator(_tile_url)] | None = Field(
+        None,
+        description="The dashboard's base map: a URL of raster tiles, with `{z}`, `{x}` and `{y}`.",
+    )
+    map_attribution: str | None = Field(None, description="The credit to show on that map.")
+    map_max_zoom: int = Field(19, ge=0, le=24, description="The highest `{z}` that it has.")
     log_format: Literal["text", "json"] = Field("text", description="How log lines look.")
 
     max_message_bytes: int = Field(

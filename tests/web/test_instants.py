@@ -87,7 +87,7 @@ def test_each_answer_is_of_the_instant_asked_for_and_names_it(spaces, asked):
     assert ranking(central) == pytest.approx(nx.closeness_centrality(graph))
     counted = ("node", "contact", "triangle", "component")
     assert [picture[f"{each}_count"] for each in counted] == counts_of(graph)
-    assert picture["leaders"]["degree"] == leaders["nodes"][:10]
+    assert picture["leaders"]["degree"] == leaders["nodes"]
     assert not picture["crowded"]
 
 
@@ -199,7 +199,7 @@ def test_the_page_tells_each_loss_with_its_devices_as_text_and_its_remedy(spaces
         )
         assert page.locator(".losses img, .losses code").count() == 0
     health = page.locator(".health", has_text=spaces.lossy)
-    expect(health.locator("dd.alarming")).to_have_text(["1", "8"])  # messages, and pings
+    expect(health.locator("dd.alarming")).to_have_text(["3", "8"])  # rejected, and lost
 
 
 def test_the_page_warns_of_a_max_gap_that_is_too_short_for_most_pings(spaces, page):

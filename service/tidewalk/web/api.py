@@ -16,7 +16,7 @@ from tidewalk.errors import InputError, LimitError, TidewalkError
 from tidewalk.runtime.roster import WorkerStatus
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
-from tidewalk.web import combining, graph_picture, space_picture
+from tidewalk.web import combining, graph_picture, space_counts, space_picture, space_zones
 from tidewalk.web import graph_questions as graph
 from tidewalk.web import space_history as history
 from tidewalk.web import space_questions as space
@@ -48,6 +48,8 @@ QUESTIONS = {
         Question(history.reachable, combining.reachable),
         Question(space.centrality, combining.centrality, needs_every_shard=True),
         Question(space_picture.picture, combining.space_picture),
+        Question(space_counts.counts, combining.space_counts),
+        Question(space_zones.zones, needs_owner=False),
     ],
 }
 

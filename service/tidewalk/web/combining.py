@@ -5,10 +5,14 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
+from tidewalk.errors import LimitError
 from tidewalk.web.centrality import no_such_node
 from tidewalk.web.pictures import LEADERS
+from tidewalk.web.space_past import FORGOTTEN
 
 Answer = dict[str, Any]
+
+_COUNTS = ("contact_count", "triangle_count", "component_count")
 
 
 def _known(pick: Callable[..., Any], values: Iterable[Any]) -> Any:
@@ -100,12 +104,14 @@ def _extent(answers: list[Answer]) -> Answer:
 
 
 def space_picture(answers: list[Answer], asked: Any) -> Answer:
-    pictures = [each["picture"] for each in answers]
-    whole = _common(pictures, ("contact_count", "triangle_count", "component_count"))
-    whole |= instant(pictures) | {name: _rows(pictures, name) for name in ("nodes", "x", "y")}
+    pictures = _of_one_instant([each["picture"] for each in answers])
+    whole = _common(pictures, _COUNTS) | instant(pictures)
+    whole |= {name: _rows(pictures, name) for name in ("nodes", "x", "y", "component_size")}
+    moments = {each["moment"] for each in pictures}
+    whole["moment"] = moments.pop() if len(moments) == 1 else "now"
     whole |= {name: any(each[name] for each in pictures) for name in ("crowded", "geographic")}
     whole |= {"settled_time": _known(min, (each["settled_time"] for each in pictures))}
-    whole |= {"radius": pictures[0]["radius"], "a": [], "b": []}
+    whole |= {name: pictures[0][name] for name in ("radius", "min_duration")} | {"a": [], "b": []}
     whole["component"], first = _rows(pictures, "component"), 0
     for each in pictures:
         for end in "ab":
@@ -114,10 +120,37 @@ def space_picture(answers: list[Answer], asked: Any) -> Answer:
     return _timed(whole, answers)
 
 
+def _of_one_instant(pictures: list[Answer]) -> list[Answer]:
+    """A shard whose objects have all left is shown only once those of every shard have."""
+    if len({each["time"] for each in pictures if each["moment"] == "earlier"}) > 1:
+        raise LimitError(FORGOTTEN)
+    going_on = [each for each in pictures if each["moment"] != "last"]
+    ended = [each for each in pictures if each["moment"] == "last"]
+    return going_on if any(each["node_count"] for each in going_on) else ended or going_on
+
+
+def space_counts(answers: list[Answer], asked: Any) -> Answer:
+    """A shard counts for nothing before its first instant, and as at its last one after that."""
+    parts = [each["picture"] for each in answers if each["picture"]["instants"]]
+    step = max((each["step"] for each in parts), default=0)
+    cut = [each["since"] for each in parts if each["lacks_earlier"]]
+    since = max(cut) if cut else _known(min, (each["since"] for each in parts))
+    times = {each["time"] for each in _rows(parts, "instants")}
+
+    def total(time: float) -> Answer:
+        past = ([each for each in part["instants"] if each["time"] <= time] for part in parts)
+        latest = [instants[-1] for instants in past if instants]
+        return {"time": time} | _sums(latest, _COUNTS)
+
+    instants = [total(time) for time in sorted(times) if time >= since and time % step == 0]
+    return _timed({"since": since, "step": step, "instants": instants}, answers)
+
+
 def graph_picture(answers: list[Answer], asked: Any) -> Answer:
     """All shards' landmarks go first. Each node stays beside those of its own shard."""
     pictures = [each["picture"] for each in answers]
     whole, first = _common(pictures, ("landmarks",)), 0
+    whole["time"] = max(each["time"] for each in pictures)
     for each in pictures:
         each["nearest"] = [[first + place for place in places] for places in each["nearest"]]
         first += each["landmarks"]
@@ -127,9 +160,13 @@ def graph_picture(answers: list[Answer], asked: Any) -> Answer:
     return _timed(whole, answers)
 
 
+def _sums(pictures: list[Answer], counts: tuple[str, ...]) -> Answer:
+    return {name: sum(each[name] for each in pictures) for name in ("node_count", *counts)}
+
+
 def _common(pictures: list[Answer], counts: tuple[str, ...]) -> Answer:
     leaders = [each["leaders"] for each in pictures]
-    return {name: sum(each[name] for each in pictures) for name in ("node_count", *counts)} | {
+    return _sums(pictures, counts) | {
         "leaders": {measure: highest(_rows(leaders, measure), LEADERS) for measure in leaders[0]}
     }
 

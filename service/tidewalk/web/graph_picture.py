@@ -1,6 +1,7 @@
 """Makes the picture of a graph: a sample of its nodes, and which of them are similar."""
 
 import math
+import time
 from typing import Annotated, Any
 
 import numpy as np
@@ -48,6 +49,7 @@ def _draw_graph(known: Published, share: float) -> Picture:
     landmarks = sample.directions[: max(int(_LANDMARKS * share), _NEAREST_LANDMARKS + 1)]
     nearest, cosines = _nearest_landmarks(sample.directions, landmarks)
     return {
+        "time": time.time(),
         "nodes": sample.nodes,
         "landmarks": len(landmarks),
         "nearest": nearest,

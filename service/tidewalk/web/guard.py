@@ -3,7 +3,9 @@
 import base64
 import hmac
 import ipaddress
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
@@ -13,9 +15,11 @@ from tidewalk.settings import Settings
 
 PROBES = ("/healthz", "/readyz")
 
+_POLICY = (
+    "default-src 'self'; base-uri 'none'; form-action 'none'; "
+    "object-src 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; "
-    "object-src 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -64,8 +68,17 @@ def guard(settings: Settings) -> Middleware:
     return check
 
 
-async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+def headers(settings: Settings) -> Callable[[web.Request, web.StreamResponse], Awaitable[None]]:
+    """The page may load nothing from elsewhere, but for images from the base map's server."""
+    policy = _POLICY
+    if settings.map_tiles:
+        tiles = urlsplit(settings.map_tiles)
+        policy += f"; img-src 'self' {tiles.scheme}://{tiles.netloc}"
+
+    async def add(_: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS | {"Content-Security-Policy": policy})
+
+    return add
 
 
 def _offered_token(request: web.Request) -> bytes:

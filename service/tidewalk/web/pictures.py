@@ -11,7 +11,7 @@ from tidewalk.web.questions import Answer, Parameters, Subject, in_thread, to_js
 
 MAX_SHOWN = 10_000
 MAX_SHARE = 0.03  # of one core
-LEADERS = 10
+LEADERS = 100
 
 Picture = dict[str, Any]
 
@@ -42,26 +42,35 @@ class Meter:
         return result
 
 
-async def shared_picture(
-    subject: Subject,
-    view: str,
-    share: float,
-    draw: Callable[[Meter], Awaitable[Picture]],
-    pause: Callable[[Picture, float], float],
-) -> bytes:
-    """Return this view's picture as JSON, with the `seconds` until there is a new one.
+Draw = Callable[[Meter], Awaitable[Picture]]
+Pause = Callable[[Picture, float], float]  # how long a picture is kept, given its CPU seconds
 
-    `pause` says for how long a picture is kept, given the CPU seconds that it cost.
-    """
+
+async def shared_picture(
+    subject: Subject, view: str, share: float, draw: Draw, pause: Pause
+) -> bytes:
+    """Return this view's picture as JSON, with the `seconds` until there is a new one."""
     view = view if share == 1 else f"part of {view}"
-    async with subject.drawing:
+    async with subject.drawing[view]:
         body, until = subject.pictures.get(view, (b"", 0.0))
         if time.monotonic() >= until:
-            meter = Meter()
-            drawn = await draw(meter)
-            body = await in_thread(meter.run, to_json, drawn)
-            until = time.monotonic() + pause(
-                drawn, meter.seconds / max(share, 1 / subject.shard.count)
-            )
-            subject.pictures[view] = body, until
+            body, until = subject.pictures[view] = await _made(subject, share, draw, pause)
+    return _timed(body, until)
+
+
+async def own_picture(subject: Subject, share: float, draw: Draw, pause: Pause) -> bytes:
+    """The same for a picture that only one viewer wants. Such are made one at a time."""
+    async with subject.drawing["own"]:
+        return _timed(*await _made(subject, share, draw, pause))
+
+
+async def _made(subject: Subject, share: float, draw: Draw, pause: Pause) -> tuple[bytes, float]:
+    meter = Meter()
+    drawn = await draw(meter)
+    body = await in_thread(meter.run, to_json, drawn)
+    cost = meter.seconds / max(share, 1 / subject.shard.count)
+    return body, time.monotonic() + pause(drawn, cost)
+
+
+def _timed(body: bytes, until: float) -> bytes:
     return b'{"seconds":%.3f,"picture":%b}' % (max(until - time.monotonic(), 0), body)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar, get_type_hints
@@ -75,7 +76,7 @@ class Subject:
     def __init__(self, worker: Worker, name: str, measuring: asyncio.Lock | None = None) -> None:
         self.worker, self.name, self.shard = worker, name, Shard.named(name)
         self.measuring = measuring or asyncio.Lock()  # which a network's shards share
-        self.drawing = asyncio.Lock()
+        self.drawing = defaultdict[str, asyncio.Lock](asyncio.Lock)  # by view
         self.pictures: dict[str, tuple[bytes, float]] = {}  # by view: the JSON, and its expiry
 
     @property

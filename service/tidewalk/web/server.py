@@ -16,6 +16,7 @@ from tidewalk.runtime.worker import Worker
 from tidewalk.settings import Settings
 from tidewalk.web import guard, openapi, operations
 from tidewalk.web.api import Api
+from tidewalk.web.status_history import StatusHistory
 
 _DASHBOARD = Path(__file__).with_name("dashboard")
 
@@ -30,17 +31,23 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 log.addFilter(_is_our_fault)
 
 
-def _application(worker: Worker, api: Api) -> web.Application:
+def _application(worker: Worker, api: Api, history: StatusHistory) -> web.Application:
     async def dashboard(_: web.Request) -> web.FileResponse:
         return web.FileResponse(_DASHBOARD / "index.html")
 
     async def description(_: web.Request) -> web.Response:
         return web.json_response(openapi.document())
 
+    async def base_map(_: web.Request) -> web.Response:
+        names = {"map_tiles", "map_attribution", "map_max_zoom"}
+        return web.json_response(worker.settings.model_dump(include=names))
+
     app = web.Application(middlewares=[guard.guard(worker.settings)])
-    app.on_response_prepare.append(guard.add_headers)
+    app.on_response_prepare.append(guard.headers(worker.settings))
     app.add_routes(operations.routes(worker))
     app.add_routes(api.routes())
+    app.add_routes([web.get("/dashboard/map.json", base_map)])
+    app.add_routes([web.get("/dashboard/statuses.json", history.handle)])
     app.add_routes([web.get("/", dashboard), web.static("/dashboard", _DASHBOARD)])
     app.add_routes([web.get("/openapi.json", description)])
     return app
@@ -49,16 +56,16 @@ def _application(worker: Worker, api: Api) -> web.Application:
 @asynccontextmanager
 async def serving(worker: Worker) -> AsyncIterator[str]:
     """Serve HTTP while the context is open, and yield the dashboard's URL."""
-    api = Api(worker)
+    api, history = Api(worker), StatusHistory(worker)
     runner = web.AppRunner(
-        _application(worker, api),
+        _application(worker, api, history),
         access_log=None,
         logger=log,
         handler_cancellation=True,
         shutdown_timeout=1,
     )
     await runner.setup()
-    listening = asyncio.create_task(api.relay.listen())
+    duties = [asyncio.create_task(each) for each in (api.relay.listen(), history.record())]
     try:
         await _listen(runner, worker.settings)
         host, port, *_ = runner.addresses[0]
@@ -66,8 +73,9 @@ async def serving(worker: Worker) -> AsyncIterator[str]:
         yield str(URL.build(scheme="http", host=reachable, port=port))
     finally:
         await runner.cleanup()
-        listening.cancel()
-        await asyncio.wait([listening], timeout=1)
+        for duty in duties:
+            duty.cancel()
+        await asyncio.wait(duties, timeout=1)
 
 
 async def _listen(runner: web.AppRunner, settings: Settings) -> None:

@@ -69,6 +69,9 @@ class SpaceCentrality(Dated, Centrality):
 
 class Standing(Dated, FromShards):
     node: str
+    present: Annotated[
+        bool, Field(description="False if it has left, is yet to come, or fails the rules.")
+    ]
     settled_time: Annotated[
         float | None, Field(description="The instant up to which `contacts` and the seconds count.")
     ]
@@ -78,8 +81,8 @@ class Standing(Dated, FromShards):
     component: Annotated[
         int | None,
         Field(
-            description="Null while it is alone. If `settled`, its id on the topic `components`; "
-            "otherwise a label that holds for this answer only."
+            description="Null while it is alone or absent. If `settled`, its id on the topic "
+            "`components`; otherwise a label that holds for this answer only."
         ),
     ]
     component_size: int
@@ -96,9 +99,12 @@ class Standing(Dated, FromShards):
 
 async def node(subject: Subject, asked: Describing) -> Standing:
     """An object's neighbours, triangles and component, and its settled totals."""
-    name = asked.node
+    name, settled = asked.node, asked.settled
     standing: Standing = await subject.ask(
-        lambda space: space.describe(name, asked.settled) | {"last_ping": space.last_ping(name)}
+        lambda space: (
+            space.describe(name, settled)
+            | {"present": space.is_present(name, settled), "last_ping": space.last_ping(name)}
+        )
     )
     standing["component"] = subject.shard.unique(standing["component"] or 0) or None
     return standing

@@ -14,6 +14,8 @@ export const share = formatter({
   maximumSignificantDigits: 3,
 });
 export const cosine = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+export const precise = formatter({ maximumSignificantDigits: 3 });
+const exact = formatter({ maximumSignificantDigits: 10 });
 const tenths = formatter({ maximumFractionDigits: 1 });
 
 export const amount = (value) => (value < 10 ? tenths : value < 1e6 ? whole : compact)(value);
@@ -26,6 +28,10 @@ const UNITS = [
   ["h", 3600],
   ["min", 60],
 ];
+const SUM_UNITS = [
+  ["hours", 3600],
+  ["minutes", 60],
+];
 
 export function duration(seconds) {
   if (seconds == null) return "–";
@@ -33,11 +39,25 @@ export function duration(seconds) {
   return `${amount(seconds / size)} ${unit}`;
 }
 
-export const distance = (metres) =>
-  metres < 1000 ? `${compact(metres)} m` : `${whole(metres / 1000)} km`;
+/** A sum over several things that went on side by side, such as "50 triangle-hours". */
+export function summed(seconds, noun) {
+  const [unit, size] = SUM_UNITS.find(([, size]) => seconds >= 2 * size) ?? ["seconds", 1];
+  return `${amount(seconds / size)} ${noun}-${unit}`;
+}
+
+/** Nothing is rounded away, since it may be a setting. */
+export const distance = (metres) => (metres < 1000 ? `${exact(metres)} m` : `${exact(metres / 1000)} km`);
+
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 export function instant(seconds) {
   const date = new Date(1000 * seconds);
   if (seconds == null || isNaN(date)) return "–";
   return `${date.toISOString().slice(0, 19).replace("T", "\u00a0")}\u00a0UTC`;
+}
+
+/** The time of day alone if it is on the same day as `near`. */
+export function clock(seconds, near = seconds) {
+  const [day, time] = instant(seconds).split("\u00a0");
+  return instant(near).startsWith(day) ? (time ?? day) : `${day}\u00a0${time}`;
 }

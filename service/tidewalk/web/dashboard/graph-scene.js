@@ -29,9 +29,8 @@ export class GraphScene extends Scene {
   #restAt = 0;
   #colouredAt = 0;
 
-  constructor(aspect) {
-    super();
-    // Uneven gravity gives the layout the shape of the stage.
+  /** Uneven gravity gives the layout the shape of the stage. */
+  shape(aspect) {
     this.#simulation.force("x", forceX().strength(GRAVITY / aspect ** 0.68));
     this.#simulation.force("y", forceY().strength(GRAVITY * aspect ** 0.68));
   }

@@ -1,38 +1,32 @@
-// The statuses and pictures seen since the page was opened, as series for the charts.
+// The statuses of the last minutes, as series for the charts.
 
+import { get } from "./api.js";
 import { runs } from "./shards.js";
 
 const KEPT_SECONDS = 300;
-const RATE_SECONDS = 4; // rates are means over this long, since a step's counts come in lumps
+const RATE_SECONDS = 5; // rates are means over this long, since a step's counts come in lumps
 const BREAK_SECONDS = 10;
 
 const statuses = new Map();
-const counts = new Map();
+let rememberedAt = 0;
 
-export function remember(networks) {
-  for (const network of networks) {
-    const seen = statuses.get(network.name) ?? [];
-    if (!runs(network) || network.reported_at <= seen.at(-1)?.reported_at) continue;
-    const recent = seen.filter((each) => each.reported_at > network.reported_at - KEPT_SECONDS);
-    statuses.set(network.name, [...recent, network]);
-  }
+/** Notes the latest statuses. For the time before, or a break, it asks the worker, then calls `onMore`. */
+export function remember(networks, onMore) {
+  if (!networks.length) return;
+  for (const network of networks.filter(runs)) add(network.name, [network]);
+  if (Date.now() - rememberedAt > 1000 * RATE_SECONDS) catchUp(networks).then(onMore);
+  rememberedAt = Date.now();
 }
 
-/**
- * Notes the counts `names` of a picture that has just come, and is kept for `pause` seconds.
- * Returns `[times, values]` for each. The present and the settled instant are kept apart.
- */
-export function rememberCounts(view, picture, pause, names) {
-  if (!picture) return names.map(() => [[], []]);
-  const key = `${picture.settled} ${view}`;
-  const at = Date.now() / 1000;
-  const seen = (counts.get(key) ?? []).filter((each) => each.at > at - KEPT_SECONDS);
-  const due = seen.at(-1)?.due;
-  if (at - due > BREAK_SECONDS) seen.push({ at: due, values: names.map(() => null) });
-  const values = names.map((name) => (picture.time === null ? null : picture[name]));
-  counts.set(key, seen);
-  seen.push({ at, due: at + pause, values });
-  return names.map((_, index) => [seen.map(({ at }) => at), seen.map(({ values }) => values[index])]);
+async function catchUp(networks) {
+  const { answer = [] } = await get("dashboard/statuses.json");
+  for (const { name } of networks) add(name, answer.filter((each) => each.name === name));
+}
+
+function add(name, more) {
+  const byTime = new Map([...(statuses.get(name) ?? []), ...more].map((each) => [each.reported_at, each]));
+  const seen = [...byTime.values()].sort((one, other) => one.reported_at - other.reported_at);
+  statuses.set(name, seen.filter((each) => each.reported_at > seen.at(-1).reported_at - KEPT_SECONDS));
 }
 
 /** `[times, values]` of `read(status)`. */

@@ -1,9 +1,10 @@
 // The page: its header, and the view that the address names.
 
-import { usePoll } from "./api.js";
+import { useOnce, usePoll } from "./api.js";
 import { GraphView } from "./graph-view.js";
 import { remember } from "./history.js";
 import { Losses } from "./losses.js";
+import { UnknownNetwork } from "./notices.js";
 import { OperationsView } from "./operations-view.js";
 import { Badge, Banner, linkTo } from "./parts.js";
 import { ServiceBanners } from "./service-banners.js";
@@ -29,18 +30,20 @@ function Page() {
     error,
     status,
   } = usePoll("api/networks", () => 1000, { impatient: true });
+  const map = useOnce("dashboard/map.json");
+  const [, redraw] = useState();
   const networks = useMemo(() => {
-    remember(overview?.networks ?? []);
+    remember(overview?.networks ?? [], () => redraw({}));
     return Object.keys(VIEWS).flatMap(
       (kind) => overview?.networks.filter((each) => each.kind === kind) ?? [],
     );
   }, [overview]);
-  const network = address.has("operations")
-    ? undefined
-    : (networks.find(({ name }) => name === address.get("network")) ?? networks[0]);
+  const operations = address.has("operations");
+  const named = address.get("network") || networks[0]?.name;
+  const network = operations ? undefined : networks.find(({ name }) => name === named);
   const shard = address.get("shard");
   const view = `${network?.name} ${shard}`; // each has a scene and charts of its own
-  const title = `${network?.name ?? "Operations"} · tidewalk`;
+  const title = `${operations ? "Operations" : named} · tidewalk`;
   useEffect(() => void (overview && (document.title = title)), [title, !overview]);
   const tab = (each) => html`
     <a href=${linkTo(each)} aria-current=${each === network ? "page" : null}>
@@ -52,7 +55,7 @@ function Page() {
       <a class="brand" href="#"><img src="dashboard/logo.svg" alt="" width="28" height="28" />tidewalk</a>
       <nav>
         ${networks.map(tab)}
-        ${overview && html`<a href="#operations" aria-current=${network ? null : "page"}>Operations</a>`}
+        ${overview && html`<a href="#operations" aria-current=${operations ? "page" : null}>Operations</a>`}
       </nav>
       <a class="api" href="openapi.json">API</a>
       <${Badge} state=${error ? "disconnected" : overview ? "live" : "connecting"} />
@@ -64,10 +67,11 @@ function Page() {
     <main class=${error ? "stale" : ""}>
       ${
         network
-          ? html`<${VIEWS[network.kind]} key=${view} view=${view} network=${network} shard=${shard}
-              node=${address.get("node")} settled=${address.has("settled")} />`
-          : overview && html`<${OperationsView} overview=${{ ...overview, networks }} />`
+          ? map && html`<${VIEWS[network.kind]} key=${view} view=${view} network=${network} shard=${shard}
+              node=${address.get("node")} settled=${address.has("settled")} map=${map} />`
+          : overview && !operations && html`<${UnknownNetwork} name=${named} networks=${networks} />`
       }
+      ${overview && operations && html`<${OperationsView} overview=${{ ...overview, networks }} />`}
     </main>
   `;
 }

@@ -1,7 +1,7 @@
 // What to say, and what to do, when a network has nothing to show.
 
 import { counted, instant } from "./format.js";
-import { Badge, Message } from "./parts.js";
+import { Badge, linkTo, Message } from "./parts.js";
 import { runs } from "./shards.js";
 import { sentence, trouble } from "./trouble.js";
 import { html } from "./vendor/libraries.js";
@@ -9,15 +9,16 @@ import { html } from "./vendor/libraries.js";
 export const CROWDED = "The present has too many contacts to work out, so this is the settled instant.";
 
 /** Why a space that has had pings shows no object. */
-function absence({ settled, crowded, time } = {}) {
+function absence({ settled, moment, crowded, time } = {}) {
+  if (moment === "earlier") return { title: "No object was present", text: `That instant is ${instant(time)}.` };
   if (!settled) {
     const text =
-      "An object is present for `max_gap` after its latest ping, or until its recording ends.";
+      "An object is present for `max_gap` after its latest ping, if that ping passes the rules.";
     return { title: "No object is present", text };
   }
   const why = crowded ? `${CROWDED} ` : "";
   if (time !== null) {
-    const text = `${why}That instant is ${instant(time)}. It moves on with later pings or a watermark.`;
+    const text = `${why}That instant is ${instant(time)}. Choose Now for the latest objects, or go back in time.`;
     return { title: "No object is present at the settled instant", text };
   }
   const text =
@@ -73,3 +74,11 @@ export function Notice({ network, picture, failure }) {
     </div>
   `;
 }
+
+export const UnknownNetwork = ({ name, networks }) => html`
+  <section class="card unknown" role="alert">
+    <h2>There is no network named “${name}”</h2>
+    <p class="note">This worker's settings have these:</p>
+    <div class="chips">${networks.map((each) => html`<a href=${linkTo(each)}>${each.name}</a>`)}</div>
+  </section>
+`;

@@ -91,7 +91,10 @@ export function drawDots(context, view, groups, sizeOf) {
   });
 }
 
-/** Marks the chosen node and those related to it, or else labels a few, and the one pointed at. */
+/**
+ * Marks the chosen node and those `related` to it, with lines unless `unlinked`, or else labels a
+ * few. It also marks the one pointed at.
+ */
 export function drawFocus(context, view, scene, focus, pointed) {
   const { x, y } = view;
   const shown = (nodes) => nodes.map((node) => scene.indexOf.get(node)).filter((at) => at >= 0);
@@ -104,7 +107,7 @@ export function drawFocus(context, view, scene, focus, pointed) {
     context.strokeStyle = context.fillStyle = INK;
     context.lineWidth = 1;
     context.beginPath();
-    for (const index of related) {
+    for (const index of focus.unlinked ? [] : related) {
       context.moveTo(x[chosen], y[chosen]);
       context.lineTo(x[index], y[index]);
     }

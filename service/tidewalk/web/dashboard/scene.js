@@ -8,7 +8,11 @@ export class Scene {
   x = new Float64Array();
   y = new Float64Array();
   bounds = null;
+  closest = 20;
   labelled = [];
+
+  /** Is told the stage's width over its height. */
+  shape() {}
 
   /** Take on new nodes. Those that were here keep their places, and the others get NaN. */
   admit(nodes) {

@@ -1,79 +1,70 @@
-import { usePicture, useQuestion } from "./api.js";
-import { counted, distance, duration, instant, whole } from "./format.js";
-import { rememberCounts } from "./history.js";
+import { questionUrl, useEarlierPicture, useOnce, usePicture, useQuestion } from "./api.js";
+import { clock, counted, distance, instant, whole } from "./format.js";
+import { MORE } from "./lists.js";
 import { CROWDED } from "./notices.js";
-import { Chips, Details, Figures, Leaders, linkTo, Search } from "./parts.js";
+import { Panel } from "./panel.js";
+import { linkTo } from "./parts.js";
+import { Search } from "./search.js";
 import { runs, ShardChoice } from "./shards.js";
+import { COUNTS, useCounts } from "./space-counts.js";
+import { ObjectDetails, useObject } from "./space-details.js";
+import { momentOf } from "./space-moments.js";
+import { MOST_ENCOUNTERS, Overview } from "./space-overview.js";
 import { SpaceScene } from "./space-scene.js";
-import { Stage } from "./stage.js";
+import { Stage, useScene } from "./stage.js";
+import { usePlayback } from "./timeline.js";
 import { Trend } from "./trend.js";
-import { html, useMemo } from "./vendor/libraries.js";
+import { html, useEffect, useState } from "./vendor/libraries.js";
+import { ZONES } from "./zones.js";
 
-const COUNTS = {
-  node_count: "Objects",
-  contact_count: "Contacts",
-  triangle_count: "Triangles",
-  component_count: "Components",
-};
-const UNSETTLED = "Totals are settled results, and nothing is settled yet.";
+const ENDED = "The stream has ended, and this is its last picture.";
 
-const when = (settled) => (settled ? "at the settled instant" : "now");
-const totalsUpTo = (time) => (time == null ? UNSETTLED : `Totals up to ${instant(time)}, the settled instant.`);
+export function SpaceView({ network, view, shard, node, settled, map }) {
+  const asked = { shard, settled };
+  const latest = usePicture(network, "picture", asked);
+  const { since, seriesOf } = useCounts(network, asked, latest.picture);
+  const playback = usePlayback(latest.picture, since);
+  const { stop } = playback;
+  useEffect(() => playback.setStop(null), [settled]);
+  const earlier = useEarlierPicture(network, stop && !stop.picture && { ...asked, time: stop.time });
+  const paused = stop?.picture && { ...stop.picture, paused: true };
+  const picture = paused ?? earlier.picture ?? latest.picture;
+  const scene = useScene(view, () => new SpaceScene(map), stop?.picture ?? picture);
+  const zones = useOnce(questionUrl(network, "zones"));
+  useEffect(() => scene.setZones(zones), [zones]);
 
-function measures({ settled, settled_time } = {}) {
-  const total = (label, format, meaning) => [
-    label,
-    format,
-    `${meaning} ${totalsUpTo(settled_time)}`,
-    settled_time == null ? UNSETTLED : undefined,
-  ];
-  return {
-    degree: ["Degree", whole, `Objects in contact with it ${when(settled)}.`],
-    triangles: ["Triangles", whole, `Triangles that it is part of ${when(settled)}.`],
-    contacts: total("Contacts so far", whole, "Contacts that it has had."),
-    contact_seconds: total("Time in contact", duration, "Its contacts' durations, added up."),
-    triangle_seconds: total("Time in triangles", duration, "Its triangles' durations, added up."),
-    connected_seconds: total(
-      "Time connected",
-      duration,
-      "Time in one component with each other object.",
-    ),
-  };
-}
+  const [chosen, setChosen] = useState({ tab: "ranking", measure: "degree" });
+  const count = stop || chosen.tab === "encounters" ? MOST_ENCOUNTERS : MORE;
+  const found = useQuestion(network, "encounters", picture?.min_duration != null && { shard, count });
+  const encounters = found.answer?.encounters.filter(({ confirmed }) => confirmed <= picture.time);
+  const object = useObject(network, node, shard, picture);
 
-export function SpaceView({ network, view, shard, node, settled }) {
-  const { picture, pause, failure } = usePicture(network, shard, { settled });
-  const { answer: standing, error } = useQuestion(network, "node", {
-    node,
-    settled: picture?.settled ?? settled,
-  });
-  const focus = { node, related: standing?.neighbours ?? [] };
-  const series = useMemo(
-    () => rememberCounts(view, picture, pause, Object.keys(COUNTS)),
-    [picture],
-  );
-  const trend = (title, index) =>
-    html`<${Trend} title=${title} live=${runs(network)} series=${series[index]} />`;
+  const mark = (name) =>
+    picture?.time != null && {
+      time: picture.time,
+      value: picture[name],
+      name: `${momentOf(picture).name}, ${clock(picture.time)}`,
+    };
+  const trend = ([name, title]) =>
+    html`<${Trend} title=${title} live=${runs(network) && Boolean(mark(name))} series=${seriesOf(name)} mark=${mark(name)} />`;
   return html`
     <div class="network">
-      <${Stage} network=${network} view=${view} picture=${picture} failure=${failure} focus=${focus} inMetres
-        newScene=${() => new SpaceScene()}
-        caption=${picture && caption(picture)} sampled=${picture && sampling(picture)}
-        warning=${picture?.crowded && CROWDED}
-        legend="Lines are contacts, and colours components." />
-      <aside class="panel">
+      <${Stage} network=${network} scene=${scene} picture=${picture} failure=${earlier.failure ?? latest.failure}
+        playback=${playback} focus=${object.focus} caption=${picture && caption(picture)}
+        notes=${picture && notes(picture, encounters?.[0])} legend=${legend(zones)}
+        credit=${picture?.geographic && map.map_tiles && (map.map_attribution ?? `Map: ${new URL(map.map_tiles).host}`)} />
+      <${Panel} network=${network} node=${node}>
         <${ShardChoice} network=${network} shard=${shard} />
         <${InstantSwitch} network=${network} node=${node} settled=${settled} />
-        <${Search} network=${network} nodes=${picture?.nodes} noun="an object" />
+        <${Search} network=${network} nodes=${picture?.nodes} noun="an object" question="node" />
         ${
           node
-            ? html`<${Details} network=${network} node=${node} error=${error}>
-              ${standing && html`<${Standing} network=${network} standing=${standing} />`}
-            <//>`
-            : html`<${Leaders} network=${network} leaders=${picture?.leaders} measures=${measures(picture)} />`
+            ? html`<${ObjectDetails} key=${node} network=${network} node=${node} picture=${picture} object=${object} />`
+            : html`<${Overview} network=${network} asked=${asked} picture=${picture} colourOf=${scene.colourOf}
+              encounters=${{ ...found, shown: encounters }} chosen=${chosen} onChoose=${setChosen} />`
         }
-      </aside>
-      <div class="trends">${Object.values(COUNTS).map(trend)}</div>
+      <//>
+      <div class="trends">${Object.entries(COUNTS).map(trend)}</div>
     </div>
   `;
 }
@@ -87,9 +78,21 @@ const InstantSwitch = ({ network, node, settled }) => html`
   </div>
 `;
 
-const caption = ({ node_count, radius, settled, time }) =>
-  `${counted(node_count, "object")} · contact within ${distance(radius)} · ` +
-  `${settled ? "settled" : "now"}, ${instant(time)}`;
+const caption = (picture) => html`
+  ${counted(picture.node_count, "object")} · contact within ${distance(picture.radius)}${" · "}
+  <time>${momentOf(picture).name}, ${instant(picture.time)}</time>
+`;
+
+function notes(picture, encounter) {
+  const note = (kind, text) => text && html`<p class="note ${kind}">${text}</p>`;
+  const met = encounter && `Latest encounter: ${encounter.a} and ${encounter.b}, ${clock(encounter.confirmed, picture.time)}`;
+  return [
+    note("warning", picture.crowded && CROWDED),
+    note("sampled", sampling(picture)),
+    note("ended", picture.moment === "last" && ENDED),
+    note("encounter id", met),
+  ];
+}
 
 function sampling({ nodes, node_count, a, contact_count }) {
   if (nodes.length < node_count) {
@@ -100,25 +103,9 @@ function sampling({ nodes, node_count, a, contact_count }) {
   );
 }
 
-function Standing({ network, standing }) {
-  const { degree, triangles, component, component_size, neighbours, members, settled } = standing;
-  // Only a settled component has an id. In the present, its number is a passing label.
-  const named = settled ? `#${component}` : `of ${whole(component_size)}`;
-  const rows = [
-    ["Degree", whole(degree)],
-    ["Triangles", whole(triangles)],
-    ["Component", component ? named : "alone"],
-  ];
-  const totals = [
-    ["In contact", duration(standing.contact_seconds)],
-    ["In triangles", duration(standing.triangle_seconds)],
-    ["Connected", duration(standing.connected_seconds)],
-  ];
-  return html`
-    <${Figures} rows=${rows} />
-    ${standing.settled_time !== null && html`<${Figures} rows=${totals} />`}
-    <p class="note">${totalsUpTo(standing.settled_time)}</p>
-    <${Chips} network=${network} title="In contact ${when(settled)}" nodes=${neighbours} />
-    ${component && html`<${Chips} network=${network} title="Its component" nodes=${members} total=${component_size} />`}
-  `;
+function legend(zones) {
+  const keys = Object.entries(ZONES)
+    .filter(([kind]) => zones?.[kind].length)
+    .map(([, { colour, name }]) => html`<span class="zone" style=${{ color: colour }}>${name}</span>`);
+  return [...keys, html`<span class="key">Lines are contacts, and colours the largest components.</span>`];
 }

@@ -1,4 +1,4 @@
-// Where objects have been since the view was opened. There is no map, so they draw their own.
+// Where objects have been since the view was opened. Without a base map, they draw their own.
 
 import { clear } from "./paint.js";
 

@@ -1,18 +1,21 @@
 // A figure, and a chart of how it came to be.
 
-import { amount, compact } from "./format.js";
+import { amount, clock, compact, instant } from "./format.js";
 import { html, uPlot, useEffect, useRef, useState } from "./vendor/libraries.js";
 
 const LEAST_SECONDS = 20;
+const DAY = 86400;
 const SCHEME = matchMedia("(prefers-color-scheme: dark)");
 
-export function Trend({ title, series, live, format = amount, card = true }) {
+/** The figure is the latest value, or that at `mark`: `{time, value, name}`, of which `time` is needed. */
+export function Trend({ title, series, live, mark, format = amount, card = true }) {
+  const marked = useRef();
   const holder = useRef();
   const chart = useRef();
   const [pointed, setPointed] = useState(null);
   useEffect(() => {
     const plot = (chart.current = new uPlot(
-      options(holder.current, setPointed),
+      options(holder.current, setPointed, marked),
       series,
       holder.current,
     ));
@@ -27,12 +30,18 @@ export function Trend({ title, series, live, format = amount, card = true }) {
     };
   }, []);
   const [times, values] = series;
-  useEffect(() => chart.current.setData(series), [times.at(-1)]);
+  marked.current = mark?.time;
+  useEffect(() => chart.current.setData(series), [times.join(), values.join(), mark?.time]);
+  const atMark = mark && (mark.value ?? values[times.findLastIndex((time) => time <= mark.time)]);
+  const [value, when] =
+    times[pointed] === undefined
+      ? [live ? (mark ? atMark : values.at(-1)) : null, live && mark?.name]
+      : [values[pointed], `at ${clock(times[pointed], times.at(-1))}`];
   return html`
     <section class=${card ? "trend card" : "trend"}>
       <div class="heading">
-        <h2>${title}</h2>
-        <strong>${format(pointed === null ? (live ? values.at(-1) : null) : values[pointed])}</strong>
+        <div class="title"><h2>${title}</h2><span class="note">${when}</span></div>
+        <strong>${format(value)}</strong>
       </div>
       <div class="chart" ref=${holder}></div>
     </section>
@@ -40,12 +49,14 @@ export function Trend({ title, series, live, format = amount, card = true }) {
 }
 
 /** A label too near the right edge would be cut off, so it is left out. */
-function clocks(plot, ticks) {
+function clocks(plot, ticks, _axis, _space, step) {
+  // Which part of "2024-05-17 09:30:00" tells the ticks apart.
+  const [from, to] = step >= 28 * DAY ? [0, 7] : step >= DAY ? [5, 10] : [11, step >= 60 ? 16 : 19];
   const fits = (tick) => plot.valToPos(tick, "x") < plot.bbox.width / devicePixelRatio - 24;
-  return ticks.map((tick) => (fits(tick) ? new Date(1000 * tick).toLocaleTimeString("en-GB") : ""));
+  return ticks.map((tick) => (fits(tick) ? instant(tick).slice(from, to) : ""));
 }
 
-function options(holder, onPoint) {
+function options(holder, onPoint, marked) {
   const colour = (name) => () => getComputedStyle(holder).getPropertyValue(name);
   const axis = {
     stroke: colour("--faint"),
@@ -58,13 +69,20 @@ function options(holder, onPoint) {
     gradient.addColorStop(1, `${colour("--sea")()}04`);
     return gradient;
   }
+  function drawMark(plot) {
+    if (!(marked.current < plot.data[0].at(-1))) return;
+    plot.ctx.fillStyle = colour("--warn")();
+    const across = Math.max(plot.valToPos(marked.current, "x", true), plot.bbox.left);
+    plot.ctx.fillRect(across, plot.bbox.top, 1.5 * devicePixelRatio, plot.bbox.height);
+  }
   return {
+    tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), "Etc/UTC"),
     width: holder.clientWidth,
     height: holder.clientHeight,
     padding: [8, 2, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false } },
-    hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx)] },
+    hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx)], draw: [drawMark] },
     scales: {
       x: {
         range: ({ data: [times] }) => [

@@ -13,6 +13,7 @@ from tidewalk.agents.graph.keying import NodeKeyCheck
 from tidewalk.agents.graph.published import Published
 from tidewalk.agents.graph.start import starting_graph
 from tidewalk.agents.graph.timing import InputProgress, event_times
+from tidewalk.core.allocator import release_freed_memory
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State
 from tidewalk.events import columns
@@ -208,6 +209,7 @@ class GraphProcessor(Processor):
         return without_walks(state)
 
     def _engine_state(self) -> State:
+        release_freed_memory()  # a graph's memory peaks while this copy is held
         return self.engine.state(with_index=True, live=True)
 
     def summary(self) -> dict[str, Any]:

@@ -15,11 +15,10 @@ from tidewalk.graph.topology.adjacency import (
     Adjacency,
     bucket_of,
     find_edge,
-    log_edge,
     weight_of,
-    with_room,
-    with_weights,
 )
+from tidewalk.graph.topology.change_log import log_edge
+from tidewalk.graph.topology.growth import with_room, with_weights
 from tidewalk.graph.topology.weighing import (
     has_lapsed,
     new_weight,

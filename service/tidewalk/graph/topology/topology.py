@@ -14,7 +14,7 @@ from tidewalk.graph.arrays import Floats, Ints
 from tidewalk.graph.changes import ABOUT_NODE, SETS_EDGE, Changes, Mentions, Op
 from tidewalk.graph.kinds import Kinds, full_ids, kindless_nodes
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.topology import adjacency, edits
+from tidewalk.graph.topology import adjacency, change_log, edits, growth
 from tidewalk.graph.topology.activity import Activity
 from tidewalk.graph.topology.doubts import Rows
 from tidewalk.graph.topology.timeline import Pace, Timeline
@@ -22,7 +22,7 @@ from tidewalk.graph.topology.weighing import LIGHTEST, NO_MARKS
 from tidewalk.input_rules.edges import is_bad_weight
 from tidewalk.input_rules.times import EARLIEST, NANOSECONDS_UNTIL
 
-_LONG_LOG = 1_000_000
+_LONG_LOG = 500_000
 _BULK_ROWS = 100_000
 _COUNT_PLACES = {name: place for place, name in enumerate(adjacency.COUNT_NAMES)}
 _CREATES_NODES = SETS_EDGE | (np.arange(len(Op)) == Op.ADD_NODE)
@@ -133,9 +133,10 @@ class Topology:
 
     def clear_change_log(self) -> None:
         """Note that the walks have been repaired, which frees the slots of deleted nodes."""
-        logged, gone = self.count("changed_edges"), adjacency.clear_change_log(self.graph)
+        logged, gone = self.count("changed_edges"), change_log.clear_change_log(self.graph)
         if logged > _LONG_LOG:
-            self.graph = adjacency.with_fresh_log(self.graph)
+            self.graph = change_log.with_fresh_log(self.graph)
+            release_freed_memory()  # the arrays that these changes outgrew
         if gone:
             self.ids.release(self.graph.changed_nodes[:gone])
             if self._kinds:
@@ -167,7 +168,7 @@ class Topology:
         ends, weights = _stored_edges(stored, present)
         used = weights > 0
         order = 1 + np.argsort(~used, kind="stable").astype(np.int32)
-        self.graph = adjacency.with_free_records(self.graph, order)
+        self.graph = growth.with_free_records(self.graph, order)
         slots = np.flatnonzero(present).astype(np.int32)
         ends[~used] = -1
         self._make_room_for_nodes()
@@ -249,7 +250,7 @@ class Topology:
 
     def _make_room_for_nodes(self) -> None:
         if self.ids.slot_count > len(self.graph.nodes):
-            self.graph = adjacency.with_nodes(self.graph, self.ids.slot_count)
+            self.graph = growth.with_nodes(self.graph, self.ids.slot_count)
         self.activity.reserve(self.ids.slot_count)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from tidewalk.core.jit import inlined_kernel
 from tidewalk.graph.arrays import Records
 from tidewalk.graph.changes import Op
-from tidewalk.graph.topology.adjacency import Adjacency, fade, log_edge, weight_of
+from tidewalk.graph.topology.adjacency import Adjacency, fade, weight_of
+from tidewalk.graph.topology.change_log import log_edge
 
 _INCREMENT, _DELETE = int(Op.INCREMENT), int(Op.DELETE)
 _DECREMENT, _EXTEND = int(Op.DECREMENT), int(Op.EXTEND)

@@ -6,7 +6,8 @@ from tidewalk.core.restoring import StateReader
 from tidewalk.core.state import State
 from tidewalk.graph.arrays import Ints, Records, extended
 from tidewalk.graph.options import GraphOptions
-from tidewalk.graph.topology.adjacency import Adjacency, prepare_repair
+from tidewalk.graph.topology.adjacency import Adjacency
+from tidewalk.graph.topology.change_log import prepare_repair
 from tidewalk.graph.walks import repair
 from tidewalk.graph.walks.checks import check_walks
 from tidewalk.graph.walks.index import add_cut_suffixes, build_index, remove_cut_suffixes

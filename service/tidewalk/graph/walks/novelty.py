@@ -11,7 +11,8 @@ from tidewalk.core.jit import kernel
 from tidewalk.core.lists import grown
 from tidewalk.core.restoring import StateReader
 from tidewalk.graph.arrays import Ints, Vectors
-from tidewalk.graph.topology.adjacency import Adjacency, old_weight_of, scale_at, weight_of
+from tidewalk.graph.topology.adjacency import Adjacency, scale_at
+from tidewalk.graph.topology.change_log import gain_of
 
 
 class Novelty:
@@ -48,7 +49,7 @@ class Novelty:
 def _note(graph: Adjacency, shares: Vectors, slots: Ints, count: int) -> int:
     for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
         edge = graph.edges[index]
-        gain = weight_of(graph, widen(index)) - old_weight_of(graph, widen(index))
+        gain = gain_of(graph, widen(index))
         for end in range(0 if gain == 0 else 1 if graph.directed else 2):
             slot = widen(edge["target"] if end else edge["source"])
             node = graph.nodes[slot]

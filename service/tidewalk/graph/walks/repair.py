@@ -23,21 +23,16 @@ from tidewalk.graph.arrays import Ints
 from tidewalk.graph.topology.adjacency import (
     Adjacency,
     find_edge,
-    old_weight_of,
     pair_hash,
     scale_at,
     weight_of,
 )
+from tidewalk.graph.topology.change_log import gain_of, old_weight_of
 from tidewalk.graph.walks.rng import uniform
 from tidewalk.graph.walks.simulation import ANY, GROUP, Walks, include
 from tidewalk.graph.walks.steps import STOP, Bias, draw_biased_arc, factor
 
 _AHEAD = 48  # postings whose steps are on their way into the cache
-
-
-@inlined_kernel
-def _gain(graph: Adjacency, index: int) -> float:
-    return weight_of(graph, index) - old_weight_of(graph, index)
 
 
 @inlined_kernel
@@ -93,14 +88,14 @@ def cut_lost_steps(graph: Adjacency, walks: Walks, postings: Lists, budget: int)
     changed = graph.changed_edges[: graph.counts[0]["changed_edges"]]
     for index in changed:
         edge = graph.edges[index]
-        if _gain(graph, widen(index)) < 0:
+        if gain_of(graph, widen(index)) < 0:
             spans = postings.spans
             budget -= min(spans[edge["source"]]["size"], spans[edge["target"]]["size"])
     if budget < 0:
         return False
     for index in changed:
         edge = graph.edges[index]
-        if _gain(graph, widen(index)) >= 0:
+        if gain_of(graph, widen(index)) >= 0:
             continue
         near, far, leaves, arrives = edge["source"], edge["target"], True, not graph.directed
         if postings.spans[far]["size"] < postings.spans[near]["size"]:
@@ -136,7 +131,7 @@ def sweep_lost_steps(
     mask, steps = len(edge_filter) - 1, walks.steps
     for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
         edge = graph.edges[index]
-        if _gain(graph, widen(index)) < 0:
+        if gain_of(graph, widen(index)) < 0:
             edge_filter[pair_hash(edge["source"], edge["target"]) & mask] = True
             edge_filter[pair_hash(edge["target"], edge["source"]) & mask] = True
     for walk in range(count):
@@ -156,7 +151,7 @@ def cut_claimed_steps(graph: Adjacency, walks: Walks, postings: Lists) -> None:
     """
     for index in graph.changed_edges[: graph.counts[0]["changed_edges"]]:
         edge = graph.edges[index]
-        gain = _gain(graph, widen(index))
+        gain = gain_of(graph, widen(index))
         if gain <= 0:
             continue
         node, following = widen(edge["source"]), widen(edge["target"])

@@ -15,6 +15,7 @@ from tidewalk.files.joining import run_through
 from tidewalk.files.read.external_sort import OrderedRows, Page, Place, merged
 from tidewalk.files.read.rhythms import Stretch
 from tidewalk.space.options import SpaceOptions
+from tidewalk.space.records import as_bytes
 from tidewalk.space.slices.join import Leg, Slice, SliceJoin, Summary, contact_type
 from tidewalk.space.sweep.changes import CHANGE
 
@@ -115,7 +116,7 @@ def join_slice(task: Joining) -> tuple[Summary, list[SavedLeg]]:
     legs: list[SavedLeg] = []
 
     def deliver(leg: Leg) -> None:
-        contents = (records.view(np.uint8).tobytes() for records in (leg.changes, leg.contacts))
+        contents = (as_bytes(records).tobytes() for records in (leg.changes, leg.contacts))
         legs.append(SavedLeg(task.pings.scratch.save(contents), leg.frontier))
 
     def refuse(_batch: pl.DataFrame, _rows: list[int], reasons: list[str]) -> None:

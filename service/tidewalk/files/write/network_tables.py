@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -62,10 +61,12 @@ class NetworkFiles:
                 for (name, suffix), draft in self._drafts.items()
             ]
             writer = stack.enter_context(ThreadPoolExecutor(1))
-            writing = writer.submit(lambda: None)
-            for results in chain([first], calls):
-                writing.result()
-                writing = writer.submit(self._write, results, files)
+            writing = writer.submit(self._write, first, files)
+            for results in calls:
+                # To wait for a call without rows would hold the engine back from the next with any.
+                if any(results[name].rows for name in self._rows):
+                    writing.result()
+                    writing = writer.submit(self._write, results, files)
             writing.result()
 
     def _write(self, results: Results, files: list[tuple[str, TableFile]]) -> None:

@@ -37,6 +37,8 @@ class MemoryKafka:
         self.logs = defaultdict(list)  # by (topic, partition)
         self.starts = defaultdict(int)
         self.fetches = 0
+        self.answers = asyncio.Event()  # commits hang while it is clear
+        self.answers.set()
 
     def append(self, topic, key, value, partition=0):
         log = self.logs[topic, partition]
@@ -153,6 +155,7 @@ class _Producer:
         return delivery
 
     async def commit_transaction(self):
+        await self._kafka.answers.wait()
         if self._kafka.failures:
             raise self._kafka.failures.pop(0)
         for record in self._open:

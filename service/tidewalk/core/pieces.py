@@ -1,4 +1,4 @@
-"""Cuts a long run of nodes into pieces, so that no one piece of work on them takes long."""
+"""Cuts a long run of items into pieces, so that no one piece of work on them takes long."""
 
 from collections.abc import Iterator
 

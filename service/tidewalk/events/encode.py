@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from tidewalk.core.byte_strings import Strings
+from tidewalk.core.pieces import pieces
 from tidewalk.events.decoded import Fault
 from tidewalk.events.json_rows import JsonColumn, json_rows
 from tidewalk.events.outputs import Embedding, GraphCentrality, Rejected
@@ -48,8 +49,8 @@ class LongTable(NamedTuple):
         return self.table.rows
 
     def parts(self) -> Iterator[Messages]:
-        for first in range(0, self.rows, _ROWS_AT_ONCE):
-            arrays = (array[first : first + _ROWS_AT_ONCE] for array in self.table.values())
+        for piece in pieces(self.rows, _ROWS_AT_ONCE):
+            arrays = (array[piece] for array in self.table.values())
             part = Table(self.table.name, *arrays, columns=self.table.columns)
             yield table_messages(self.suffix, part, self.key)
 

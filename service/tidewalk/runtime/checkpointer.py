@@ -54,20 +54,20 @@ class Checkpointer:
         place = self._journal.place
         return place.number > 0 and place != self._saved_place
 
-    async def save_if_due(self) -> None:
-        """Start a checkpoint if one is due. Call it between two steps."""
+    @property
+    def is_due(self) -> bool:
         idle = self._saving is None or self._saving.done()
-        if idle and self.behind and self._clock.monotonic() >= self._next_at:
-            await self._begin()
+        return idle and self.behind and self._clock.monotonic() >= self._next_at
 
     async def finish(self) -> None:
         """Leave a checkpoint from which a successor has nothing to replay."""
         if self._saving:
             await self._saving
         if self.behind:
-            await (await self._begin())
+            await (await self.begin())
 
-    async def _begin(self) -> asyncio.Task[None]:
+    async def begin(self) -> asyncio.Task[None]:
+        """Start a checkpoint. Call it between two steps, when the whole state is committed."""
         started, place, base_offset = self._clock.monotonic(), self._journal.place, None
         state = await self._in_thread(self._processor.state)
         # Once the journal is trimmed Redis would hold the only copy, so a base goes in first.

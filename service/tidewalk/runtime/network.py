@@ -149,7 +149,11 @@ class Network:
                 if skipping and skipping[1] == task.journal.place.offset:
                     await task.skip(skipping[0])
                 await self._take_steps(task)
+            except Halt:
+                await task.wait_for_commit()  # a skip must begin where the halted batch does
+                raise
             finally:
+                task.abandon_commit()
                 self._last_offset = task.journal.place.offset
                 self._task = self._step_started = None
 
@@ -166,6 +170,7 @@ class Network:
             going_on = await self._go_on(task)
             while going_on and status.offsets == start:
                 going_on = await self._go_on(task)
+        task.may_work_ahead = True  # earlier, a death would be blamed on the wrong batch
         async with self._context.attempts.running(self.name):
             while going_on:
                 going_on = await self._go_on(task)
@@ -173,6 +178,7 @@ class Network:
     async def _go_on(self, task: Task) -> bool:
         """Take a step, unless the task is to end."""
         if self._stopping:
+            await task.wait_for_commit()
             await task.checkpointer.finish()
             return False
         if not self._orders.empty() and self._orders.get_nowait() == "recover":

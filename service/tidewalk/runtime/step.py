@@ -56,8 +56,8 @@ class Step(Generic[AnyProcessor]):
         await self._task.commit(self._processed)
 
     async def checkpoint_if_due(self) -> None:
-        """Start a checkpoint if one is due. Call it last, when the whole state is committed."""
-        await self._task.checkpointer.save_if_due()
+        """Start a checkpoint if one is due. Call it last, after `commit`."""
+        await self._task.checkpoint_if_due()
 
 
 @asynccontextmanager

@@ -1,5 +1,6 @@
 """A task runs one shard on this worker, from its recovery until it fails or is revoked."""
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -16,10 +17,11 @@ from tidewalk.runtime.recovery import InThread
 from tidewalk.runtime.status import Skipped, Status
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.publisher import Publisher
-from tidewalk.storage.kafka.reader import Batch, InputReader, Position, SkippableHalt
+from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, InputReader, Position, SkippableHalt
 from tidewalk.storage.kafka.records import Records
 
 _PIECE_BYTES = 8 * 2**20
+_MOST_ROWS_IN_FLIGHT = 4 * MAX_MESSAGES  # beside the next step's, more would raise the peak memory
 _BUSY_POLL_SECONDS = 0.05
 _IDLE_POLL_SECONDS = 1.0
 
@@ -57,6 +59,8 @@ class Task:
     status: Status
     in_thread: InThread
     is_first: bool  # since the network began or was reset
+    may_work_ahead: bool = False  # whether a step may begin while the last is being committed
+    _committing: asyncio.Task[None] | None = None
     _skipping: "_Skipping | None" = None
     _dropped: int = 0
 
@@ -97,16 +101,42 @@ class Task:
         return Processed(batch, transaction, self.processor.summary())
 
     async def commit(self, processed: Processed) -> None:
-        """Publish what a batch gave, and then show it in the status."""
+        """Publish what a batch gave, and then show it in the status.
+
+        In a backlog it returns as soon as the transaction has begun, so that the engine need not
+        wait for Kafka. Transactions still go one at a time, and `wait_for_commit` raises a failure.
+        """
+        await self.wait_for_commit()
+        # If the transaction fails, the task ends before anything relies on this.
+        self.reader.consumed = processed.batch.position
+        passed_over = self.processor.passed_over.copy()
+        self.processor.passed_over.clear()
+        self._committing = asyncio.create_task(self._commit_and_show(processed, passed_over))
+        if not (self.may_work_ahead and _allows_work_ahead(processed)):
+            await self.wait_for_commit()
+
+    async def wait_for_commit(self) -> None:
+        """Return once the journal has every step that `commit` was given."""
+        if committing := self._committing:
+            self._committing = None
+            await committing
+
+    def abandon_commit(self) -> None:
+        """Give up the open transaction, if any. The next task's publisher settles it."""
+        if self._committing and not (self._committing.cancel() or self._committing.cancelled()):
+            self._committing.exception()  # the task is ending already, so this is no news
+
+    async def checkpoint_if_due(self) -> None:
+        if self.checkpointer.is_due:
+            await self.wait_for_commit()
+            await self.checkpointer.begin()
+
+    async def _commit_and_show(self, processed: Processed, passed_over: Counter[str]) -> None:
         batch = processed.batch
         if processed.transaction:
             await self._commit(processed.transaction)
             self.status.messages += len(batch.records)
-        self.status.passed_over = dict(
-            Counter(self.status.passed_over) + self.processor.passed_over
-        )
-        self.processor.passed_over.clear()
-        self.reader.consumed = batch.position
+        self.status.passed_over = dict(Counter(self.status.passed_over) + passed_over)
         self._show(processed.figures | {"lag": batch.lag, "offsets": batch.position.offsets})
         self._count_skipped()
 
@@ -168,6 +198,16 @@ class Task:
             "journal_bytes": place.grown + place.base_bytes,
         }
         vars(self.status).update(figures)
+
+
+def _allows_work_ahead(processed: Processed) -> bool:
+    """Without a backlog, that would only make more and smaller steps."""
+    transaction = processed.transaction
+    if not transaction or processed.batch.lag < MAX_MESSAGES:
+        return False
+    if transaction.result.afterwards:  # these are read from the engine as they are sent
+        return False
+    return sum(output.rows for output in transaction.outputs) <= _MOST_ROWS_IN_FLIGHT
 
 
 def _halt_for(error: WrongKeys, batch: Batch) -> SkippableHalt:

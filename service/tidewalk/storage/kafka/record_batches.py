@@ -15,7 +15,9 @@ import numpy as np
 from aiokafka.errors import CorruptRecordException
 
 from tidewalk.core.byte_strings import Bytes, ByteStrings, Indices, as_array, copy_bytes
+from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import inlined_kernel, kernel
+from tidewalk.core.words import same_bytes
 from tidewalk.storage.kafka.internals.records import decompressed
 from tidewalk.storage.kafka.records import NO_RECORDS, Records
 
@@ -221,14 +223,6 @@ def _read_varint(data: Bytes, at: int, stop: int) -> tuple[int, int]:
 
 
 @inlined_kernel
-def _starts_with(data: Bytes, at: int, text: Bytes) -> bool:
-    same = 0
-    while same < len(text) and data[at + same] == text[same]:
-        same += 1
-    return same == len(text)
-
-
-@inlined_kernel
 def _find_header(data: Bytes, at: int, stop: int, name: Bytes) -> tuple[int, int]:
     """Return the start and size of the last value under that name. Damage gives the size -1."""
     found, found_size = at, 0
@@ -241,7 +235,7 @@ def _find_header(data: Bytes, at: int, stop: int, name: Bytes) -> tuple[int, int
         value_size = max(size, 0)
         if value_size > stop - at:
             return at, -1
-        if name_size == len(name) and _starts_with(data, name_at, name):
+        if name_size == len(name) and same_bytes(data, name_at, name, widen(0), name_size):
             found, found_size = at, value_size
         at += value_size
     return found, found_size

@@ -53,6 +53,16 @@ def contacts_among(places):
     return graph
 
 
+def counts_of(graph):
+    """Objects, contacts, triangles and components."""
+    components = sum(len(each) > 1 for each in nx.connected_components(graph))
+    return [len(graph), graph.size(), sum(nx.triangles(graph).values()) // 3, components]
+
+
+def pings(time, **places):
+    return [{"id": name, "time": time, "x": x, "y": 0} for name, x in places.items()]
+
+
 def _feed(site, names):
     edges = friendships().edges(data="weight")
     site.send(names.graph, [[{"source": a, "target": b, "weight": w} for a, b, w in edges]])

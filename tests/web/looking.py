@@ -28,3 +28,21 @@ def search(page, text):
 
 def figure(page, title):
     return page.locator(".trend", has=page.get_by_role("heading", name=title)).locator("strong")
+
+
+def cards(page):
+    return page.locator(".trends strong")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def go_back_to(page, share):
+    """Moves the slider to this share of the way from the earliest instant to the latest."""
+    slider = page.get_by_role("slider", name="Time")
+    slider.fill(str(round(share * int(slider.get_attribute("max")))))
+
+
+def point_at_start_of(chart):
+    chart.locator(".u-over").hover(position={"x": 1, "y": 20})

@@ -1,7 +1,8 @@
 """The dashboard in headless Chromium, against running workers."""
 
 import re
-from urllib.parse import urlsplit
+import time
+from urllib.parse import quote, urlsplit
 
 import networkx as nx
 import pytest
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.web.client import get, ranking
 from tests.web.conftest import MARKUP, START, contacts_among, friendships, wanderers
-from tests.web.looking import drawn_pixels, figure, search
+from tests.web.looking import drawn_pixels, figure, go_back_to, point_at_start_of, press, search
 
 
 def test_a_space_shows_its_objects_leaders_and_counts(service, page):
@@ -55,6 +56,69 @@ def test_a_graph_shows_its_leaders_and_the_nearest_of_a_node_searched_for(servic
     expect(page.locator(".similar .id")).to_have_text(list(ranking(similar.json)))
     search(page, "nobody")
     expect(page.locator(".details")).to_contain_text("there is no node 'nobody'")
+
+
+def test_a_graph_shows_a_node_s_likely_links_and_any_centrality(service, page):
+    page.goto(f"{service.urls[0]}/#network={service.graph}&node=33")
+    likely = get(service.urls[0], f"/api/graphs/{service.graph}/likely-links", node="33", count=5)
+    expect(page.locator(".likely .id")).to_have_text(list(ranking(likely.json)))
+    page.get_by_label("Close").click()
+    page.get_by_label("Measure").select_option("betweenness")
+    graph = friendships()
+    graph.add_node("bare")
+    most = max(nx.betweenness_centrality(graph).values())
+    expect(page.locator(".ranking .value").first).to_have_text(f"{most:.3}")
+
+
+def test_a_graph_can_be_paused_and_goes_back_to_the_first_picture_that_the_page_had(service, page):
+    page.goto(f"{service.urls[0]}/#network={service.graph}")
+    shown = page.locator(".caption time")
+    press(page, "Pause")
+    expect(shown).to_contain_text("earlier")
+    paused, first = shown.inner_text(), page.locator(".timeline span").first.get_attribute("title")
+    expect(page.locator(".timeline span").last).not_to_have_attribute("title", paused[9:])
+    expect(shown).to_have_text(paused)
+    press(page, "Latest")
+    expect(shown).to_contain_text("now")
+    go_back_to(page, 0)
+    expect(shown).to_have_text(f"earlier, {first}")
+
+
+def test_charts_start_with_the_time_before_the_page_was_opened(service, page):
+    url, name = service.urls[0], service.graph
+
+    def earliest():
+        statuses = get(url, "/dashboard/statuses.json").json
+        return min((each["reported_at"] for each in statuses if each["name"] == name), default=None)
+
+    before = service.site.wait(earliest)
+    service.site.wait(lambda: time.time() > before + 3)
+    for address, part in (
+        (f"network={name}", ".network"),
+        ("operations", f".health:has-text('{name}')"),
+    ):
+        page.goto("about:blank")
+        opened = time.time()
+        page.goto(f"{url}/#{address}")
+        chart = page.locator(f"{part} .trend").first
+
+        def seconds_before_opening(chart=chart, opened=opened):
+            page.mouse.move(0, 0)
+            point_at_start_of(chart)
+            if shown := re.search(r"(\d\d):(\d\d):(\d\d)", chart.locator(".note").inner_text()):
+                hours, minutes, seconds = map(int, shown.groups())
+                return 2 < (opened - 3600 * hours - 60 * minutes - seconds) % 86_400 < 400
+            return False
+
+        assert service.site.wait(seconds_before_opening, 30)
+
+
+def test_an_unknown_network_is_said_to_be_so_and_shows_no_figures(service, page):
+    page.goto(f"{service.urls[0]}/#network={quote(MARKUP)}")
+    expect(page.get_by_role("alert")).to_contain_text(f"There is no network named “{MARKUP}”")
+    assert page.locator(".stage, .trend, nav [aria-current], main img").count() == 0
+    page.get_by_role("alert").get_by_role("link", name=service.space).click()
+    expect(page.locator(".caption h1")).to_have_text(service.space)
 
 
 def test_markup_in_an_id_is_shown_as_text(service, page):

@@ -9,8 +9,17 @@ from playwright.sync_api import expect
 
 from tests.site import Site
 from tests.web.client import get, ranking
-from tests.web.conftest import MARKUP, SECONDS, START, contacts_among, wanderers, wandering_pings
-from tests.web.looking import drawn_pixels, figure, search
+from tests.web.conftest import (
+    MARKUP,
+    SECONDS,
+    START,
+    contacts_among,
+    counts_of,
+    pings,
+    wanderers,
+    wandering_pings,
+)
+from tests.web.looking import cards, drawn_pixels, figure, search
 from tests.web.openapi import check_form
 
 NOW, SETTLED = START + SECONDS - 1, START + 10.5
@@ -21,10 +30,6 @@ COLOURS_AT = """pixels => {
   const context = document.querySelector(".stage canvas").getContext("2d");
   return pixels.map(([x, y]) => context.getImageData(x, y, 1, 1).data.join());
 }"""
-
-
-def pings(time, **places):
-    return [{"id": name, "time": time, "x": x, "y": 0} for name, x in places.items()]
 
 
 @pytest.fixture(scope="module")
@@ -58,16 +63,6 @@ def ask(spaces, name, question, **parameters):
     assert response.status == 200, response.text
     check_form(f"/api/spaces/{{network}}/{question}", response.json)
     return response.json.get("picture", response.json)
-
-
-def counts_of(graph):
-    """Objects, contacts, triangles and components."""
-    components = sum(len(each) > 1 for each in nx.connected_components(graph))
-    return [len(graph), graph.size(), sum(nx.triangles(graph).values()) // 3, components]
-
-
-def cards(page):
-    return page.locator(".trends strong")
 
 
 @pytest.mark.parametrize("asked", [{}, {"settled": "false"}, {"settled": "true"}], ids=str)

@@ -131,6 +131,21 @@ def test_objects_encounters_and_the_picture_come_from_every_shard(sharded):
     assert "has no shard 3" in ask(sharded.space, "leaders", shard=3)["error"]
 
 
+def test_earlier_pictures_and_the_charts_are_those_of_a_space_without_shards(sharded):
+    def seen(name):
+        earlier, counts = (
+            get(sharded.urls[1], f"/api/spaces/{name}/{question}", **asked).json["picture"]
+            for question, asked in (("picture", {"time": START + 12.5}), ("counts", {}))
+        )
+        places = zip(earlier["x"], earlier["component_size"], strict=True)
+        objects = dict(zip(earlier["nodes"], places, strict=True))
+        return objects, earlier["leaders"], earlier["time"], counts["instants"]
+
+    objects, _, time, instants = ours = seen(sharded.space)
+    assert ours == seen(sharded.twin)
+    assert (len(objects), time, instants[0]["node_count"]) == (140, START + 12.5, 140)
+
+
 def test_each_shard_of_a_graph_has_its_own_model_and_queries_find_any_node(sharded):
     site, whole = sharded.site, nx.union_all(map(friends_in, CITIES))
     vectors = site.latest(sharded.graph, "embeddings")

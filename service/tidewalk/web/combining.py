@@ -104,8 +104,9 @@ def _extent(answers: list[Answer]) -> Answer:
 
 
 def space_picture(answers: list[Answer], asked: Any) -> Answer:
-    pictures = _of_one_instant([each["picture"] for each in answers])
-    whole = _common(pictures, _COUNTS) | instant(pictures)
+    parts = [each["picture"] for each in answers]
+    pictures = _of_one_instant(parts)
+    whole = _common(pictures, _COUNTS) | instant(pictures) | _kept(parts)
     whole |= {name: _rows(pictures, name) for name in ("nodes", "x", "y", "component_size")}
     moments = {each["moment"] for each in pictures}
     whole["moment"] = moments.pop() if len(moments) == 1 else "now"
@@ -129,21 +130,30 @@ def _of_one_instant(pictures: list[Answer]) -> list[Answer]:
     return going_on if any(each["node_count"] for each in going_on) else ended or going_on
 
 
-def space_counts(answers: list[Answer], asked: Any) -> Answer:
-    """A shard counts for nothing before its first instant, and as at its last one after that."""
-    parts = [each["picture"] for each in answers if each["picture"]["instants"]]
-    step = max((each["step"] for each in parts), default=0)
+def _kept(parts: list[Answer]) -> Answer:
+    """If one shard lacks its earlier pings, the whole can go back only as far as that one."""
     cut = [each["since"] for each in parts if each["lacks_earlier"]]
-    since = max(cut) if cut else _known(min, (each["since"] for each in parts))
-    times = {each["time"] for each in _rows(parts, "instants")}
+    if None in cut:
+        return {"since": None}
+    return {"since": max(cut) if cut else _known(min, (each["since"] for each in parts))}
 
-    def total(time: float) -> Answer:
-        past = ([each for each in part["instants"] if each["time"] <= time] for part in parts)
-        latest = [instants[-1] for instants in past if instants]
-        return {"time": time} | _sums(latest, _COUNTS)
 
-    instants = [total(time) for time in sorted(times) if time >= since and time % step == 0]
-    return _timed({"since": since, "step": step, "instants": instants}, answers)
+def space_counts(answers: list[Answer], asked: Any) -> Answer:
+    """A shard whose pings end sooner than the others' counts as at its end, for `max_gap`."""
+    parts = [each["picture"] for each in answers]
+    step, since = max(each["step"] for each in parts), _kept(parts)["since"]
+    times = {each["time"] for each in _rows(parts, "instants")} if since is not None else set()
+
+    def latest(part: Answer, time: float) -> list[Answer]:
+        reach = time - part["step"] - part.get("max_gap", 0)
+        return [each for each in part["instants"] if reach < each["time"] <= time][-1:]
+
+    instants = [
+        {"time": time} | _sums([each for part in parts for each in latest(part, time)], _COUNTS)
+        for time in sorted(times)
+        if time >= since and time % step == 0
+    ]
+    return _timed({"instants": instants}, answers)
 
 
 def graph_picture(answers: list[Answer], asked: Any) -> Answer:

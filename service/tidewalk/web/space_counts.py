@@ -6,15 +6,16 @@ from typing import Annotated
 import numpy as np
 
 from tidewalk.errors import LimitError
-from tidewalk.web.pictures import MAX_SHARE, Drawing, Meter, Picture, shared_picture
+from tidewalk.web.pictures import Drawing, Meter, Picture, shared_picture
 from tidewalk.web.questions import Subject, in_thread
-from tidewalk.web.space_past import Kept, Past, kept_pings
+from tidewalk.web.space_past import Kept, Past
 from tidewalk.web.space_picture import counts_of
 from tidewalk.web.space_questions import AtInstant
 
 _MOST_INSTANTS = 80
 _MOST_OBJECTS = 200_000  # of all instants together
 _LEAST_PAUSE = 1.0
+_SHARE = 0.01  # of one core; between two answers the page adds the counts of its pictures
 
 
 class Counting(AtInstant, Drawing):
@@ -26,7 +27,7 @@ async def counts(subject: Subject, asked: Counting) -> Annotated[bytes, Picture]
     share = asked.share_of(subject)
 
     async def draw(meter: Meter) -> Picture:
-        kept = await kept_pings(subject, asked.settled)
+        kept = await subject.ask(lambda _: Kept.of(subject, asked.settled))
         return await in_thread(meter.run, _count, kept, asked.settled, share)
 
     view = "settled counts" if asked.settled else "counts"
@@ -34,13 +35,13 @@ async def counts(subject: Subject, asked: Counting) -> Annotated[bytes, Picture]
 
 
 def _pause(drawn: Picture, cost: float) -> float:
-    return max(cost / MAX_SHARE, _LEAST_PAUSE)
+    return max(cost / _SHARE, _LEAST_PAUSE)
 
 
 def _count(kept: Kept, settled: bool, share: float) -> Picture:
     """The instants are multiples of a power of two, so that all shards have some in common."""
     if not kept.since < kept.until:
-        return {"since": None, "step": 0, "instants": []}
+        return kept.extent | {"step": 0, "instants": []}
     past = Past(kept, kept.since, kept.until, settled)
     wanted = min(max(_MOST_OBJECTS * share / max(past.object_count, 1), 4), _MOST_INSTANTS)
     step = 2.0 ** math.ceil(math.log2((kept.until - kept.since) / wanted))
@@ -50,9 +51,4 @@ def _count(kept: Kept, settled: bool, share: float) -> Picture:
             instants.append({"time": float(time)} | counts_of(past.at(float(time)).snapshot(0)))
         except LimitError:
             break  # a crowd, which would take long at each further instant too
-    return {
-        "since": kept.since,
-        "lacks_earlier": kept.lacks_earlier,
-        "step": step,
-        "instants": instants,
-    }
+    return kept.extent | {"step": step, "max_gap": kept.options.max_gap, "instants": instants}

@@ -13,7 +13,7 @@ from tidewalk.space.geodesy import place_columns, to_points
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.options import SpaceOptions
 from tidewalk.space.rules.zones import Zone
-from tidewalk.web.pictures import nodes_in
+from tidewalk.web.pictures import Picture, nodes_in
 from tidewalk.web.questions import Subject
 
 FORGOTTEN = "the pings of that instant are no longer kept"
@@ -29,21 +29,29 @@ class Kept(NamedTuple):
     options: SpaceOptions
     geographic: bool
 
+    @classmethod
+    def of(cls, subject: Subject, settled: bool = False) -> "Kept":
+        """Call this between two steps."""
+        processor = subject.network.processor
+        assert isinstance(processor, SpaceProcessor)
+        space, recent = processor.engine, processor.recent_pings
+        now, options = space.instant(), space.options
+        since = recent.whole_from(now or 0, nodes_in(subject.network.status), options.max_gap)
+        until = space.instant(settled=True) if settled else now
+        return cls(
+            recent.blocks(),
+            since,
+            -math.inf if until is None else until,
+            recent.lacks_earlier,
+            options,
+            space.coordinates == "geographic",
+        )
 
-async def kept_pings(subject: Subject, settled: bool) -> Kept:
-    processor = subject.network.processor
-    assert isinstance(processor, SpaceProcessor)
-    objects = nodes_in(subject.network.status)
-
-    def copy(space: ProximityNetwork) -> Kept:
-        recent, options = processor.recent_pings, space.options
-        until = space.instant(settled)
-        until = -math.inf if until is None else until
-        since = recent.whole_from(space.instant() or 0, objects, options.max_gap)
-        geographic = space.coordinates == "geographic"
-        return Kept(recent.blocks(), since, until, recent.lacks_earlier, options, geographic)
-
-    return await subject.ask(copy)
+    @property
+    def extent(self) -> Picture:
+        """How far back the page may go."""
+        since = self.since if self.since < math.inf else None
+        return {"since": since, "lacks_earlier": self.lacks_earlier}
 
 
 class Past:

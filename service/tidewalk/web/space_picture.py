@@ -20,7 +20,7 @@ from tidewalk.web.pictures import (
     shared_picture,
 )
 from tidewalk.web.questions import Subject, in_thread
-from tidewalk.web.space_past import FORGOTTEN, Kept, Past, kept_pings
+from tidewalk.web.space_past import FORGOTTEN, Kept, Past
 from tidewalk.web.space_questions import AtInstant, LeaderMeasure, table_scores
 
 _LEAST_PAUSE = 0.25  # seconds between two pictures
@@ -45,11 +45,13 @@ async def picture(subject: Subject, asked: DrawingSpace) -> Annotated[bytes, Pic
 
     async def draw(meter: Meter) -> Picture:
         if asked.time is None:
-            copied = await subject.ask(lambda space: meter.run(_latest, space, asked, limit))
+            kept, copied = await subject.ask(
+                lambda space: (meter.run(Kept.of, subject), meter.run(_latest, space, asked, limit))
+            )
         else:
-            kept = await kept_pings(subject, settled=False)
+            kept = await subject.ask(lambda _: Kept.of(subject))
             copied = await in_thread(meter.run, _earlier, kept, asked.time, asked.settled, limit)
-        return await in_thread(meter.run, _draw, *copied, subject.shard)
+        return kept.extent | await in_thread(meter.run, _draw, *copied, subject.shard)
 
     if asked.time is not None:
         return await own_picture(subject, share, draw, lambda _, cost: cost / _LIVE_SHARE)

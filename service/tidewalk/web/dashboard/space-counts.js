@@ -13,7 +13,7 @@ export const COUNTS = {
   component_count: "Components",
 };
 
-/** `since` is how far back a picture can be had, and `seriesOf(name)` gives `[times, values]`. */
+/** Returns a function from a name in COUNTS to its `[times, values]`. */
 export function useCounts(network, { shard }, latest) {
   const settled = Boolean(latest?.settled);
   const { picture: past } = usePicture(network, "counts", latest && { shard, settled });
@@ -27,6 +27,5 @@ export function useCounts(network, { shard }, latest) {
     const earlier = past?.instants.filter((each) => each.time < time) ?? [];
     return [...earlier, ...seen.current.filter((each) => !(each.time <= earlier.at(-1)?.time))];
   }, [latest, past]);
-  const seriesOf = (name) => [instants.map(({ time }) => time), instants.map((each) => each[name])];
-  return { since: past?.since, seriesOf };
+  return (name) => [instants.map(({ time }) => time), instants.map((each) => each[name])];
 }

@@ -22,8 +22,8 @@ const ENDED = "The stream has ended, and this is its last picture.";
 export function SpaceView({ network, view, shard, node, settled, map }) {
   const asked = { shard, settled };
   const latest = usePicture(network, "picture", asked);
-  const { since, seriesOf } = useCounts(network, asked, latest.picture);
-  const playback = usePlayback(latest.picture, since);
+  const seriesOf = useCounts(network, asked, latest.picture);
+  const playback = usePlayback(latest.picture, latest.picture?.since);
   const { stop } = playback;
   useEffect(() => playback.setStop(null), [settled]);
   const earlier = useEarlierPicture(network, stop && !stop.picture && { ...asked, time: stop.time });

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -86,14 +86,17 @@ def edge_messages(random, sources):
     return [piece.write_json() for piece in edges.iter_slices(100)]
 
 
+@contextmanager
 def looking(worker, kind, name):
     """Asks what an open page asks. A browser here would take the cores from the worker."""
     url = worker.url
 
-    def picture():
-        return orjson.loads(get(url, f"/api/{kind}s/{name}/picture").text)["seconds"]
+    def ask(question):
+        return orjson.loads(get(url, f"/api/{kind}s/{name}/{question}").text)["seconds"]
 
-    return repeating(picture)
+    charts = repeating(lambda: ask("counts")) if kind == "space" else nullcontext()
+    with repeating(lambda: ask("picture")), charts:
+        yield
 
 
 def cpu_share(worker, seconds):

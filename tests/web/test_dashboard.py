@@ -93,10 +93,8 @@ def test_charts_start_with_the_time_before_the_page_was_opened(service, page):
 
     before = service.site.wait(earliest)
     service.site.wait(lambda: time.time() > before + 3)
-    for address, part in (
-        (f"network={name}", ".network"),
-        ("operations", f".health:has-text('{name}')"),
-    ):
+    parts = {f"network={name}": ".network", "operations": f".health:has-text('{name}')"}
+    for address, part in parts.items():
         page.goto("about:blank")
         opened = time.time()
         page.goto(f"{url}/#{address}")

@@ -51,6 +51,13 @@ def sharded(servers, tmp_path_factory):
         site.create_topic(site.input_topic(space), SHARDS)
         twin = site.space("twin", input_topic=site.input_topic(space), **options)
         workers = [site.start(), site.start()]
+
+        def shared():
+            statuses = [*site.shard_statuses(space), *site.shard_statuses(graph), site.status(twin)]
+            running = all(status.get("phase") == "running" for status in statuses)
+            return running and all(any(map(worker.owns, statuses)) for worker in workers)
+
+        site.wait(shared)  # a shard that moved later would lose its earlier pictures
         site.run("replay", "pings.csv", "--to", space, "--no-watermark", *REPLAY)
         site.run("replay", "edges.csv", "--to", graph, *REPLAY)
         for shard in range(SHARDS):
@@ -59,12 +66,6 @@ def sharded(servers, tmp_path_factory):
             each: len(site.records(each, suffix))
             for each, suffix in [(space, "pings"), (graph, "edges")]
         }
-
-        def shared():
-            statuses = [*site.shard_statuses(space), *site.shard_statuses(graph)]
-            return all(any(map(worker.owns, statuses)) for worker in workers)
-
-        site.wait(shared)
         for name, count in counts.items():
             site.wait_shards(name, count)
         site.wait_status(twin, swept_until=START + SECONDS, busy=False)

@@ -51,7 +51,8 @@ async def picture(subject: Subject, asked: DrawingSpace) -> Annotated[bytes, Pic
         else:
             kept = await subject.ask(lambda _: Kept.of(subject))
             copied = await in_thread(meter.run, _earlier, kept, asked.time, asked.settled, limit)
-        return kept.extent | await in_thread(meter.run, _draw, *copied, subject.shard)
+        drawn: Picture = await in_thread(meter.run, _draw, *copied, subject.shard)
+        return kept.extent | drawn
 
     if asked.time is not None:
         return await own_picture(subject, share, draw, lambda _, cost: cost / _LIVE_SHARE)

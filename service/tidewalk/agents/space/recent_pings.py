@@ -70,7 +70,7 @@ class RecentPings:
             return math.inf
         if not self.lacks_earlier:
             return float(self._blocks[0].times.min())
-        # Each object must have had the time to ping again.
-        start = float(np.median(self._blocks[0].times))
+        # A few late pings do not mark the start, and each object needs the time to ping again.
+        start = float(np.quantile(self._blocks[0].times, 0.1))
         usual_gap = max(until - start, 0) * objects / self._count
         return start + min(3 * usual_gap, max_gap)

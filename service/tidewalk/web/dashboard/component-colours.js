@@ -3,7 +3,7 @@
 
 import { COLOURS } from "./paint.js";
 
-export const ALONE = "#859eab";
+export const ALONE = "#9fb3be";
 export const SMALLER = "#c8e6f5";
 const DEEPER = ["#f2545b", "#7f7bff", "#2fd04a", "#e84fd0", "#1f8fe8", "#d99a1c", "#f3f0a8"];
 export const OWN = [...COLOURS.filter((colour) => colour !== SMALLER), ...DEEPER];

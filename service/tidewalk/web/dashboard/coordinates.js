@@ -3,7 +3,7 @@
 import { near } from "./projections.js";
 
 const SPACING = 130; // the least pixels between two lines
-const PIECES = 12; // of a line, which may be curved
+const PIECES = 48; // of a line, which may be curved
 const CLEAR = { top: 70, bottom: 70, side: 36 }; // of labels, for the caption and the legend
 
 /** One coordinate: `axis` is 0 for x or the longitude, and 1 for y or the latitude. */
@@ -43,7 +43,8 @@ export function drawGrid(context, view, projection) {
   Object.assign(context, { font: "10.5px Inter, sans-serif", textBaseline: "bottom" });
   for (const axis of [0, 1]) {
     const [[low, high], [from, to]] = [ranges[axis], ranges[1 - axis]];
-    const step = roundStep((2.2 * SPACING * (high - low)) / [width, height][axis]);
+    const round = roundStep((2.2 * SPACING * (high - low)) / [width, height][axis]);
+    const step = projection.geographic ? Math.min(round, 30) : round;
     if (!(step > 1e-9)) continue;
     const digits = Math.max(-Math.floor(Math.log10(step) + 1e-9), 0);
     for (let count = Math.ceil(low / step); count * step <= high; count++) {

@@ -56,8 +56,10 @@ export function instant(seconds) {
   return `${date.toISOString().slice(0, 19).replace("T", "\u00a0")}\u00a0UTC`;
 }
 
+export const day = (seconds) => instant(seconds).split("\u00a0")[0];
+
 /** The time of day alone if it is on the same day as `near`. */
 export function clock(seconds, near = seconds) {
-  const [day, time] = instant(seconds).split("\u00a0");
-  return instant(near).startsWith(day) ? (time ?? day) : `${day}\u00a0${time}`;
+  const [date, time = date] = instant(seconds).split("\u00a0");
+  return day(near) === date ? time : `${date}\u00a0${time}`;
 }

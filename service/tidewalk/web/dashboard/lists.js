@@ -4,7 +4,7 @@ import { whole } from "./format.js";
 import { linkTo } from "./parts.js";
 import { html, useEffect, useRef, useState } from "./vendor/libraries.js";
 
-export const FIRST_ROWS = 10;
+const FIRST_ROWS = 10;
 export const FIRST_CHIPS = 24;
 export const MORE = 100;
 
@@ -33,7 +33,7 @@ export function Steady({ subject, children }) {
 }
 
 /** The `first` items, and more on request. `onMore(count)` is told how many to have ready next. */
-export function List({ kind, items, row, first = FIRST_ROWS, total = items.length, onMore }) {
+export function List({ kind, items, row, first = FIRST_ROWS, total, onMore }) {
   const [limit, setLimit] = useState(first);
   const list = useRef();
   // The button may go, so the focus moves to the first item that it has brought.
@@ -42,11 +42,12 @@ export function List({ kind, items, row, first = FIRST_ROWS, total = items.lengt
     onMore?.(limit + 2 * MORE);
     setLimit(limit + MORE);
   }
-  const left = total - Math.min(limit, items.length);
+  const left = (total ?? items.length) - Math.min(limit, items.length);
+  const remainder = total && html`<span class="note">${whole(left)} left</span>`;
   const canShow = items.length > limit || onMore;
   return html`
     <ol class=${kind} ref=${list}>${items.slice(0, limit).map(row)}</ol>
-    ${left > 0 && canShow && html`<button class="more" onClick=${more}>Show more<span class="note">${whole(left)} left</span></button>`}
+    ${left > 0 && canShow && html`<button class="more" onClick=${more}>Show more${remainder}</button>`}
     ${left > 0 && !canShow && html`<p class="note">and ${whole(left)} more</p>`}
   `;
 }

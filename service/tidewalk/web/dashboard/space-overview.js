@@ -34,15 +34,20 @@ function measures(picture) {
     name,
     total(label, (seconds) => summed(seconds, noun), meaning),
   ]);
-  const ofInstant = (label, meaning) => ({ label, format: whole, meaning: `${meaning} ${when}.`, whenEmpty: `None ${when}.` });
+  const ofInstant = (label, meaning, noun) => ({
+    label,
+    format: whole,
+    meaning: `${meaning} ${when}.`,
+    whenEmpty: `There is no ${noun} ${when}.`,
+  });
   // Once the objects have left, the engine has no network to work these out on.
   const central = Object.entries(CENTRALITIES).map(([name, measure]) => [
     name,
     picture?.moment === "last" ? { label: measure.label, whenEmpty: "This needs objects that are still present." } : measure,
   ]);
   return {
-    degree: ofInstant("Degree", "Objects in contact with it"),
-    triangles: ofInstant("Triangles", "Triangles that it is part of"),
+    degree: ofInstant("Degree", "Objects in contact with it", "contact"),
+    triangles: ofInstant("Triangles", "Triangles that it is part of", "triangle"),
     contacts: total("Contacts so far", whole, "Contacts that it has had."),
     ...Object.fromEntries([...sums, ...central]),
   };
@@ -88,7 +93,7 @@ function Components({ network, picture, colourOf }) {
     }))
     .sort((one, other) => other.value - one.value || byName(one.node, other.node));
   const sampled = scores.length < component_count ? ` These are the ${whole(scores.length)} in the picture.` : "";
-  const pale = scores.length > OWN.length ? ` Past the ${OWN.length} largest, all are pale.` : "";
+  const pale = scores.length > OWN.length ? ` The ${OWN.length} largest have a colour each.` : "";
   return html`
     <${Steady} subject=${`${settled} ${!scores.length}`}>
       <p class="note">${counted(component_count, "component")} ${momentOf(picture).when}.${sampled}${pale}</p>

@@ -1,6 +1,6 @@
 // Pausing a picture, and going back over the recent past.
 
-import { clock, instant } from "./format.js";
+import { clock, day, instant } from "./format.js";
 import { html, useEffect, useRef, useState } from "./vendor/libraries.js";
 
 const TICK_MS = 250;
@@ -44,14 +44,16 @@ export function Timeline({ playback: { since, until, latest, stop, setStop } }) 
     setStop(step < STEPS ? { time: since + ((until - since) * step) / STEPS } : null);
   }
   const step = time < until ? Math.min(Math.round((STEPS * (time - since)) / (until - since)), STEPS - 1) : STEPS;
+  const oneDay = day(since) === day(until);
+  const end = (seconds) => (oneDay ? clock(seconds) : day(seconds));
   const name = moving ? "Pause" : "Play";
   return html`
     <div class="timeline note">
       <button class="toggle ${moving ? "pause" : "play"}" aria-label=${name} title=${name} onClick=${toggle} />
-      <span title=${instant(since)}>${clock(since, until)}</span>
+      <span title=${instant(since)}>${end(since)}</span>
       <input type="range" min="0" max=${STEPS} value=${Math.max(step, 0)} disabled=${since >= until}
         aria-label="Time" aria-valuetext=${instant(time)} onInput=${seek} />
-      <span title=${instant(until)}>${clock(until)}</span>
+      <span title=${instant(until)}>${end(until)}</span>
       <button class="latest" aria-pressed=${String(!stop)} onClick=${() => setStop(null)}>Latest</button>
     </div>
   `;

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from graph_tasks import power_law_edges
 from harness import record, run
 from tidewalk.space.network import ProximityNetwork
 from tidewalk.space.options import SpaceOptions
@@ -149,6 +150,31 @@ def lists():
     record("files-lists", figures)
 
 
+def graphs():
+    figures = []
+    for nodes in (20_000, 200_000):
+        with tempfile.TemporaryDirectory() as name:
+            edges, out = Path(name, "edges.csv"), Path(name, "vectors")
+            ends = pl.DataFrame(power_law_edges(nodes), ["source", "target"])
+            ends.select(pl.all().cast(pl.String) + "th").write_csv(edges)
+            commands = {
+                "`embed`, to Parquet": ["embed", edges, "--out", out.with_suffix(".parquet")],
+                "`embed`, to word2vec text": ["embed", edges, "--out", out.with_suffix(".txt")],
+                "`evaluate`": ["evaluate", edges, "--split", "random"],
+            }
+            for label, arguments in commands.items():
+                wall, _, peak = command(*arguments)
+                figures.append(
+                    {
+                        "command": label,
+                        "edges": f"{len(ends):,}",
+                        "seconds": f"{wall:.1f}",
+                        "peak memory, MiB": f"{peak:,.0f}",
+                    }
+                )
+    record("files-graphs", figures)
+
+
 def small():
     with tempfile.TemporaryDirectory() as name:
         pings, edges, out = Path(name, "pings.csv"), Path(name, "edges.csv"), Path(name, "out")
@@ -178,4 +204,4 @@ def small():
 
 
 if __name__ == "__main__":
-    run(small, large, lists)
+    run(small, large, lists, graphs)

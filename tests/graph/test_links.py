@@ -6,6 +6,7 @@ import pytest
 from tests.graph.oracle import PlainGraph, random_events
 from tidewalk import EvolvingGraph
 from tidewalk.errors import InputError
+from tidewalk.graph.embedding import links
 
 SMALL = {"walks_per_node": 5, "walk_length": 8, "dimensions": 20}
 
@@ -184,3 +185,24 @@ def test_a_subscriber_to_link_vectors_ranks_as_the_graph_does(directed, min_move
                 allowed = 1e-4 + (2 * min_move + min_move**2) * size
                 assert queries[node] @ candidates[other] == pytest.approx(score, abs=allowed)
     assert not len(graph.take_updates().nodes)
+
+
+@pytest.mark.parametrize("kind", [None, "user"])
+@pytest.mark.parametrize("count", [0, 5, 1000])
+def test_many_nodes_at_once_get_the_suggestions_that_each_gets_alone(kind, count, monkeypatch):
+    monkeypatch.setattr(links, "_ROWS_AT_A_TIME", 50)
+    graph = EvolvingGraph(kinds=["user", "item"], **SMALL)
+    graph.add_edges(drifting_edges(2000))
+    graph.refresh()
+    graph.delete_nodes(["item:100"])
+    nodes = [*graph.nodes().tolist(), "user:7"]
+    for node, ranking in zip(nodes, graph.likely_links_of(nodes, count, kind=kind), strict=True):
+        alone = graph.likely_links(node, 1000, kind=kind)
+        scores = [score for _, score in ranking]
+        assert scores == pytest.approx([score for _, score in alone[:count]], abs=1e-4)
+        assert scores == pytest.approx([dict(alone)[other] for other, _ in ranking], abs=1e-4)
+    assert graph.likely_links_of([]) == []
+    with pytest.raises(InputError, match="a list of ids"):
+        graph.likely_links_of("user:7")
+    with pytest.raises(KeyError, match="item:100"):
+        graph.likely_links_of(["item:100"])

@@ -173,8 +173,10 @@ class Ids:
             return slots
         slots = self._look_up_texts(column)
         # Only strings are found as they are, so only the rest needs checking.
-        if len(missing := (slots < 0).nonzero()[0]):
-            slots[missing] = self._look_up_texts([_text(column[row]) for row in missing.tolist()])
+        missing = (slots < 0).nonzero()[0]
+        names = [column[row] for row in missing.tolist()]
+        if set(map(type, names)) - {str} or "" in names:
+            slots[missing] = self._look_up_texts(list(map(_text, names)))
         return slots
 
     def _find_recurring(self, column: RecurringIds) -> Slots:

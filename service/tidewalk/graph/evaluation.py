@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from tidewalk.core.ids import Ids
+from tidewalk.core.ids import Ids, RecurringIds
 from tidewalk.errors import InputError
 from tidewalk.graph.changes import SETS_EDGE, Changes
-from tidewalk.graph.embedding.similarity import top_k
+from tidewalk.graph.embedding.similarity import top_k_except
 from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.graph.kinds import full_ids
 from tidewalk.graph.options import GraphOptions
@@ -110,7 +110,7 @@ def evaluate(
         refused += [(int(rows[row]), reason) for row, reason in graph.apply_changes(batch)]
         graph.refresh()
         seen = np.concatenate(parts[:number])
-        edges = np.column_stack([ids.find(column) for column in graph.edges()[:2]])
+        edges = np.column_stack([ids.find(_recurring(column)) for column in graph.edges()[:2]])
         adjacency = _adjacency(edges, ids.slot_count, options.directed)
         past = Past(graph, ids, adjacency, ends[seen[is_edge[seen]]], is_target)
         for found in _ask(past, ends[future[is_edge[future]]], count, rankers, generator):
@@ -123,6 +123,11 @@ def evaluate(
             "so there is nothing to foresee"
         )
     return Evaluation(queries, hits, refused)
+
+
+def _recurring(names: NDArray[Any]) -> NDArray[Any]:
+    """A graph gives out the same object for an id each time."""
+    return names.view(RecurringIds) if names.dtype == object else names
 
 
 def _parts(
@@ -165,11 +170,18 @@ def _ask(
     scorers = {name: ranker(past) for name, ranker in rankers.items()}
     candidates = np.flatnonzero(has_edges if past.is_target is None else has_edges & past.is_target)
     asked = generator.permutation(askers)[:MAX_QUERIES]
-    for node, name in zip(asked.tolist(), ids.names(asked).tolist(), strict=True):
-        others = candidates[~np.isin(candidates, np.append(past.adjacency[[node]].indices, node))]
-        ours = [other for other, _ in graph.likely_links(name, count)]
-        suggested: dict[str, Indices] = {OURS: ids.find(ours)}
+    rankings = graph.likely_links_of(ids.names(asked).tolist(), count)
+    for node, ours in zip(asked.tolist(), rankings, strict=True):
+        linked = np.append(_row(past.adjacency, node), node)
+        suggested: dict[str, Indices] = {OURS: ids.find([other for other, _ in ours])}
         for ranking, scores in scorers.items():
-            suggested[ranking] = others[top_k(scores(node)[others], count)]
-        wanted = new[[node]].indices
-        yield {ranking: bool(np.isin(top, wanted).any()) for ranking, top in suggested.items()}
+            best = top_k_except(scores(node)[candidates], count, candidates, linked)
+            suggested[ranking] = candidates[best]
+        wanted = set(_row(new, node).tolist())
+        yield {ranking: not wanted.isdisjoint(top.tolist()) for ranking, top in suggested.items()}
+
+
+def _row(matrix: csr_array, node: int) -> Indices:
+    """Return the columns of a row's entries. Indexing the matrix takes a hundred times as long."""
+    columns: Indices = matrix.indices[matrix.indptr[node] : matrix.indptr[node + 1]]
+    return columns

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, get_args
 
 import numpy as np
@@ -13,7 +14,7 @@ from tidewalk.errors import InputError
 from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.embedding.links import LinkScores
-from tidewalk.graph.embedding.similarity import cosines, top_k
+from tidewalk.graph.embedding.similarity import cosines, top_k, top_k_except
 from tidewalk.graph.embedding.word2vec import keyed_vectors
 from tidewalk.graph.kind_index import checked_kind, linkable_kind
 from tidewalk.graph.options import GraphOptions
@@ -117,10 +118,26 @@ class GraphQueries(ABC):
         In a graph with `kinds` they are of the other kind, unless `kind` says otherwise.
         """
         slot = self._embedded_slot(node)
-        excluded = np.append(self._arcs(slot)["node"], slot)
-        others = self._candidates(excluded, linkable_kind(node, kind, self.options.kinds))
+        others = self._candidates(self._linked(slot), linkable_kind(node, kind, self.options.kinds))
         scores = LinkScores(self._topology, self._embedding).scores(slot, others)
         return self._ranking(others, scores, count)
+
+    def likely_links_of(
+        self, nodes: Iterable[Id], count: int = 10, *, kind: str | None = None
+    ) -> list[Ranking]:
+        """Return `likely_links` for each of many nodes, several times as fast as one by one."""
+        if isinstance(nodes, str):
+            raise InputError("nodes must be a list of ids; likely_links takes a single one")
+        count, nodes = _checked(count), list(nodes)
+        slots = np.array(list(map(self._embedded_slot, nodes)), np.int32)
+        kinds = [linkable_kind(node, kind, self.options.kinds) for node in nodes]
+        links, rankings = LinkScores(self._topology, self._embedding), dict[int, Ranking]()
+        for wanted in set(kinds):
+            asking, others = slots[[each == wanted for each in kinds]], self._candidates([], wanted)
+            for slot, scores in zip(asking, links.scores_of_each(asking, others), strict=True):
+                best = top_k_except(scores, count, others, self._linked(slot))
+                rankings[slot] = self._named(others[best], scores[best])
+        return [rankings[slot] for slot in slots]
 
     def moved_most(self, count: int = 10, *, within: float | str | None = None) -> Ranking:
         """Return the nodes whose vectors have turned furthest lately, by cosine distance.
@@ -156,6 +173,10 @@ class GraphQueries(ABC):
         start, size, _ = arcs.spans[2 * slot].item()
         return arcs.items[start : start + size]
 
+    def _linked(self, slot: int) -> NDArray[Any]:
+        """Return the slots to which this one can gain no edge, itself among them."""
+        return np.append(self._arcs(slot)["node"], slot)
+
     def _embedded_slot(self, node: Id) -> int:
         slot, has_vector = self._topology.slot(node), self._embedding.has_vector
         if slot >= len(has_vector) or not has_vector[slot]:
@@ -178,8 +199,10 @@ class GraphQueries(ABC):
     def _ranking(self, slots: NDArray[Any], scores: NDArray[Any], count: int) -> Ranking:
         """Return the `count` slots with the highest scores by name. Ties go by slot."""
         best = top_k(scores, _checked(count), ties=slots)
-        names = self._topology.ids.names(slots[best])
-        return list(zip(names.tolist(), scores[best].tolist(), strict=True))
+        return self._named(slots[best], scores[best])
+
+    def _named(self, slots: NDArray[Any], scores: NDArray[Any]) -> Ranking:
+        return list(zip(self._topology.ids.names(slots).tolist(), scores.tolist(), strict=True))
 
 
 def _checked_span(within: float | str | None, history: float) -> float:

@@ -10,11 +10,13 @@ The score of candidate b for node a has four terms:
 A direction is a vector at length 1, and latest(a) is the mean direction of a's latest neighbours.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.pieces import pieces
 from tidewalk.graph.arrays import Ints, Vectors
 from tidewalk.graph.embedding.embedding import Embedding
 from tidewalk.graph.embedding.similarity import directions, inner_products
@@ -27,6 +29,7 @@ _LATEST_WEIGHT, _DEGREE_WEIGHT, _ACTIVITY_WEIGHT = 3.0, 0.3, 0.9
 # A graph of two kinds is trained for longer, so its contexts tell most of who is popular.
 _DEGREE_WEIGHT_OF_TWO_KINDS = 0.1
 _IDLE_ACTIVITY = 0.1  # a node that has been quiet for long is not ruled out
+_SCORES_AT_A_TIME, _ROWS_AT_A_TIME = 2**24, 4096  # these bound the memory for copies
 
 
 class LinkScores:
@@ -65,15 +68,26 @@ class LinkScores:
         scores += self.priors()[others]
         return scores
 
+    def scores_of_each(self, slots: Ints, others: NDArray[Any]) -> Iterator[Vectors]:
+        """Yield each slot's `scores`. As products of matrices they take a fraction of the time."""
+        priors, width = self.priors(), 2 * self._embedding.options.dimensions + 1
+        candidates = np.empty((len(others), width), np.float32)
+        for piece in pieces(len(others), _ROWS_AT_A_TIME):
+            candidates[piece] = self.candidates(others[piece], priors)
+        size = min(_SCORES_AT_A_TIME // (len(others) + 1) + 1, _ROWS_AT_A_TIME)
+        for piece in pieces(len(slots), size):
+            yield from self.queries(slots[piece]) @ candidates.T
+
     def _latest_directions(self, slots: Ints) -> Vectors:
         """Return the mean direction of each slot's latest neighbours, or zeros if it has none."""
         vectors, has_vector = self._embedding.vectors, self._embedding.has_vector
-        sums = np.zeros((len(slots), vectors.shape[1]), np.float32)
-        for others in self._topology.activity.latest[slots].T:
-            rows = np.flatnonzero((others != NOBODY) & (others < len(has_vector)))
-            rows = rows[has_vector[others[rows]] & self._are_linked(slots[rows], others[rows])]
-            sums[rows] += directions(vectors[others[rows]])
-        return directions(sums)
+        latest = self._topology.activity.latest[slots]
+        counts = (latest != NOBODY) & (latest < len(has_vector))
+        rows, others = counts.nonzero()[0], latest[counts]
+        counts[counts.copy()] = has_vector[others] & self._are_linked(slots[rows], others)
+        each = np.zeros((*latest.shape, vectors.shape[1]), np.float32)
+        each[counts] = directions(vectors[latest[counts]])
+        return directions(each.sum(axis=1))
 
     def _are_linked(self, slots: Ints, others: Ints) -> NDArray[np.bool_]:
         """Say for each pair whether it has an edge, in either direction."""

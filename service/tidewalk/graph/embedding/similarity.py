@@ -26,6 +26,12 @@ def top_k(scores: NDArray[Any], count: int, ties: NDArray[Any] | None = None) ->
     return best[np.lexsort((best if ties is None else ties[best], negated[best]))]
 
 
+def top_k_except(scores: NDArray[Any], count: int, items: NDArray[Any], excluded: Any) -> Any:
+    """Return `top_k` of the scores whose `items` are not excluded. Ties go by item."""
+    best = top_k(scores, count + len(excluded), ties=items)
+    return best[~np.isin(items[best], excluded)][:count]
+
+
 def directions(vectors: Vectors) -> Vectors:
     """Return the vectors at length 1. Zeros stay zeros."""
     lengths = np.sqrt(np.vecdot(vectors, vectors))

@@ -109,10 +109,11 @@ class Ids:
         names, free = self._names[: self.slot_count], np.array(self._free, np.int32)
         if self.numeric:
             return {"ids.numbers": names.copy(), "ids.free": free}
-        encoded = [name.encode(errors="surrogatepass") for name in names.tolist()]
+        # Each name's bytes are dropped at once, since a list of them would take ten times the room.
+        sizes = (len(name.encode(errors="surrogatepass")) for name in names)
         return {
-            "ids.text": np.frombuffer(b"".join(encoded), np.uint8),
-            "ids.ends": np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded))),
+            "ids.text": np.frombuffer("".join(names).encode(errors="surrogatepass"), np.uint8),
+            "ids.ends": np.cumsum(np.fromiter(sizes, np.int64, len(names))),
             "ids.free": free,
         }
 

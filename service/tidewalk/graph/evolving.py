@@ -233,14 +233,13 @@ class EvolvingGraph(GraphQueries):
         """
         self.repair()
         topology, corpus = self._topology, self._corpus
+        table = {"index.slots": slot_table(topology)} if with_index else {}  # before the copies
         parts = (
             topology.state(),
             corpus.state(with_index),
             self._embedding.state(corpus.slot_count, live),
         )
-        arrays = {key: array for part in parts for key, array in part.arrays.items()}
-        if with_index:
-            arrays["index.slots"] = slot_table(topology)
+        arrays = {key: array for part in parts for key, array in part.arrays.items()} | table
         meta = {
             **GRAPH_FORMAT.header(),
             "options": self.options.model_dump(mode="json", exclude={"warm_start"}),

@@ -1,11 +1,17 @@
 import base64
+import re
 import socket
-from contextlib import suppress
+import ssl
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPSConnection
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from scripts import brokers
+from tests.deploy.tools import ROOT, program
+from tests.service.test_security import make_certificates
 from tests.site import Site
 from tests.web.client import get
 from tidewalk.settings import Settings
@@ -100,3 +106,55 @@ def test_a_browser_gives_the_token_as_its_password(locked, browser):
         page.goto(locked.url)
         expect(page.locator("header .badge")).to_have_text("live")
     assert base64.b64encode(f":{TOKEN}".encode()).decode() not in locked.log
+
+
+@contextmanager
+def behind_nginx(url, folder):
+    """Run the manual's proxy on loopback. Yields its port, and a client that verifies it."""
+    make_certificates(folder)
+    port, manual = brokers.free_port(), (ROOT / "docs/deployment.md").read_text()
+    (server,) = re.findall(r"```nginx\n(.*?)```", manual, re.DOTALL)
+    ours = {"443": f"127.0.0.1:{port}", "/etc/tls": str(folder), "http://127.0.0.1:6066": url}
+    server = re.sub("|".join(ours), lambda found: ours[found[0]], server)
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    temporary = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/pid; events {{}} "
+        f"http {{ access_log off; {temporary} {server} }}"
+    )
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trust.load_verify_locations(folder / "ca.pem")
+
+    def status_of(path, **headers):
+        with closing(HTTPSConnection("127.0.0.1", port, context=trust)) as connection:
+            headers["Host"] = "tidewalk.example"
+            connection.request("GET", f"/tidewalk{path}", headers=headers)
+            return connection.getresponse().status
+
+    command = [program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"]
+    with brokers.Server(folder, port, command):
+        yield port, status_of
+
+
+def test_the_token_guards_the_dashboard_behind_a_tls_proxy_at_another_path(
+    locked, browser, tmp_path
+):
+    credentials = {"username": "me", "password": TOKEN}
+    with (
+        behind_nginx(locked.url, tmp_path) as (port, status_of),
+        browser.new_context(http_credentials=credentials, ignore_https_errors=True) as context,
+    ):
+        assert {status_of(path) for path in GUARDED} == {401}
+        assert {status_of(path, Authorization=f"Bearer {TOKEN}") for path in GUARDED} == {200}
+        page, address, asked = context.new_page(), f"https://127.0.0.1:{port}/tidewalk/", []
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(address.rstrip("/"))
+        expect(page.locator(".notice")).to_contain_text("No edges yet")
+        page.get_by_role("link", name="Operations").click()
+        expect(page.locator(".workers")).to_contain_text(f":{locked.process.pid}")
+        assert [url for url in asked[1:] if not url.startswith(address)] == []
+
+
+def test_the_manuals_proxy_does_not_open_a_worker_without_a_token(service, tmp_path):
+    with behind_nginx(service.urls[0], tmp_path) as (_, status_of):
+        assert {status_of(path) for path in GUARDED} == {403}

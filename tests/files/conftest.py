@@ -120,3 +120,19 @@ def inline_workers(monkeypatch, small_tasks):
     monkeypatch.setattr(text, "QUOTED_LINES", 4)
     monkeypatch.setattr(external_sort, "PAGE_ROWS", 32)
     return workers
+
+
+@pytest.fixture
+def sent(save, monkeypatch):
+    """The messages that `replay` hands over for sending."""
+    save("[graphs.social]\n[spaces.fleet]\nradius = 5\nmax_gap = 30\n", "tidewalk.toml")
+    messages = []
+
+    def send_events(settings, name, frames, partitioner):
+        for row in (row for frame in frames for row in frame.to_dicts()):
+            messages.append({field: value for field, value in row.items() if value is not None})
+        return len(messages)
+
+    monkeypatch.setattr("tidewalk.storage.kafka.send.send_events", send_events)
+    monkeypatch.setattr("tidewalk.cli.late_pings.check_for_late_pings", lambda *_: None)
+    return messages

@@ -267,22 +267,6 @@ def test_ids_that_word2vec_would_confuse_are_refused(run, save):
     assert ".parquet" in said
 
 
-@pytest.fixture
-def sent(save, monkeypatch):
-    """The messages that `replay` hands over for sending."""
-    save("[graphs.social]\n[spaces.fleet]\nradius = 5\nmax_gap = 30\n", "tidewalk.toml")
-    messages = []
-
-    def send_events(settings, name, frames, partitioner):
-        for row in (row for frame in frames for row in frame.to_dicts()):
-            messages.append({field: value for field, value in row.items() if value is not None})
-        return len(messages)
-
-    monkeypatch.setattr("tidewalk.storage.kafka.send.send_events", send_events)
-    monkeypatch.setattr("tidewalk.cli.late_pings.check_for_late_pings", lambda *_: None)
-    return messages
-
-
 def test_replay_sends_pings_in_order_and_closes_them(run, save, sent):
     pings = save("id,time,lat,lon\n7,20,5,6\n7,10,5,6\n7,9999999999,5,6\n")
     assert "sent 2 events to tidewalk.fleet.pings" in run("replay", pings, "--to", "fleet")

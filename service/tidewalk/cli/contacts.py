@@ -18,6 +18,7 @@ from tidewalk.files.words import counted
 if TYPE_CHECKING:
     from tidewalk.files.joining import Recording
     from tidewalk.files.read.reader import Reader
+    from tidewalk.files.read.rhythms import Rhythms
     from tidewalk.space.options import SpaceOptions
     from tidewalk.space.tables import Results
 
@@ -54,6 +55,27 @@ _rule_options = shared.options(
     ),
 )
 
+space_flags = shared.options(
+    click.option(
+        "--max-gap",
+        type=shared.duration,
+        metavar="DURATION",
+        help="An object silent for longer is absent.  [default: 3 times the 90th-percentile gap, "
+        "or the usual gap of the slowest object with a steady rhythm]",
+    ),
+    click.option(
+        "--motion",
+        type=click.Choice(["linear", "hold"]),
+        help="Between pings an object moves straight on, or stays put.  [default: linear]",
+    ),
+    _rule_options,
+    click.option(
+        "--details",
+        is_flag=True,
+        help="Give each contact its place, closest approach and cause of end.",
+    ),
+)
+
 _cluster_options = shared.options(
     click.option(
         "--workers",
@@ -82,24 +104,7 @@ def _all_of(conditions: tuple[str, ...]) -> str | None:
 @click.command()
 @shared.files_argument
 @click.option("--radius", required=True, type=float, metavar="METRES", help="The contact distance.")
-@click.option(
-    "--max-gap",
-    type=shared.duration,
-    metavar="DURATION",
-    help="An object silent for longer is absent.  [default: 3 times the 90th-percentile gap, "
-    "or the usual gap of the slowest object with a steady rhythm]",
-)
-@click.option(
-    "--motion",
-    type=click.Choice(["linear", "hold"]),
-    help="Between pings an object moves straight on, or stays put.  [default: linear]",
-)
-@_rule_options
-@click.option(
-    "--details",
-    is_flag=True,
-    help="Give each contact its place, closest approach and cause of end.",
-)
+@space_flags
 @shared.summary_options
 @shared.table_options
 @click.option("--geojson", is_flag=True, help="Also write contacts and encounters as points.")
@@ -159,7 +164,7 @@ def contacts(
         if geojson and "lat" not in pings.axes:
             raise InputError("GeoJSON needs latitude and longitude, and these pings have x and y")
         if flags["max_gap"] is None and not any(item.startswith("max_gap=") for item in others):
-            options = _options(others, flags, _default_gap(pings))
+            options = _options(others, flags, default_gap(pings.rhythms()))
         results = pings.results(options)
         tables.write(_reported(results, page, files, pings, options, reader) if page else results)
         reader.rejects.write(rejected)
@@ -168,16 +173,15 @@ def contacts(
     say(outputs.summary())
 
 
-def _options(others: tuple[str, ...], flags: dict[str, Any], default_gap: float) -> "SpaceOptions":
+def _options(others: tuple[str, ...], flags: dict[str, Any], usual_gap: float) -> "SpaceOptions":
     from tidewalk.space.options import SpaceOptions
 
-    gap = default_gap if flags["max_gap"] is None else flags["max_gap"]
+    gap = usual_gap if flags["max_gap"] is None else flags["max_gap"]
     whole_files = {"max_gap": gap, "lateness": math.inf, "history": 0}
     return shared.engine_options(SpaceOptions, others, **flags | whole_files)
 
 
-def _default_gap(pings: "Recording") -> float:
-    rhythms = pings.rhythms()
+def default_gap(rhythms: "Rhythms") -> float:
     usual = rhythms.usual_gap()
     if usual is None:
         say(f"max gap: {GAP_WITHOUT_TRACKS:g} s, as no object has pings at two different times")

@@ -109,12 +109,19 @@ def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
-files_argument = click.argument(
+_files_argument = functools.partial(
+    click.argument,
     "files",
     nargs=-1,
-    required=True,
     type=INPUTS,
     callback=lambda _context, _option, places: tuple(chain.from_iterable(map(matches, places))),
+)
+files_argument, optional_files_argument = _files_argument(required=True), _files_argument()
+speed_option = click.option(
+    "--speed",
+    type=positive,
+    metavar="N",
+    help="Play by the times in the files, N of their seconds a second.",
 )
 report_option = click.option(
     "--report",
@@ -163,7 +170,7 @@ table_options = options(
     click.option("--triangles", is_flag=True, help="List every triangle too."),
     report_option,
 )
-summary_options = options(
+encounter_options = options(
     click.option(
         "--min-duration",
         metavar="DURATION",
@@ -174,6 +181,9 @@ summary_options = options(
         metavar="DURATION",
         help="A pair's contacts add up to --min-duration over a rolling window this long.",
     ),
+)
+summary_options = options(
+    encounter_options,
     click.option(
         "--every",
         metavar="PERIOD",

@@ -13,7 +13,11 @@ from tidewalk.storage.kafka.send import KEY, partitions_of
 
 class Keys:
     def __init__(
-        self, name: str, network: NetworkSettings, column: str | None, partitioner: str
+        self,
+        name: str,
+        network: NetworkSettings,
+        column: str | None = None,
+        partitioner: str | None = None,
     ) -> None:
         if network.shards > 1 and not column:
             raise InputError(

@@ -8,6 +8,7 @@ import click
 
 from tidewalk.cli.options import with_settings
 from tidewalk.core.text import printable
+from tidewalk.files.words import lasting
 
 if TYPE_CHECKING:
     from tidewalk.runtime.roster import WorkerStatus
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from tidewalk.settings import Settings
 
 _SIZES = ("nodes", "edges", "objects", "open_contacts")
-_UNITS = (("days", 86400), ("h", 3600), ("min", 60))
 _WITHOUT_REDIS = (
     "Workers report through Redis, so there is no status. Running networks go on without it, and "
     "each worker's dashboard shows its own"
@@ -105,6 +105,4 @@ def _worker_line(worker: "WorkerStatus") -> str:
 
 
 def _ago(then: float) -> str:
-    seconds = max(time.time() - then, 0)
-    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
-    return f"{seconds / size:.0f} {unit} ago"
+    return f"{lasting(max(time.time() - then, 0))} ago"

@@ -1,1 +1,1 @@
-"""The whole service on throwaway servers, fed by simulated networks."""
+"""The whole service on throwaway servers, fed by simulated networks or by a user's files."""

@@ -9,8 +9,8 @@ from contextlib import suppress
 import orjson
 
 from tidewalk.demo.simulation import TICK_SECONDS, simulations
+from tidewalk.errors import TidewalkError
 from tidewalk.graph.evolving import EvolvingGraph
-from tidewalk.runtime.network import NotRunning
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
 from tidewalk.space.network import ProximityNetwork
@@ -35,16 +35,18 @@ async def feed(kafka: Kafka, worker: Worker) -> None:
 
 
 async def narrate(worker: Worker, say: Callable[[str], None]) -> None:
-    """A line for each network: with its first results, and every few seconds after."""
+    """A line for each network: with its first results, and then every few seconds of input."""
     said: dict[str, Status] = {}
     while True:
         await asyncio.sleep(0.1)
         for network in list(worker.networks.values()):
             status, before = network.status, said.get(network.name)
-            if before and _age(status, before) < _REPORT_SECONDS:
+            if before and (
+                _age(status, before) < _REPORT_SECONDS or status.events == before.events
+            ):
                 continue
             if status.published.get("embeddings") or status.published.get("contacts"):
-                with suppress(NotRunning):
+                with suppress(TidewalkError):  # it is not running, or too crowded for a snapshot
                     news = await network.ask(_graph_news if status.kind == "graph" else _space_news)
                     say(f"{status.name + ':':9}{_rate(status, before):>15} | {news}")
                     said[status.name] = status
@@ -62,9 +64,11 @@ def _rate(status: Status, before: Status | None) -> str:
 
 def _graph_news(graph: EvolvingGraph) -> str:
     # A lone taxi belongs to no group, so its nearest would show nothing.
-    node = random.choice([name for name in graph.vector_table()[0] if not name.startswith("taxi")])
-    nearest = ", ".join(str(other) for other, _ in graph.similar(node, 2))
-    return f"{graph.node_count:,} embeddings, {graph.edge_count:,} edges | {node} is near {nearest}"
+    nodes = [name for name in graph.vector_table()[0] if not name.startswith("taxi")]
+    counts = f"{graph.node_count:,} embeddings, {graph.edge_count:,} edges"
+    if not (nodes and (nearest := graph.similar(node := random.choice(nodes), 2))):
+        return counts
+    return f"{counts} | {node} is near {', '.join(str(other) for other, _ in nearest)}"
 
 
 def _space_news(space: ProximityNetwork) -> str:

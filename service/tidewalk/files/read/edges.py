@@ -114,7 +114,7 @@ class Edges(OrderedRows):
         timed = "time" in rows.columns
         if self._needs_times and not timed:
             raise InputError(
-                "has no times, which --every, --expire-after and --half-life need; "
+                "has no times, which --speed, --every, --expire-after and --half-life need; "
                 "name their column with --fields time=COLUMN"
             )
         if self.timed not in (None, timed):

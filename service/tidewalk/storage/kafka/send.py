@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -43,33 +43,47 @@ def send_events(
     rows. Otherwise all go to one partition, since only that keeps a file's order.
     """
     require_own_format(settings, name)
-    return asyncio.run(_send(settings, name, frames, partitioner))
+
+    async def connect_and_send() -> int:
+        async with Kafka(settings) as kafka:
+            return await send_frames(kafka, name, in_thread(frames), partitioner)
+
+    return asyncio.run(connect_and_send())
 
 
-async def _send(
-    settings: Settings, name: str, frames: Iterable[pl.DataFrame], partitioner: str | None
+async def in_thread(frames: Iterable[pl.DataFrame]) -> AsyncIterator[pl.DataFrame]:
+    """Yield the frames that have rows. Reading or awaiting one does not hold up the event loop."""
+    remaining = iter(frames)
+    while (frame := await asyncio.to_thread(next, remaining, None)) is not None:
+        for rows in frame.iter_slices(_ROWS_AT_ONCE):
+            yield rows
+
+
+async def send_frames(
+    kafka: Kafka, name: str, frames: AsyncIterable[pl.DataFrame], partitioner: str | None = None
 ) -> int:
+    """`send_events`, for a caller that has a connection."""
+    settings = kafka.settings
     topic, shards, sent = settings.input_topic(name), settings.network(name).shards, 0
     used: dict[int, int] = {}  # a partition of each shard that has had rows
-    async with Kafka(settings) as kafka:
-        try:
-            if not await kafka.describe(topic):
-                await kafka.create_topics(name)
-            count = len(await kafka.input_partitions(name))
-            await kafka.learn_limit(topic)
-            async with kafka.producer() as producer:
-                for rows in (rows for frame in frames for rows in frame.iter_slices(_ROWS_AT_ONCE)):
-                    if partitioner and KEY in rows:
-                        parts = _by_partition(rows, partitions_of(rows[KEY], partitioner, count))
-                        used |= {partition % shards: partition for partition in parts}
-                    else:
-                        parts = dict.fromkeys(used.values() or [0], rows)
-                    sending = (_deliver(kafka, producer, topic, *each) for each in parts.items())
-                    await asyncio.wait_for(asyncio.gather(*sending), _DELIVERY_SECONDS)
-                    sent += len(rows)
-        except (KafkaError, TimeoutError) as error:
-            cause = plainly(error)
-            raise TidewalkError(f"Kafka failed after at least {sent:,} events: {cause}") from None
+    try:
+        if not await kafka.describe(topic):
+            await kafka.create_topics(name)
+        count = len(await kafka.input_partitions(name))
+        await kafka.learn_limit(topic)
+        async with kafka.producer() as producer:
+            async for rows in frames:
+                if partitioner and KEY in rows:
+                    parts = _by_partition(rows, partitions_of(rows[KEY], partitioner, count))
+                    used |= {partition % shards: partition for partition in parts}
+                else:
+                    parts = dict.fromkeys(used.values() or [0], rows)
+                sending = (_deliver(kafka, producer, topic, *each) for each in parts.items())
+                await asyncio.wait_for(asyncio.gather(*sending), _DELIVERY_SECONDS)
+                sent += len(rows)
+    except (KafkaError, TimeoutError) as error:
+        cause = plainly(error)
+        raise TidewalkError(f"Kafka failed after at least {sent:,} events: {cause}") from None
     return sent
 
 

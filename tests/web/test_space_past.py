@@ -78,3 +78,11 @@ def test_only_the_latest_accepted_pings_are_kept_and_in_few_blocks():
     assert 3900 < len(kept.ids) <= 5000
     assert (set(kept.ids), kept.times[-1], recent.lacks_earlier) == ({"a", "b"}, 3999, True)
     assert kept.times[0] + 1 < recent.whole_from(3999, 2, 60) < kept.times[0] + 512
+
+
+def test_of_a_backlog_or_of_one_large_push_only_the_end_is_kept():
+    recent, pushed = RecentPings(100), events(["a"] * 300, range(300), [0] * 300, [0] * 300)
+    recent.add(pushed, NO_ROWS, lag=100)
+    assert (recent.blocks(), recent.lacks_earlier) == ([], True)
+    recent.add(pushed, NO_ROWS, lag=99)
+    assert Pings.joined(recent.blocks()).times.tolist() == list(range(200, 300))

@@ -21,7 +21,7 @@ from tidewalk.storage.kafka.reader import MAX_MESSAGES, Batch, InputReader, Posi
 from tidewalk.storage.kafka.records import Records
 
 _PIECE_BYTES = 8 * 2**20
-_MOST_ROWS_IN_FLIGHT = 4 * MAX_MESSAGES  # beside the next step's, more would raise the peak memory
+_MOST_ROWS_IN_FLIGHT = 3 * MAX_MESSAGES  # beside the next step's, more would raise the peak memory
 _BUSY_POLL_SECONDS = 0.05
 _IDLE_POLL_SECONDS = 1.0
 

@@ -32,6 +32,7 @@ class Plan(NamedTuple):
     calls: list[tuple[Call, Events | None]]  # a push comes with the events that it is made of
     faults: list[Fault]
     event_count: int
+    lag: int = 0  # the messages that are still unread
 
 
 class Planner:
@@ -79,7 +80,7 @@ class Planner:
         seconds, watermark_at = engine.next_due()
         if caught_up and (seconds <= self._waited or watermark_at <= wall):
             calls.append((Push.of_nothing(wall, self._take_waited()), None))
-        return Plan(calls, faults, len(events.kind))
+        return Plan(calls, faults, len(events.kind), batch.lag)
 
     def _calls(
         self, batch: Batch, events: Events, faults: list[Fault], engine: ProximityNetwork

@@ -113,7 +113,7 @@ class SpaceProcessor(Processor):
             outputs += event_messages(results, self.shard)
             if events:
                 plan.faults.extend(events.faults(*results.rejected.values()))
-                self.recent_pings.add(events, results.rejected["row"])
+                self.recent_pings.add(events, results.rejected["row"], plan.lag)
             self._note_change()
         return outputs
 

@@ -39,18 +39,27 @@ class Pings(NamedTuple):
 
 
 class RecentPings:
-    """Holds on to the steps' own arrays, so that a ping costs no work. None of it is stored."""
+    """Holds on to the steps' own arrays, so that no ping is copied. None of it is stored."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._count = limit, 0
         self._blocks: deque[Pings] = deque()
         self.lacks_earlier = False  # whether the space has had pings before these
 
-    def add(self, events: Events, rejected: NDArray[np.int64]) -> None:
-        """Keep the pings of one push, but for the rows that the engine has rejected."""
+    def add(self, events: Events, rejected: NDArray[np.int64], lag: int = 0) -> None:
+        """Keep the pings of one push, but for the rows that the engine has rejected.
+
+        `lag` counts the messages that are still to come.
+        """
+        if lag >= self._limit:  # they would soon be dropped, and to hold them slows a backlog
+            self._blocks.clear()
+            self._count, self.lacks_earlier = 0, True
+            return
         pings = Pings(events.text, events.time, events.first, events.second, events.attributes)
         if len(rejected):
             pings = pings.take(np.delete(np.arange(len(pings.times)), rejected))
+        if len(pings.times) > self._limit:
+            pings, self.lacks_earlier = pings.take(np.arange(-self._limit, 0)), True
         if not (count := len(pings.times)):
             return
         self._count += count

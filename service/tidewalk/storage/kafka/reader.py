@@ -20,7 +20,7 @@ from tidewalk.storage.kafka.internals.records import InColumns
 from tidewalk.storage.kafka.record_batches import FetchedBatches
 from tidewalk.storage.kafka.records import NO_RECORDS, Records
 
-MAX_MESSAGES = 50_000
+MAX_MESSAGES = 100_000
 _LEAST_SHARE = 256
 _PATIENCE_SECONDS = 20
 _IDLE_METADATA_SECONDS = 1.0

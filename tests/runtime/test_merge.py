@@ -75,11 +75,11 @@ def test_a_partition_that_may_have_more_holds_the_others(obstacle):
 
 @pytest.mark.parametrize("array_size", [1, 500])
 def test_held_messages_stay_bounded_and_a_successor_reads_them_again(array_size):
-    space, count, size = BareSpace(2), 30_000 // array_size, 2000 // array_size
+    space, count, size = BareSpace(2), 60_000 // array_size, 2000 // array_size
     for message in range(count):
         space.send(0, pings("a", range(message * array_size, (message + 1) * array_size)))
     space.silent = {1}
-    for _ in range(20):
+    for _ in range(40):
         space.step(1, lambda: size)
     assert space.processor.paused_partitions == {0}
     most = max(MAX_MESSAGES // 2 // array_size, RESERVED_MESSAGES + 1)
@@ -154,11 +154,11 @@ def test_one_wrong_clock_holds_a_long_backlog_back_only_for_a_while(monkeypatch,
 def test_pings_behind_a_very_long_run_of_fast_clocks_are_told_with_a_max_delay_that_keeps_them():
     def losses(**options):
         space = BareSpace(2, **options)
-        for second in range(0, 9000, 10):
+        for second in range(0, 18_000, 10):
             for device in range(101):
                 fast = device > 50
-                space.send(int(fast), *pings(device, [second + 9000 * fast]))
-            if second > 6000:
+                space.send(int(fast), *pings(device, [second + 18_000 * fast]))
+            if second > 12_000:
                 space.send(1, *pings("newcomer", [second]))
         while space.unconsumed:
             space.step(1, lambda: 1000)

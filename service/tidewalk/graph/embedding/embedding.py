@@ -4,7 +4,6 @@ import math
 import time
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Protocol
 from weakref import WeakValueDictionary
 
@@ -231,9 +230,9 @@ class Embedding:
     ) -> Ints:
         """Train, and return the slots that this moved together with those that had moved before."""
         start, tokens, all_moved = time.perf_counter(), 0, [moved]
-        self._seen[moved], batches = True, self._batches(corpus, graph, plan)
+        self._seen[moved] = True
         try:
-            for batch in _one_ahead(batches) if self.options.threads > 1 else batches:
+            for batch in self._batches(corpus, graph, plan):
                 affected = np.empty(batch.rows.size, np.int32)
                 count, size = _find_affected(batch, self.options.window, self._seen, affected)
                 if count or size:
@@ -294,16 +293,6 @@ class Embedding:
         mass = np.cumsum(corpus.index.postings.spans["size"][slots] ** NOISE_POWER)
         ends = (mass * (size / mass[-1]) + self._generator.random()).astype(np.int64)
         self.model = self.model._replace(noise=np.repeat(slots, np.diff(ends, prepend=0)))
-
-
-def _one_ahead(batches: Iterator[TrainingBatch]) -> Iterator[TrainingBatch]:
-    """Draw each batch while the one before is trained, so that no thread waits for it."""
-    with ThreadPoolExecutor(1) as pool:
-        batch = next(batches, None)
-        while batch:
-            coming = pool.submit(next, batches, None)
-            yield batch
-            batch = coming.result()
 
 
 def _new_name() -> str:

@@ -61,7 +61,8 @@ def propagate(
     anchors = _sample(old)
     before = vectors[anchors, :dimensions]
     degree = np.maximum(degrees(graph), 1).astype(np.float32)
-    with _blas().limit(limits=options.threads):
+    # On a small graph, BLAS's threads cost more than they save, and then spin against training's.
+    with _blas().limit(limits=options.threads if len(slots) > _SAMPLE else 1):
         _smooth(graph, slots, degree, model, dimensions)
         # Skip-gram's scores are mostly negative, and less so for a popular context. One dimension
         # is given to that, or training would have to bend all the others to say it.

@@ -103,6 +103,7 @@ def test_the_demo_plays_edges_with_their_kinds(recording, save, clock, text, fla
         (PINGS, ["--radius", "5", "--speed", "0"], "not a positive number"),
         ("source,target\n1,2\n", ["--speed", "2"], "has no times, which --speed"),
         ("source,target\n", [], "there are no edges"),
+        (None, ["--map-tiles", "http://127.0.0.1/tiles"], "map_tiles: should have {z}"),
         (None, ["--radius", "5"], "--radius is for files"),
     ],
 )

@@ -20,13 +20,10 @@ if TYPE_CHECKING:
 
 @click.command()
 @shared.optional_files_argument
-@click.option(
-    "--http-port",
-    type=click.IntRange(0, 65535),
-    metavar="PORT",
-    default=0,
-    help="By default any free port.",
-)
+@click.option("--http-port", metavar="PORT", default=0, help="By default any free port.")
+@click.option("--map-tiles", metavar="URL", help="A base map's tiles, with {z}, {x} and {y}.")
+@click.option("--map-attribution", metavar="TEXT", help="The credit to show on that map.")
+@click.option("--map-max-zoom", type=int, metavar="Z", help="The highest {z} that it has.")
 @shared.speed_option
 @click.option("--radius", type=float, metavar="METRES", help="For pings: the contact distance.")
 @space_flags
@@ -34,7 +31,7 @@ if TYPE_CHECKING:
 @shared.ping_options
 @engine_flags
 @shared.with_reader
-def demo(files: tuple[Location, ...], reader: "Reader", http_port: int, **flags: Any) -> None:
+def demo(files: tuple[Location, ...], reader: "Reader", **flags: Any) -> None:
     """Run the whole service on throwaway servers, with simulated networks or your own FILES.
 
     With --radius the files are pings, and take the options of `contacts`. Otherwise they are edges,
@@ -50,14 +47,16 @@ def demo(files: tuple[Location, ...], reader: "Reader", http_port: int, **flags:
     from tidewalk.settings import Settings
 
     context = click.get_current_context()
+    served = {name: flags.pop(name) for name in flags.keys() & Settings.model_fields}
+    chosen = shared.engine_options(Settings, (), **served).model_dump(exclude_unset=True)
     if not files:
-        _refuse_flags({each.name for each in context.command.params} - {"http_port"}, "files")
+        _refuse_flags({each.name for each in context.command.params} - served.keys(), "files")
     recording = _read(files, reader, **flags) if files else None
 
     async def show() -> None:
         with servers.in_memory_broker() as broker, servers.throwaway_redis() as redis:
             networks = recording.settings if recording else NETWORKS
-            given = networks | {"kafka": broker, "redis": redis, "http_port": http_port}
+            given = chosen | networks | {"kafka": broker, "redis": redis}
             kafka = servers.InMemoryKafka(Settings.model_validate(given))
             say(f"kafka: {broker}")
             async with served_worker(kafka) as (worker, url):

@@ -23,5 +23,7 @@ export function trouble({ name, phase, reason, skippable }) {
     const text = `${sentence(reason)} This worker does not run it, and hears of it only through Redis. ${GO_ON}`;
     return { title: `${name} cannot be seen from here`, text };
   }
-  if (phase === "unowned") return { title: `No worker runs ${name} now`, text: sentence(reason) };
+  if (phase === "unowned") {
+    return { title: `No worker runs ${name} now`, text: sentence(reason ?? "it is moving to another worker") };
+  }
 }

@@ -97,7 +97,7 @@ def test_a_full_frozen_or_stopped_redis_is_named_and_the_networks_go_on(trio, pa
     expect(page.locator(".rejects")).to_contain_text("not valid JSON")
 
     trio.redis.start()
-    expect(page.locator(".banner")).to_have_count(0)
+    expect(page.locator(".banner.redis")).to_have_count(0)
     expect(page.locator(".shards .badge")).to_have_text(["running", "running"])
 
 

@@ -77,8 +77,8 @@ class NativeTrainer:
         if threads <= 1:
             self._train_share(model, batch, 0, 1, new_rng(generator))
             return
-        # Each thread draws negatives from its own part of the table, so that fewer rows pass between
-        # the cores' caches. The walks are shuffled, so each still expects the same negatives.
+        # Each thread draws negatives from its own part of the table, so that fewer rows pass
+        # between the cores' caches. Walks are shuffled, so each still expects the same negatives.
         work = [
             (model._replace(noise=noise), batch, thread, threads, new_rng(generator))
             for thread, noise in enumerate(np.array_split(model.noise, threads))

@@ -42,7 +42,7 @@ def demo(files: tuple[Location, ...], reader: "Reader", **flags: Any) -> None:
     import logging
 
     from tidewalk.cli.running import run_until_signalled, served_worker, start_logging
-    from tidewalk.demo import feed, playing, servers
+    from tidewalk.demo import compiling, feed, playing, servers
     from tidewalk.demo.simulation import NETWORKS
     from tidewalk.settings import Settings
 
@@ -51,6 +51,7 @@ def demo(files: tuple[Location, ...], reader: "Reader", **flags: Any) -> None:
     chosen = shared.engine_options(Settings, (), **served).model_dump(exclude_unset=True)
     if not files:
         _refuse_flags({each.name for each in context.command.params} - served.keys(), "files")
+        context.with_resource(compiling.compiling_the_fleet())
     recording = _read(files, reader, **flags) if files else None
 
     async def show() -> None:

@@ -1,17 +1,23 @@
 """How pictures are shared and paced, on a clock that the test moves."""
 
 import asyncio
+import itertools
 import json
 from types import SimpleNamespace
 
 import pytest
 
+from tests.runtime.rig import until
+from tests.web.test_space_past import NO_ROWS, events
 from tidewalk import ProximityNetwork
 from tidewalk.agents.space.processor import SpaceProcessor
 from tidewalk.core.clock import SYSTEM_CLOCK
+from tidewalk.errors import LimitError
 from tidewalk.settings import Settings
-from tidewalk.web import combining, pictures, space_picture
+from tidewalk.web import combining, pictures, space_counts, space_picture
 from tidewalk.web.questions import Subject
+
+SETTINGS = Settings(spaces={"fleet": {"radius": 50, "max_gap": 300}})
 
 
 @pytest.fixture
@@ -32,8 +38,7 @@ def viewer(clock, space):
     async def ask(question):
         return question(Costly())
 
-    settings = Settings(spaces={"fleet": {"radius": 50, "max_gap": 300}})
-    processor = SpaceProcessor("fleet", settings, SYSTEM_CLOCK)
+    processor = SpaceProcessor("fleet", SETTINGS, SYSTEM_CLOCK)
     network = SimpleNamespace(ask=ask, processor=processor, status=SimpleNamespace(engine={}))
     subject = Subject(SimpleNamespace(networks={"fleet": network}), "fleet")
     return lambda **asked: json.loads(
@@ -102,3 +107,86 @@ def test_the_charts_of_shards_begin_where_every_shard_still_has_its_pings():
     assert objects(long, shard(6, False, 2, until=8)) == {0: 1, 4: 1, 8: 2, 12: 2, 16: 1}
     assert objects(long, shard(10, True, 2, until=16)) == {12: 2, 16: 2}
     assert objects(long, shard(None, True, 0)) == {}
+
+
+def shard_with(pings, kept_from=0):
+    """A subject that has had these `(id, time, x)`, and has kept those from that row on."""
+    processor = SpaceProcessor("fleet", SETTINGS, SYSTEM_CLOCK)
+    ids, times, x = zip(*pings, strict=True)
+    processor.engine.push(ids, times, x=x, y=[0] * len(x))
+    recent, rest = processor.recent_pings, slice(kept_from, None)
+    recent.lacks_earlier = bool(kept_from)
+    recent.add(events(ids[rest], times[rest], x[rest], [0] * len(x[rest])), NO_ROWS)
+
+    async def ask(question):
+        return question(processor.engine)
+
+    network = SimpleNamespace(ask=ask, processor=processor, status=SimpleNamespace(engine={}))
+    return Subject(SimpleNamespace(networks={"fleet": network}), "fleet")
+
+
+def pair_of(city, end):
+    return [(f"{city}{x}", time, x) for time in range(0, end + 1, 10) for x in (0, 10)]
+
+
+async def whole_picture(shards, **asked):
+    asked = space_picture.DrawingSpace(**asked)
+    answers = [json.loads(await space_picture.picture(each, asked)) for each in shards]
+    return combining.space_picture(answers, None)["picture"]
+
+
+async def test_the_past_goes_beyond_the_clock_of_a_shard_that_lags():
+    shards = [shard_with(pair_of("oslo", 1000)), shard_with(pair_of("riga", 900), kept_from=20)]
+    picture = await whole_picture(shards, time=950)
+    assert (picture["time"], picture["node_count"], picture["contact_count"]) == (950, 4, 2)
+
+
+async def test_a_shard_that_is_idle_since_a_takeover_leaves_the_others_their_past():
+    shards = [shard_with(pair_of("oslo", 1000)), shard_with(pair_of("riga", 100), kept_from=22)]
+    assert (await whole_picture(shards))["since"] == 400
+    assert (await whole_picture(shards, time=500))["nodes"] == ["oslo0", "oslo10"]
+    with pytest.raises(LimitError, match="no longer kept"):
+        await whole_picture(shards, time=200)
+
+
+async def test_the_objects_of_a_shard_that_all_have_left_keep_their_totals():
+    shards = [shard_with(pair_of("oslo", 100)), shard_with(pair_of("riga", 100))]
+    shards[1].network.processor.engine.advance(100, flush=True)
+    leaders = (await whole_picture(shards))["leaders"]
+    assert [each["node"] for each in leaders["degree"]] == ["oslo0", "oslo10"]
+    assert [each["node"] for each in leaders["contact_seconds"][:2]] == ["riga0", "riga10"]
+
+
+async def test_no_picture_outlasts_a_reset(clock):
+    subject = shard_with(pair_of("oslo", 100))
+    assert (await whole_picture([subject]))["nodes"] == ["oslo0", "oslo10"]
+    subject.worker.networks.update(shard_with(pair_of("riga", 100)).worker.networks)
+    assert (await whole_picture([subject]))["nodes"] == ["riga0", "riga10"]
+
+
+async def test_viewers_who_leave_do_not_start_a_picture_again(clock):
+    subject, drawn, begun = shard_with(pair_of("oslo", 100)), asyncio.Event(), []
+
+    async def draw(_):
+        begun.append(None)
+        await drawn.wait()
+        return {}
+
+    def look():
+        return asyncio.create_task(pictures.shared_picture(subject, "now", 1, draw, lambda *_: 1))
+
+    for _ in range(3):
+        leaving = look()
+        await until(lambda: begun)
+        leaving.cancel()
+    drawn.set()
+    await look()
+    assert len(begun) == 1
+
+
+async def test_the_charts_of_a_costly_space_have_its_latest_instants(monkeypatch):
+    spent = itertools.count(step=0.75)
+    monkeypatch.setattr(space_counts, "time", SimpleNamespace(thread_time=lambda: next(spent)))
+    answer = await space_counts.counts(shard_with(pair_of("oslo", 1000)), space_counts.Counting())
+    instants = json.loads(answer)["picture"]["instants"]
+    assert {each["time"]: each["contact_count"] for each in instants} == {960: 1, 976: 1, 992: 1}

@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from tidewalk.errors import LimitError
+from tidewalk.space.queries import PRESENT_MEASURES
 from tidewalk.web.centrality import no_such_node
 from tidewalk.web.pictures import LEADERS
 from tidewalk.web.space_past import FORGOTTEN
@@ -107,6 +108,11 @@ def space_picture(answers: list[Answer], asked: Any) -> Answer:
     parts = [each["picture"] for each in answers]
     pictures = _of_one_instant(parts)
     whole = _common(pictures, _COUNTS) | instant(pictures) | _kept(parts)
+    # An object that has left keeps its totals.
+    for total in whole["leaders"].keys() - PRESENT_MEASURES:
+        whole["leaders"][total] = highest(
+            _rows([each["leaders"] for each in parts], total), LEADERS
+        )
     whole |= {name: _rows(pictures, name) for name in ("nodes", "x", "y", "component_size")}
     moments = {each["moment"] for each in pictures}
     whole["moment"] = moments.pop() if len(moments) == 1 else "now"

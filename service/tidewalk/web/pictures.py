@@ -1,7 +1,8 @@
 """Shares each picture among all who look at a network, to save CPU time."""
 
+import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from pydantic import Field
@@ -51,17 +52,33 @@ async def shared_picture(
 ) -> bytes:
     """Return this view's picture as JSON, with the `seconds` until there is a new one."""
     view = view if share == 1 else f"part of {view}"
-    async with subject.drawing[view]:
-        body, until = subject.pictures.get(view, (b"", 0.0))
-        if time.monotonic() >= until:
-            body, until = subject.pictures[view] = await _made(subject, share, draw, pause)
-    return _timed(body, until)
+
+    async def latest() -> bytes:
+        pictures = subject.pictures
+        if view not in pictures or time.monotonic() >= pictures[view][1]:
+            pictures[view] = await _made(subject, share, draw, pause)
+        return _timed(*pictures[view])
+
+    return await _in_turn(subject.drawing[view], latest)
 
 
 async def own_picture(subject: Subject, share: float, draw: Draw, pause: Pause) -> bytes:
-    """The same for a picture that only one viewer wants. Such are made one at a time."""
-    async with subject.drawing["own"]:
-        return _timed(*await _made(subject, share, draw, pause))
+    """The same for a picture that only one viewer wants. They share one pace."""
+
+    async def next_one() -> bytes:
+        await asyncio.sleep(subject.rests_until - time.monotonic())
+        body, subject.rests_until = await _made(subject, share, draw, pause)
+        return _timed(body, subject.rests_until)
+
+    return await _in_turn(subject.drawing["own"], next_one)
+
+
+async def _in_turn(lock: asyncio.Lock, work: Callable[[], Coroutine[Any, Any, bytes]]) -> bytes:
+    """A thread cannot be cancelled, so work that has begun keeps its turn if the viewer leaves."""
+    await lock.acquire()
+    working = asyncio.create_task(work())
+    working.add_done_callback(lambda _: lock.release())
+    return await asyncio.shield(working)
 
 
 async def _made(subject: Subject, share: float, draw: Draw, pause: Pause) -> tuple[bytes, float]:

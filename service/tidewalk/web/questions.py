@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar, get_type_hints
+from weakref import WeakKeyDictionary
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,6 +15,7 @@ from typing_extensions import TypedDict
 from tidewalk.core.shards import Shard
 from tidewalk.events.inputs import MAX_ID_LENGTH
 from tidewalk.runtime.network import Network, NotRunning
+from tidewalk.runtime.processor import Processor
 from tidewalk.runtime.worker import Worker
 
 Answer = TypeVar("Answer")
@@ -77,7 +79,13 @@ class Subject:
         self.worker, self.name, self.shard = worker, name, Shard.named(name)
         self.measuring = measuring or asyncio.Lock()  # which a network's shards share
         self.drawing = defaultdict[str, asyncio.Lock](asyncio.Lock)  # by view
-        self.pictures: dict[str, tuple[bytes, float]] = {}  # by view: the JSON, and its expiry
+        self.rests_until = 0.0  # before the next picture for a single viewer
+        self._pictures = WeakKeyDictionary[Processor, dict[str, tuple[bytes, float]]]()
+
+    @property
+    def pictures(self) -> dict[str, tuple[bytes, float]]:
+        """The JSON and the expiry of each view's picture. A reset or a recovery drops them."""
+        return self._pictures.setdefault(self.network.processor, {})
 
     @property
     def network(self) -> Network:

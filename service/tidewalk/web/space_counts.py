@@ -1,6 +1,8 @@
 """Counts a space's objects, contacts, triangles and components at earlier instants."""
 
 import math
+import time
+from contextlib import suppress
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +16,7 @@ from tidewalk.web.space_questions import AtInstant
 
 _MOST_INSTANTS = 80
 _MOST_OBJECTS = 200_000  # of all instants together
+_MOST_SECONDS = 2.0  # of CPU time, after which the older instants are left out
 _LEAST_PAUSE = 1.0
 _SHARE = 0.01  # of one core; between two answers the page adds the counts of its pictures
 
@@ -45,10 +48,12 @@ def _count(kept: Kept, settled: bool, share: float) -> Picture:
     past = Past(kept, kept.since, kept.until, settled)
     wanted = min(max(_MOST_OBJECTS * share / max(past.object_count, 1), 4), _MOST_INSTANTS)
     step = 2.0 ** math.ceil(math.log2((kept.until - kept.since) / wanted))
-    instants = []
-    for time in step * np.arange(math.ceil(kept.since / step), math.floor(kept.until / step) + 1):
-        try:
-            instants.append({"time": float(time)} | counts_of(past.at(float(time)).snapshot(0)))
-        except LimitError:
-            break  # a crowd, which would take long at each further instant too
+    instants: list[Picture] = []
+    deadline = time.thread_time() + _MOST_SECONDS
+    for at in step * np.arange(math.floor(kept.until / step), math.ceil(kept.since / step) - 1, -1):
+        with suppress(LimitError):  # too crowded to work out
+            instants.insert(0, {"time": float(at)} | counts_of(past.at(float(at)).snapshot(0)))
+        if time.thread_time() > deadline:
+            kept = kept._replace(since=float(at), lacks_earlier=True)
+            break
     return kept.extent | {"step": step, "max_gap": kept.options.max_gap, "instants": instants}

@@ -37,6 +37,9 @@ class Kept(NamedTuple):
         space, recent = processor.engine, processor.recent_pings
         now, options = space.instant(), space.options
         since = recent.whole_from(now or 0, nodes_in(subject.network.status), options.max_gap)
+        if now is not None:
+            # By then all its objects have left, so a shard that is idle needs no pings.
+            since = min(since, now + options.max_gap)
         until = space.instant(settled=True) if settled else now
         return cls(
             recent.blocks(),

@@ -92,8 +92,10 @@ def _latest(space: ProximityNetwork, asked: AtInstant, limit: int) -> tuple[Snap
 
 def _earlier(kept: Kept, time: float, settled: bool, limit: int) -> tuple[Snapshot, Picture]:
     """The oldest pings may have gone since the page chose that time; then it gets the earliest."""
-    if kept.lacks_earlier and (time := max(time, kept.since)) > kept.until:
-        raise LimitError(FORGOTTEN)
+    if kept.lacks_earlier and time < kept.since:
+        if kept.since > kept.until:
+            raise LimitError(FORGOTTEN)
+        time = kept.since
     space = Past(kept, time, time, settled).at(time)
     snapshot = space.snapshot(limit)
     return snapshot, _about(space, snapshot, "earlier") | {

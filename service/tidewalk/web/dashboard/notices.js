@@ -27,7 +27,7 @@ function absence({ settled, moment, crowded, time } = {}) {
   return { title: "Nothing is settled yet", text };
 }
 
-function emptiness({ name, kind, follows, input_topic, events, rejected, engine }, picture) {
+function emptiness({ name, kind, follows, input_topic, events, rejected, reject_reasons, engine }, picture) {
   if (follows && !engine.edges) {
     const text = `Its edges are the contacts of ${follows}, which has had none yet.`;
     return { title: "Waiting for contacts", text };
@@ -43,9 +43,8 @@ function emptiness({ name, kind, follows, input_topic, events, rejected, engine 
     kind === "graph"
       ? ["edges", '{"source": "a", "target": "b"}']
       : ["pings", '{"id": "bus-7", "time": 1700000000, "lat": 43.7, "lon": -79.4}'];
-  const refusals = rejected
-    ? `${counted(rejected, "event")} rejected so far; Operations says why. `
-    : "";
+  const refused = reject_reasons.reduce((sum, { count }) => sum + count, 0);
+  const refusals = refused ? `${counted(refused, "event")} rejected so far; Operations says why. ` : "";
   return {
     title: `No ${noun} ${events > rejected ? "at present" : "yet"}`,
     text: `${refusals}Send messages like this to \`${input_topic}\`, or replay a file.`,

@@ -17,7 +17,7 @@ import { Trend } from "./trend.js";
 import { html, useEffect, useState } from "./vendor/libraries.js";
 import { ZONES } from "./zones.js";
 
-const ENDED = "The stream has ended, and this is its last picture.";
+const ENDED = "Every object has left. This is how they were at the last ping.";
 
 export function SpaceView({ network, view, shard, node, settled, map }) {
   const asked = { shard, settled };

@@ -69,6 +69,28 @@ def test_a_frozen_owner_that_resumes_after_a_takeover_publishes_nothing_twice(si
     assert_nothing_lost_or_repeated(load)
 
 
+def test_a_frozen_owner_that_gets_its_network_back_has_its_successors_rejects(site):
+    name = site.graph()
+
+    def reject(count, expected):
+        site.send(name, ["bad"] * count)
+        key = f"tidewalk:{name}:rejects"
+        site.wait(lambda: f'"count":{expected},'.encode() in (site.redis.get(key) or b""))
+
+    site.create_topic(site.input_topic(name))
+    frozen = site.start()
+    reject(1, 1)
+    moments.freeze_when(frozen, lambda: True)
+    successor = site.start()
+    site.wait(lambda: successor.owns(site.status(name)))
+    reject(10, 11)
+    moments.thaw(frozen)
+    site.wait(lambda: "will recover" in frozen.log or "moves to" in frozen.log)
+    successor.stop()
+    site.wait(lambda: frozen.log.count(": running") > 1)
+    reject(100, 111)
+
+
 def test_a_first_build_killed_while_it_publishes_ends_with_every_vector(site, long_run):
     nodes = 200_000 if long_run else 20_000
     name = site.graph(dimensions=128, walks_per_node=1, walk_length=4)

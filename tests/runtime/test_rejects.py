@@ -8,6 +8,7 @@ import pytest
 from aiokafka import errors
 
 from tests.runtime.rig import Rig, edge, graph, space
+from tidewalk.events.decoded import Fault
 from tidewalk.runtime import rejects
 from tidewalk.runtime.status import Status
 from tidewalk.storage.kafka.client import plainly
@@ -19,6 +20,14 @@ def counts(status):
 
 def reject(reason, offset=0):
     return {"reason": reason, "topic": "input", "partition": 0, "offset": offset}
+
+
+def count(status, reasons, now, offset=0, dropped=0):
+    """Add a step in which a message is rejected for each reason."""
+    faults = [Fault(index, None, reason) for index, reason in enumerate(reasons)]
+    rejected = [reject(reason, offset) for reason in reasons]
+    gone = [reject("dropped", -1)] * bool(dropped)
+    rejects.add(status, rejects.tally(rejected, faults, gone, dropped, now))
 
 
 def rejected_by(settings, events):
@@ -57,12 +66,18 @@ def test_each_event_of_an_array_counts_under_its_own_reason():
     assert counts(status) == {"a weight must be positive and finite": 40, "source is missing": 1}
 
 
+def test_an_array_whose_reject_is_cut_short_is_counted_whole():
+    pings = [{"id": "a", "time": 1, "lat": 100 + number, "lon": 1} for number in range(20_000)]
+    status = rejected_by(space(), [pings])
+    assert counts(status) == {"lat should be less than or equal to 90": 20_000}
+
+
 def test_ever_new_reasons_hide_neither_a_frequent_one_nor_the_latest():
     status = Status(name="net", kind="graph")
-    rejects.count(status, [reject("frequent")] * 3000, 0, 0)
+    count(status, ["frequent"] * 3000, 0)
     words = ["".join(each) for each in itertools.product(string.ascii_lowercase, repeat=2)]
     for now, word in enumerate(words, 1):
-        rejects.count(status, [reject(word)], 0, now)
+        count(status, [word], now)
     found = counts(status)
     assert (found["frequent"], found["zz"], len(found)) == (3000, 1, 21)
     assert sum(found.values()) == 3000 + len(words)
@@ -70,8 +85,8 @@ def test_ever_new_reasons_hide_neither_a_frequent_one_nor_the_latest():
 
 def test_a_new_owner_adds_its_counts_to_the_former_ones_and_keeps_their_times():
     former, new = (Status(name="net", kind="graph") for _ in range(2))
-    rejects.count(former, [reject("too large: 1,001 bytes"), reject("dropped", -1)], 500, 10)
-    rejects.count(new, [reject("too large: 2,002 bytes", 1)], 0, 20)
+    count(former, ["too large: 1,001 bytes"], 10, dropped=500)
+    count(new, ["too large: 2,002 bytes"], 20, offset=1)
     rejects.inherit(new, b"damaged")
     rejects.inherit(new, rejects.to_keep(former).encode())
     assert counts(new) == {"dropped": 500, "too large: 2,002 bytes": 2}
@@ -79,7 +94,7 @@ def test_a_new_owner_adds_its_counts_to_the_former_ones_and_keeps_their_times():
         (10, 10),
         (10, 20),
     ]
-    assert [each["offset"] for each in new.latest_rejects] == [0, -1, 1]
+    assert [each["offset"] for each in new.latest_rejects] == [-1, 0, 1]
 
 
 @pytest.mark.parametrize(

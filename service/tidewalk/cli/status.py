@@ -57,7 +57,7 @@ def describe(status: "Status") -> list[str]:
     passed_over = ", ".join(f"{count:,} {cause}" for cause, count in status.passed_over.items())
     details = [
         ", ".join(f"{count:,.0f} {name.replace('_', ' ')}" for name, count in sizes),
-        f"{status.events:,} events, {status.rejected_in_all:,} rejected, "
+        f"{status.events:,} events since the takeover, {status.rejected_in_all:,} rejected in all, "
         f"{status.lag:,} messages behind",
         *_reject_lines(status),
         passed_over and f"passed over: {passed_over}",

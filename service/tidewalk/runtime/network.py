@@ -22,6 +22,7 @@ from tidewalk.runtime.status import Order, Status
 from tidewalk.runtime.step import Step
 from tidewalk.runtime.takeover import take_over
 from tidewalk.runtime.task import Task
+from tidewalk.storage.journal import Place
 from tidewalk.storage.kafka.client import plainly
 from tidewalk.storage.kafka.reader import SkippableHalt
 
@@ -56,7 +57,7 @@ class Network:
         self._orders: asyncio.Queue[Order] = asyncio.Queue()
         self._stopping, self._key_skips = False, Skips()
         self._pause, self._steps_at_failure = _RETRY_SECONDS, -1
-        self._last_offset = -1  # of the journal, when the last task ended
+        self._last_place = Place()  # of the journal, when the last task ended
         self._step_started: float | None = None
         self._worked_at = -math.inf
         self.has_all_rejects = False  # whether its status includes those of former owners
@@ -140,8 +141,10 @@ class Network:
                 task = await stack.enter_async_context(
                     take_over(self._context, self.shard, status, self._in_thread)
                 )
-            if task.is_first:
-                status.reject_reasons, status.latest_rejects, self.has_all_rejects = [], [], True
+            if task.is_first or task.journal.place.owner != self._last_place.owner:
+                # After another owner's steps, its counts are the ones to go on from.
+                status.reject_reasons, status.latest_rejects = [], []
+                self.has_all_rejects = task.is_first
             if key_check := task.processor.key_check:
                 key_check.skips = self._key_skips
             try:
@@ -154,7 +157,7 @@ class Network:
                 raise
             finally:
                 task.abandon_commit()
-                self._last_offset = task.journal.place.offset
+                self._last_place = task.journal.place
                 self._task = self._step_started = None
 
     async def _take_steps(self, task: Task) -> None:
@@ -209,7 +212,7 @@ class Network:
             return None
         if isinstance(halt.limit, WrongKeys):
             self._key_skips.add(halt.limit, self._clock.monotonic())
-        return halt, self._last_offset
+        return halt, self._last_place.offset
 
     async def _wait_failed(self, error: BaseException) -> None:
         if isinstance(error, KafkaError):

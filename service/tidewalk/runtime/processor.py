@@ -22,6 +22,7 @@ from tidewalk.runtime.formats import decoder_for, prefix_header, require_right_r
 from tidewalk.runtime.keying import KeyCheck
 from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.migrations import upgrade_service_state
+from tidewalk.runtime.rejects import Tally, tally
 from tidewalk.runtime.stored_settings import Configuration, StoredSettings
 from tidewalk.settings import Settings
 from tidewalk.storage.journal import Entry
@@ -50,13 +51,8 @@ class Transaction(NamedTuple):
 
     result: Result
     entry: bytes
-    rejected: list[Rejected]
-
-    @property
-    def outputs(self) -> list[Output]:
-        # Copied, since orjson leaves kilobytes to spare in each.
-        values = [bytes(memoryview(orjson.dumps(rejected))) for rejected in self.rejected]
-        return [*self.result.outputs, Messages("rejected", [None] * len(values), values)]
+    outputs: list[Output]  # the result's, and the rejects
+    rejects: Tally
 
 
 def pack_json(rows: list[Any] | NDArray[Any]) -> NDArray[np.uint8]:
@@ -237,8 +233,13 @@ class Processor(ABC):
             self._settings_journalled = True
         entry = pack(State(meta, result.entry.arrays))
         records = replace(batch.records, partition=self.shard.partition(batch.records.partition))
-        rejected = rejections(records, list(result.faults), self.max_rejected_bytes)
-        return Transaction(result, entry, [*result.dropped, *rejected])
+        rejected = list(rejections(records, list(result.faults), self.max_rejected_bytes))
+        # Copied, since orjson leaves kilobytes to spare in each.
+        values = [bytes(memoryview(orjson.dumps(each))) for each in (*result.dropped, *rejected)]
+        outputs = [*result.outputs, Messages("rejected", [None] * len(values), values)]
+        now = self.clock.wall()
+        counted = tally(rejected, result.faults, result.dropped, result.dropped_events, now)
+        return Transaction(result, entry, outputs, counted)
 
     def _bookmark(self) -> dict[str, Any]:
         """Return what `read_bookmark` needs beside the position, in every step and base."""

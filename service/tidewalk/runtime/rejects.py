@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
+from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from tidewalk.events.decoded import Fault
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.status import LATEST_REJECTS, RejectReason, Status
 
@@ -30,20 +32,32 @@ class _Kept(BaseModel):
     latest_rejects: list[Rejected]
 
 
-def count(status: Status, rejects: list[Rejected], dropped_events: int, now: float) -> None:
-    """Add a step's rejects to the status. Those without an offset hold the `dropped_events`."""
+class Tally(NamedTuple):
+    """A step's rejects, without their originals."""
+
+    messages: int
+    reasons: list[RejectReason]
+    latest: list[Rejected]
+
+
+def tally(
+    rejects: list[Rejected],
+    faults: Sequence[Fault],
+    dropped: Sequence[Rejected],
+    dropped_events: int,
+    now: float,
+) -> Tally:
+    """Count events by reason. `rejects` has one for each message with `faults`, in order."""
+    reject_of = dict(zip(sorted({fault.message for fault in faults}), rejects, strict=True))
+    found = [(each["reason"], 0 if at else dropped_events, each) for at, each in enumerate(dropped)]
+    found += [(each.reason, 1, reject_of[each.message]) for each in sorted(faults)]
     counts = Counter[str]()
     latest: dict[str, tuple[str, Rejected]] = {}
-    for reject in rejects:
-        items = reject.get("items", {})
-        sizes = {text: len(items[text]) for text in items} or {reject["reason"]: 1}
-        if reject["offset"] < 0:
-            sizes, dropped_events = {reject["reason"]: dropped_events}, 0
-        for text, size in sizes.items():
-            reason = _QUOTED.sub("", text)
-            counts[reason] += size
-            latest.pop(reason, None)
-            latest[reason] = text, reject
+    for text, events, reject in found:
+        reason = _QUOTED.sub("", text)
+        counts[reason] += events
+        latest.pop(reason, None)
+        latest[reason] = text, reject
     reasons = (
         RejectReason(
             reason=reason[:_MAX_LENGTH],
@@ -54,9 +68,15 @@ def count(status: Status, rejects: list[Rejected], dropped_events: int, now: flo
         )
         for reason, (text, reject) in latest.items()
     )
-    newest = map(_without_original, rejects[-LATEST_REJECTS:])
-    status.reject_reasons = merged([*status.reject_reasons, *reasons])
-    status.latest_rejects = [*status.latest_rejects, *newest][-LATEST_REJECTS:]
+    newest = [*dropped, *rejects][-LATEST_REJECTS:]
+    return Tally(len(rejects), list(_added_up(reasons)), list(map(_without_original, newest)))
+
+
+def add(status: Status, step: Tally) -> None:
+    status.rejected += step.messages
+    if step.latest:
+        status.reject_reasons = merged([*status.reject_reasons, *step.reasons])
+        status.latest_rejects = [*status.latest_rejects, *step.latest][-LATEST_REJECTS:]
 
 
 def merged(reasons: Iterable[RejectReason]) -> list[RejectReason]:

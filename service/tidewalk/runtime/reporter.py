@@ -89,9 +89,12 @@ class Reporter:
             self._pruned = True
 
     def _kept_rejects(self) -> dict[str, str]:
-        """A count that lacks the former owners' must not replace theirs."""
-        whole = (each for each in self._networks.values() if each.has_all_rejects)
-        return {each.name: rejects.to_keep(each.status) for each in whole}
+        """A count must not replace a fuller one, of a former owner or of a successor."""
+        return {
+            name: rejects.to_keep(own)
+            for name, network in self._networks.items()
+            if network.has_all_rejects and (own := network.status).phase != "recovering"
+        }
 
     async def _inherit_rejects(self, call: Callable[..., Awaitable[Any]]) -> None:
         if new := [each for each in self._networks.values() if not each.has_all_rejects]:

@@ -38,7 +38,7 @@ class RejectReason(TypedDict):
     """The rejects that have one reason, whatever the values that it quotes."""
 
     reason: str
-    count: Annotated[int, Field(description="Of events. A message that is unreadable is one.")]
+    count: Annotated[int, Field(description="Of events. An unreadable or skipped message is one.")]
     first_at: float
     last_at: float
     latest: Rejected

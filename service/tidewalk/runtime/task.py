@@ -180,9 +180,7 @@ class Task:
         status.steps += 1
         status.stepped_at = self.processor.clock.wall()
         status.events += result.events
-        status.rejected += len(transaction.rejected) - len(result.dropped)
-        if transaction.rejected:
-            rejects.count(status, transaction.rejected, result.dropped_events, status.stepped_at)
+        rejects.add(status, transaction.rejects)
 
     def _count(self, outputs: Iterable[Output]) -> None:
         published = self.status.published = dict(self.status.published)

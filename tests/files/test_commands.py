@@ -349,3 +349,7 @@ def test_the_command_modules_import_nothing_heavy():
     )
     code = f"import sys, {modules}; print({{'polars', 'numpy', 'pydantic'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_list_of_commands_cuts_no_summary_short(run):
+    assert "..." not in run("--help").partition("Commands:")[2]

@@ -101,7 +101,7 @@ def _all_of(conditions: tuple[str, ...]) -> str | None:
     return " AND ".join(f"({condition})" for condition in conditions)
 
 
-@click.command()
+@click.command(short_help="Find contacts and components in files of pings.")
 @shared.files_argument
 @click.option("--radius", required=True, type=float, metavar="METRES", help="The contact distance.")
 @space_flags

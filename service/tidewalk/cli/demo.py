@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from tidewalk.files.read.reader import Reader
 
 
-@click.command()
+@click.command(short_help="Try the whole service, on simulated data or your files.")
 @shared.optional_files_argument
-@click.option("--http-port", metavar="PORT", default=0, help="By default any free port.")
+@click.option("--http-port", metavar="PORT", default=0, help="The dashboard's port; by default any.")
 @click.option("--map-tiles", metavar="URL", help="A base map's tiles, with {z}, {x} and {y}.")
 @click.option("--map-attribution", metavar="TEXT", help="The credit to show on that map.")
-@click.option("--map-max-zoom", type=int, metavar="Z", help="The highest {z} that it has.")
+@click.option("--map-max-zoom", type=int, metavar="Z", help="The highest zoom of its tiles.")
 @shared.speed_option
 @click.option("--radius", type=float, metavar="METRES", help="For pings: the contact distance.")
 @space_flags

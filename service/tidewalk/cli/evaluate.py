@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tidewalk.graph.evaluation import Evaluation, Split
 
 
-@click.command()
+@click.command(short_help="Measure how often likely links come true.")
 @shared.files_argument
 @click.option(
     "--split",

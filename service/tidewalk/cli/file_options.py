@@ -121,7 +121,7 @@ speed_option = click.option(
     "--speed",
     type=positive,
     metavar="N",
-    help="Play by the times in the files, N of their seconds a second.",
+    help="Play by the times in the files, at N times real time.",
 )
 report_option = click.option(
     "--report",

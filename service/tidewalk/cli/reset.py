@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     help="Start with the messages written to Kafka from this time on, whatever times their "
     "events have: ISO 8601 or epoch.  [default: the oldest message]",
 )
-@click.option("--from-now", is_flag=True, help="Pass over the input that the topic holds now.")
+@click.option("--from-now", is_flag=True, help="Skip the input that the topic holds now.")
 @click.option(
     "--time-format",
     type=click.Choice(["day-first", "month-first"]),

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("network")
 @click.option(
-    "--shard", type=int, metavar="NUMBER", help="Only this one, of those that are halted."
+    "--shard", type=int, metavar="NUMBER", help="Only this shard, of those that are halted."
 )
 @with_settings
 def skip(settings: "Settings", network: str, shard: int | None) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tidewalk.files.read.reader import Reader
 
 
-@click.command()
+@click.command(short_help="Find encounters and components in contact lists.")
 @shared.files_argument
 @shared.slot_option
 @shared.summary_options

@@ -35,7 +35,8 @@ def tail(
     """Print a network's topic, one JSON value a line.
 
     SUFFIX is embeddings, centrality, contacts, components, triangles, encounters, pairs or
-    rejected. A deleted node prints as {"node": ..., "deleted": true}.
+    rejected, or edges or pings for the input. A deleted node prints as
+    {"node": ..., "deleted": true}.
     """
     import asyncio
     from contextlib import aclosing, suppress

@@ -19,7 +19,7 @@ SHOWN = 20
 _LAST_DATE = 2.5e11  # a later end stands for "still open"
 
 
-@click.command()
+@click.command(short_help="List who could have been reached from a node.")
 @shared.files_argument
 @click.option("--from", "--node", "node", required=True, metavar="ID", help="Where it starts.")
 @click.option(

@@ -96,7 +96,10 @@ if __name__ == "__main__":
         case ["follow", _, *_]:
             follow(*sys.argv[2:])
         case ["suggest", _, _, _, *_]:
-            for node, score in suggest(*sys.argv[2:]):
-                print(f"{score:.3f} {node}")
+            try:
+                for node, score in suggest(*sys.argv[2:]):
+                    print(f"{score:.3f} {node}")
+            except KeyError as error:
+                sys.exit(error.args[0])
         case _:
             sys.exit(__doc__)

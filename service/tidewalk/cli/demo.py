@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Try the whole service, on simulated data or your files.")
 @shared.optional_files_argument
-@click.option("--http-port", metavar="PORT", default=0, help="The dashboard's port; by default any.")
+@click.option("--http-port", metavar="PORT", default=0, help="By default any free port.")
 @click.option("--map-tiles", metavar="URL", help="A base map's tiles, with {z}, {x} and {y}.")
 @click.option("--map-attribution", metavar="TEXT", help="The credit to show on that map.")
 @click.option("--map-max-zoom", type=int, metavar="Z", help="The highest zoom of its tiles.")

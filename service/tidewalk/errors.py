@@ -13,6 +13,17 @@ class LimitError(TidewalkError):
     """Input past a stated limit."""
 
 
+class MissingExtra(TidewalkError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, user: str, extra: str) -> None:
+        super().__init__(user, extra)
+
+    def __str__(self) -> str:
+        user, extra = self.args
+        return f"{user} needs the extra `{extra}`; in tidewalk's folder: pip install '.[{extra}]'"
+
+
 class Halt(TidewalkError):
     """A network of the service must stop until an operator acts, as trying again would not help."""
 

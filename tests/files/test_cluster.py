@@ -285,10 +285,10 @@ def test_a_scheduler_that_does_not_answer_is_named(outcome, monkeypatch):
 def test_a_missing_extra_is_named(outcome, run, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     said = outcome(save_as("daily", fleet(5)), "--workers", 2, fails=True)["said"]
-    assert "pip install 'tidewalk[dask]'" in said
+    assert "pip install '.[dask]'" in said
     monkeypatch.setitem(sys.modules, "s3fs", None)
     monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, "s3", raising=False)
-    assert "pip install 'tidewalk[s3]'" in run("sweep", "s3://tides/a", "--out", "out", fails=True)
+    assert "pip install '.[s3]'" in run("sweep", "s3://tides/a", "--out", "out", fails=True)
 
 
 def test_a_task_that_outlives_the_command_leaves_no_file(s3, bucket):

@@ -128,4 +128,7 @@ def test_serve_names_the_missing_extra_before_it_starts(tmp_path, monkeypatch):
         address = f"127.0.0.1:{no_server.getsockname()[1]}"
         flags = ["--config", settings, "--kafka", address, "--redis", f"redis://{address}"]
         said = CliRunner().invoke(main, ["serve", *flags]).output
-    assert said == "Error: GTFS Realtime input needs the extra `gtfs`: tidewalk[gtfs]\n"
+    assert said == (
+        "Error: GTFS Realtime input needs the extra `gtfs`; "
+        "in tidewalk's folder: pip install '.[gtfs]'\n"
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from tidewalk.errors import InputError, TidewalkError
+from tidewalk.errors import InputError, MissingExtra
 from tidewalk.input_rules.feeds import FEED_FIELDS
 
 
@@ -22,9 +22,7 @@ class FeedToJson:
             from google.protobuf.message import DecodeError
             from google.transit import gtfs_realtime_pb2 as bindings
         except ImportError as error:
-            raise TidewalkError(
-                "GTFS Realtime input needs the extra `gtfs`: tidewalk[gtfs]"
-            ) from error
+            raise MissingExtra("GTFS Realtime input", "gtfs") from error
         self._parse, self._damage = bindings.FeedMessage.FromString, DecodeError
         self._readers = [
             (name, _reader(bindings.FeedEntity(), path))

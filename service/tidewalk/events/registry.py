@@ -11,7 +11,7 @@ from uuid import UUID
 import orjson
 
 from tidewalk.core.tls import STRICTNESS
-from tidewalk.errors import InputError, TidewalkError
+from tidewalk.errors import InputError, MissingExtra
 
 SCHEMA_ID_HEADER = "__value_schema_id"  # holds what would otherwise come before the value
 # Each format's module in confluent-kafka.
@@ -113,7 +113,7 @@ def _module_for(format: str) -> Any:
     try:
         return import_module(f"confluent_kafka.schema_registry.{REGISTRY_FORMATS[format]}")
     except ImportError as error:
-        raise TidewalkError(f"the format {format} needs its extra: tidewalk[{format}]") from error
+        raise MissingExtra(f"the format {format}", format) from error
 
 
 def _spelled(value: Any) -> Any:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tidewalk.errors import InputError, TidewalkError
+from tidewalk.errors import InputError, MissingExtra, TidewalkError
 
 if TYPE_CHECKING:
     from upath import UPath
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 Location: TypeAlias = "Path | UPath"
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(://|::.*://)")  # one letter is a drive
-_EXTRAS = {"s3": "tidewalk[s3]", "s3a": "tidewalk[s3]"}
 
 
 def is_url(text: str) -> bool:
@@ -35,9 +34,9 @@ def locate(text: str) -> Location:
     try:
         fsspec.get_filesystem_class(protocol)
     except ImportError as error:
-        extra = _EXTRAS.get(protocol)
-        remedy = f"this needs an extra: pip install '{extra}'" if extra else str(error)
-        raise InputError(f"{text}: {remedy}") from error
+        if protocol in ("s3", "s3a"):
+            raise MissingExtra(text, "s3") from error
+        raise InputError(f"{text}: {error}") from error
     with reaching(text):
         url = UPath(text)
     return Path(url.path) if url.protocol in ("file", "local") else url

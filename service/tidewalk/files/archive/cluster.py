@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from tidewalk.core.allocator import keep_freed_memory
 from tidewalk.core.fingerprint import fingerprint
-from tidewalk.errors import InputError, TidewalkError
+from tidewalk.errors import InputError, MissingExtra, TidewalkError
 from tidewalk.files.archive.scratch import UnseenError
 from tidewalk.files.progress import progress
 
@@ -162,9 +162,7 @@ def connect(count: int | None, scheduler: str | None) -> Iterator[Workers]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError(
-            "--workers and --scheduler need an extra: pip install 'tidewalk[dask]'"
-        ) from error
+        raise MissingExtra("a run with --workers or --scheduler", "dask") from error
     with ExitStack() as stack:
         # Dask logs tracebacks of what it retries, and of what is raised here in one line.
         logging.disable(logging.ERROR)

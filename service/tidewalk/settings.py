@@ -340,12 +340,6 @@ class Settings(BaseModel):
         """Return the networks whose input is this network's output."""
         return [graph for graph, options in self.graphs.items() if options.follows == name]
 
-    def reads_own_format(self, name: str) -> bool:
-        """Whether a network's input is JSON events as tidewalk defines them."""
-        network = self.network(name)
-        follows = isinstance(network, GraphSettings) and network.follows
-        return network.format == "json" and not network.fields and not follows
-
     def input_topic(self, name: str) -> str:
         network = self.network(name)
         if isinstance(network, GraphSettings) and network.follows:

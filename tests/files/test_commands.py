@@ -283,6 +283,16 @@ def test_replay_follows_a_graphs_default_op_and_sends_the_times_that_it_uses(run
     assert sent == [{"op": "increment", "source": 1, "target": 2, "time": 1700000000}]
 
 
+@pytest.mark.parametrize(
+    "setting", ['follows = "json"', 'format = "debezium"', 'fields = { source = "from" }']
+)
+def test_replay_names_the_setting_under_which_its_rows_would_be_rejected(run, save, sent, setting):
+    save(f"[spaces.json]\nradius = 5\nmax_gap = 30\n[graphs.pay]\n{setting}\n", "tidewalk.toml")
+    said = run("replay", save("source,target\n1,2\n"), "--to", "pay", fails=True)
+    assert f"pay sets `{setting.split()[0]}`" in said
+    assert not sent
+
+
 def test_replay_tells_of_devices_that_can_meet_nobody(run, sent):
     said = run("replay", CASES / "rollover.csv", "--to", "fleet")
     assert "warning: 4 pings of device 3 are dated 19.6 years from all the others'" in said

@@ -8,14 +8,14 @@ import click
 
 from tidewalk.cli.options import with_settings
 from tidewalk.core.text import printable
-from tidewalk.files.words import lasting
+from tidewalk.files.words import counted, lasting
 
 if TYPE_CHECKING:
     from tidewalk.runtime.roster import WorkerStatus
     from tidewalk.runtime.status import Status
     from tidewalk.settings import Settings
 
-_SIZES = ("nodes", "edges", "objects", "open_contacts")
+_SIZES = {"nodes": "node", "edges": "edge", "objects": "object", "open_contacts": "open contact"}
 _WITHOUT_REDIS = (
     "Workers report through Redis, so there is no status. Running networks go on without it, and "
     "each worker's dashboard shows its own"
@@ -50,15 +50,16 @@ def status(settings: "Settings", as_json: bool) -> None:
 
 def describe(status: "Status") -> list[str]:
     if not status.owner:
-        heading = f"{status.name} ({status.kind}): no worker runs it; {status.reason}"
+        reason = (status.shards[0] if status.shards else status).reason
+        heading = f"{status.name} ({status.kind}): no worker runs it; {reason}"
         return [heading, *(f"  {line}" for line in _reject_lines(status))]
-    sizes = [(name, status.engine[name]) for name in _SIZES if name in status.engine]
+    sizes = [(status.engine[name], noun) for name, noun in _SIZES.items() if name in status.engine]
     saved = status.checkpoint_at
     passed_over = ", ".join(f"{count:,} {cause}" for cause, count in status.passed_over.items())
     details = [
-        ", ".join(f"{count:,.0f} {name.replace('_', ' ')}" for name, count in sizes),
-        f"{status.events:,} events since the takeover, {status.rejected_in_all:,} rejected in all, "
-        f"{status.lag:,} messages behind",
+        ", ".join(counted(round(count), noun) for count, noun in sizes),
+        f"{counted(status.events, 'event')} since the takeover, "
+        f"{status.rejected_in_all:,} rejected in all, {counted(status.lag, 'message')} behind",
         *_reject_lines(status),
         passed_over and f"passed over: {passed_over}",
         f"checkpoint {_ago(saved)}" if saved else "no checkpoint yet",
@@ -75,7 +76,7 @@ def describe(status: "Status") -> list[str]:
 
 def _shard_lines(status: "Status") -> list[str]:
     return [
-        f"shard {each.shard}: {each.phase} on {each.owner}, {each.events:,} events, "
+        f"shard {each.shard}: {each.phase} on {each.owner}, {counted(each.events, 'event')}, "
         f"{each.lag:,} behind" + (f": {each.reason}" if each.reason else "")
         if each.owner
         else f"shard {each.shard}: no worker runs it; {each.reason}"

@@ -23,8 +23,15 @@ _DELIVERY_SECONDS = 60
 
 
 def require_own_format(settings: Settings, name: str) -> None:
-    if not settings.reads_own_format(name):
-        raise InputError(f"{name} reads messages of another form, so no file can be sent to it")
+    """Refuse a network whose input is not JSON events as tidewalk defines them."""
+    chosen = settings.network(name).model_dump(
+        include={"follows", "format", "fields"}, exclude_defaults=True
+    )
+    if setting := next(iter(chosen), None):
+        raise InputError(
+            f"{name} sets `{setting}`, so it would not read a file's rows as they are sent; "
+            "send them to a network without that setting"
+        )
 
 
 def partitions_of(keys: pl.Series, partitioner: str, count: int) -> pl.Series:

@@ -114,7 +114,7 @@ def edges():
             site, site.workers, {name: rig.churn(graph, count)}, {name: count}
         )
     refreshes = status["engine"]["refreshes"] - refreshes
-    ours = {f"tidewalk, with {refreshes:.0f} refreshes in {wall:.0f} s": (count, wall, cpu)}
+    ours = {f"tidewalk, in {wall:.0f} s (refreshes: {refreshes:.0f})": (count, wall, cpu)}
     return record("service-edges", rate_rows(ours | {STREAMS: keyed_pings()[STREAMS]}))
 
 

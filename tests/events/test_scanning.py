@@ -10,11 +10,13 @@ import pytest
 
 from tests.events.rows import events_of
 from tidewalk.core.byte_strings import ByteStrings
+from tidewalk.core.id_lists import IdLists
 from tidewalk.events import decode, kinds, tokens
 from tidewalk.events.dates import usual_dates
 from tidewalk.events.decode import Decoder
 from tidewalk.events.encode import json_lines, table_messages
 from tidewalk.events.inputs import SPACE_EVENTS, TIMED_GRAPH_EVENTS
+from tidewalk.events.json_rows import JsonColumn, json_rows
 from tidewalk.events.outputs import ContactEvent
 from tidewalk.events.scanning import Scanner
 from tidewalk.space.tables import COLUMNS, DETAILED, Table
@@ -159,3 +161,22 @@ def test_a_tables_messages_are_what_polars_writes_of_it(name, key, letters):
             assert json.loads(found_key) == [row[part] for part in key]
         else:
             assert found_key.decode() == str(row[key[0]])
+
+
+@pytest.mark.parametrize("letters", ['a,]["\\\n\x01é😀 ', 'a,["\\', "ab", None])
+@pytest.mark.parametrize("count", [1, 200])
+def test_lists_of_ids_are_written_as_pythons_lists_are(letters, count):
+    random = Random(count)
+    ids = [
+        "".join(random.choices(letters, k=random.randrange(60))) if letters else index - 5
+        for index in range(count)
+    ]
+    codes = [random.randrange(count) for _ in range(500)]
+    spans = [sorted(random.sample(range(501), 2)) for _ in range(count)] + [[499, 500]]
+    starts, stops = np.array(spans).T.copy()
+    lists = IdLists(np.array(ids, object if letters else int), np.array(codes), starts, stops)
+    expected = [[ids[code] for code in codes[start:stop]] for start, stop in spans]
+    assert lists.as_lists().tolist() == expected
+    for rows in (slice(None), slice(1, 8)):
+        written = json_rows([(b"", JsonColumn.of(lists[rows]))], b"", len(lists[rows]))
+        assert list(map(json.loads, written)) == expected[rows]

@@ -57,7 +57,7 @@ def describe(status: "Status") -> list[str]:
     saved = status.checkpoint_at
     passed_over = ", ".join(f"{count:,} {cause}" for cause, count in status.passed_over.items())
     details = [
-        ", ".join(counted(round(count), noun) for count, noun in sizes),
+        ", ".join(counted(round(count or 0), noun) for count, noun in sizes),
         f"{counted(status.events, 'event')} since the takeover, "
         f"{status.rejected_in_all:,} rejected in all, {counted(status.lag, 'message')} behind",
         *_reject_lines(status),

@@ -50,7 +50,7 @@ class LongTable(NamedTuple):
 
     def parts(self) -> Iterator[Messages]:
         for piece in pieces(self.rows, _ROWS_AT_ONCE):
-            arrays = (array[piece] for array in self.table.values())
+            arrays = (array[piece] for array in self.table.held.values())
             part = Table(self.table.name, *arrays, columns=self.table.columns)
             yield table_messages(self.suffix, part, self.key)
 
@@ -87,8 +87,8 @@ def table_messages(suffix: str, table: Table, key: Sequence[str]) -> Messages:
         return Messages(suffix, [], [])
     texts = {
         column.name: JsonColumn.of(values, column.optional and column.kind == "integer")
-        for column, values in zip(table.columns, table.values(), strict=True)
-        if not (values.dtype == float and np.isnan(values).all())
+        for column, values in zip(table.columns, table.held.values(), strict=True)
+        if not (column.kind != "ids" and values.dtype == float and np.isnan(values).all())
     }
     groups, closing = nested(table.columns), b"}"
     flat = [each for each in table.columns if each.attribute or "." not in each.name]

@@ -8,6 +8,7 @@ import orjson
 from numpy.typing import NDArray
 
 from tidewalk.core.byte_strings import Bytes, ByteStrings, Indices, as_array, copy_bytes
+from tidewalk.core.id_lists import IdLists
 from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import inlined_kernel, kernel
 from tidewalk.core.words import equal_to, first_marked, word_at
@@ -24,8 +25,10 @@ class JsonColumn(NamedTuple):
     last: int  # a byte that comes only at the end of each value, or after it; 0 if there is none
 
     @classmethod
-    def of(cls, values: NDArray[Any], zero_is_blank: bool = False) -> "JsonColumn":
+    def of(cls, values: NDArray[Any] | IdLists, zero_is_blank: bool = False) -> "JsonColumn":
         """NaN and None are blank. `zero_is_blank` is for integers."""
+        if isinstance(values, IdLists):
+            return cls._of_lists(values)
         numbers = values.dtype != object
         listed = np.ascontiguousarray(values) if numbers else values.tolist()
         text = memoryview(orjson.dumps(listed, option=orjson.OPT_SERIALIZE_NUMPY))[1:-1]
@@ -33,6 +36,17 @@ class JsonColumn(NamedTuple):
         if not numbers and np.count_nonzero(as_array(text) == last) != count:
             last = 0
         return cls(text, _ZERO if zero_is_blank else _N, last)
+
+    @classmethod
+    def _of_lists(cls, lists: IdLists) -> "JsonColumn":
+        """Each id is spelled once, however many lists have it."""
+        spelled = cls.of(lists.names)
+        items = json_rows([(b"", spelled)], b",", len(lists.names))
+        spans = lists.codes, lists.starts, lists.stops
+        text = np.empty(_listed_size(items.sizes, *spans) + _SLACK, np.uint8)
+        end = _list(items.data, items.starts, items.sizes, *spans, text)
+        last = 0 if (as_array(spelled.text) == _CLOSING).any() else _CLOSING
+        return cls(text.data[: end - 1], _N, last)
 
 
 def json_rows(parts: Sequence[tuple[bytes, JsonColumn]], ending: bytes, count: int) -> ByteStrings:
@@ -66,6 +80,36 @@ def _join(
                 at = _append(target, at, source, start, end)
             cursors[column] = end + 1
         bounds[row] = at = _append(target, at, source, starts[-2], starts[-1])
+
+
+@kernel
+def _listed_size(sizes: Indices, codes: Indices, starts: Indices, stops: Indices) -> int:
+    size = 2 * len(starts)
+    for row in range(len(starts)):
+        for place in range(starts[row], stops[row]):
+            size += sizes[np.uint64(codes[np.uint64(place)])]
+    return size
+
+
+@kernel
+def _list(
+    items: Bytes,
+    item_starts: Indices,
+    sizes: Indices,
+    codes: Indices,
+    starts: Indices,
+    stops: Indices,
+    target: Bytes,
+) -> int:
+    """Write a JSON array and a comma for each row. Each of the `items` ends in a comma."""
+    at = widen(0)
+    for row in range(len(starts)):
+        target[at], at = _OPENING, at + 1
+        for place in range(starts[row], stops[row]):
+            code = np.uint64(codes[np.uint64(place)])
+            at = _append(target, at, items, item_starts[code], item_starts[code] + sizes[code])
+        target[at - 1], target[at], at = _CLOSING, _COMMA, at + 1
+    return at
 
 
 @inlined_kernel

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tidewalk.core.byte_strings import ByteStrings, Strings
+from tidewalk.core.id_lists import IdLists
 from tidewalk.events.debezium import DebeziumToJson
 from tidewalk.events.decode import Decoder
 from tidewalk.events.decoded import Decoded
@@ -54,6 +55,7 @@ def require_right_registry(values: Strings, decoded: Decoded) -> None:
 def warm_up_messages(keyed: bool = False) -> None:
     """Compile the kernels that read and write messages, or load them from the cache."""
     texts = json_rows([(b'{"watermark":', JsonColumn.of(np.zeros(1)))], b"}", 1)
+    JsonColumn.of(IdLists(np.array(["id"], object), *np.array([[0], [0], [1]])))
     (batch,) = outgoing_batches(texts, texts, 0, BATCH_BYTES)
     fetched = FetchedBatches(("", 0), bytes(batch.sealed(False, (-1, -1, 0))), 0, (), True)
     values = ByteStrings.joined([fetched.take(1).values, ByteStrings.of([b'{"watermark":"0"}'])])

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidewalk.core.id_lists import IdLists
+
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
@@ -173,11 +175,14 @@ def nested(columns: Columns) -> dict[str, list[Column]]:
 class Table(Mapping[str, NDArray[Any]]):
     """Column name to numpy array. As for any mapping `len` counts columns; `rows` counts rows."""
 
-    def __init__(self, name: str, *arrays: NDArray[Any], columns: Columns | None = None) -> None:
+    def __init__(
+        self, name: str, *arrays: NDArray[Any] | IdLists, columns: Columns | None = None
+    ) -> None:
         self.name = name
         self.columns = columns or COLUMNS[name]
         names = map(_NAME, self.columns)
-        self._arrays: dict[str, NDArray[Any]] = dict(zip(names, arrays, strict=True))
+        # As they are held. Lists of ids become Python's lists only when their column is asked for.
+        self.held: dict[str, Any] = dict(zip(names, arrays, strict=True))
         self.rows = len(arrays[0])
 
     @classmethod
@@ -190,13 +195,16 @@ class Table(Mapping[str, NDArray[Any]]):
         return cls(name, *arrays, columns=columns)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        return self._arrays[column]
+        if isinstance(self.held[column], IdLists):
+            self.held[column] = self.held[column].as_lists()
+        values: NDArray[Any] = self.held[column]
+        return values
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
+        return iter(self.held)
 
     def __len__(self) -> int:
-        return len(self._arrays)
+        return len(self.held)
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {self.rows:,} rows of {', '.join(self)}>"
@@ -213,7 +221,7 @@ class Table(Mapping[str, NDArray[Any]]):
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd
 
-        frame = pd.DataFrame(self._arrays)
+        frame = pd.DataFrame(dict(self))
         for column in self.columns:
             if column.optional and column.kind == "integer":
                 frame[column.name] = frame[column.name].astype("Int64").replace(0, pd.NA)

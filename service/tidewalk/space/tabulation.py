@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tidewalk.core.id_lists import IdLists
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
@@ -86,12 +87,12 @@ def place_of(contacts: Array, geographic: bool) -> tuple[Array, ...]:
 
 
 def _places_of_starts(contacts: Array, geographic: bool) -> tuple[Array, ...]:
-    lat, lon, x, y = place_of(contacts, geographic)
-    ends = contacts["end"] < np.inf
-    if not geographic:
-        return lat, lon, np.where(ends, np.nan, x), np.where(ends, np.nan, y)
-    lat[ends] = lon[ends] = np.nan
-    return lat, lon, x, y
+    starts, places = np.flatnonzero(contacts["end"] == np.inf), np.full((4, len(contacts)), np.nan)
+    x, y, z = (contacts[axis][starts] for axis in "xyz")
+    columns = place_columns(x, y, z, geographic)
+    for used in (0, 1) if geographic else (2, 3):
+        places[used][starts] = columns[used]
+    return tuple(places)
 
 
 def op_column(intervals: Array) -> Array:
@@ -119,16 +120,16 @@ def _component_events(moves: Array, ids: ObjectIds) -> Table:
     flow_of_run[order] = np.cumsum(begins) - 1
     lengths = np.diff(firsts, append=len(moves))
     ranks, in_order = ids.ranks(moves["node"])
-    nodes = in_order.take(np.sort(np.repeat(flow_of_run << 32, lengths) | ranks) & 0xFFFFFFFF)
+    codes = np.sort(np.repeat(flow_of_run << 32, lengths) | ranks) & 0xFFFFFFFF
+    if len(codes) < len(in_order):  # a few moves are not to cost a pass over all objects
+        in_order, codes = in_order.take(codes), np.arange(len(codes))
 
     # A large flow takes several events.
     sizes, most = np.bincount(flow_of_run, lengths).astype(np.int64), _most_members(ids)
     counts = -(-sizes // most)
     earlier = np.cumsum(sizes) - sizes - most * (np.cumsum(counts) - counts)
     cuts = np.repeat(earlier, counts) + most * np.arange(counts.sum())
-    names = ids.names(nodes).tolist()
-    spans = map(slice, cuts.tolist(), [*cuts[1:].tolist(), len(names)])
-    members = np.fromiter(map(names.__getitem__, spans), object, len(cuts))
+    members = IdLists(ids.names(in_order), codes, cuts, np.append(cuts[1:], len(codes)))
 
     flows = runs.take(np.repeat(np.flatnonzero(begins), counts))
     op = np.concatenate([flows["origin_size"] == 0, 2 + flows["formed"]])

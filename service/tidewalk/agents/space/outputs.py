@@ -34,7 +34,7 @@ def _of_shard(table: Table, shard: Shard) -> Table:
         return table
     columns = [
         shard.unique(values) if name in ("component", "other") else values
-        for name, values in table.items()
+        for name, values in table.held.items()
     ]
     if table.name == "component_events":
         return Table(table.name, *columns, columns=table.columns)

@@ -33,9 +33,24 @@ def rate_row(what, count, wall, cpu, ours=None):
     return row | {"tidewalk's ratio (wall, CPU)": ratios or ""}
 
 
+def median_round(measure, ratio):
+    """The one of three rounds whose ratio is in the middle, since that moves by a tenth or more."""
+    rounds = sorted((measure() for _ in range(3)), key=ratio)
+    print("the rounds' ratios:", *(f"{ratio(each):.2f}" for each in rounds))
+    return rounds[1]
+
+
 @functools.cache
 def keyed_pings():
-    """(wall, CPU) seconds for each side to take the same PINGS, on six keyed partitions."""
+    def ratio(timings):
+        (_, _, ours), (_, _, streams), *_ = timings.values()
+        return streams / ours
+
+    return median_round(keyed_round, ratio)
+
+
+def keyed_round():
+    """(count, wall, CPU) for each side to take the same pings, on six keyed partitions."""
     with rig.default_site(*SERVERS) as site:
         name, messages = site.space(), rig.car_pings((WARM_UP + PINGS) // rig.CARS)
         site.create_topic(topic := site.input_topic(name), 6)
@@ -228,7 +243,8 @@ def partitions():
     record("service-partitions", rows)
 
 
-def two_workers():
+def worker_rates():
+    """(workers, pings a second in all, the slower one's a CPU second) for one and for two."""
     seconds, rates = 150, []
     count = seconds * rig.CARS
     for workers in (1, 2):
@@ -243,6 +259,11 @@ def two_workers():
             loads = {name: rig.car_pings(seconds) for name in names}
             wall, used, _ = rig.drain(site, started, loads, dict.fromkeys(names, count))
             rates.append((workers, workers * count / wall, count / max(used)))
+    return rates
+
+
+def two_workers():
+    rates = median_round(worker_rates, lambda rates: rates[1][2] / rates[0][2])
     rows = [
         {
             "workers": workers,

@@ -10,7 +10,7 @@ import pytest
 
 from tests.events.rows import events_of
 from tidewalk.core.byte_strings import ByteStrings
-from tidewalk.core.id_lists import IdLists
+from tidewalk.core.coded import Coded, IdLists
 from tidewalk.events import decode, kinds, tokens
 from tidewalk.events.dates import usual_dates
 from tidewalk.events.decode import Decoder
@@ -165,7 +165,7 @@ def test_a_tables_messages_are_what_polars_writes_of_it(name, key, letters):
 
 @pytest.mark.parametrize("letters", ['a,]["\\\n\x01é😀 ', 'a,["\\', "ab", None])
 @pytest.mark.parametrize("count", [1, 200])
-def test_lists_of_ids_are_written_as_pythons_lists_are(letters, count):
+def test_coded_ids_and_lists_of_them_are_written_as_pythons_own_are(letters, count):
     random = Random(count)
     ids = [
         "".join(random.choices(letters, k=random.randrange(60))) if letters else index - 5
@@ -174,9 +174,12 @@ def test_lists_of_ids_are_written_as_pythons_lists_are(letters, count):
     codes = [random.randrange(count) for _ in range(500)]
     spans = [sorted(random.sample(range(501), 2)) for _ in range(count)] + [[499, 500]]
     starts, stops = np.array(spans).T.copy()
-    lists = IdLists(np.array(ids, object if letters else int), np.array(codes), starts, stops)
-    expected = [[ids[code] for code in codes[start:stop]] for start, stop in spans]
-    assert lists.as_lists().tolist() == expected
-    for rows in (slice(None), slice(1, 8)):
-        written = json_rows([(b"", JsonColumn.of(lists[rows]))], b"", len(lists[rows]))
-        assert list(map(json.loads, written)) == expected[rows]
+    names, flat = np.array(ids, object if letters else int), [ids[code] for code in codes]
+    for column, expected in [
+        (Coded(names, np.array(codes)), flat),
+        (IdLists(names, np.array(codes), starts, stops), [flat[slice(*span)] for span in spans]),
+    ]:
+        assert column.as_array().tolist() == expected
+        for rows in (slice(None), slice(1, 8)):
+            written = json_rows([(b"", JsonColumn.of(column[rows]))], b"", len(column[rows]))
+            assert list(map(json.loads, written)) == expected[rows]

@@ -143,6 +143,16 @@ def test_an_object_forgotten_between_two_calls_still_gets_its_last_centrality_ro
     ]
 
 
+def test_events_that_are_read_later_keep_the_ids_of_objects_forgotten_meanwhile():
+    space = ProximityNetwork(radius=10, max_gap=4, max_departed=0, history=0, events=True)
+    crowd = [f"early-{index}" for index in range(8)]
+    push(space, [(name, time, 0, 0) for time in (0, 1) for name in crowd])
+    events = space.advance(100, flush=True).contact_events
+    assert space.stats()["known_objects"] == 0
+    pairs = [(a, b) for a in crowd for b in crowd if a < b]
+    assert sorted(zip(events["a"], events["b"], strict=True)) == sorted(2 * pairs)
+
+
 def test_a_caller_who_wants_only_events_gets_the_same_ones_and_no_intervals():
     found = []
     for only_events in (False, True):

@@ -88,7 +88,7 @@ def table_messages(suffix: str, table: Table, key: Sequence[str]) -> Messages:
     texts = {
         column.name: JsonColumn.of(values, column.optional and column.kind == "integer")
         for column, values in zip(table.columns, table.held.values(), strict=True)
-        if not (column.kind != "ids" and values.dtype == float and np.isnan(values).all())
+        if not (isinstance(values, np.ndarray) and values.dtype == float and np.isnan(values).all())
     }
     groups, closing = nested(table.columns), b"}"
     flat = [each for each in table.columns if each.attribute or "." not in each.name]

@@ -1,14 +1,13 @@
 """Writes columns as one JSON text for each row. orjson spells the values, a column at a time."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
 from tidewalk.core.byte_strings import Bytes, ByteStrings, Indices, as_array, copy_bytes
-from tidewalk.core.id_lists import IdLists
+from tidewalk.core.coded import AnyColumn, Coded, IdLists
 from tidewalk.core.intrinsics import widen
 from tidewalk.core.jit import inlined_kernel, kernel
 from tidewalk.core.words import equal_to, first_marked, word_at
@@ -25,10 +24,10 @@ class JsonColumn(NamedTuple):
     last: int  # a byte that comes only at the end of each value, or after it; 0 if there is none
 
     @classmethod
-    def of(cls, values: NDArray[Any] | IdLists, zero_is_blank: bool = False) -> "JsonColumn":
+    def of(cls, values: AnyColumn, zero_is_blank: bool = False) -> "JsonColumn":
         """NaN and None are blank. `zero_is_blank` is for integers."""
-        if isinstance(values, IdLists):
-            return cls._of_lists(values)
+        if isinstance(values, Coded | IdLists):
+            return cls._of_coded(values)
         numbers = values.dtype != object
         listed = np.ascontiguousarray(values) if numbers else values.tolist()
         text = memoryview(orjson.dumps(listed, option=orjson.OPT_SERIALIZE_NUMPY))[1:-1]
@@ -38,11 +37,14 @@ class JsonColumn(NamedTuple):
         return cls(text, _ZERO if zero_is_blank else _N, last)
 
     @classmethod
-    def _of_lists(cls, lists: IdLists) -> "JsonColumn":
-        """Each id is spelled once, however many lists have it."""
-        spelled = cls.of(lists.names)
-        items = json_rows([(b"", spelled)], b",", len(lists.names))
-        spans = lists.codes, lists.starts, lists.stops
+    def _of_coded(cls, column: Coded | IdLists) -> "JsonColumn":
+        """Each name is spelled once, however many rows have it."""
+        spelled = cls.of(column.names)
+        items = json_rows([(b"", spelled)], b",", len(column.names))
+        if isinstance(column, Coded):
+            rows = ByteStrings.joined([items.take(column.codes)])
+            return spelled._replace(text=rows.data.data[:-1])
+        spans = column.codes, column.starts, column.stops
         text = np.empty(_listed_size(items.sizes, *spans) + _SLACK, np.uint8)
         end = _list(items.data, items.starts, items.sizes, *spans, text)
         last = 0 if (as_array(spelled.text) == _CLOSING).any() else _CLOSING

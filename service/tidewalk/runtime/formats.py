@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tidewalk.core.byte_strings import ByteStrings, Strings
-from tidewalk.core.id_lists import IdLists
+from tidewalk.core.coded import IdLists
 from tidewalk.events.debezium import DebeziumToJson
 from tidewalk.events.decode import Decoder
 from tidewalk.events.decoded import Decoded

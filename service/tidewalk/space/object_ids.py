@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tidewalk.core.coded import Coded
 from tidewalk.core.ids import Ids, as_integer
 from tidewalk.core.intrinsics import unsigned
 from tidewalk.core.jit import kernel
@@ -85,6 +86,13 @@ class ObjectIds(Ids):
     def named(self, slots: Array) -> Array:
         """`names`, for a field of records."""
         return self.named_in_place(slots.astype(np.int64))
+
+    def coded(self, slots: Array) -> Array | Coded:
+        """`names`, as codes where text ids repeat enough to make that quicker to write out."""
+        if self.numeric or len(slots) < 2 * self.slot_count:
+            return self.names(slots)
+        # A copy, since a slot may have another id by the time the column is read.
+        return Coded(self._names[: self.slot_count].copy(), slots.astype(np.int64))
 
     def named_in_place(self, slots: Array) -> Array:
         """`names`, which may overwrite these 64-bit slots."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidewalk.core.id_lists import IdLists
+from tidewalk.core.coded import AnyColumn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,13 +175,11 @@ def nested(columns: Columns) -> dict[str, list[Column]]:
 class Table(Mapping[str, NDArray[Any]]):
     """Column name to numpy array. As for any mapping `len` counts columns; `rows` counts rows."""
 
-    def __init__(
-        self, name: str, *arrays: NDArray[Any] | IdLists, columns: Columns | None = None
-    ) -> None:
+    def __init__(self, name: str, *arrays: AnyColumn, columns: Columns | None = None) -> None:
         self.name = name
         self.columns = columns or COLUMNS[name]
         names = map(_NAME, self.columns)
-        # As they are held. Lists of ids become Python's lists only when their column is asked for.
+        # As they are held. A coded column becomes an array only when it is asked for.
         self.held: dict[str, Any] = dict(zip(names, arrays, strict=True))
         self.rows = len(arrays[0])
 
@@ -195,8 +193,8 @@ class Table(Mapping[str, NDArray[Any]]):
         return cls(name, *arrays, columns=columns)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        if isinstance(self.held[column], IdLists):
-            self.held[column] = self.held[column].as_lists()
+        if not isinstance(self.held[column], np.ndarray):
+            self.held[column] = self.held[column].as_array()
         values: NDArray[Any] = self.held[column]
         return values
 

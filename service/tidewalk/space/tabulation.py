@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tidewalk.core.id_lists import IdLists
+from tidewalk.core.coded import AnyColumn, Coded, IdLists
 from tidewalk.space.compiled import Array
 from tidewalk.space.geodesy import place_columns
 from tidewalk.space.object_ids import ObjectIds
@@ -35,6 +35,7 @@ def tables_of(
     if not (records := {name: drained(parts) for name, parts in rows.items() if parts}):
         return {}
     names, tables, columns = ids.named, [], DETAILED if details else {}
+    arrays: list[AnyColumn]
     if (ended := records.get("ended_contacts")) is not None:
         arrays = [names(ended["a"]), names(ended["b"]), ended["start"], ended["end"]]
         tables.append(Table("places", *(places := place_of(ended, geographic))))
@@ -95,16 +96,16 @@ def _places_of_starts(contacts: Array, geographic: bool) -> tuple[Array, ...]:
     return tuple(places)
 
 
-def op_column(intervals: Array) -> Array:
-    return _START_OR_END.take((intervals["end"] < np.inf).view(np.uint8))
+def op_column(intervals: Array) -> Coded:
+    return Coded(_START_OR_END, (intervals["end"] < np.inf).astype(np.int64))
 
 
-def _starts_and_ends(intervals: Array, corners: str, ids: ObjectIds) -> list[Array]:
+def _starts_and_ends(intervals: Array, corners: str, ids: ObjectIds) -> list[AnyColumn]:
     """The columns op, the ids, time and start."""
     ends = intervals["end"] < np.inf
     return [
         op_column(intervals),
-        *(ids.names(intervals[corner]) for corner in corners),
+        *(ids.coded(intervals[corner]) for corner in corners),
         np.where(ends, intervals["end"], intervals["start"]),
         np.where(ends, intervals["start"], np.nan),
     ]
@@ -139,7 +140,8 @@ def _component_events(moves: Array, ids: ObjectIds) -> Table:
     rows = np.flatnonzero(component)
     rows = rows[order_by(time[rows], op[rows])]
     columns = (component[rows], time[rows], size[rows].astype(np.int64), other[rows])
-    return Table("component_events", _COMPONENT_OPS[op[rows]], *columns, members[rows % len(flows)])
+    ops = Coded(_COMPONENT_OPS, op[rows])
+    return Table("component_events", ops, *columns, members[rows % len(flows)])
 
 
 def _begin_flows(moves: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tidewalk.core.coded import AnyColumn
 from tidewalk.space.compiled import Array
 from tidewalk.space.object_ids import ObjectIds
 from tidewalk.space.options import SpaceOptions
@@ -60,7 +61,7 @@ class EncounterTables:
 
     def table(self, name: str, encounters: Array, geographic: bool) -> Table:
         of_a, of_b = (self._values_of(encounters[label]) for label in ("label_a", "label_b"))
-        arrays = [
+        arrays: list[AnyColumn] = [
             *([op_column(encounters)] if name == "encounter_events" else []),
             *timing_columns(encounters, self._ids),
             *place_of(encounters, geographic),

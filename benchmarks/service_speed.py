@@ -236,10 +236,15 @@ def contact_latency():
 
 
 def partitions():
-    rows = [
-        {"partitions": count} | percentiles(live_delays(count, past=0, seconds=30)[WHEN_KNOWN])
-        for count in (1, 6)
-    ]
+    """Rounds alternate, since one round's median can be nearly twice the next one's."""
+    delays = {1: [], 6: []}
+    for _, count in itertools.product(range(5), delays):
+        delays[count].append(live_delays(count, past=0, seconds=30)[WHEN_KNOWN])
+    rows = []
+    for count, rounds in delays.items():
+        medians = [1000 * np.median(each) for each in rounds]
+        spread = {"the rounds' medians": f"{min(medians):.0f} to {max(medians):.0f} ms"}
+        rows.append({"partitions": count} | percentiles(np.concatenate(rounds)) | spread)
     record("service-partitions", rows)
 
 

@@ -11,7 +11,7 @@ from harness import record, run
 from scripts import brokers
 from tests.faults.load import Load
 from tests.faults.test_cluster import IMPATIENT_CLIENT, has_passed, in_sync
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.client import Kafka
 
 

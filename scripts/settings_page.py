@@ -7,7 +7,8 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from tidewalk.graph.options import GraphOptions
-from tidewalk.settings import GraphSettings, Settings, SpaceSettings
+from tidewalk.settings.networks import GraphSettings, SpaceSettings
+from tidewalk.settings.worker import Settings
 from tidewalk.space.options import SpaceOptions
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"

@@ -1,7 +1,7 @@
 import pytest
 
 from tidewalk.errors import InputError
-from tidewalk.settings import load_settings
+from tidewalk.settings.loading import load_settings
 
 FLEET = "[spaces.fleet]\nradius = 50\nmax_gap = 300\n"
 

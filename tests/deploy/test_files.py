@@ -12,7 +12,8 @@ import yaml
 from tests.deploy.tools import CHART, ROOT, RULES, pod_of, program, rendered, run
 from tests.servers import unavailable
 from tidewalk.events.schemas import CHANNELS, json_schema
-from tidewalk.settings import Settings, load_settings
+from tidewalk.settings.loading import load_settings
+from tidewalk.settings.worker import Settings
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from tidewalk import EvolvingGraph
 from tidewalk.events import columns
 from tidewalk.events.inputs import GRAPH_EVENTS, TIMED_GRAPH_EVENTS
 from tidewalk.runtime.formats import decoder_for
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 FIELDS = {"source": "payer", "target": "payee", "weight": "amount"}
 AMOUNT = {

@@ -10,7 +10,7 @@ from tests.runtime.stand_ins import EPOCH, FakeClock, MemoryKafka
 from tidewalk.agents.space.agent import update_space
 from tidewalk.agents.space.processor import SpaceProcessor
 from tidewalk.core.state import unpack
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.reader import Batch, End, Position
 from tidewalk.storage.kafka.records import Records
 

@@ -11,7 +11,7 @@ from tidewalk.runtime.context import WorkerContext
 from tidewalk.runtime.crashes import Attempts
 from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.network import Network
-from tidewalk.settings import Settings, topic_name
+from tidewalk.settings.worker import Settings, topic_name
 
 NAME = "net"
 

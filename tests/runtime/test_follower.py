@@ -5,7 +5,7 @@ import pytest
 from tests.runtime.stand_ins import FakeClock
 from tests.site import SMALL_GRAPH
 from tidewalk.agents.graph.follower import FollowerProcessor
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.reader import Batch, Position
 from tidewalk.storage.kafka.records import Record, Records
 

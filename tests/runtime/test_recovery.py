@@ -7,7 +7,7 @@ from tests.runtime.stand_ins import EPOCH
 from tidewalk.agents.graph.processor import GraphProcessor
 from tidewalk.agents.space.processor import SpaceProcessor
 from tidewalk.core.state import State, pack, pack_in_place, unpack
-from tidewalk.settings import topic_name
+from tidewalk.settings.worker import topic_name
 from tidewalk.storage import journal
 
 JOURNAL = topic_name(NAME, "journal")

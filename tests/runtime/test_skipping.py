@@ -11,7 +11,7 @@ from tests.runtime.stand_ins import EPOCH
 from tidewalk.agents.space.events import Events
 from tidewalk.agents.space.merge import QUIET_SECONDS
 from tidewalk.events import encode
-from tidewalk.settings import topic_name
+from tidewalk.settings.worker import topic_name
 from tidewalk.space.tracks import segments
 
 INPUT = topic_name(NAME, "pings")

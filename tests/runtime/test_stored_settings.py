@@ -12,7 +12,8 @@ from tidewalk.core.state import State
 from tidewalk.errors import Halt
 from tidewalk.graph.options import GraphOptions
 from tidewalk.runtime.stored_settings import Configuration
-from tidewalk.settings import GraphSettings, Settings
+from tidewalk.settings.networks import GraphSettings
+from tidewalk.settings.worker import Settings
 
 SAMPLES = Path(__file__).parent.parent / "stored" / "format-1"
 DEFAULTS = {name: field.default for name, field in GraphOptions.model_fields.items()}

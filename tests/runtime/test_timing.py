@@ -6,7 +6,7 @@ from tests.runtime.rig import NAME, edge, graph, pair, space
 from tests.runtime.stand_ins import EPOCH, FakeClock
 from tidewalk.agents.graph.agent import update_graph
 from tidewalk.agents.graph.processor import BACKLOG_MESSAGES, BACKLOG_SECONDS, GraphProcessor
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.reader import Batch, Position
 from tidewalk.storage.kafka.records import Records
 

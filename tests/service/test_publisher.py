@@ -5,7 +5,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from tidewalk.events.encode import Messages
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.publisher import fencing_publisher
 

@@ -30,7 +30,7 @@ from tidewalk.events.inputs import GRAPH_EVENTS, SPACE_EVENTS
 from tidewalk.events.protobuf import dict_maker
 from tidewalk.events.registry import Registry
 from tidewalk.runtime.formats import decoder_for
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 START = 1_700_000_000
 PROTO = """

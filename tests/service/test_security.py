@@ -17,7 +17,7 @@ from tests.registry import running_registry
 from tests.site import Site
 from tidewalk.errors import TidewalkError
 from tidewalk.events.registry import Registry
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.client import connect
 

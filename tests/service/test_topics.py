@@ -9,7 +9,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import ConfigResource
 
 from tidewalk.errors import TidewalkError
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka import topics
 from tidewalk.storage.kafka.client import Kafka
 

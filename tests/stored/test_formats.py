@@ -14,7 +14,7 @@ from tidewalk import EvolvingGraph, ProximityNetwork
 from tidewalk.agents.app import processor_class
 from tidewalk.core.clock import SYSTEM_CLOCK
 from tidewalk.runtime.recovery import recover
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.journal import JournalReader, Place
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints

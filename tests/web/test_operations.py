@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy.tools import pod_of, rendered
 from tidewalk.runtime.status import Status
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.web import operations
 from tidewalk.web.metrics import METRICS
 

@@ -27,7 +27,7 @@ from tests.web.conftest import (
 from tests.web.looking import cards, drawn_pixels, go_back_to, point_at_start_of, press, search
 from tests.web.tile_server import tile_server
 from tidewalk.errors import InputError
-from tidewalk.settings import load_settings
+from tidewalk.settings.loading import load_settings
 
 CORNER_LAT, CORNER_LON = 55.776573, 11.25  # of the tile 5/17/10
 RED, GREEN, BLUE = range(3)

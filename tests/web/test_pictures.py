@@ -13,7 +13,7 @@ from tidewalk import ProximityNetwork
 from tidewalk.agents.space.processor import SpaceProcessor
 from tidewalk.core.clock import SYSTEM_CLOCK
 from tidewalk.errors import LimitError
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.web import combining, pictures, space_counts, space_picture
 from tidewalk.web.questions import Subject
 

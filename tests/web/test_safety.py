@@ -14,7 +14,7 @@ from tests.deploy.tools import ROOT, program
 from tests.service.test_security import make_certificates
 from tests.site import Site
 from tests.web.client import get
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 TOKEN = "a token: sixteen or more"
 GUARDED = ("/", "/dashboard/main.js", "/openapi.json", "/api/networks", "/metrics")

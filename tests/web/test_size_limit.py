@@ -8,7 +8,7 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from tidewalk import EvolvingGraph, ProximityNetwork
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.web import centrality
 from tidewalk.web.api import Api
 

@@ -19,7 +19,7 @@ from tidewalk.agents.space.agent import space_agent
 from tidewalk.agents.space.processor import SpaceProcessor
 from tidewalk.runtime.processor import Processor
 from tidewalk.runtime.step import Step
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 
 def processor_class(name: str, settings: Settings) -> type[Processor]:

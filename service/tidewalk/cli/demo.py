@@ -44,7 +44,7 @@ def demo(files: tuple[Location, ...], reader: "Reader", **flags: Any) -> None:
     from tidewalk.cli.running import run_until_signalled, served_worker, start_logging
     from tidewalk.demo import compiling, feed, playing, servers
     from tidewalk.demo.simulation import NETWORKS
-    from tidewalk.settings import Settings
+    from tidewalk.settings.worker import Settings
 
     context = click.get_current_context()
     served = {name: flags.pop(name) for name in flags.keys() & Settings.model_fields}

@@ -19,7 +19,7 @@ from tidewalk.files.read.pings import Pings, ping_schema
 from tidewalk.files.read.reader import Reader
 from tidewalk.files.read.rhythms import Rhythms
 from tidewalk.files.words import lasting
-from tidewalk.settings import GraphSettings, SpaceSettings
+from tidewalk.settings.networks import GraphSettings, SpaceSettings
 from tidewalk.space.options import SpaceOptions
 
 _PLAY_SECONDS = 120  # without --speed

@@ -7,7 +7,7 @@ import polars as pl
 from tidewalk.errors import InputError
 from tidewalk.files.read.schemas import ATTRIBUTE
 from tidewalk.files.words import counted
-from tidewalk.settings import NetworkSettings
+from tidewalk.settings.networks import NetworkSettings
 from tidewalk.storage.kafka.send import KEY, partitions_of
 
 

@@ -13,7 +13,7 @@ from tidewalk.errors import Halt, InputError
 from tidewalk.files.read.pings import Pings
 from tidewalk.files.words import counted
 from tidewalk.files.write.times import as_text
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.space.losses import named_devices
 from tidewalk.storage.kafka.client import Kafka
 

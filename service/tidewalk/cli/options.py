@@ -36,7 +36,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         from aiokafka.errors import KafkaError
         from redis import RedisError
 
-        from tidewalk.settings import load_settings
+        from tidewalk.settings.loading import load_settings
 
         flags = {name: arguments.pop(name, None) for name in _FLAGS}
         try:

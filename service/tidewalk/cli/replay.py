@@ -13,7 +13,7 @@ from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
     from tidewalk.files.read.reader import Reader
-    from tidewalk.settings import Settings
+    from tidewalk.settings.worker import Settings
 
 
 @click.command()
@@ -65,7 +65,7 @@ def replay(
     from tidewalk.files.read.pings import Pings
     from tidewalk.files.read.rhythms import Rhythms
     from tidewalk.files.write.outputs import Outputs
-    from tidewalk.settings import SpaceSettings
+    from tidewalk.settings.networks import SpaceSettings
     from tidewalk.storage.kafka.send import require_own_format, send_events
 
     network, rejected = settings.network(name), Path("rejected.csv")

@@ -10,7 +10,7 @@ from tidewalk.cli.options import with_settings
 from tidewalk.files.words import counted
 
 if TYPE_CHECKING:
-    from tidewalk.settings import Settings
+    from tidewalk.settings.worker import Settings
 
 
 @click.command()

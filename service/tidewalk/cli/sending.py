@@ -12,7 +12,7 @@ from tidewalk.files.read.edges import Edges, as_messages
 from tidewalk.files.read.pings import Pings
 from tidewalk.files.recording import with_flush
 from tidewalk.files.words import lasting
-from tidewalk.settings import GraphSettings, SpaceSettings
+from tidewalk.settings.networks import GraphSettings, SpaceSettings
 
 
 def warn_of_losses(objects: pl.DataFrame, space: SpaceSettings) -> None:

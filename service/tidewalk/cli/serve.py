@@ -7,7 +7,7 @@ import click
 from tidewalk.cli.options import require_unix, with_settings
 
 if TYPE_CHECKING:
-    from tidewalk.settings import Settings
+    from tidewalk.settings.worker import Settings
 
 
 @click.command()

@@ -7,7 +7,7 @@ import click
 from tidewalk.cli.options import with_settings
 
 if TYPE_CHECKING:
-    from tidewalk.settings import Settings
+    from tidewalk.settings.worker import Settings
 
 
 @click.command()
@@ -26,7 +26,7 @@ def skip(settings: "Settings", network: str, shard: int | None) -> None:
     from tidewalk.core.clock import SYSTEM_CLOCK
     from tidewalk.files.words import counted
     from tidewalk.runtime import skipping
-    from tidewalk.settings import topic_name
+    from tidewalk.settings.worker import topic_name
     from tidewalk.storage.redis.client import connect
 
     client = connect(settings)

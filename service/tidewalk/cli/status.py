@@ -13,7 +13,7 @@ from tidewalk.files.words import counted, lasting
 if TYPE_CHECKING:
     from tidewalk.runtime.roster import WorkerStatus
     from tidewalk.runtime.status import Status
-    from tidewalk.settings import Settings
+    from tidewalk.settings.worker import Settings
 
 _SIZES = {"nodes": "node", "edges": "edge", "objects": "object", "open_contacts": "open contact"}
 _WITHOUT_REDIS = (

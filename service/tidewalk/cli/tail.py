@@ -8,7 +8,7 @@ import click
 from tidewalk.cli.options import with_settings
 
 if TYPE_CHECKING:
-    from tidewalk.settings import Settings
+    from tidewalk.settings.worker import Settings
 
 SUFFIXES = (
     "embeddings",
@@ -43,7 +43,7 @@ def tail(
 
     import orjson
 
-    from tidewalk.settings import topic_name
+    from tidewalk.settings.worker import topic_name
     from tidewalk.storage.kafka.client import Kafka
     from tidewalk.storage.kafka.tail import tail as follow_topic
 

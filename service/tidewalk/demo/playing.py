@@ -10,7 +10,7 @@ import polars as pl
 from tidewalk.files.words import counted
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.worker import Worker
-from tidewalk.settings import NetworkSettings
+from tidewalk.settings.networks import NetworkSettings
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.send import in_thread, send_frames
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tidewalk.runtime.migrations import reset_position
-from tidewalk.settings import topic_name
+from tidewalk.settings.worker import topic_name
 from tidewalk.storage.journal import FORMAT, Entry, JournalReader
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.reader import Position, edge_position

@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError
 from tidewalk.core.clock import Clock
 from tidewalk.core.state import State, pack_in_place
 from tidewalk.runtime.recovery import InThread, Recovered
-from tidewalk.settings import topic_name
+from tidewalk.settings.worker import topic_name
 from tidewalk.storage.journal import Journal, Place
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.redis.checkpoints import Checkpoints

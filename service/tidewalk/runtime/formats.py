@@ -15,7 +15,7 @@ from tidewalk.events.inputs import Watermark
 from tidewalk.events.json_rows import JsonColumn, json_rows
 from tidewalk.events.registry import REGISTRY_FORMATS, SCHEMA_ID_HEADER, Registry, is_framed
 from tidewalk.input_rules.edges import DEFAULT_OP
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.client import BATCH_BYTES
 from tidewalk.storage.kafka.record_batches import FetchedBatches, outgoing_batches
 

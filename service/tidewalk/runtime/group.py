@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError
 
 from tidewalk.core.clock import Clock
 from tidewalk.runtime.assignment import assign_networks
-from tidewalk.settings import topic_name
+from tidewalk.settings.worker import topic_name
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.internals.assignor import TopicAssignor
 

@@ -24,7 +24,7 @@ from tidewalk.runtime.memory import MemoryGuard
 from tidewalk.runtime.migrations import upgrade_service_state
 from tidewalk.runtime.rejects import Tally, tally
 from tidewalk.runtime.stored_settings import Configuration, StoredSettings
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.journal import Entry
 from tidewalk.storage.kafka.reader import Batch, Position, SkippableHalt
 from tidewalk.storage.kafka.records import NO_RECORDS, Records

@@ -16,7 +16,7 @@ from tidewalk.runtime.network import Network
 from tidewalk.runtime.roster import Roster, WorkerStatus
 from tidewalk.runtime.status import Status
 from tidewalk.runtime.survey import Survey, read_survey
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.redis.client import RedisTrouble, trouble_of, why
 
 _ROUND_SECONDS = 1.0

@@ -15,7 +15,7 @@ from tidewalk.errors import TidewalkError
 from tidewalk.events.encode import tombstones
 from tidewalk.runtime.sharding import former_counts
 from tidewalk.runtime.status import give_order, read_statuses, rejects_key
-from tidewalk.settings import COMPACTED, Settings, topic_name
+from tidewalk.settings.worker import COMPACTED, Settings, topic_name
 from tidewalk.storage.journal import Journal
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.publisher import Publisher, fencing_publisher

@@ -4,7 +4,7 @@ from aiokafka.errors import KafkaError
 
 from tidewalk.core.shards import MAX_SHARDS, Shard
 from tidewalk.errors import Halt, TidewalkError
-from tidewalk.settings import topic_name
+from tidewalk.settings.worker import topic_name
 from tidewalk.storage.kafka.client import Kafka
 
 

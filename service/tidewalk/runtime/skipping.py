@@ -6,7 +6,7 @@ from tidewalk.core.clock import Clock
 from tidewalk.errors import TidewalkError
 from tidewalk.runtime.status import Skipped, Status, give_order, read_statuses, require_room
 from tidewalk.runtime.whole_status import in_shard, total_skipped, whole_status
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 _SKIP_SECONDS = 60
 

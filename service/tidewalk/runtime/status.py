@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from tidewalk.core.shards import Shard
 from tidewalk.events.outputs import Rejected
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.redis.client import RedisTrouble, key, trouble_of
 
 LIFETIME_SECONDS = 6

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tidewalk.errors import Halt
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 
 class StoredSettings(NamedTuple):

@@ -7,7 +7,7 @@ from tidewalk.runtime import rejects
 from tidewalk.runtime.roster import Roster, WorkerStatus
 from tidewalk.runtime.status import Status, read_statuses, rejects_key
 from tidewalk.runtime.whole_status import whole_status
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 _RECENT_SECONDS = 300  # after which a network may have had other owners since
 

@@ -13,7 +13,7 @@ from tidewalk.core.byte_strings import ByteStrings, as_array
 from tidewalk.core.state import State, unpack
 from tidewalk.errors import Halt
 from tidewalk.events.encode import Messages, Output
-from tidewalk.settings import topic_name
+from tidewalk.settings.worker import topic_name
 from tidewalk.storage.kafka.publisher import Publisher
 
 FORMAT = 2  # runtime/migrations.py upgrades the entries of earlier formats

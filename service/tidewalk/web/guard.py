@@ -11,7 +11,7 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
 from tidewalk.errors import InputError
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 PROBES = ("/healthz", "/readyz")
 

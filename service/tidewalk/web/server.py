@@ -13,7 +13,7 @@ from yarl import URL
 
 from tidewalk.errors import TidewalkError
 from tidewalk.runtime.worker import Worker
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.web import guard, openapi, operations
 from tidewalk.web.api import Api
 from tidewalk.web.status_history import StatusHistory

@@ -9,7 +9,7 @@ from tidewalk.events.encode import Messages, embedding_messages, rank_messages, 
 from tidewalk.graph.updates import Updates
 from tidewalk.runtime.processor import Result
 from tidewalk.runtime.step import Step
-from tidewalk.settings import COMPACTED
+from tidewalk.settings.worker import COMPACTED
 from tidewalk.storage.kafka.reader import Batch
 
 _PIECE_NUMBERS = 1_000_000

@@ -18,7 +18,7 @@ from tidewalk.events.outputs import ContactEvent
 from tidewalk.graph.changes import Changes, Op
 from tidewalk.graph.topology.timeline import Pace
 from tidewalk.runtime.processor import pack_json, unpack_json
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.reader import Batch
 
 # A contact counts this much as it starts, so that its edge exists from then on.

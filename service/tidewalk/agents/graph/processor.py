@@ -27,7 +27,8 @@ from tidewalk.graph.topology.timeline import Pace
 from tidewalk.graph.updates import Updates
 from tidewalk.input_rules.times import is_future
 from tidewalk.runtime.processor import Processor, Result, Transaction, pack_json, unpack_json
-from tidewalk.settings import GraphSettings, Settings
+from tidewalk.settings.networks import GraphSettings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.reader import Batch, SkippableHalt
 
 BACKLOG_MESSAGES = 1000  # more that are unread make a backlog

@@ -8,7 +8,7 @@ from tidewalk.core.state import load_state
 from tidewalk.errors import InputError, TidewalkError
 from tidewalk.graph.evolving import EvolvingGraph
 from tidewalk.graph.options import GraphOptions
-from tidewalk.settings import GraphSettings
+from tidewalk.settings.networks import GraphSettings
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,8 @@ from tidewalk.events.decode import Decoder
 from tidewalk.events.inputs import SPACE_EVENTS
 from tidewalk.input_rules.times import is_future
 from tidewalk.runtime.bookmark import read_bookmark
-from tidewalk.settings import Settings, SpaceSettings
+from tidewalk.settings.networks import SpaceSettings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.client import Kafka
 from tidewalk.storage.kafka.reader import Position, edge_position
 from tidewalk.storage.kafka.sample import brief_consumer, read_stretches

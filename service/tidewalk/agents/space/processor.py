@@ -24,7 +24,7 @@ from tidewalk.events.encode import Messages, Output, tombstones
 from tidewalk.events.inputs import SPACE_EVENTS
 from tidewalk.events.outputs import Rejected
 from tidewalk.runtime.processor import Processor, Result, Transaction, skip_reason
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.space.admission import TooManyPings
 from tidewalk.space.contacts.crowds import CrowdError
 from tidewalk.space.migrations import with_format_1_lateness

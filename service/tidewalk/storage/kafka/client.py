@@ -24,7 +24,7 @@ from aiokafka.errors import (
 
 from tidewalk.core.shards import Shard
 from tidewalk.errors import TidewalkError
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.internals import admin
 from tidewalk.storage.kafka.internals.clients import force_stop
 from tidewalk.storage.kafka.internals.cluster import REQUEST_SECONDS, Cluster

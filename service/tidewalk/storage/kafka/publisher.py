@@ -14,7 +14,7 @@ import numpy as np
 from tidewalk.core.byte_strings import ByteStrings, Strings
 from tidewalk.errors import TidewalkError
 from tidewalk.events.encode import LongTable, Messages, Output
-from tidewalk.settings import topic_name
+from tidewalk.settings.worker import topic_name
 from tidewalk.storage.kafka.client import BATCH_BYTES, Kafka
 from tidewalk.storage.kafka.internals.records import ReadyBatch
 from tidewalk.storage.kafka.record_batches import outgoing_batches

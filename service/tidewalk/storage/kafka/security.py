@@ -10,7 +10,7 @@ from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
 
 from tidewalk.core.tls import client_context
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 _TOKEN_SECONDS = 5  # to get one
 _USABLE_SHARE = 0.8  # of a token's life

@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 
 from tidewalk.errors import InputError, TidewalkError
 from tidewalk.events.encode import json_lines
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 from tidewalk.storage.kafka.client import Kafka, plainly
 from tidewalk.storage.kafka.internals.clients import java_hash
 from tidewalk.storage.kafka.publisher import batch_bytes, deliver

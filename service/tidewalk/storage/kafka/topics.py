@@ -9,7 +9,7 @@ from aiokafka.errors import InvalidReplicationFactorError, KafkaError, TopicAlre
 
 from tidewalk.core.shards import Shard
 from tidewalk.errors import TidewalkError
-from tidewalk.settings import COMPACTED, Settings, topic_name
+from tidewalk.settings.worker import COMPACTED, Settings, topic_name
 from tidewalk.storage.kafka.internals import admin
 from tidewalk.storage.kafka.internals.admin import TopicSettings
 from tidewalk.storage.kafka.internals.cluster import REQUEST_SECONDS, Cluster

@@ -9,7 +9,7 @@ from redis.retry import Retry
 
 from tidewalk.core.tls import STRICTNESS
 from tidewalk.errors import InputError, TidewalkError
-from tidewalk.settings import Settings
+from tidewalk.settings.worker import Settings
 
 _TIMEOUT_SECONDS = 5
 

@@ -1,11 +1,7 @@
-"""Settings: `tidewalk.toml`, then `TIDEWALK_*` variables, then flags."""
+"""A worker's settings, how its networks must fit together, and the names of their topics."""
 
-import re
-import tomllib
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -16,177 +12,29 @@ from pydantic import (
     FilePath,
     ImportString,
     SecretStr,
-    ValidationError,
     model_validator,
-)
-from pydantic_settings import (
-    BaseSettings,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    SettingsError,
-    TomlConfigSettingsSource,
 )
 
 from tidewalk.core.durations import Duration
-from tidewalk.core.options import cause_of
-from tidewalk.core.shards import MAX_SHARDS, Shard
+from tidewalk.core.shards import Shard
 from tidewalk.errors import InputError
-from tidewalk.graph.options import GraphOptions
-from tidewalk.input_rules.feeds import FEED_FIELDS
-from tidewalk.space.options import SpaceOptions
+from tidewalk.settings.addresses import (
+    checked_brokers,
+    checked_redis_url,
+    checked_registry_url,
+    checked_tile_url,
+    checked_token_url,
+)
+from tidewalk.settings.networks import GraphSettings, NetworkName, NetworkSettings, SpaceSettings
 
-DEFAULT_FILE = Path("tidewalk.toml")
 # The suffixes of the topics on which Kafka keeps only the latest message for each key.
 COMPACTED = ("embeddings", "centrality")
-
-# Names go into topics and Redis keys, where "." and ":" separate the parts.
-NetworkName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-EdgeField = Literal["op", "source", "target", "weight", "time", "node", "watermark"]
-_PING_FIELDS = ("id", "time", "lat", "lon", "x", "y", "watermark")
-
-
-def _names_a_host(url: str, *schemes: str) -> bool:
-    """False too if an unescaped password has cut the URL short, and would show as its host."""
-    try:
-        parts = urlsplit(url)
-        stray = "@" in parts.path + parts.query + parts.fragment
-        return parts.scheme in schemes and bool(parts.hostname) and parts.port != 0 and not stray
-    except ValueError:
-        return False
-
-
-def _brokers(addresses: str) -> str:
-    for address in addresses.split(","):
-        if re.search("[/@]", address) or not _names_a_host(f"kafka://{address.strip()}", "kafka"):
-            raise ValueError("should be HOST:PORT, with commas between several")
-    return addresses
-
-
-def _redis_url(url: SecretStr) -> SecretStr:
-    text = url.get_secret_value()
-    if not (text.startswith("unix://") or _names_a_host(text, "redis", "rediss")):
-        raise ValueError("should be redis://HOST:PORT, with any password percent-encoded")
-    return url
-
-
-def _registry_url(url: SecretStr) -> SecretStr:
-    if not _names_a_host(url.get_secret_value(), "http", "https"):
-        raise ValueError("should be http[s]://HOST:PORT, with any password percent-encoded")
-    return url
-
-
-def _token_url(url: str) -> str:
-    if not _names_a_host(url, "http", "https") or "@" in url:
-        raise ValueError("should be http[s]://HOST/PATH, without a password")
-    return url
-
-
-def _tile_url(url: str) -> str:
-    # Its origin goes into the content security policy, which takes no other kind of host.
-    plain_host = re.fullmatch(r"https?://[A-Za-z0-9.-]+(:[0-9]+)?/\S*", url)
-    if not (plain_host and _names_a_host(url.replace("@", "%40"), "http", "https")):
-        raise ValueError("should be http[s]://HOST/PATH, with one host and without a password")
-    if set(re.findall(r"\{(.*?)\}", url)) != {"z", "x", "y"}:
-        raise ValueError("should have {z}, {x} and {y}, and nothing else in braces")
-    return url
-
-
-class Source(BaseModel):
-    """Where a network's events come from, in which format, and how they are divided."""
-
-    input_topic: str | None = Field(
-        None, pattern=r"^[A-Za-z0-9._-]{1,249}$", description="An existing topic to read."
-    )
-    format: Literal["json", "avro", "json-schema", "protobuf", "debezium", "gtfs-realtime"] = Field(
-        "json",
-        description="`avro`, `json-schema` and `protobuf` read through `schema_registry`, "
-        "`debezium` a graph's edges from a table's change events, and "
-        "`gtfs-realtime` a space's vehicle positions from whole feed messages.",
-    )
-    shards: int = Field(
-        1,
-        ge=1,
-        le=MAX_SHARDS,
-        description="Divides the network among so many tasks, by its input's partitions.",
-    )
-    check_keys: bool = Field(
-        True, description="With `shards`: halt if the messages' keys would part what may meet."
-    )
-
-    @property
-    def decoded_attributes(self) -> tuple[str, ...]:
-        """The further fields to take from each event."""
-        return ()
-
-
-class GraphSettings(GraphOptions, Source):
-    KIND: ClassVar[str] = "graph"
-    INPUT: ClassVar[str] = "edges"
-
-    fields: dict[EdgeField, str] = Field(
-        {}, description="The topic's name, or dotted path, for each of tidewalk's fields."
-    )
-    follows: NetworkName | None = Field(
-        None,
-        description="Of a graph: a space whose contacts are its edges, weighted by seconds.",
-    )
-    start_from: Path | None = Field(
-        None,
-        description="Of a graph: a file of edges, or a saved graph named .npz, "
-        "that it holds before its first message.",
-    )
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return ("embeddings", "centrality", "rejected")
-
-
-class SpaceSettings(SpaceOptions, Source):
-    KIND: ClassVar[str] = "space"
-    INPUT: ClassVar[str] = "pings"
-
-    fields: dict[str, str] = Field(
-        {},
-        description="The topic's name, or dotted path, for each of tidewalk's fields, and for a "
-        "space's attributes.",
-    )
-    centrality_seconds: Duration = Field(
-        1.0, ge=0, description="Of a space: centrality is published at most this often."
-    )
-
-    @model_validator(mode="after")
-    def _check_fields(self) -> Self:
-        known = (*_PING_FIELDS, *self.attributes)
-        if unknown := self.fields.keys() - known:
-            raise ValueError(f"fields has {min(unknown)!r}, which is none of {', '.join(known)}")
-        paths = {self.fields.get(name, name) for name in (*self.fields, *self.attributes)}
-        known = ("id", "time", *FEED_FIELDS)
-        if self.format == "gtfs-realtime" and (unknown := paths.difference(known)):
-            raise ValueError(f"GTFS Realtime has no {min(unknown)!r}; it has {', '.join(known)}")
-        return self
-
-    @property
-    def decoded_attributes(self) -> tuple[str, ...]:
-        return self.further_attributes
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        optional = {
-            "triangles": self.triangles,
-            "encounters": self.min_duration is not None,
-            "pairs": self.every is not None,
-        }
-        chosen = (suffix for suffix, wanted in optional.items() if wanted)
-        return ("contacts", "components", "centrality", *chosen, "rejected")
-
-
-NetworkSettings = GraphSettings | SpaceSettings
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    kafka: Annotated[str, AfterValidator(_brokers)] = Field(
+    kafka: Annotated[str, AfterValidator(checked_brokers)] = Field(
         "localhost:9092", description="Brokers, as HOST:PORT with commas between them."
     )
     kafka_group: str = Field(
@@ -201,7 +49,7 @@ class Settings(BaseModel):
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
         "PLAIN", description="How SASL signs in."
     )
-    kafka_oauth_url: Annotated[str, AfterValidator(_token_url)] | None = Field(
+    kafka_oauth_url: Annotated[str, AfterValidator(checked_token_url)] | None = Field(
         None,
         description="For OAUTHBEARER: the token endpoint. The user name and the password are the "
         "client's id and secret.",
@@ -216,11 +64,11 @@ class Settings(BaseModel):
         "token, or a tuple that starts with one.",
     )
     kafka_token_arguments: dict[str, Any] = Field({}, description="That function's arguments.")
-    redis: Annotated[SecretStr, AfterValidator(_redis_url)] = Field(
+    redis: Annotated[SecretStr, AfterValidator(checked_redis_url)] = Field(
         SecretStr("redis://localhost:6379"),
         description="`redis://[USER:PASSWORD@]HOST:PORT[/DB]`, or `rediss://` for TLS.",
     )
-    schema_registry: Annotated[SecretStr, AfterValidator(_registry_url)] | None = Field(
+    schema_registry: Annotated[SecretStr, AfterValidator(checked_registry_url)] | None = Field(
         None, description="`http[s]://[USER:PASSWORD@]HOST:PORT` of a Confluent registry."
     )
 
@@ -229,7 +77,7 @@ class Settings(BaseModel):
     http_token: SecretStr | None = Field(
         None, min_length=16, description="Required of every HTTP request but the probes."
     )
-    map_tiles: Annotated[str, AfterValidator(_tile_url)] | None = Field(
+    map_tiles: Annotated[str, AfterValidator(checked_tile_url)] | None = Field(
         None,
         description="The dashboard's base map: a URL of raster tiles, with `{z}`, `{x}` and `{y}`.",
     )
@@ -350,36 +198,3 @@ class Settings(BaseModel):
 def topic_name(name: str, suffix: str) -> str:
     """`name` may be a shard's, which has its own journal and shares its network's other topics."""
     return f"tidewalk.{name if suffix == 'journal' else name.partition('.')[0]}.{suffix}"
-
-
-def load_settings(file: Path | None = None, **flags: Any) -> Settings:
-    """Read the settings. A flag that is None was not given."""
-
-    class FromFile(Settings, BaseSettings):
-        model_config = SettingsConfigDict(env_prefix="TIDEWALK_", env_nested_delimiter="__")
-
-        @classmethod
-        def settings_customise_sources(
-            cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
-            toml = TomlConfigSettingsSource(settings_cls, file or DEFAULT_FILE)
-            return sources["init_settings"], sources["env_settings"], toml
-
-    try:
-        return FromFile(**{name: value for name, value in flags.items() if value is not None})
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{file or DEFAULT_FILE} is not valid TOML: {error}") from None
-    except SettingsError as error:
-        raise InputError(f"wrong TIDEWALK_ variable: {error}") from None
-    except ValidationError as error:
-        # The values stay out of the message, since one may be a secret.
-        faults = "; ".join(_describe(fault) for fault in error.errors())
-        raise InputError(f"wrong setting: {faults}") from None
-
-
-def _describe(fault: Any) -> str:
-    place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
-    if fault["type"] == "extra_forbidden":
-        return f"there is no setting named {place}"
-    cause = cause_of(fault)
-    return f"{place}: {cause}" if place else cause
